@@ -1,0 +1,85 @@
+package llamatest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const requestTimeout = 2 * time.Minute
+
+// Timings are the tokens that one request added to the server's counters.
+type Timings struct {
+	PromptN    int64 `json:"prompt_n"`
+	PredictedN int64 `json:"predicted_n"`
+}
+
+// Chat sends one message and waits for the whole reply.
+func (s *Server) Chat(prompt string, maxTokens int) Timings {
+	s.t.Helper()
+	return s.ChatModel("", prompt, maxTokens)
+}
+
+// ChatModel is Chat for one of a router's models, which it loads if need be.
+func (s *Server) ChatModel(model, prompt string, maxTokens int) Timings {
+	s.t.Helper()
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
+	request, err := json.Marshal(struct {
+		Model     string    `json:"model,omitempty"`
+		Messages  []message `json:"messages"`
+		MaxTokens int       `json:"max_tokens"`
+	}{model, []message{{"user", prompt}}, maxTokens})
+	check(s.t, err)
+	body, err := s.fetch(http.MethodPost, "/v1/chat/completions", request)
+	check(s.t, err)
+	var reply struct{ Timings Timings }
+	check(s.t, json.Unmarshal(body, &reply))
+	return reply.Timings
+}
+
+// Metric returns the value of a series such as "prompt_tokens_total".
+func (s *Server) Metric(name string) float64 {
+	s.t.Helper()
+	body, err := s.fetch(http.MethodGet, "/metrics", nil)
+	check(s.t, err)
+	for line := range strings.Lines(string(body)) {
+		if text, ok := strings.CutPrefix(line, "llamacpp:"+name+" "); ok {
+			value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+			check(s.t, err)
+			return value
+		}
+	}
+	s.t.Fatalf("no llamacpp:%s in:\n%s", name, body)
+	return 0
+}
+
+func (s *Server) fetch(method, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, s.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if key := s.flagValue("--api-key"); key != "" {
+		request.Header.Set("Authorization", "Bearer "+key)
+	}
+	response, err := s.HTTP.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, response.Status, reply)
+	}
+	return reply, err
+}
