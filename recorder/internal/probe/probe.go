@@ -1,0 +1,137 @@
+// Package probe times real requests to a server with an OpenAI-style API.
+//
+// The text of its errors is fit to be stored: it is one line, and never holds
+// a key, a prompt or a reply.
+package probe
+
+import (
+	"context"
+	"errors"
+	"mime"
+	"net/http"
+	"time"
+)
+
+// The engines whose requests or answers differ from the rest.
+const (
+	llamaCpp = "llama.cpp"
+	tgi      = "tgi"
+)
+
+// Server is what a probe is sent to.
+type Server struct {
+	BaseURL string           // without /v1
+	HTTP    *http.Client     // adds the key itself
+	Engine  string           // "llama.cpp", "vllm", "sglang", "tgi", or "" if unknown
+	Router  bool             // llama.cpp's router: requests name the model and forbid loading it
+	Now     func() time.Time // every timing uses it; Stall calls it from several goroutines
+}
+
+// API is the endpoint that a probe uses.
+type API int
+
+// The endpoints.
+const (
+	Chat API = iota
+	Completions
+	Embeddings
+)
+
+func (a API) String() string { return [...]string{"chat", "completions", "embeddings"}[a] }
+
+func (a API) path() string {
+	return [...]string{"/v1/chat/completions", "/v1/completions", "/v1/embeddings"}[a]
+}
+
+// Request describes one probe.
+type Request struct {
+	Model       string
+	Prompt      string
+	Fresh       bool // the prompt is random, so llama.cpp is told to use no cache
+	API         API
+	MaxTokens   int
+	Temperature float64
+	NoStream    bool
+	IgnoreEOS   bool
+	OnText      func(string) // gets each piece of text, unescaped; the time it takes delays the next
+
+	// runningTimings asks llama.cpp for counts on every chunk, so that a stream
+	// which breaks off still has a Cost.
+	runningTimings bool
+}
+
+// Result is what one probe measured. A figure is nil where it is unknown, and
+// all are nil when Err is set.
+type Result struct {
+	API                    API // the one that answered
+	TTFTMs                 *float64
+	TPOTMs                 *float64
+	E2EMs                  *float64
+	MaxGapMs               *float64
+	PrefillTokensPerSecond *float64
+	DecodeTokensPerSecond  *float64
+	PromptTokens           *int64
+	GenerationTokens       *int64
+	Cost                   Cost // also of a failed probe
+	Err                    error
+}
+
+// Run sends one request and reads its answer to the end, or until ctx is done.
+// A server that refuses chat is asked for an embedding instead.
+func Run(ctx context.Context, s Server, r Request) Result {
+	result := runOnce(ctx, s, r)
+	if r.API != Chat || !refusesChat(result.Err) {
+		return result
+	}
+	r.API = Embeddings
+	if embedding := runOnce(ctx, s, r); embedding.Err == nil {
+		return embedding
+	}
+	return result
+}
+
+func runOnce(ctx context.Context, s Server, r Request) Result {
+	body, err := r.body(s.Engine)
+	if err != nil {
+		return Result{API: r.API, Err: err}
+	}
+	a := answer{api: r.API, engine: s.Engine, onText: r.OnText, now: s.Now, sent: s.Now()}
+	err = exchange(ctx, s, r, body, &a)
+	return a.result(explain(ctx, err))
+}
+
+func exchange(ctx context.Context, s Server, r Request, body []byte, a *answer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	response, err := s.send(ctx, http.MethodPost, s.modelPath(r.API.path(), r.Model), body)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+
+	// Some servers answer a request for a stream with an error in plain JSON.
+	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	if !r.streams() || mediaType == "application/json" {
+		return a.readWhole(response.Body)
+	}
+	if err := a.readStream(response.Body); err != nil {
+		return err
+	}
+	// Seeing the body's end keeps the connection, which spares the next probe a
+	// handshake. A server that holds the body open is not waited for.
+	defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
+	_, _ = readAtMost(response.Body, maxEventBytes)
+	return nil
+}
+
+func refusesChat(err error) bool {
+	refusal, ok := errors.AsType[*ServerError](err)
+	if !ok {
+		return false
+	}
+	switch refusal.Status {
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		return true
+	}
+	return refusal.cause == causeUnsupported
+}
