@@ -45,7 +45,7 @@ func splitCommands(line string) (commands [][]string, comment string) {
 		case strings.IndexByte(" \t\r\n", c) >= 0:
 			endWord()
 		case strings.IndexByte(";&|<>()", c) >= 0:
-			if c == '>' && word.Len() == 1 && strings.Contains("12", word.String()) {
+			if c == '>' && (word.String() == "1" || word.String() == "2") {
 				inWord = false // the 2 of 2>&1
 			}
 			endWord()
