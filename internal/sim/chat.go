@@ -57,13 +57,16 @@ func (s *Server) chat(w http.ResponseWriter, httpRequest *http.Request) {
 	chunk := func(choice, tail string) string {
 		return "data: " + head + `,"object":"chat.completion.chunk","choices":[` + choice + "]" + tail + "}\n\n"
 	}
-	send("")
 	text := chunk(`{"index":0,"delta":{"content":"`+tokenText+`"},"finish_reason":null}`, "")
 	s.generate(&r, tokens, func() bool {
-		if r.Generation == 1 {
+		switch r.Generation {
+		case 0:
+			return send("") // the headers
+		case 1:
 			return send(chunk(`{"index":0,"delta":{"role":"assistant","content":""},"finish_reason":null}`, "") + text)
+		default:
+			return send(text)
 		}
-		return send(text)
 	})
 	const finish = `{"index":0,"delta":{},"finish_reason":"length"}`
 	last := chunk(finish, s.timings(&r))
@@ -74,7 +77,8 @@ func (s *Server) chat(w http.ResponseWriter, httpRequest *http.Request) {
 }
 
 // generate produces the tokens at the server's pace and counts them, filling in
-// r. It calls deliver after each one; false means that the client has left.
+// r. It calls deliver on admission and after each token; false means that the
+// client has left.
 func (s *Server) generate(r *Request, tokens int64, deliver func() bool) {
 	var (
 		p      *process
@@ -94,6 +98,7 @@ func (s *Server) generate(r *Request, tokens int64, deliver func() bool) {
 		})
 	}
 	r.Queue, r.Prefill = delays.Queue, delays.Prefill
+	deliver() // a client that has left is noticed at the first token
 	s.config.Sleep(r.Queue + r.Prefill)
 	whileRunning(func() { t.begin(r) })
 	for {

@@ -107,7 +107,7 @@ func (p vllmPage) pad() {
 	p.distribution("vllm:request_inference_time_seconds", help, e2eOf)
 	for _, name := range []string{"http_request_duration_seconds", "http_request_duration_highr_seconds"} {
 		p.family(name, "histogram", help)
-		for _, handler := range []string{"chat/completions", "completions", "responses", "models"} {
+		for _, handler := range []string{"chat/completions", "completions", "models"} {
 			p.histogram(`handler="/v1/`+handler+`",method="POST"`, &p.tallies[0].e2e)
 		}
 	}
