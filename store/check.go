@@ -1,0 +1,82 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/tokrec/tokrec/store/internal/codec"
+)
+
+// Findings is what a check or a salvage found.
+type Findings struct {
+	// Targets and Records count what is intact.
+	Targets, Records int
+	Damage           []*Damage
+}
+
+// Check reads and decodes everything. Damage is in the findings, not the error.
+func (db DB) Check(ctx context.Context) (Findings, error) {
+	var findings Findings
+	note := func(err error) error {
+		if damage, ok := errors.AsType[*Damage](err); ok {
+			findings.Damage = append(findings.Damage, damage)
+			return nil
+		}
+		return err
+	}
+	err := note(db.View(ctx, func(tx *Tx) error {
+		if err := tx.file.pages.CheckFreelist(); err != nil {
+			findings.Damage = append(findings.Damage, &Damage{Path: db.Path, Cause: err.Error()})
+		}
+		for _, name := range tx.Names() {
+			t, err := tx.Target(name)
+			if err == nil {
+				findings.Targets++
+				err = tx.checkTarget(t, &findings)
+			}
+			if err := note(err); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+	if err != nil || len(findings.Damage) == 0 {
+		return findings, err
+	}
+
+	// A walk stops at its first damage. What a salvage would lose says which days are affected.
+	if remains, err := db.readRemains(); err == nil {
+		if losses := remains.losses(); len(losses) > 0 {
+			findings.Damage = mergeDamage(findings.Damage, losses)
+		}
+	}
+	return findings, nil
+}
+
+func (tx *Tx) checkTarget(t *Target, findings *Findings) error {
+	for i := range t.series {
+		err := tx.walkTables(t.Name, &t.series[i], 0, math.MaxInt64, func(table *codec.Table) error {
+			findings.Records += table.Rows()
+			return nil
+		})
+		if damage, ok := errors.AsType[*Damage](err); ok {
+			findings.Damage = append(findings.Damage, damage)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mergeDamage replaces what a walk found with the exact losses, where those are of the same part.
+func mergeDamage(found, losses []*Damage) []*Damage {
+	var merged []*Damage
+	for _, damage := range found {
+		if !slices.ContainsFunc(losses, func(loss *Damage) bool { return loss.Target == damage.Target && loss.Part == damage.Part }) {
+			merged = append(merged, damage)
+		}
+	}
+	return append(merged, losses...)
+}

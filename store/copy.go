@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"os"
+)
+
+// Backup writes a verified, compact copy to a new file.
+func (db DB) Backup(ctx context.Context, path string) error {
+	return DB{Path: path, Scratch: db.Scratch}.create(db.copier(ctx))
+}
+
+// Compact rewrites the file without its free pages. Ticks wait meanwhile.
+func (db DB) Compact(ctx context.Context) error {
+	w, err := db.lockExisting(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Unlock()
+	return db.build(db.copier(ctx), func(temporary, final string) error {
+		old, err := os.Stat(final)
+		if err != nil {
+			return err
+		}
+		if err := inheritOwner(temporary, old); err != nil {
+			return err
+		}
+		if err := os.Chmod(temporary, old.Mode().Perm()); err != nil {
+			return err
+		}
+		return os.Rename(temporary, final)
+	})
+}
+
+// copier returns a function that copies this ledger into a new one. The new
+// one's pages are written at its commit, when this file is closed again.
+func (db DB) copier(ctx context.Context) func(*Tx) error {
+	return func(to *Tx) error {
+		return db.View(ctx, func(from *Tx) error {
+			for _, name := range from.Names() {
+				t, err := from.Target(name)
+				if err != nil {
+					return err
+				}
+				for i, source := range t.series {
+					t.series[i] = newSeries(source.seriesName)
+					if err := copySeries(from, &source, to, &t.series[i], name, nil); err != nil {
+						return err
+					}
+				}
+				if err := to.Save(t, Batch{}); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+}

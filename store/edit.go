@@ -1,0 +1,200 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tokrec/tokrec/store/internal/codec"
+)
+
+// Delete removes a target and its history.
+func (tx *Tx) Delete(t *Target) error {
+	if err := tx.dropSeries(t, func(series) bool { return true }); err != nil {
+		return err
+	}
+	return tx.unlist(t.Name)
+}
+
+func (tx *Tx) unlist(name string) error {
+	tx.catalog.Targets = slices.DeleteFunc(tx.catalog.Targets, func(listed string) bool { return listed == name })
+	tx.catalogChanged = true
+	return tx.ledger.Delete([]byte(targetPrefix + name))
+}
+
+// DropImported removes a target's imported history. The caller saves the target.
+func (tx *Tx) DropImported(t *Target) error {
+	t.Imported = Span{}
+	return tx.dropSeries(t, func(s series) bool { return s.Imported })
+}
+
+func (tx *Tx) dropSeries(t *Target, chosen func(series) bool) error {
+	for _, s := range t.series {
+		if chosen(s) {
+			if err := tx.deleteBlocks(&s); err != nil {
+				return err
+			}
+		}
+	}
+	t.series = slices.DeleteFunc(t.series, chosen)
+	return nil
+}
+
+func (tx *Tx) deleteBlocks(s *series) error {
+	if sealed := tx.bolt.Bucket(s.prefix()); sealed != nil {
+		if err := tx.checkTree(sealed); err != nil {
+			return err
+		}
+		if err := tx.bolt.DeleteBucket(s.prefix()); err != nil {
+			return err
+		}
+	}
+	return tx.deleteOpenBlocks(s)
+}
+
+func (tx *Tx) deleteOpenBlocks(s *series) error {
+	var keys [][]byte
+	prefix, cursor := s.prefix(), tx.ledger.Cursor()
+	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+		keys = append(keys, key)
+	}
+	for _, key := range keys {
+		if err := tx.ledger.Delete(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Rename gives a target another name. If that name is taken, the two are joined
+// when one holds only imported history and the other only what was recorded after it.
+func (tx *Tx) Rename(t *Target, name string) error {
+	oldName := t.Name
+	if tx.Has(name) {
+		other, err := tx.Target(name)
+		if err != nil {
+			return err
+		}
+		if t.Live == (Span{}) {
+			t, other = other, t
+		}
+		overlap := t.Live.FirstCountedMs != 0 && other.Imported.LastAttemptMs >= t.Live.FirstCountedMs
+		if t.Imported != (Span{}) || other.Live != (Span{}) || overlap {
+			return fmt.Errorf("a target named %s exists already, and only an imported history can be joined "+
+				"to one recorded after it; choose another name", name)
+		}
+		t.Imported, t.series = other.Imported, append(t.series, other.series...)
+	}
+	t.Name = name
+	if err := tx.unlist(oldName); err != nil {
+		return err
+	}
+	return tx.Save(t, Batch{})
+}
+
+// Forget removes what ended before a time. An interval that crosses it stays
+// whole, so that no later window changes. The caller saves the target.
+func (tx *Tx) Forget(t *Target, beforeMs int64) error {
+	firstMs := beforeMs
+	err := tx.rewrite(t, 0, func(kind seriesKind, table *codec.Table) {
+		if table.DropEndedBefore(beforeMs); kind == intervalSeries && table.Rows() > 0 {
+			firstMs = min(firstMs, table.StartsMs[0])
+		}
+	})
+	if t.Imported.LastAttemptMs < beforeMs {
+		t.Imported = Span{}
+	}
+	for _, span := range []*Span{&t.Live, &t.Imported} {
+		if *span != (Span{}) {
+			span.FirstAttemptMs = min(max(span.FirstAttemptMs, firstMs), span.LastAttemptMs)
+		}
+	}
+	return err
+}
+
+// Rewind moves a target's stamps that lie after nowMs to even steps between its
+// last earlier stamp and nowMs, keeping their order and all counts. It returns
+// the mapping, or nil if there was nothing to move. The caller saves the target.
+func (tx *Tx) Rewind(t *Target, nowMs int64) (func(int64) int64, error) {
+	lastMs := t.Span().LastAttemptMs
+	if lastMs <= nowMs {
+		return nil, nil
+	}
+	futureMs := []int64{lastMs}
+	var pastMs int64
+	note := func(timesMs ...int64) {
+		for _, timeMs := range timesMs {
+			if timeMs > nowMs {
+				futureMs = append(futureMs, timeMs)
+			} else {
+				pastMs = max(pastMs, timeMs)
+			}
+		}
+	}
+	for i := range t.series {
+		err := tx.walkTables(t.Name, &t.series[i], 0, math.MaxInt64, func(table *codec.Table) error {
+			note(table.StartsMs...)
+			note(table.EndsMs...)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(futureMs)
+	futureMs = slices.Compact(futureMs)
+	steps := int64(len(futureMs))
+	if pastMs == 0 {
+		pastMs = nowMs - steps
+	}
+	move := func(timeMs int64) int64 {
+		if timeMs <= nowMs {
+			return timeMs
+		}
+		rank, _ := slices.BinarySearch(futureMs, timeMs)
+		return pastMs + (nowMs-pastMs)*min(int64(rank)+1, steps)/steps
+	}
+	for _, span := range []*Span{&t.Live, &t.Imported} {
+		*span = Span{move(span.FirstAttemptMs), move(span.LastAttemptMs), move(span.FirstCountedMs), move(span.LastReadingMs)}
+	}
+	t.LastTickMs = min(t.LastTickMs, nowMs)
+	return move, tx.rewrite(t, nowMs, func(_ seriesKind, table *codec.Table) {
+		for row := range table.Rows() {
+			table.StartsMs[row], table.EndsMs[row] = move(table.StartsMs[row]), move(table.EndsMs[row])
+		}
+	})
+}
+
+// rewrite passes each series that goes on past afterMs through edit, into a new series.
+func (tx *Tx) rewrite(t *Target, afterMs int64, edit func(seriesKind, *codec.Table)) error {
+	for i, old := range t.series {
+		if old.LastKeyMs <= afterMs {
+			continue
+		}
+		t.series[i] = newSeries(old.seriesName)
+		if err := copySeries(tx, &old, tx, &t.series[i], t.Name, edit); err != nil {
+			return err
+		}
+		if err := tx.deleteBlocks(&old); err != nil {
+			return err
+		}
+	}
+	t.series = slices.DeleteFunc(t.series, func(s series) bool { return s.LastKeyMs == 0 })
+	return nil
+}
+
+// copySeries repacks a whole series into an empty one. edit may be nil.
+func copySeries(from *Tx, source *series, to *Tx, destination *series, target string, edit func(seriesKind, *codec.Table)) error {
+	out := packer{tx: to, target: target, series: destination}
+	err := from.walkTables(target, source, 0, math.MaxInt64, func(table *codec.Table) error {
+		if edit != nil {
+			edit(source.Kind, table)
+		}
+		return out.add(table)
+	})
+	if err != nil {
+		return err
+	}
+	return out.flush()
+}

@@ -1,0 +1,104 @@
+package store
+
+// Field names one figure of an [Interval]. Its number is its column in the
+// file, so fields are only ever added at the end.
+type Field uint8
+
+// What users were served, spread evenly over the interval. The prompt is
+// UncachedTokens plus CachedTokens.
+const (
+	UncachedTokens Field = iota + 1
+	CachedTokens
+	GenerationTokens
+	Requests
+	FinishedLength
+	PrefillMs
+	DecodeMs
+	Aborted
+	Failed
+	FinishedRepetition
+	Preemptions
+
+	// What probes added to the first seven fields; see [Field.OfProbes].
+	probeFields
+)
+
+// What the reading at the interval's end showed.
+const (
+	Restarts Field = probeFields + Field(DecodeMs) + iota
+	Running
+	Waiting
+	KVCacheBasisPoints
+
+	// The counters of an imported line, from which the line can be rebuilt.
+	ShownPromptTokens
+	ShownGenerationTokens
+	ShownRequests
+
+	// The highest readings among merged intervals. [Tx.Scan] works them out.
+	RunningMax
+	WaitingMax
+	KVCacheBasisPointsMax
+)
+
+const fieldLimit = 32
+
+// OfProbes returns the field that holds probes' share of f, if there is one.
+func (f Field) OfProbes() (Field, bool) {
+	return probeFields + f - UncachedTokens, f >= UncachedTokens && f <= DecodeMs
+}
+
+// FieldSet is a set of fields.
+type FieldSet uint64
+
+// Fields returns the set of the given fields.
+func Fields(fields ...Field) (set FieldSet) {
+	for _, f := range fields {
+		set |= 1 << f
+	}
+	return set
+}
+
+// Has reports whether f is in the set.
+func (s FieldSet) Has(f Field) bool { return s&(1<<f) != 0 }
+
+// Interval is what one model served between two readings. The first reading
+// gives an interval of no length and no counts.
+type Interval struct {
+	Model   string `json:"model"`
+	StartMs int64  `json:"start_ms"`
+	EndMs   int64  `json:"end_ms"`
+	// Known holds the fields that the server reports. The others are unknown, not zero.
+	Known      FieldSet          `json:"known"`
+	Values     [fieldLimit]int64 `json:"values"`
+	Histograms []Histogram       `json:"histograms,omitempty"`
+	// Readings is how many intervals [Tx.Scan] merged into this one.
+	Readings int64 `json:"-"`
+}
+
+// Add adds n to a field and makes it known.
+func (i *Interval) Add(f Field, n int64) {
+	i.Known |= 1 << f
+	i.Values[f] += n
+}
+
+// Metric names a latency that servers keep a histogram of. The numbers are in the file.
+type Metric uint8
+
+// The latencies.
+const (
+	TimeToFirstToken Metric = iota + 1
+	InterToken
+	EndToEnd
+	Queue
+)
+
+// Histogram counts latencies by bucket.
+type Histogram struct {
+	Metric Metric `json:"metric"`
+	// BoundsNs are the buckets' finite upper bounds, ascending.
+	BoundsNs []int64 `json:"bounds_ns"`
+	// Counts has one entry for each bound and a last one for all above. They are not cumulative.
+	Counts []int64 `json:"counts"`
+	SumMs  int64   `json:"sum_ms"`
+}

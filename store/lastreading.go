@@ -1,0 +1,59 @@
+package store
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/tokrec/tokrec/store/internal/codec"
+)
+
+// LastReading returns the time and model of the target's last reading at or
+// before a time. If there is none it returns 0 and the first model read after it.
+func (tx *Tx) LastReading(t *Target, atMs int64) (readingMs int64, model string, err error) {
+	var nextMs int64
+	var nextModel string
+	for i := range t.series {
+		s := &t.series[i]
+		if s.Kind != intervalSeries {
+			continue
+		}
+		// An interval block's key is the end of its last row.
+		beforeMs, afterMs := s.LastKeyMs, int64(0)
+		if beforeMs > atMs {
+			if beforeMs, afterMs, err = tx.readingsAround(t.Name, s, atMs); err != nil {
+				return 0, "", err
+			}
+		}
+		if beforeMs > readingMs {
+			readingMs, model = beforeMs, s.Model
+		}
+		if afterMs > 0 && (nextMs == 0 || afterMs < nextMs) {
+			nextMs, nextModel = afterMs, s.Model
+		}
+	}
+	if readingMs == 0 {
+		model = nextModel
+	}
+	return readingMs, model, nil
+}
+
+func (tx *Tx) readingsAround(target string, s *series, atMs int64) (beforeMs, afterMs int64, err error) {
+	err = tx.walk(target, s, atMs+1, math.MaxInt64, func(block *codec.Block) error {
+		_, endsMs, err := block.Times(nil, nil)
+		if err != nil {
+			return err
+		}
+		after, _ := slices.BinarySearch(endsMs, atMs+1)
+		if beforeMs, afterMs = block.PreviousKeyMs, endsMs[after]; after > 0 {
+			beforeMs = endsMs[after-1]
+		}
+		return errFound
+	})
+	if errors.Is(err, errFound) {
+		err = nil
+	}
+	return beforeMs, afterMs, err
+}
+
+var errFound = errors.New("found")

@@ -1,0 +1,80 @@
+package store
+
+// Unknown stands for a figure of an [Event] or [Probe] that was not measured.
+const Unknown = -1
+
+// State is how an attempt to read a target ended.
+type State string
+
+// The states. Only Up gives a reading.
+const (
+	Up           State = "up"
+	Down         State = "down"
+	Unreachable  State = "unreachable"
+	Timeout      State = "timeout"
+	Loading      State = "loading"
+	Asleep       State = "asleep"
+	Unauthorized State = "unauthorized"
+	NoMetrics    State = "no_metrics"
+	BadResponse  State = "bad_response"
+)
+
+// Attempt is a try at reading a target that left no interval.
+type Attempt struct {
+	AtMs  int64
+	State State
+}
+
+// EventKind is one of the kinds below, or a [State] for a run of attempts that ended in it.
+type EventKind string
+
+// The kinds of event.
+const (
+	Opening  EventKind = "opening"
+	Restart  EventKind = "restart"
+	Switched EventKind = "switched"
+	Gap      EventKind = "gap"
+	// Uncovered is time in which tokens may have been served unseen. All other
+	// time between a target's first and last attempt is covered.
+	Uncovered EventKind = "uncovered"
+)
+
+// Event is something that happened to a target, at a moment or over a stretch.
+type Event struct {
+	Kind    EventKind `json:"kind"`
+	FromMs  int64     `json:"from_ms"`
+	UntilMs int64     `json:"until_ms"`
+	// Model is empty for an event of the whole target.
+	Model  string `json:"model,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// The counters that an Opening or Switched event left out.
+	PromptTokens     int64 `json:"prompt_tokens,omitempty"`
+	CachedTokens     int64 `json:"cached_tokens,omitempty"`
+	GenerationTokens int64 `json:"generation_tokens,omitempty"`
+	Requests         int64 `json:"requests,omitempty"`
+}
+
+// Probe is one timed request. Each number may be [Unknown].
+type Probe struct {
+	AtMs int64
+	// Source is "tick", "manual" or a user's label.
+	Source, Model string
+	// Error is empty for a success.
+	Error string
+
+	TTFTUs, TPOTUs, EndToEndUs, MaxGapUs      int64
+	PromptTokens, GenerationTokens            int64
+	PrefillTokensPerHour, DecodeTokensPerHour int64
+	Running, Waiting, KVCacheBasisPoints      int64
+}
+
+// Batch is records to add to one target. Each model's intervals are in order
+// and begin no earlier than its last stored one ended.
+type Batch struct {
+	// Imported records are kept apart, so that they can be rebuilt.
+	Imported  bool
+	Intervals []Interval
+	Attempts  []Attempt
+	Events    []Event
+	Probes    []Probe
+}

@@ -1,0 +1,152 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/tokrec/tokrec/store/internal/codec"
+)
+
+const formatVersion = 1
+
+// All that a tick touches is in one bucket: the catalog, the targets and the open blocks.
+const (
+	ledgerBucket = "ledger"
+	catalogKey   = "catalog"
+	targetPrefix = "t"
+	blockPrefix  = "b"
+)
+
+// catalog lists the targets, so that one that has gone missing shows.
+type catalog struct {
+	Format  int      `json:"format"`
+	Targets []string `json:"targets"`
+}
+
+// Tx is a transaction. It is valid only in the function that was given it.
+type Tx struct {
+	file   *file
+	bolt   *bbolt.Tx
+	ledger *bbolt.Bucket
+
+	catalog        catalog
+	catalogChanged bool
+	// ripe names the targets that have enough open blocks to seal.
+	ripe []string
+}
+
+func (tx *Tx) begin() (err error) {
+	if tx.file.isNew() {
+		tx.catalog, tx.catalogChanged = catalog{Format: formatVersion}, true
+		tx.ledger, err = tx.bolt.CreateBucket([]byte(ledgerBucket))
+		return err
+	}
+	if err := tx.checkTree(tx.bolt.Cursor().Bucket()); err != nil {
+		return err
+	}
+	if tx.ledger = tx.bolt.Bucket([]byte(ledgerBucket)); tx.ledger == nil {
+		return errForeign(tx.file.path)
+	}
+	if err := tx.checkTree(tx.ledger); err != nil {
+		return err
+	}
+	payload, err := codec.Unwrap([]byte(catalogKey), tx.ledger.Get([]byte(catalogKey)))
+	if err != nil || json.Unmarshal(payload, &tx.catalog) != nil && tx.catalog.Format <= formatVersion {
+		return &Damage{Path: tx.file.path, Cause: "its list of targets is unreadable"}
+	}
+	if tx.catalog.Format > formatVersion {
+		return errNewer(tx.file.path, tx.catalog.Format)
+	}
+	return nil
+}
+
+func (tx *Tx) checkTree(bucket *bbolt.Bucket) error {
+	if tx.file.isNew() {
+		return nil
+	}
+	if err := tx.file.pages.CheckTree(uint64(bucket.Root())); err != nil {
+		return &Damage{Path: tx.file.path, Cause: err.Error()}
+	}
+	return nil
+}
+
+func (tx *Tx) saveCatalog() error {
+	if !tx.catalogChanged {
+		return nil
+	}
+	payload, err := json.Marshal(tx.catalog)
+	if err != nil {
+		return err
+	}
+	return tx.put(tx.ledger, []byte(catalogKey), payload)
+}
+
+func (tx *Tx) put(bucket *bbolt.Bucket, key, payload []byte) error {
+	return bucket.Put(key, codec.Envelope{Key: key, Serial: uint64(tx.bolt.ID()), Payload: payload}.Encode())
+}
+
+// Names returns the targets' names, sorted.
+func (tx *Tx) Names() []string { return slices.Clone(tx.catalog.Targets) }
+
+// Has reports whether the ledger holds a target.
+func (tx *Tx) Has(name string) bool {
+	_, found := slices.BinarySearch(tx.catalog.Targets, name)
+	return found
+}
+
+const targetRecordPart = "its index and recording state"
+
+// targetRecord is a target as stored: this JSON, a newline, and the recorder's state.
+type targetRecord struct {
+	*Target
+	Series []series `json:"series"`
+}
+
+// Target returns the target of a name, or a blank one if the ledger holds none.
+func (tx *Tx) Target(name string) (_ *Target, err error) {
+	if !tx.Has(name) {
+		return &Target{Name: name}, nil
+	}
+	damage := &Damage{Path: tx.file.path, Target: name, Part: targetRecordPart}
+	defer catchFault(debug.SetPanicOnFault(true), &err, damage)
+	key := []byte(targetPrefix + name)
+	payload, err := codec.Unwrap(key, tx.ledger.Get(key))
+	if err != nil {
+		damage.Cause = err.Error()
+		return nil, damage
+	}
+	return decodeTarget(payload)
+}
+
+func decodeTarget(payload []byte) (*Target, error) {
+	summary, state, _ := bytes.Cut(payload, []byte("\n"))
+	record := targetRecord{Target: &Target{Recorder: bytes.Clone(state)}}
+	if err := json.Unmarshal(summary, &record); err != nil {
+		return nil, fmt.Errorf("decode a target: %w", err)
+	}
+	record.series = record.Series
+	return record.Target, nil
+}
+
+// Save stores t, which came from this transaction, and adds the batch to its history.
+func (tx *Tx) Save(t *Target, batch Batch) error {
+	if err := tx.appendBatch(t, batch); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(t.series, series.isRipe) && !slices.Contains(tx.ripe, t.Name) {
+		tx.ripe = append(tx.ripe, t.Name)
+	}
+	if at, found := slices.BinarySearch(tx.catalog.Targets, t.Name); !found {
+		tx.catalog.Targets, tx.catalogChanged = slices.Insert(tx.catalog.Targets, at, t.Name), true
+	}
+	summary, err := json.Marshal(targetRecord{t, t.series})
+	if err != nil {
+		return err
+	}
+	return tx.put(tx.ledger, []byte(targetPrefix+t.Name), slices.Concat(summary, []byte("\n"), t.Recorder))
+}
