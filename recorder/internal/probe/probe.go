@@ -27,6 +27,8 @@ type Server struct {
 	Now     func() time.Time // every timing uses it; Stall calls it from several goroutines
 }
 
+func (s Server) mayBeLlamaCpp() bool { return s.Engine == llamaCpp || s.Engine == "" }
+
 // API is the endpoint that a probe uses.
 type API int
 

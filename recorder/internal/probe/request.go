@@ -81,6 +81,9 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (*ht
 		request.Header.Set("Content-Type", "application/json")
 		// A proxy that compresses a stream holds its chunks back.
 		request.Header.Set("Accept-Encoding", "identity")
+		// llama.cpp closes the connection after a stream although it says
+		// Keep-Alive, which would fail the next request sent on it.
+		request.Close = s.mayBeLlamaCpp()
 	}
 	response, err := s.HTTP.Do(request)
 	if err != nil {

@@ -94,7 +94,7 @@ func askCapacity(ctx context.Context, s Server, model string) capacity {
 		i, _ := getJSON[info](ctx, s, "/info")
 		return capacity{contextTokens: i.MaxTotalTokens}
 	}
-	if s.Engine == llamaCpp || s.Engine == "" {
+	if s.mayBeLlamaCpp() {
 		type props struct {
 			Slots    int `json:"total_slots"`
 			Settings struct {
