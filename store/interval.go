@@ -82,6 +82,21 @@ func (i *Interval) Add(f Field, n int64) {
 	i.Values[f] += n
 }
 
+// AddKnown is Add, unless n is [Unknown].
+func (i *Interval) AddKnown(f Field, n int64) {
+	if n != Unknown {
+		i.Add(f, n)
+	}
+}
+
+// Get returns a field's value, or [Unknown].
+func (i *Interval) Get(f Field) int64 {
+	if !i.Known.Has(f) {
+		return Unknown
+	}
+	return i.Values[f]
+}
+
 // Metric names a latency that servers keep a histogram of. The numbers are in the file.
 type Metric uint8
 

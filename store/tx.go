@@ -133,8 +133,9 @@ func decodeTarget(payload []byte) (*Target, error) {
 	return record.Target, nil
 }
 
-// Save stores t, which came from this transaction, and adds the batch to its history.
+// Save stores t and adds the batch to its history. No update may have come between loading t and this one.
 func (tx *Tx) Save(t *Target, batch Batch) error {
+	t.series = slices.Clone(t.series) // a copy of t stays as it was, to try again with
 	if err := tx.appendBatch(t, batch); err != nil {
 		return err
 	}

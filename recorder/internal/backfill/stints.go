@@ -1,0 +1,112 @@
+package backfill
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// stint is successive lines of one model.
+type stint struct {
+	model string
+	lines []Line
+}
+
+// recall turns a target's imported history back into lines.
+func recall(tx *store.Tx, t *store.Target) ([]stint, error) {
+	type modelled struct {
+		Line
+		model string
+	}
+	var all []modelled
+	failures, err := tx.ImportedHistory(t, func(i *store.Interval) {
+		all = append(all, modelled{Line{
+			AtMs: i.EndMs, Prompt: i.Get(store.ShownPromptTokens), Generation: i.Get(store.ShownGenerationTokens),
+			Requests: i.Get(store.ShownRequests), Running: i.Get(store.Running),
+		}, i.Model})
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, failure := range failures {
+		all = append(all, modelled{Line: Line{AtMs: failure.AtMs}})
+	}
+	slices.SortFunc(all, func(a, b modelled) int { return cmp.Compare(a.AtMs, b.AtMs) })
+
+	// A failure has no model, and joins the stint that it is next to.
+	var stints []stint
+	for _, line := range all {
+		if last := len(stints) - 1; last < 0 || line.model != "" && stints[last].model != "" && line.model != stints[last].model {
+			stints = append(stints, stint{})
+		}
+		last := &stints[len(stints)-1]
+		last.model, last.lines = cmp.Or(last.model, line.model), append(last.lines, line.Line)
+	}
+	return stints, nil
+}
+
+// rebuild stitches the lines into a target that has no imported history.
+func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
+	const intervalsPerSave = 1024
+	h := stitch.History{Target: t, Batch: store.Batch{Imported: true}}
+	var reader lineReader
+	for _, s := range stints {
+		h.DefaultModel = s.model
+		for _, line := range s.lines {
+			if h.Record(reader.observe(line)).Verdict == stitch.NoReading {
+				continue
+			}
+			keepCounters(&h.Batch.Intervals[len(h.Batch.Intervals)-1], line)
+			if len(h.Batch.Intervals) == intervalsPerSave {
+				if err := tx.Save(t, store.Batch{Imported: true, Intervals: h.Batch.Intervals}); err != nil {
+					return err
+				}
+				h.Batch.Intervals = h.Batch.Intervals[:0]
+			}
+		}
+	}
+	h.Batch.Events = append(h.Batch.Events, h.Pending()...)
+	return tx.Save(t, h.Batch)
+}
+
+func keepCounters(interval *store.Interval, line Line) {
+	interval.AddKnown(store.ShownPromptTokens, line.Prompt)
+	interval.AddKnown(store.ShownGenerationTokens, line.Generation)
+	interval.AddKnown(store.ShownRequests, line.Requests)
+}
+
+// lineReader turns lines into observations, each valid until the next.
+type lineReader struct {
+	reading stitch.Reading
+	model   [1]stitch.Model
+	// since is the revision at which each counter first appeared. One that the
+	// script only began to write later so starts from its first value.
+	since [store.Requests + 1]int
+}
+
+func (r *lineReader) observe(line Line) stitch.Observation {
+	if line.IsFailure() {
+		return stitch.Observation{Attempt: stitch.Attempt{
+			AtMs: line.AtMs, State: store.BadResponse, Detail: "the imported line is all zeros, as for an empty scrape",
+		}}
+	}
+	r.model[0] = stitch.Model{Running: line.Running, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}
+	r.reading.Engine, r.reading.Models, r.reading.Counters = "imported", r.model[:], r.reading.Counters[:0]
+	r.add(store.UncachedTokens, line.Prompt)
+	r.add(store.GenerationTokens, line.Generation)
+	r.add(store.Requests, line.Requests)
+	return stitch.Observation{Attempt: stitch.Attempt{AtMs: line.AtMs, State: store.Up, Reading: &r.reading}}
+}
+
+func (r *lineReader) add(f store.Field, value int64) {
+	if value == store.Unknown {
+		return
+	}
+	if r.since[f] == 0 {
+		r.reading.Revision++
+		r.since[f] = r.reading.Revision
+	}
+	r.reading.Counters = append(r.reading.Counters, stitch.Counter{Field: f, Value: value, Witness: true, Since: r.since[f]})
+}

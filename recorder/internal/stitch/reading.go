@@ -1,0 +1,170 @@
+// Package stitch turns counters that die with each process into intervals that
+// add up. It does no I/O. docs/counting.md gives the rules, by the same numbers.
+package stitch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// Reading is what one whole answer of one process showed.
+type Reading struct {
+	Engine   string
+	Identity Identity
+	// Revision numbers the set of metrics that are followed; see [Counter.Since].
+	Revision int
+	// PromptIncludesCached says that the UncachedTokens counters hold the whole prompt.
+	PromptIncludesCached bool
+	// LazySeries says that the engine creates a series at its first use.
+	LazySeries bool
+	// Dormant says that the engine has put its weights away, so that a request would disturb it.
+	Dormant bool
+	// Name is what the server calls its model, for series with no model label.
+	Name string
+
+	// Models has at least one entry. A series whose model is not among them belongs to the first.
+	Models []Model
+	// Counters are sorted by [CompareCounters].
+	Counters   []Counter
+	Histograms []Histogram
+	Births     []Birth
+}
+
+// Identity tells one process from the next. The zero value is no identity.
+type Identity struct {
+	StartedMs int64 `json:"started_ms,omitempty"`
+	// Token is opaque: only equality means anything.
+	Token string `json:"token,omitempty"`
+}
+
+func (i Identity) known() bool { return i != Identity{} }
+
+func (i Identity) same(other Identity) bool {
+	const toleranceMs = 2000
+	return i.Token == other.Token && max(i.StartedMs-other.StartedMs, other.StartedMs-i.StartedMs) <= toleranceMs
+}
+
+// Model is one model of a reading.
+type Model struct {
+	// Label is empty on engines whose series name no model.
+	Label string
+	// Known are the fields that read zero when they have no series.
+	Known store.FieldSet
+	// The load now; each may be store.Unknown.
+	Running, Waiting, KVCacheBasisPoints int64
+}
+
+// Scope is the series that one engine of a server keeps for one model.
+type Scope struct {
+	Model  string `json:"model,omitempty"`
+	Engine string `json:"engine,omitempty"`
+}
+
+// Series names a series within its metric.
+type Series struct {
+	Scope
+	Labels string `json:"labels,omitempty"`
+}
+
+// CompareSeries orders series by model first.
+func CompareSeries(a, b Series) int {
+	return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Engine, b.Engine), cmp.Compare(a.Labels, b.Labels))
+}
+
+// Counter is one series that only rises while its process lives.
+type Counter struct {
+	Series
+	// Field is what it adds to; 0 for one that is only a witness.
+	Field store.Field `json:"field,omitempty"`
+	// Rank orders metrics that count the same thing. Only the lowest that a model has is used.
+	Rank  int   `json:"rank,omitempty"`
+	Value int64 `json:"value"`
+	// Witness says that a fall means another process.
+	Witness bool `json:"-"`
+	// Since is the revision that first followed this metric.
+	Since int `json:"-"`
+}
+
+// CompareCounters orders counters so that a model's field has its best rank first.
+func CompareCounters(a, b Counter) int {
+	if a.Model != b.Model {
+		return cmp.Compare(a.Model, b.Model)
+	}
+	if a.Field != b.Field || a.Rank != b.Rank {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Rank, b.Rank))
+	}
+	return CompareSeries(a.Series, b.Series)
+}
+
+// Histogram is one series of a latency histogram, since its process began.
+// A reading's histograms are sorted by [CompareHistograms].
+type Histogram struct {
+	Series
+	store.Histogram
+}
+
+// CompareHistograms orders histograms by metric, then series.
+func CompareHistograms(a, b Histogram) int {
+	return cmp.Or(cmp.Compare(a.Metric, b.Metric), CompareSeries(a.Series, b.Series))
+}
+
+// Count returns the number of samples.
+func (h *Histogram) Count() (count int64) {
+	for _, n := range h.Counts {
+		count += n
+	}
+	return count
+}
+
+// Birth is when a scope's series were created. A reading's are sorted by [CompareBirths].
+type Birth struct {
+	Scope
+	AtMs int64 `json:"at_ms"`
+}
+
+// CompareBirths orders births by scope.
+func CompareBirths(a, b Birth) int {
+	return CompareSeries(Series{Scope: a.Scope}, Series{Scope: b.Scope})
+}
+
+func isToken(c Counter) bool {
+	return c.Field == store.UncachedTokens || c.Field == store.GenerationTokens
+}
+
+// modelIndex returns the place in r.Models of the model that a label's series belong to.
+func (r *Reading) modelIndex(label string) int {
+	return max(0, slices.IndexFunc(r.Models, func(m Model) bool { return m.Label == label }))
+}
+
+func (r *Reading) labels() (labels []string) {
+	for _, model := range r.Models {
+		if model.Label != "" {
+			labels = append(labels, model.Label)
+		}
+	}
+	return labels
+}
+
+// find returns the item of a sorted list that compares equal to wanted.
+func find[T Counter | Histogram | Birth](sorted []T, wanted T, compare func(a, b T) int) *T {
+	if at, found := slices.BinarySearchFunc(sorted, wanted, compare); found {
+		return &sorted[at]
+	}
+	return nil
+}
+
+// overlay returns the newer items, with the older ones that they do not replace.
+func overlay[T Counter | Histogram | Birth](older, newer []T, compare func(a, b T) int) []T {
+	all := slices.Clip(newer)
+	for _, item := range older {
+		if find(newer, item, compare) == nil {
+			all = append(all, item)
+		}
+	}
+	if len(all) > len(newer) {
+		slices.SortFunc(all, compare)
+	}
+	return all
+}

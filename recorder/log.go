@@ -1,0 +1,68 @@
+package recorder
+
+import (
+	"encoding/json"
+
+	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// logState is what is kept of a target's log between ticks.
+type logState struct {
+	Path   string            `json:"path"`
+	Cursor requestlog.Cursor `json:"cursor"`
+	// Requests were logged since the last reading, and Grew says that anything was.
+	Requests int64 `json:"requests,omitempty"`
+	Grew     bool  `json:"grew,omitempty"`
+	// InStep says that the cursor has stood at a reading, or at a time when the server was down.
+	InStep bool `json:"in_step,omitempty"`
+}
+
+// readLog adds the log's requests to the observation. The log is also read
+// while the server is down, since its restart will wipe it. The function
+// returned is to be called with what the observation came to.
+func (v *visit) readLog() func(stitch.Result) {
+	nothing := func(stitch.Result) {}
+	reading := v.seen.Reading
+	switch {
+	case v.Log == "":
+		return nothing
+	case v.seen.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
+		v.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
+		return nothing
+	}
+
+	var state logState
+	if json.Unmarshal(v.history.Log, &state) != nil || state.Path != v.Log {
+		state = logState{Path: v.Log}
+	}
+	requests, cursor, err := requestlog.Read(v.Log, state.Cursor)
+	if err != nil {
+		if reading != nil {
+			v.warn("log", "requests are unknown: "+err.Error())
+		}
+		return nothing
+	}
+	if v.seen.State == store.Down {
+		if requests = v.history.WithoutProbes(requests); !state.InStep {
+			requests, state = 0, logState{Path: v.Log, InStep: true} // they were served before recording began
+		}
+	}
+	state.Requests += requests
+	state.Grew = state.Grew || cursor.Offset > 0 && (cursor.Offset != state.Cursor.Offset || cursor.Hash != state.Cursor.Hash) || requests > 0
+	state.Cursor = cursor
+	v.seen.Logged = &stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}
+
+	return func(result stitch.Result) {
+		if result.Verdict != stitch.NoReading {
+			if v.seen.Logged.Missed(result.Counted.GenerationTokens) {
+				v.warn("log", "requests are unknown: tokens were served but "+v.Log+
+					" did not grow; start llama-server with that --log-file, at its default verbosity")
+			}
+			state.Requests, state.Grew, state.InStep = 0, false, true
+		}
+		v.history.Log, _ = json.Marshal(state) // numbers and strings always encode
+	}
+}

@@ -1,0 +1,202 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// visit is one target's part in a tick or a probe.
+type visit struct {
+	Target
+	address fetch.Address
+	client  *fetch.Client
+	history *stitch.History
+
+	seen    stitch.Observation
+	outcome Outcome
+}
+
+// newVisits checks what can be checked without the ledger.
+func newVisits(targets []Target) ([]*visit, error) {
+	visits := make([]*visit, len(targets))
+	taken := map[string]*visit{}
+	for i, t := range targets {
+		v := &visit{Target: t}
+		var err error
+		if t.Saved == nil {
+			v.address, err = fetch.ParseAddress(t.Address)
+			if err == nil && taken[v.address.Key()] != nil {
+				err = fmt.Errorf("%s is given twice, which would count it twice; leave one out", v.address)
+			}
+			taken[v.address.Key()] = v
+		}
+		if err == nil && (t.Name != "" || t.Saved != nil) {
+			err = CheckName(t.Name)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBadTarget, err)
+		}
+		visits[i] = v
+	}
+	return visits, checkNamesDiffer(visits)
+}
+
+func checkNamesDiffer(visits []*visit) error {
+	taken := map[string]bool{}
+	for _, v := range visits {
+		if taken[v.Name] {
+			return fmt.Errorf("%w: two servers have the name %s; give each its own, as NAME=ADDRESS", ErrBadTarget, v.Name)
+		}
+		taken[v.Name] = v.Name != ""
+	}
+	return nil
+}
+
+// load names the visits and gives each its history. One whose record is
+// damaged gets an error instead. With a nil tx the histories are blank.
+func load(tx *store.Tx, visits []*visit) error {
+	known := sync.OnceValue(func() map[string][]string { return knownAddresses(tx) })
+	for _, v := range visits {
+		stored, err := v.find(tx, known)
+		if err == nil {
+			v.history, err = stitch.Load(stored)
+		}
+		v.outcome = Outcome{Target: v.Name, Err: err}
+		if err != nil || v.Saved != nil || stored.Address == v.address.String() {
+			continue
+		}
+		if old, err := fetch.ParseAddress(stored.Address); err != nil || old.Key() != v.address.Key() {
+			v.history.Readdress()
+		}
+		stored.Address = v.address.String()
+		if others := slices.DeleteFunc(slices.Clone(known()[v.address.Key()]), func(name string) bool { return name == v.Name }); len(others) > 0 {
+			v.outcome.Warnings = append(v.outcome.Warnings, Warning{Began: true, Text: fmt.Sprintf(
+				"its address is also recorded as %s, and reading both counts it twice; "+
+					"keep to one name, or see `tokrec db rename` and `tokrec db retire`", others[0])})
+		}
+	}
+	return checkNamesDiffer(visits)
+}
+
+func (v *visit) find(tx *store.Tx, known func() map[string][]string) (*store.Target, error) {
+	if v.Name == "" {
+		v.Name = plain.Text(v.address.DefaultName())
+		switch names := known()[v.address.Key()]; {
+		case slices.Contains(names, v.Name):
+		case len(names) > 0:
+			v.Name = names[0]
+		case v.address.Socket != "" && tx != nil && tx.Has(v.Name):
+			v.Name = plain.Text(v.address.Socket) // a socket in another folder has the short name
+		}
+	}
+	if tx == nil {
+		return &store.Target{Name: v.Name}, nil
+	}
+	return tx.Target(v.Name)
+}
+
+// observe reads the server. It touches nothing that another visit does.
+func (r Recorder) observe(ctx context.Context, v *visit) {
+	if v.Saved != nil {
+		v.seen = fetch.Saved(v.Saved)
+		v.seen.AtMs = cmp.Or(v.SavedAt, r.now()).UnixMilli()
+		return
+	}
+	if err := r.connect(v); err != nil {
+		v.seen = stitch.Observation{Attempt: stitch.Attempt{State: store.Unreachable, Detail: err.Error() + "; " + fetch.CertificateAdvice}}
+	} else {
+		ctx, cancel := context.WithTimeout(ctx, v.timeout())
+		defer cancel()
+		last := v.history.Target
+		v.seen = v.client.Observe(ctx, last.State != store.Up || last.Engine == engine.LlamaCpp || last.Engine == "" || v.history.IsRouter)
+	}
+	v.seen.AtMs, v.seen.MinIntervalMs = r.now().UnixMilli(), v.MinInterval.Milliseconds()
+}
+
+func (r Recorder) connect(v *visit) (err error) {
+	if v.client != nil {
+		return nil
+	}
+	// Most servers show their metrics without a key, so the reading is tried all the same.
+	key, err := v.apiKey()
+	if err != nil {
+		v.warn("key", err.Error())
+	}
+	v.client, err = fetch.NewClient(v.address, key, v.CAFile, r.Transport)
+	return err
+}
+
+func (v *visit) close() {
+	if v.client != nil {
+		v.client.Close()
+	}
+}
+
+// stitch adds the observation to the history, and says in the outcome what it came to.
+func (v *visit) stitch() {
+	h := v.history
+	if behind := time.Duration(h.Target.Span().LastAttemptMs-v.seen.AtMs) * time.Millisecond; behind > time.Hour {
+		v.warn("clock", "the clock is "+plain.Duration(behind)+" behind the last stamp; "+
+			"if the clock is right now, run `tokrec db rewind`")
+	}
+	oldDetail := h.Target.Detail
+	finishLog := v.readLog()
+	stitched := h.Record(v.seen)
+	finishLog(stitched.Result)
+
+	v.outcome.describe(stitched.Result, &h.Server)
+	if isCertificate := strings.HasSuffix(stitched.Detail, fetch.CertificateAdvice); isCertificate {
+		v.outcome.Alert = !strings.HasSuffix(oldDetail, fetch.CertificateAdvice)
+	}
+	v.outcome.Router = h.IsRouter && stitched.State == store.Up
+	for _, model := range stitched.Models {
+		routed := Outcome{Target: v.Name}
+		routed.describe(model.Result, h.Process(model.Model))
+		routed.Models = []string{model.Model}
+		v.outcome.Routed = append(v.outcome.Routed, routed)
+	}
+	h.Warned = h.Warned[:0]
+	for _, warning := range v.outcome.Warnings {
+		h.Warned = append(h.Warned, warning.subject)
+	}
+}
+
+func (v *visit) warn(subject, text string) {
+	v.outcome.Warnings = append(v.outcome.Warnings, Warning{text, !slices.Contains(v.history.Warned, subject), subject})
+}
+
+// save stores the visits in one transaction. If one's records are damaged, the
+// others are stored without it.
+func save(ctx context.Context, w *store.Writer, visits []*visit) error {
+	for len(visits) > 0 {
+		failed := -1
+		err := w.Update(ctx, func(tx *store.Tx) error {
+			for i, v := range visits {
+				failed = i
+				if err := v.history.Save(tx); err != nil {
+					return err
+				}
+			}
+			failed = -1
+			return nil
+		})
+		if _, damaged := errors.AsType[*store.Damage](err); !damaged || failed < 0 {
+			return err
+		}
+		visits[failed].outcome.Err = err
+		visits = slices.Delete(slices.Clone(visits), failed, failed+1)
+	}
+	return nil
+}
