@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -94,29 +95,24 @@ func (t Target) apiKey() (string, error) {
 	return key, nil
 }
 
-// knownAddresses returns the names of the ledger's targets by the key of their address.
-// Targets in use come before retired ones. tx may be nil.
-func knownAddresses(tx *store.Tx) map[string][]string {
-	names := map[string][]string{}
+// knownAddresses returns the ledger's targets by the key of their address,
+// the one that was read last first. tx may be nil.
+func knownAddresses(tx *store.Tx) map[string][]*store.Target {
+	known := map[string][]*store.Target{}
 	if tx == nil {
-		return names
-	}
-	var retired []*store.Target
-	add := func(t *store.Target) {
-		if address, err := fetch.ParseAddress(t.Address); err == nil && (!t.Retired || names[address.Key()] == nil) {
-			names[address.Key()] = append(names[address.Key()], t.Name)
-		}
+		return known
 	}
 	for _, name := range tx.Names() {
-		// A damaged target is reported when it is itself read.
-		if t, err := tx.Target(name); err == nil && t.Retired {
-			retired = append(retired, t)
-		} else if err == nil {
-			add(t)
+		t, err := tx.Target(name)
+		if err != nil {
+			continue // it is reported when it is itself read
+		}
+		if address, err := fetch.ParseAddress(t.Address); err == nil {
+			known[address.Key()] = append(known[address.Key()], t)
 		}
 	}
-	for _, t := range retired {
-		add(t)
+	for _, same := range known {
+		slices.SortFunc(same, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
 	}
-	return names
+	return known
 }

@@ -67,36 +67,52 @@ func checkNamesDiffer(visits []*visit) error {
 // load names the visits and gives each its history. One whose record is
 // damaged gets an error instead. With a nil tx the histories are blank.
 func load(tx *store.Tx, visits []*visit) error {
-	known := sync.OnceValue(func() map[string][]string { return knownAddresses(tx) })
+	known := sync.OnceValue(func() map[string][]*store.Target { return knownAddresses(tx) })
 	for _, v := range visits {
 		stored, err := v.find(tx, known)
 		if err == nil {
 			v.history, err = stitch.Load(stored)
 		}
 		v.outcome = Outcome{Target: v.Name, Err: err}
-		if err != nil || v.Saved != nil || stored.Address == v.address.String() {
+		if err != nil || v.Saved != nil {
 			continue
 		}
 		if old, err := fetch.ParseAddress(stored.Address); err != nil || old.Key() != v.address.Key() {
 			v.history.Readdress()
 		}
 		stored.Address = v.address.String()
-		if others := slices.DeleteFunc(slices.Clone(known()[v.address.Key()]), func(name string) bool { return name == v.Name }); len(others) > 0 {
-			v.outcome.Warnings = append(v.outcome.Warnings, Warning{Began: true, Text: fmt.Sprintf(
-				"its address is also recorded as %s, and reading both counts it twice; "+
-					"keep to one name, or see `tokrec db rename` and `tokrec db retire`", others[0])})
-		}
+	}
+	if tx != nil && slices.ContainsFunc(tx.Names(), func(name string) bool { return !isVisited(visits, name) }) {
+		warnOfTwins(visits, known())
 	}
 	return checkNamesDiffer(visits)
 }
 
-func (v *visit) find(tx *store.Tx, known func() map[string][]string) (*store.Target, error) {
+func isVisited(visits []*visit, name string) bool {
+	return slices.ContainsFunc(visits, func(v *visit) bool { return v.Name == name })
+}
+
+func warnOfTwins(visits []*visit, known map[string][]*store.Target) {
+	for _, v := range visits {
+		if v.Saved != nil || v.outcome.Err != nil {
+			continue
+		}
+		for _, twin := range known[v.address.Key()] {
+			if !twin.Retired && !isVisited(visits, twin.Name) {
+				v.warn("twin", "its address is also recorded as "+twin.Name+", and reading both counts it twice; "+
+					"keep to one name, and end the other with `tokrec db retire`")
+				break
+			}
+		}
+	}
+}
+
+func (v *visit) find(tx *store.Tx, known func() map[string][]*store.Target) (*store.Target, error) {
 	if v.Name == "" {
 		v.Name = plain.Text(v.address.DefaultName())
-		switch names := known()[v.address.Key()]; {
-		case slices.Contains(names, v.Name):
-		case len(names) > 0:
-			v.Name = names[0]
+		switch same := known()[v.address.Key()]; {
+		case len(same) > 0:
+			v.Name = same[0].Name
 		case v.address.Socket != "" && tx != nil && tx.Has(v.Name):
 			v.Name = plain.Text(v.address.Socket) // a socket in another folder has the short name
 		}

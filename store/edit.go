@@ -94,14 +94,21 @@ func (tx *Tx) Rename(t *Target, name string) error {
 }
 
 // Forget removes what ended before a time. An interval that crosses it stays
-// whole, so that no later window changes. The caller saves the target.
+// whole, so that no later window changes. A target that is still being recorded
+// keeps its counters, so that nothing is counted again.
 func (tx *Tx) Forget(t *Target, beforeMs int64) error {
+	if t.Span().LastAttemptMs < beforeMs && (t.Retired || t.Live == (Span{})) {
+		return tx.Delete(t)
+	}
 	firstMs := beforeMs
 	err := tx.rewrite(t, 0, func(kind seriesKind, table *codec.Table) {
 		if table.DropEndedBefore(beforeMs); kind == intervalSeries && table.Rows() > 0 {
 			firstMs = min(firstMs, table.StartsMs[0])
 		}
 	})
+	if err != nil {
+		return err
+	}
 	if t.Imported.LastAttemptMs < beforeMs {
 		t.Imported = Span{}
 	}
@@ -110,7 +117,7 @@ func (tx *Tx) Forget(t *Target, beforeMs int64) error {
 			span.FirstAttemptMs = min(max(span.FirstAttemptMs, firstMs), span.LastAttemptMs)
 		}
 	}
-	return err
+	return tx.Save(t, Batch{})
 }
 
 // Rewind moves a target's stamps that lie after nowMs to even steps between its

@@ -11,6 +11,8 @@ type Target struct {
 	Models []string `json:"models,omitempty"`
 	// RestartSign says how restarts are told: "start_time", "header" or "counters".
 	RestartSign string `json:"restart_sign,omitempty"`
+	// Rounded is set once a counter has grown past the digits that the server prints.
+	Rounded bool `json:"rounded,omitempty"`
 	// State and Detail are those of the last attempt.
 	State  State  `json:"state,omitempty"`
 	Detail string `json:"detail,omitempty"`

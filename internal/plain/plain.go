@@ -12,12 +12,12 @@ import (
 // newlines, escape sequences and direction overrides, spelled out as an escape.
 func Text(s string) string {
 	s = strings.ToValidUTF8(s, "\uFFFD")
-	if !strings.ContainsFunc(s, isActive) {
+	if !strings.ContainsFunc(s, IsActive) {
 		return s
 	}
 	var b strings.Builder
 	for _, r := range s {
-		if isActive(r) {
+		if IsActive(r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
@@ -35,7 +35,8 @@ func Lines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-func isActive(r rune) bool {
+// IsActive reports whether a terminal would act on a character instead of showing it.
+func IsActive(r rune) bool {
 	if r < unicode.MaxASCII {
 		return r < ' '
 	}
@@ -110,4 +111,19 @@ func Bytes(n int64) string {
 		size /= 1000
 	}
 	return strconv.FormatFloat(size, 'f', 1, 64) + " " + "kMGT"[unit:unit+1] + "B"
+}
+
+// Number returns a measured value with about three digits, or all that are before the point.
+func Number(v float64) string {
+	switch {
+	case v == 0:
+		return "0"
+	case v < 0.005:
+		return "<0.01"
+	case v < 9.995:
+		return strconv.FormatFloat(v, 'f', 2, 64)
+	case v < 99.95:
+		return strconv.FormatFloat(v, 'f', 1, 64)
+	}
+	return Grouped(strconv.FormatFloat(v, 'f', 0, 64))
 }

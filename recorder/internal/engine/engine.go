@@ -23,6 +23,8 @@ type engine struct {
 	name, prefix         string
 	promptIncludesCached bool
 	lazySeries           bool
+	// roundedFrom, unless 0, is the lowest count that the server prints rounded.
+	roundedFrom int64
 	// zeroIfAbsent are the fields, besides the tokens, that are zero when they have no series.
 	zeroIfAbsent store.FieldSet
 	counters     []counter

@@ -4,7 +4,7 @@ import "github.com/tokrec/tokrec/store"
 
 func llamaCpp() engine {
 	return engine{
-		name: LlamaCpp, prefix: "llamacpp_",
+		name: LlamaCpp, prefix: "llamacpp_", roundedFrom: 1_000_000,
 		counters: []counter{
 			{name: "prompt_tokens_total", field: store.UncachedTokens, witness: true},
 			{name: "prompt_tokens_cached_total", field: store.CachedTokens, witness: true},

@@ -62,6 +62,9 @@ func (e *engine) read(found samples) (_ *stitch.Reading, err error) {
 			r.Births = append(r.Births, stitch.Birth{Scope: s.Scope, AtMs: milliseconds(s.value)})
 		}
 	}
+	r.Rounded = e.roundedFrom > 0 && slices.ContainsFunc(r.Counters, func(c stitch.Counter) bool {
+		return c.Witness && c.Value >= e.roundedFrom
+	})
 	r.Dormant = slices.ContainsFunc(found[e.prefix+e.sleepState], func(s sample) bool {
 		return s.Labels == `sleep_state="awake"` && s.value == 0
 	})

@@ -131,6 +131,7 @@ func (h *History) step(p *Process, a Attempt) (result Result) {
 	h.Batch.Events = append(h.Batch.Events, result.Events...)
 	if result.Verdict != NoReading {
 		h.span().LastReadingMs = a.AtMs
+		h.Target.Rounded = h.Target.Rounded || a.Reading.Rounded
 	}
 	return result
 }

@@ -19,6 +19,8 @@ type Reading struct {
 	PromptIncludesCached bool
 	// LazySeries says that the engine creates a series at its first use.
 	LazySeries bool
+	// Rounded says that a token counter has more digits than the server prints.
+	Rounded bool
 	// Dormant says that the engine has put its weights away, so that a request would disturb it.
 	Dormant bool
 	// Name is what the server calls its model, for series with no model label.

@@ -8,9 +8,9 @@ import (
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
-// LastReading returns the time and model of the target's last reading at or
-// before a time. If there is none it returns 0 and the first model read after it.
-func (tx *Tx) LastReading(t *Target, atMs int64) (readingMs int64, model string, err error) {
+// NearestReading returns the time and model of the target's last reading at or
+// before a time, or else of its first reading. The time is 0 if there is none at all.
+func (tx *Tx) NearestReading(t *Target, atMs int64) (readingMs int64, model string, err error) {
 	var nextMs int64
 	var nextModel string
 	for i := range t.series {
@@ -33,7 +33,7 @@ func (tx *Tx) LastReading(t *Target, atMs int64) (readingMs int64, model string,
 		}
 	}
 	if readingMs == 0 {
-		model = nextModel
+		return nextMs, nextModel, nil
 	}
 	return readingMs, model, nil
 }

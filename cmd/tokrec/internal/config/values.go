@@ -1,0 +1,78 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/tokrec/tokrec/query"
+)
+
+// Duration is a length of time above zero, in the config or on the command line.
+type Duration time.Duration
+
+// UnmarshalText reads 30s, 1h30m, 7d and the like.
+func (d *Duration) UnmarshalText(text []byte) error {
+	length, err := query.ParseDuration(string(text))
+	if *d = Duration(length); err == nil && length == 0 {
+		return errors.New("a length of time must be above zero")
+	}
+	return err
+}
+
+// date is a time whose zone may still have to be supplied.
+type date string
+
+func (d *date) UnmarshalText(text []byte) error {
+	*d = date(strings.TrimSpace(string(text)))
+	_, err := query.ParseTime(string(*d), time.Now().UTC())
+	// A bill must not move, so nothing relative will do.
+	if _, dateErr := time.Parse(time.DateOnly, string(*d)[:min(len(*d), len(time.DateOnly))]); err != nil || dateErr != nil {
+		return fmt.Errorf("%q is not a date; write it like 2026-11-01", text)
+	}
+	return nil
+}
+
+// amount is a price, taken from its digits so that no float rounds it.
+type amount struct{ value *decimal.Decimal }
+
+func (a *amount) UnmarshalText(text []byte) error {
+	const maxExponent = 30
+	value, err := decimal.NewFromString(strings.ReplaceAll(strings.TrimSpace(string(text)), "_", ""))
+	if err != nil || value.IsNegative() || max(value.Exponent(), -value.Exponent()) > maxExponent {
+		return fmt.Errorf("%q is not a price; write a number with a point and no currency, like 0.20", text)
+	}
+	a.value = &value
+	return nil
+}
+
+// Price is the value of --price.
+type Price struct{ query.Price }
+
+// UnmarshalText reads prompt=3,cached=0.3,generation=15.
+func (p *Price) UnmarshalText(text []byte) error {
+	for part := range strings.SplitSeq(string(text), ",") {
+		kind, number, _ := strings.Cut(part, "=")
+		var place **decimal.Decimal
+		switch strings.TrimSpace(kind) {
+		case "prompt":
+			place = &p.Prompt
+		case "cached":
+			place = &p.Cached
+		case "generation":
+			place = &p.Generation
+		}
+		if place == nil || *place != nil {
+			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15", part)
+		}
+		var a amount
+		if err := a.UnmarshalText([]byte(number)); err != nil {
+			return err
+		}
+		*place = a.value
+	}
+	return nil
+}

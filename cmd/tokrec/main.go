@@ -1,0 +1,118 @@
+// Command tokrec is a token ledger for self-hosted LLM servers.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/complete"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/recorder"
+)
+
+type cli struct {
+	globalFlags
+
+	Demo   demoCmd   `cmd:"" group:"Start" help:"Record a simulated week and show the reports."`
+	Record recordCmd `cmd:"" group:"Start" help:"Read the servers' counters once."`
+	Cron   cronCmd   `cmd:"" group:"Start" help:"Schedule recording with cron or systemd."`
+	Status statusCmd `cmd:"" group:"Start" help:"Say whether recording is alive."`
+
+	Query  queryCmd  `cmd:"" group:"Ask" help:"Show usage, rates, latency, load or events over a window."`
+	Export exportCmd `cmd:"" group:"Ask" help:"Write the usage CSV to bill from, or OpenMetrics."`
+	Report reportCmd `cmd:"" group:"Ask" help:"Write a page of charts."`
+
+	Probe probeCmd `cmd:"" group:"Measure" help:"Time real completions."`
+	Stall stallCmd `cmd:"" group:"Measure" help:"Measure how a long prompt holds up other requests."`
+
+	Import     importCmd     `cmd:"" group:"Maintain" help:"Bring in the JSON Lines of an earlier cron script."`
+	DBCommands dbCmd         `cmd:"" name:"db" group:"Maintain" help:"Check, back up and edit the database."`
+	Completion completionCmd `cmd:"" group:"Maintain" help:"Print a shell's completion script."`
+}
+
+type globalFlags struct {
+	DB       string          `placeholder:"PATH" help:"The database. Default: $$TOKREC_DB, or ~/.local/share/tokrec/tokrec.db."`
+	Config   string          `placeholder:"PATH" help:"The config file. Default: $$TOKREC_CONFIG, or ~/.config/tokrec/config.toml."`
+	LockWait config.Duration `placeholder:"30s" help:"How long to wait for another tokrec to release the database."`
+	Version  versionFlag     `help:"Show the version."`
+}
+
+const description = `A token ledger for self-hosted LLM servers: vLLM, llama.cpp, SGLang and TGI.
+
+  tokrec demo                  see it work, with no server
+  tokrec cron install :8000    record a server every five minutes
+  tokrec query --since 7d      see what it served
+
+Exit status: 0 done, 1 failed, 2 wrong flags or config, 3 a check does not hold.`
+
+func main() {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, now: time.Now}
+	os.Exit(a.exitStatus(a.run(os.Args[1:])))
+}
+
+func (a *app) run(args []string) error {
+	var commands cli
+	parser, err := kong.New(&commands,
+		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}))
+	if err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	if args[0] == complete.Word {
+		return a.complete(parser.Model.Node, args[1:])
+	}
+	if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		command := "tokrec"
+		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+			command = failed.Context.Selected().FullPath()
+		}
+		return usagef("%w (see `%s --help`)", err, command)
+	}
+	a.flags = commands.globalFlags
+	return parsed.Run(a)
+}
+
+// statusError is an error with an exit status other than 1.
+type statusError struct {
+	error
+	status int
+}
+
+// usagef is for wrong flags or config.
+func usagef(format string, values ...any) error {
+	return statusError{fmt.Errorf(format, values...), 2}
+}
+
+// unmetf is for a check that does not hold.
+func unmetf(format string, values ...any) error {
+	return statusError{fmt.Errorf(format, values...), 3}
+}
+
+func (a *app) exitStatus(err error) int {
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	a.complain(err)
+	if coded, ok := errors.AsType[statusError](err); ok {
+		return coded.status
+	}
+	if errors.Is(err, recorder.ErrBadTarget) {
+		return 2
+	}
+	return 1
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// TestMain puts tokrec on PATH, with stand-ins that hide the real crontab and systemctl.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"tokrec": main, "crontab": fakeCrontab, "systemctl": func() {}})
+}
+
+// fakeCrontab keeps the table in $HOME/crontab.
+func fakeCrontab() {
+	path := filepath.Join(os.Getenv("HOME"), "crontab")
+	table, err := os.ReadFile(path)
+	switch {
+	case os.Args[1] != "-l":
+		if table, err = io.ReadAll(os.Stdin); err == nil {
+			err = os.WriteFile(path, table, 0o600)
+		}
+	case errors.Is(err, os.ErrNotExist):
+		err = errors.New("no crontab for user")
+	default:
+		fmt.Print(string(table))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// sandbox runs tokrec as a process, with a folder of its own as its home and working folder.
+type sandbox struct {
+	t *testing.T
+	// db is where its database is by default.
+	dir, db string
+	env     []string
+}
+
+func newSandbox(t *testing.T) *sandbox {
+	dir := t.TempDir()
+	db := filepath.Join(dir, "test.db")
+	return &sandbox{t, dir, db, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TOKREC_DB=" + db, "TZ=UTC", "LANG=C.UTF-8"}}
+}
+
+func (s *sandbox) command(args ...string) *exec.Cmd {
+	cmd := exec.Command("tokrec", args...)
+	cmd.Dir, cmd.Env = s.dir, s.env
+	return cmd
+}
+
+type result struct {
+	stdout, stderr string
+	status         int
+}
+
+func (s *sandbox) try(args ...string) result {
+	var stdout, stderr bytes.Buffer
+	cmd := s.command(args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return result{stderr: err.Error(), status: -1}
+	}
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// run returns the output of a command that must succeed.
+func (s *sandbox) run(args ...string) string {
+	s.t.Helper()
+	r := s.try(args...)
+	if r.status != 0 {
+		s.t.Fatalf("tokrec %q: status %d\n%s%s", args, r.status, r.stdout, r.stderr)
+	}
+	return r.stdout
+}
+
+// write makes a file in the sandbox and returns its path.
+func (s *sandbox) write(name, content string) string {
+	s.t.Helper()
+	path := filepath.Join(s.dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+// counts are a usage row's. Unknown reads as zero.
+type counts struct {
+	Prompt     int64 `json:"prompt_tokens"`
+	Generation int64 `json:"generation_tokens"`
+	Requests   int64 `json:"requests"`
+}
+
+// usage returns the total of `tokrec query usage --since all`, with further flags.
+func (s *sandbox) usage(flags ...string) counts {
+	s.t.Helper()
+	var report struct{ Total counts }
+	out := s.run(append([]string{"query", "usage", "--since", "all", "--format", "json"}, flags...)...)
+	if err := json.Unmarshal([]byte(out), &report); err != nil {
+		s.t.Fatalf("%v in %s", err, out)
+	}
+	return report.Total
+}

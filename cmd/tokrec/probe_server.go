@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/launch"
+	"github.com/tokrec/tokrec/recorder"
+)
+
+// serverFlags start a server and wait for it.
+type serverFlags struct {
+	Wait      config.Duration `group:"Server" placeholder:"2m" help:"First wait this long for /health; exit 1 if it does not answer."`
+	ServerLog string          `group:"Server" placeholder:"FILE" help:"If the wait fails, show this log's last 40 lines."`
+	Launch    string          `group:"Server" placeholder:"COMMAND" help:"Start the server, wait, probe, and always stop it. Implies --no-store."`
+}
+
+const logLinesShown = 40
+
+// withServers runs work once the targets are ready.
+func (f serverFlags) withServers(w *workspace, targets []recorder.Target, work func(context.Context) error) error {
+	if f.Launch != "" {
+		return f.withLaunched(w, targets[0], work)
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	for _, target := range targets {
+		if f.Wait == 0 {
+			break
+		}
+		if err := f.wait(ctx, w, target); err != nil {
+			return f.withLog(err, "")
+		}
+	}
+	return work(ctx)
+}
+
+func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work func(context.Context) error) error {
+	// No signal that can be caught, however often it comes, may leave the server running.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if target.IsListening(ctx) {
+		return fmt.Errorf("%s is already in use, so the probes would not reach the launched server; "+
+			"stop what listens there, or choose another port", target.Address)
+	}
+	server, err := launch.Start(f.Launch, nil)
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	go func() {
+		// A command that puts the server in the background exits with no error.
+		if <-server.Exited(); server.Err() != nil {
+			giveUp()
+		}
+	}()
+	if err := f.wait(waiting, w, target); err != nil {
+		if ctx.Err() == nil && server.Err() != nil {
+			err = fmt.Errorf("the server ended before it was ready: %w", server.Err())
+		}
+		return f.withLog(err, server.Tail(logLinesShown))
+	}
+	return work(ctx)
+}
+
+func (f serverFlags) wait(ctx context.Context, w *workspace, target recorder.Target) error {
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(f.Wait), 2*time.Minute))
+	defer cancel()
+	err := w.recorder().WaitHealthy(limited, target)
+	return cmp.Or(ctx.Err(), err)
+}
+
+// withLog adds the end of the server's log to an error, or else that of its output.
+func (f serverFlags) withLog(err error, output string) error {
+	if f.ServerLog != "" {
+		tail, logErr := launch.Tail(f.ServerLog, logLinesShown)
+		if logErr == nil {
+			return fmt.Errorf("%w\nThe last lines of %s:\n%s", err, f.ServerLog, tail)
+		}
+		err = fmt.Errorf("%w\n%w", err, logErr)
+	}
+	if output != "" {
+		return fmt.Errorf("%w\nThe last lines of its output:\n%s", err, output)
+	}
+	return err
+}

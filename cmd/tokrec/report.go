@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/tokrec/tokrec/query"
+)
+
+type reportCmd struct {
+	Output string `short:"o" required:"" placeholder:"FILE.html" help:"The file to write, or - for standard output."`
+	windowFlags
+}
+
+func (*reportCmd) Help() string {
+	return `The page is one file with no script and no network, so it can be mailed or printed. The window is by default the last 24 hours.
+
+Examples:
+
+  tokrec report -o today.html
+  tokrec report -o november.html --month 2026-11 --target 'lab/*'`
+}
+
+func (c *reportCmd) Run(a *app) error {
+	w, err := a.workspace()
+	if err != nil {
+		return err
+	}
+	r, err := c.request(w, groupFlags{}, windowFlags{Since: "24h"})
+	if err != nil {
+		return err
+	}
+	if err := w.checkOutput(c.Output); err != nil {
+		return err
+	}
+	return w.writeOutput(c.Output, func(out io.Writer, _ query.Style) error {
+		return query.WriteHTML(context.Background(), out, w.db, r)
+	})
+}

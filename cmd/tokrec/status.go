@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query"
+)
+
+type statusCmd struct {
+	MaxAge config.Duration `placeholder:"15m" help:"Exit 3 if the last tick is older. Default: 15m, or three usual gaps if that is longer."`
+	Format string          `default:"table" enum:"table,json" help:"One of ${enum}."`
+}
+
+func (*statusCmd) Help() string {
+	return `Examples:
+
+  tokrec status
+  tokrec status --max-age 30m --format json`
+}
+
+func (c *statusCmd) Run(a *app) error {
+	w, err := a.workspace()
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	status := show.Status{Now: w.now().In(w.config.ZoneOrSystem()), Database: w.db.Path}
+	if status.Targets, err = query.Status(ctx, w.db, query.Request{Now: status.Now, Zone: status.Now.Location()}); err != nil {
+		return err
+	}
+	if info, err := os.Stat(w.db.Path); err == nil {
+		status.SizeBytes = info.Size()
+	}
+	for _, s := range schedulers() {
+		job, found, err := s.Find(ctx, absolute(w.db.Path))
+		if err != nil {
+			w.warn("%v", err)
+		} else if found {
+			status.Schedule = &show.Schedule{Kind: s.kind, Job: job}
+		}
+	}
+	if c.Format == "json" {
+		err = status.WriteJSON(w.stdout)
+	} else {
+		err = status.Write(w.stdout, w.style())
+	}
+	if err != nil {
+		return err
+	}
+	return c.check(status)
+}
+
+func (c *statusCmd) check(status show.Status) error {
+	for _, t := range status.Targets {
+		if t.Damage != nil {
+			return t.Damage
+		}
+	}
+	last := status.LastTick()
+	switch age := status.Now.Sub(last); {
+	case last.IsZero() && (c.MaxAge != 0 || !status.IsAlive()):
+		return unmetf("no tick has run yet; start with `tokrec cron install`")
+	case c.MaxAge != 0 && age > time.Duration(c.MaxAge), c.MaxAge == 0 && !status.IsAlive():
+		return unmetf("the last tick was %s ago", plain.Duration(age))
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package table
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+)
+
+// Width returns the terminal columns that a text takes.
+func Width(text string) int {
+	if utf8.RuneCountInString(text) == len(text) {
+		return len(text)
+	}
+	return uniseg.StringWidth(text)
+}
+
+// Shorten cuts a text's middle out to fit a width, since model names differ at both ends.
+func Shorten(text string, width int, style Style) string {
+	if Width(text) <= width {
+		return text
+	}
+	ellipsis := style.Choose("…", "..")
+	room := width - Width(ellipsis)
+	head := prefix(text, (room+1)/2)
+	tail := text
+	for Width(tail) > room-Width(head) && tail != "" {
+		_, tail, _, _ = uniseg.FirstGraphemeClusterInString(tail, -1)
+	}
+	return head + ellipsis + tail
+}
+
+// prefix returns the whole characters of a text that fit a width.
+func prefix(text string, width int) string {
+	rest := text
+	for rest != "" {
+		_, after, used, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
+		if width -= used; width < 0 {
+			break
+		}
+		rest = after
+	}
+	return text[:len(text)-len(rest)]
+}
+
+// Wrap breaks a text into lines of a width, between words where it can.
+func Wrap(text string, width int) (lines []string) {
+	for Width(text) > width {
+		line := prefix(text, max(width, 2))
+		if space := strings.LastIndexByte(text[:min(len(line)+1, len(text))], ' '); space > 0 {
+			line = text[:space]
+		}
+		if line == "" {
+			break
+		}
+		lines, text = append(lines, line), strings.TrimLeft(text[len(line):], " ")
+	}
+	return append(lines, text)
+}

@@ -1,0 +1,205 @@
+package query
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Group says what a row is about. A name that rows are not grouped by is empty,
+// as is the Owner of what has none.
+type Group struct {
+	// The period is clipped to the window.
+	PeriodStart, PeriodEnd time.Time
+	Owner, Target, Model   string
+}
+
+func (g Group) name(d Dimension) string {
+	switch d {
+	case Owner:
+		return g.Owner
+	case Target:
+		return g.Target
+	}
+	return g.Model
+}
+
+// needs says what a report reads, so that it decodes no more than that.
+type needs struct {
+	fields  store.FieldSet
+	metrics []store.Metric
+	// peak, unless 0, is the field whose peak rate is wanted.
+	peak         store.Field
+	probes, cost bool
+}
+
+// figures is all that is known of a row, or of a part of one.
+type figures struct {
+	tally.Sum
+	// estimated are the tokens from intervals that the row's edges cut.
+	estimated int64
+	flows     []tally.Flow
+	probes    []*store.Probe
+
+	cost     decimal.Decimal
+	unpriced bool
+
+	// spanMs is the time that should have been observed, weighed by target.
+	spanMs, coveredMs int64
+	// period is the time that the row's parts lie in, and attempts that between its targets' first and last attempt.
+	period, attempts tally.Stretch
+	open             bool
+}
+
+func (f *figures) coverage() *float64 {
+	if f.spanMs == 0 {
+		return nil
+	}
+	return new(float64(f.coveredMs) / float64(f.spanMs))
+}
+
+func (f *figures) seconds() float64 { return float64(f.period.Within(f.attempts).Ms()) / 1000 }
+
+// isGap reports whether a chart should show the row as not observed rather than as idle.
+func (f *figures) isGap() bool { return f.Tokens() == 0 && 2*f.coveredMs < f.spanMs }
+
+// isRead is false for a row that has only probes.
+func (f *figures) isRead() bool { return f.period != tally.Stretch{} }
+
+// per returns a count for each of so many seconds.
+func (f *figures) per(count *int64, seconds float64) *float64 {
+	if count == nil || f.seconds() == 0 {
+		return nil
+	}
+	return new(float64(*count) * seconds / f.seconds())
+}
+
+type row struct {
+	Group
+	figures
+}
+
+type rowKey struct {
+	period               int
+	owner, target, model string
+}
+
+// grid adds a scope's intervals up into rows.
+//
+// The window is cut at the periods' edges and wherever a price or an owner
+// begins, so that within each slice everything has one row and one price.
+type grid struct {
+	*scope
+	needs
+	edgesMs, cutsMs []int64
+
+	rows  map[rowKey]*row
+	total row
+	facts facts
+}
+
+func (s *scope) tabulate(n needs) (*grid, error) {
+	g := &grid{scope: s, needs: n, rows: map[rowKey]*row{}}
+	g.total.Group = Group{PeriodStart: s.time(s.sinceMs), PeriodEnd: s.time(s.untilMs)}
+	if err := g.cut(); err != nil {
+		return nil, err
+	}
+	for _, t := range s.targets {
+		if err := g.addTarget(t); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+func (g *grid) cut() (err error) {
+	periods := calendar.Periods{
+		SinceMs: g.sinceMs, UntilMs: g.untilMs, Zone: g.zone(), Unit: g.unit(), StepMs: g.Step.Milliseconds(),
+	}
+	lastMs := g.attempts.LastAttemptMs
+	if slices.ContainsFunc(g.targets, func(t *store.Target) bool { return !t.Retired }) {
+		lastMs = max(lastMs, g.nowMs)
+	}
+	g.edgesMs, err = periods.EdgesMs(cmp.Or(g.attempts.FirstAttemptMs, g.untilMs), lastMs, maxRows)
+	if errors.Is(err, calendar.ErrTooMany) || g.leastRows() > maxRows {
+		return errTooManyRows()
+	}
+	g.cutsMs = slices.Clone(g.edgesMs)
+	for _, changeMs := range g.Billing.changesMs() {
+		if changeMs > g.edgesMs[0] && changeMs < g.edgesMs[len(g.edgesMs)-1] {
+			g.cutsMs = append(g.cutsMs, changeMs)
+		}
+	}
+	slices.Sort(g.cutsMs)
+	g.cutsMs = slices.Compact(g.cutsMs)
+	return nil
+}
+
+// leastRows lets a report that is plainly too long be refused before any work.
+func (g *grid) leastRows() (rows int) {
+	if !slices.Contains(g.names(), Target) || len(g.Models) > 0 {
+		return 0
+	}
+	for _, t := range g.targets {
+		if span := t.Span(); span.LastReadingMs != 0 {
+			rows += indexAt(g.edgesMs, span.LastAttemptMs) - indexAt(g.edgesMs, span.FirstAttemptMs)
+		}
+	}
+	return rows
+}
+
+// indexAt returns the stretch between cuts that holds a time, or the nearest one.
+func indexAt(cutsMs []int64, timeMs int64) int {
+	return sort.Search(len(cutsMs)-2, func(i int) bool { return cutsMs[i+1] > timeMs })
+}
+
+func (g *grid) slice(i int) tally.Stretch {
+	return tally.Stretch{FromMs: g.cutsMs[i], UntilMs: g.cutsMs[i+1]}
+}
+
+func (g *grid) keyOf(slice int, target, model string) rowKey {
+	key := rowKey{period: slice}
+	if len(g.cutsMs) > len(g.edgesMs) {
+		key.period = indexAt(g.edgesMs, g.cutsMs[slice])
+	}
+	if slices.Contains(g.By, Owner) {
+		key.owner = g.Billing.ownerOf(target, model, g.cutsMs[slice])
+	}
+	if len(g.By) == 0 || slices.Contains(g.By, Target) {
+		key.target = target
+	}
+	if len(g.By) == 0 || slices.Contains(g.By, Model) {
+		key.model = model
+	}
+	return key
+}
+
+func (g *grid) rowOf(slice int, target, model string) *row {
+	key := g.keyOf(slice, target, model)
+	r := g.rows[key]
+	if r == nil {
+		r = &row{Group: Group{g.time(g.edgesMs[key.period]), g.time(g.edgesMs[key.period+1]), key.owner, key.target, key.model}}
+		g.rows[key] = r
+	}
+	return r
+}
+
+func (g *grid) sortedRows() []*row {
+	names := g.names()
+	return slices.SortedFunc(maps.Values(g.rows), func(a, b *row) int {
+		order := a.PeriodStart.Compare(b.PeriodStart)
+		for i := 0; order == 0 && i < len(names); i++ {
+			order = cmp.Compare(a.name(names[i]), b.name(names[i]))
+		}
+		return order
+	})
+}

@@ -1,0 +1,88 @@
+// Package render writes a report's rows as a table, CSV, JSON or Markdown.
+package render
+
+import (
+	"time"
+
+	"github.com/tokrec/tokrec/internal/table"
+)
+
+// Kind says how a column's cells are written.
+type Kind int
+
+// The kinds, with the field of Cell that each uses.
+const (
+	Text      Kind = iota // Text
+	Prose                 // Text, wrapped in a table; it is the last column
+	Words                 // Text, space-separated; a list in JSON
+	Time                  // Time
+	Bool                  // Int, 0 or 1
+	Count                 // Int
+	Rate                  // Float
+	Millis                // Float
+	Share                 // Float, 0 to 1
+	Money                 // Text, an exact decimal
+	Bar                   // Float, 0 to 1; null is a gap
+	Sparkline             // Levels
+)
+
+// Column describes one column.
+type Column struct {
+	// Name is the column's in CSV and JSON; without one it is only for people.
+	Name string
+	// Title is the column's for people, in up to two lines; without one it is only for programs.
+	Title string
+	Kind  Kind
+	// Key columns say what a row is about. A total has none, and a split table repeats them.
+	Key bool
+	// Break is where a table that is too wide had best be split.
+	Break bool
+}
+
+// Cell is one value. The zero value is unknown.
+type Cell struct {
+	Known bool
+	Text  string
+	Int   int64
+	Float float64
+	Time  time.Time
+	// Levels are 0 to 1, or negative for a gap.
+	Levels []float64
+	// Before and After stand beside the value for people: "<" for a bound, "*" for a footnote.
+	Before, After string
+	// Flagged draws the eye to a figure that is less than it should be.
+	Flagged bool
+}
+
+// Sheet is a report, ready to be written.
+type Sheet struct {
+	Since, Until time.Time
+	Columns      []Column
+	Rows         int
+	// HasTotal says that there is one more row, the total.
+	HasTotal bool
+	Cell     func(row, column int) Cell
+	// Opening, unless nil, is the JSON's list of opening balances.
+	Opening *Sheet
+
+	// For people: a line on top, and the footnotes. With no rows they stand alone.
+	Heading string
+	Notes   []string
+}
+
+// Style is what the place written to can show.
+type Style struct {
+	table.Style
+	// Terminal makes even CSV spell out control characters.
+	Terminal bool
+}
+
+// columnsWith returns the indexes of the columns that pass a test.
+func (s *Sheet) columnsWith(test func(Column) bool) (indexes []int) {
+	for i, c := range s.Columns {
+		if test(c) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}

@@ -1,0 +1,127 @@
+package query
+
+import (
+	"slices"
+
+	"github.com/montanaflynn/stats"
+
+	"github.com/tokrec/tokrec/query/internal/quantile"
+	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Percentile is a latency that a share of the samples do not exceed.
+type Percentile struct {
+	// Percent is above 0 and up to 100.
+	Percent float64
+	Ms      *float64
+	// Below and Above say that Ms is only a bound: the value fell in a histogram's first or last bucket.
+	Below, Above bool
+	// Few says that too few samples lie past the percentile to rely on it.
+	Few bool
+}
+
+const fewSamplesNote = "* Too few samples to rely on: p95 needs 20, and p99 100."
+
+func newPercentile(percent float64, samples int64) Percentile {
+	return Percentile{Percent: percent, Few: samples > 0 && percent < 100 && float64(samples)*(100-percent) < 100-1e-6}
+}
+
+func (p Percentile) cell() render.Cell {
+	cell := floatCell(p.Ms)
+	if p.Below {
+		cell.Before = "<"
+	} else if p.Above {
+		cell.Before = ">"
+	}
+	if p.Few && cell.Known {
+		cell.After = "*"
+	}
+	return cell
+}
+
+const (
+	tickSource   = "tick"
+	serverSource = "server"
+	manualSource = "manual"
+)
+
+type probeMetric struct {
+	name string
+	us   func(*store.Probe) int64
+}
+
+// probeMetrics lists TTFT first.
+func probeMetrics() []probeMetric {
+	return []probeMetric{
+		{"ttft", func(p *store.Probe) int64 { return p.TTFTUs }},
+		{"tpot", func(p *store.Probe) int64 { return p.TPOTUs }},
+		{"e2e", func(p *store.Probe) int64 { return p.EndToEndUs }},
+		{"max_gap", func(p *store.Probe) int64 { return p.MaxGapUs }},
+	}
+}
+
+type serverMetric struct {
+	name   string
+	metric store.Metric
+}
+
+// serverMetrics lists TTFT first.
+func serverMetrics() []serverMetric {
+	return []serverMetric{{"ttft", store.TimeToFirstToken}, {"itl", store.InterToken}, {"e2e", store.EndToEnd}, {"queue", store.Queue}}
+}
+
+// probeLatency interpolates linearly at rank (n-1)p, over the successes.
+func probeLatency(probes []*store.Probe, source string, metric probeMetric, percents []float64) LatencyRow {
+	out := LatencyRow{Source: source, Metric: metric.name, Failures: new(int64)}
+	var samplesMs stats.Float64Data
+	for _, p := range probes {
+		switch {
+		case p.Source != source:
+		case p.Error != "":
+			*out.Failures++
+		case metric.us(p) != store.Unknown:
+			samplesMs = append(samplesMs, float64(metric.us(p))/1000)
+		}
+	}
+	slices.Sort(samplesMs)
+	out.Count = int64(len(samplesMs))
+	// stats fails only for no samples, of which all is unknown.
+	orNil := func(value float64, err error) *float64 {
+		if err != nil {
+			return nil
+		}
+		return &value
+	}
+	out.MeanMs, out.MaxMs = orNil(samplesMs.Mean()), orNil(samplesMs.Max())
+	for _, percent := range percents {
+		p := newPercentile(percent, out.Count)
+		p.Ms = orNil(samplesMs.Percentile(percent))
+		out.Percentiles = append(out.Percentiles, p)
+	}
+	return out
+}
+
+func serverLatency(sum *tally.Sum, metric serverMetric, percents []float64) LatencyRow {
+	out := LatencyRow{Source: serverSource, Metric: metric.name}
+	var histograms []store.Histogram
+	histograms, out.Count, out.MeanMs = sum.Latencies(metric.metric)
+	for _, percent := range percents {
+		p := newPercentile(percent, out.Count)
+		if ms, side, ok := quantile.Estimate(histograms, percent/100); ok {
+			p.Ms, p.Below, p.Above = &ms, side == quantile.Below, side == quantile.Above
+		}
+		out.Percentiles = append(out.Percentiles, p)
+	}
+	return out
+}
+
+func countFailures(probes []*store.Probe) (failures int) {
+	for _, p := range probes {
+		if p.Error != "" {
+			failures++
+		}
+	}
+	return failures
+}

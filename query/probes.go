@@ -1,0 +1,116 @@
+package query
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/store"
+)
+
+// ProbeRow is a row of [Probes].
+type ProbeRow struct {
+	Target string
+	store.Probe
+}
+
+// Probes lists each stored probe with the server's load at the reading before it.
+func Probes(ctx context.Context, db store.DB, r Request) (*Report[ProbeRow], error) {
+	return view(ctx, db, r, func(s *scope) (*Report[ProbeRow], error) {
+		report := newReport(s, "Probes", probeColumns(s.zone()))
+		for _, t := range s.targets {
+			probes, err := s.tx.Probes(t, s.sinceMs, s.untilMs)
+			if err != nil {
+				return nil, err
+			}
+			for _, p := range probes {
+				if passes(r.Models, p.Model) && passes(r.Sources, p.Source) {
+					report.Rows = append(report.Rows, ProbeRow{t.Name, p})
+				}
+			}
+			if r.Slowest > 0 {
+				report.Rows = slowest(report.Rows, r.Slowest)
+			} else if len(report.Rows) > maxRows {
+				return nil, errTooManyRows()
+			}
+		}
+		if r.Slowest == 0 {
+			slices.SortStableFunc(report.Rows, func(a, b ProbeRow) int { return cmp.Compare(a.AtMs, b.AtMs) })
+		}
+		if len(report.Rows) == 0 {
+			report.Notes = []string{"No probes in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`."}
+		} else if r.Slowest > 0 {
+			report.Notes = []string{"The " + plain.Count(len(report.Rows), "probe") + " that took longest end to end. Failed ones have no time, and come last."}
+		}
+		return report, nil
+	})
+}
+
+func slowest(rows []ProbeRow, count int) []ProbeRow {
+	slices.SortStableFunc(rows, func(a, b ProbeRow) int { return cmp.Compare(b.EndToEndUs, a.EndToEndUs) })
+	return rows[:min(count, len(rows))]
+}
+
+func probeColumns(zone *time.Location) []column[ProbeRow] {
+	type R = ProbeRow
+	ms := func(name, title string, us func(*R) int64) column[R] {
+		return floatColumn(name, title, render.Millis, func(r *R) *float64 { return knownPer(us(r), 1000) })
+	}
+	return []column[R]{
+		timeColumn("time", "Time", func(r *R) time.Time { return time.UnixMilli(r.AtMs).In(zone) }).key(),
+		textColumn("target", "Target", func(r *R) string { return r.Target }).key(),
+		textColumn("model", "", func(r *R) string { return r.Model }),
+		textColumn("source", "Source", func(r *R) string { return r.Source }),
+		ms("ttft_ms", "TTFT\nms", func(r *R) int64 { return r.TTFTUs }),
+		ms("tpot_ms", "TPOT\nms", func(r *R) int64 { return r.TPOTUs }),
+		ms("e2e_ms", "Whole\nms", func(r *R) int64 { return r.EndToEndUs }),
+		ms("max_gap_ms", "Max gap\nms", func(r *R) int64 { return r.MaxGapUs }),
+		countColumn("prompt_tokens", "", func(r *R) *int64 { return known(r.PromptTokens) }),
+		countColumn("generation_tokens", "", func(r *R) *int64 { return known(r.GenerationTokens) }),
+		floatColumn("prefill_tokens_per_second", "", render.Rate, func(r *R) *float64 { return knownPer(r.PrefillTokensPerHour, 3600) }),
+		floatColumn("decode_tokens_per_second", "", render.Rate, func(r *R) *float64 { return knownPer(r.DecodeTokensPerHour, 3600) }),
+		countColumn("running", "Running", func(r *R) *int64 { return known(r.Running) }),
+		countColumn("waiting", "Waiting", func(r *R) *int64 { return known(r.Waiting) }),
+		floatColumn("kv_cache", "KV\ncache", render.Share, func(r *R) *float64 { return knownPer(r.KVCacheBasisPoints, 10_000) }),
+		proseColumn("error", "Error", func(r *R) string { return r.Error }),
+	}
+}
+
+// LatencyOf is [Latency] for probes at hand instead of a ledger's. There must be one at least.
+func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
+	report := &Report[LatencyRow]{
+		Since: time.UnixMilli(runs[0].AtMs).In(zone), Until: time.UnixMilli(runs[len(runs)-1].AtMs + 1).In(zone),
+		columns: latencyColumns(Request{}),
+	}
+	var rows []*row
+	for i, run := range runs {
+		group := Group{PeriodStart: report.Since, PeriodEnd: report.Until, Target: run.Target, Model: run.Model}
+		at := slices.IndexFunc(rows, func(r *row) bool { return r.Group == group })
+		if at < 0 {
+			at, rows = len(rows), append(rows, &row{Group: group})
+		}
+		rows[at].probes = append(rows[at].probes, &runs[i].Probe)
+	}
+	for _, r := range rows {
+		report.Rows = append(report.Rows, latencyRows(Request{}, r)...)
+	}
+	report.Notes = slices.DeleteFunc(latencyNotes(report.Rows), func(note string) bool { return note != fewSamplesNote })
+	return report
+}
+
+// WriteRunsJSON writes probes at hand as {"runs": [as in Probes], "rows": [as in Latency]}.
+func WriteRunsJSON(w io.Writer, runs []ProbeRow, zone *time.Location) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprint(out, "{\n  \"runs\": ")
+	render.JSONRows(out, sheetOf(runs, nil, probeColumns(zone)))
+	fmt.Fprint(out, ",\n  \"rows\": ")
+	render.JSONRows(out, LatencyOf(runs, zone).sheet())
+	fmt.Fprint(out, "\n}\n")
+	return out.Flush()
+}
