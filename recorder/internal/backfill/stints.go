@@ -67,8 +67,7 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 			}
 		}
 	}
-	h.Batch.Events = append(h.Batch.Events, h.Pending()...)
-	return tx.Save(t, h.Batch)
+	return h.Close(tx)
 }
 
 func keepCounters(interval *store.Interval, line Line) {

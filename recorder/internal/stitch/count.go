@@ -19,15 +19,15 @@ func (s *Seen) count(r *Reading, logged *Logged, fromStart bool) (Seen, []store.
 	next := Seen{
 		Engine: r.Engine, Identity: s.Identity, Revision: r.Revision,
 		PromptIncludesCached: r.PromptIncludesCached, Labels: r.labels(),
-		Counters:   overlay(s.Counters, s.addCounters(r, intervals), CompareCounters),
-		Histograms: overlay(s.Histograms, r.Histograms, CompareHistograms),
-		Births:     overlay(s.Births, r.Births, CompareBirths),
+		Counters:   overlay(s.Counters, s.addCounters(r, intervals)),
+		Histograms: overlay(s.Histograms, r.Histograms),
+		Births:     overlay(s.Births, r.Births),
 	}
 	if r.Identity.known() {
 		next.Identity = r.Identity
 	}
-	for _, h := range r.Histograms {
-		addHistogram(&intervals[r.modelIndex(h.Model)], h.Histogram, find(s.Histograms, h, CompareHistograms))
+	for i, h := range r.Histograms {
+		addHistogram(&intervals[r.modelIndex(h.Model)], h.Histogram, counterpart(s.Histograms, r.Histograms, i))
 	}
 	if r.PromptIncludesCached {
 		next.Carried = s.separateCached(r, intervals)
@@ -44,33 +44,36 @@ func (l *Logged) Missed(generationTokens int64) bool { return l.Silent && genera
 // addCounters returns the reading's counters as they are to be remembered.
 func (s *Seen) addCounters(r *Reading, intervals []store.Interval) []Counter {
 	remembered := slices.Clone(r.Counters)
-	for i, c := range r.Counters {
+	for i := range r.Counters {
+		c := &r.Counters[i]
 		var base int64
-		if old := find(s.Counters, c, CompareCounters); old != nil {
+		old := counterpart(s.Counters, r.Counters, i)
+		if old != nil {
 			base = old.Value
 		} else if c.Since > s.Revision {
 			base = c.Value
 		}
 		// A counter that is no witness may dip; it counts again once it is past its old value.
 		remembered[i].Value = max(c.Value, base)
-		if c.Field == 0 {
-			continue
-		}
-		// The metric in use stays in use through a body that lacks it, or its
-		// stand-in would count the same tokens a second time.
-		rank, known := bestRank(s.Counters, c)
-		if !known {
-			rank, _ = bestRank(r.Counters, c)
-		}
-		if c.Rank == rank {
+		if c.Field != 0 && (old != nil && c.Rank == 0 || c.Rank == s.rankInUse(r, c)) {
 			intervals[r.modelIndex(c.Model)].Add(c.Field, remembered[i].Value-base)
 		}
 	}
 	return remembered
 }
 
+// rankInUse keeps to a metric through a body that lacks it, since its stand-in
+// would count the same tokens a second time.
+func (s *Seen) rankInUse(r *Reading, c *Counter) int {
+	rank, known := bestRank(s.Counters, c)
+	if !known {
+		rank, _ = bestRank(r.Counters, c)
+	}
+	return rank
+}
+
 // bestRank returns the lowest rank among the counters of c's model and field.
-func bestRank(sorted []Counter, c Counter) (int, bool) {
+func bestRank(sorted []Counter, c *Counter) (int, bool) {
 	at, _ := slices.BinarySearchFunc(sorted, Counter{Series: Series{Scope: Scope{Model: c.Model}}, Field: c.Field}, CompareCounters)
 	if at == len(sorted) || sorted[at].Model != c.Model || sorted[at].Field != c.Field {
 		return 0, false

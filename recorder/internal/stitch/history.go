@@ -96,13 +96,11 @@ func (h *History) span() *store.Span {
 
 // Record stitches one observation. By rule 9 its stamp is after the last one.
 func (h *History) Record(o Observation) Outcome {
-	for _, p := range h.processes() {
-		if len(p.Leases) > 0 {
-			p.dropLapsedLeases(o.AtMs)
-		}
-	}
 	span := h.span()
 	if !h.Batch.Imported {
+		for _, p := range h.processes() {
+			p.dropLapsedLeases(o.AtMs)
+		}
 		o.AtMs = max(o.AtMs, h.Target.Span().LastAttemptMs+1)
 		h.Target.Retired = false
 	}
@@ -147,8 +145,8 @@ func (h *History) add(intervals []store.Interval) {
 func (h *History) noteGap(o Observation) {
 	const gapsKept = 9
 	lastMs := h.span().LastAttemptMs
-	schedule := store.Target{Live: store.Span{LastAttemptMs: lastMs}, UsualGapMs: h.usualGapMs(o.MinIntervalMs)}
-	if len(h.GapsMs) > 0 && schedule.Overdue(o.AtMs) {
+	// Nearly every gap is too short to need the usual one worked out.
+	if gapMs := o.AtMs - lastMs; len(h.GapsMs) > 0 && store.Overdue(gapMs, 0) && store.Overdue(gapMs, h.usualGapMs(o.MinIntervalMs)) {
 		h.Batch.Events = append(h.Batch.Events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: o.AtMs})
 	}
 	if o.Extra {
@@ -158,7 +156,7 @@ func (h *History) noteGap(o Observation) {
 		h.GapsMs = append(h.GapsMs[max(0, len(h.GapsMs)-gapsKept+1):], o.AtMs-h.TickMs)
 	}
 	h.TickMs = o.AtMs
-	if !h.Batch.Imported || h.Target.Live == (store.Span{}) {
+	if !h.Batch.Imported {
 		h.Target.UsualGapMs = h.usualGapMs(o.MinIntervalMs)
 	}
 }
@@ -182,8 +180,17 @@ func (h *History) processes() []*Process {
 	return processes
 }
 
-// Pending returns the events that the next attempt may still change.
-func (h *History) Pending() (events []store.Event) {
+// Close stores the rest of an imported history, to which no attempt will be added.
+func (h *History) Close(tx *store.Tx) error {
+	if h.Target.Live == (store.Span{}) {
+		h.Target.UsualGapMs = h.usualGapMs(0)
+	}
+	h.Batch.Events = append(h.Batch.Events, h.pending()...)
+	return tx.Save(h.Target, h.Batch)
+}
+
+// pending returns the events that the next attempt may still change.
+func (h *History) pending() (events []store.Event) {
 	for _, p := range h.processes() {
 		if p.Run.Kind != "" {
 			events = append(events, p.Run)
@@ -196,7 +203,7 @@ func (h *History) Pending() (events []store.Event) {
 // summarise writes into the target what queries need of the state.
 func (h *History) summarise() {
 	t := h.Target
-	t.Pending, t.Settled = h.Pending(), nil
+	t.Pending, t.Settled = h.pending(), nil
 	var models []string
 	for _, p := range h.processes() {
 		t.Settled = append(t.Settled, store.Settled{Model: p.Routed, UntilMs: p.settledMs()})

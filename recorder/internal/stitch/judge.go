@@ -145,8 +145,8 @@ func tokensPerSecond(tokens, lengthMs int64) float64 {
 }
 
 func (s *Seen) rebornIn(r *Reading) (reborn []Birth) {
-	for _, birth := range r.Births {
-		if old := find(s.Births, birth, CompareBirths); old != nil && old.AtMs != birth.AtMs {
+	for i, birth := range r.Births {
+		if old := counterpart(s.Births, r.Births, i); old != nil && old.AtMs != birth.AtMs {
 			reborn = append(reborn, birth)
 		}
 	}
@@ -158,7 +158,7 @@ func (s Seen) without(reborn []Birth) Seen {
 	if len(reborn) == 0 {
 		return s
 	}
-	gone := func(scope Scope) bool { return find(reborn, Birth{Scope: scope}, CompareBirths) != nil }
+	gone := func(scope Scope) bool { return counterpart(reborn, []Birth{{Scope: scope}}, 0) != nil }
 	s.Counters = slices.DeleteFunc(slices.Clone(s.Counters), func(c Counter) bool { return gone(c.Scope) })
 	s.Histograms = slices.DeleteFunc(slices.Clone(s.Histograms), func(h Histogram) bool { return gone(h.Scope) })
 	return s
@@ -180,13 +180,14 @@ func (s *Seen) signOfRestart(r *Reading) string {
 }
 
 func (s *Seen) witnessFell(r *Reading) bool {
-	for _, c := range r.Counters {
-		if old := find(s.Counters, c, CompareCounters); c.Witness && old != nil && c.Value < old.Value {
+	for i := range r.Counters {
+		c := &r.Counters[i]
+		if old := counterpart(s.Counters, r.Counters, i); c.Witness && old != nil && c.Value < old.Value {
 			return true
 		}
 	}
-	for _, h := range r.Histograms {
-		if old := find(s.Histograms, h, CompareHistograms); old != nil && h.Count() < old.Count() {
+	for i, h := range r.Histograms {
+		if old := counterpart(s.Histograms, r.Histograms, i); old != nil && h.Count() < old.Count() {
 			return true
 		}
 	}
@@ -197,7 +198,7 @@ func (s *Seen) seriesWith(r *Reading) int {
 	if total := len(s.Counters) + len(s.Histograms) + len(r.Counters) + len(r.Histograms); total <= maxSeries {
 		return total
 	}
-	return len(overlay(s.Counters, r.Counters, CompareCounters)) + len(overlay(s.Histograms, r.Histograms, CompareHistograms))
+	return len(overlay(s.Counters, r.Counters)) + len(overlay(s.Histograms, r.Histograms))
 }
 
 func isGone(state store.State) bool { return state == store.Down || state == store.Loading }

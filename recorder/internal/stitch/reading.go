@@ -148,25 +148,3 @@ func (r *Reading) labels() (labels []string) {
 	}
 	return labels
 }
-
-// find returns the item of a sorted list that compares equal to wanted.
-func find[T Counter | Histogram | Birth](sorted []T, wanted T, compare func(a, b T) int) *T {
-	if at, found := slices.BinarySearchFunc(sorted, wanted, compare); found {
-		return &sorted[at]
-	}
-	return nil
-}
-
-// overlay returns the newer items, with the older ones that they do not replace.
-func overlay[T Counter | Histogram | Birth](older, newer []T, compare func(a, b T) int) []T {
-	all := slices.Clip(newer)
-	for _, item := range older {
-		if find(newer, item, compare) == nil {
-			all = append(all, item)
-		}
-	}
-	if len(all) > len(newer) {
-		slices.SortFunc(all, compare)
-	}
-	return all
-}
