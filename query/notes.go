@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ type facts struct {
 	opening []Opening
 	// Each lists targets, or for unpriced, models.
 	readOnce, overdue, switched, rounded, anonymous, unpriced []string
+	overdueSinceMs                                            int64
 }
 
 func (f *facts) note(s *scope, t *store.Target, events []store.Event) {
@@ -34,7 +36,7 @@ func (f *facts) note(s *scope, t *store.Target, events []store.Event) {
 	span := t.Span()
 	switch {
 	case s.isOverdue(t) && span.LastAttemptMs < s.untilMs:
-		f.overdue = append(f.overdue, fmt.Sprintf("%s (last tried %s)", t.Name, s.time(span.LastAttemptMs).Format(minuteLayout)))
+		f.overdue, f.overdueSinceMs = append(f.overdue, t.Name), max(f.overdueSinceMs, span.LastAttemptMs)
 	case span.FirstCountedMs == span.LastReadingMs:
 		f.readOnce = append(f.readOnce, t.Name)
 	}
@@ -67,10 +69,11 @@ func (g *grid) notes() (notes []string) {
 	}
 	add(g.facts.readOnce, "%s: one reading so far. Usage is counted from the next one on: "+
 		"run `tokrec record` again, or schedule it with `tokrec cron install`.")
-	add(g.facts.overdue, "Not being recorded: %s. See `tokrec status`; if a server is gone for good, run `tokrec db retire NAME`.")
+	add(g.facts.overdue, "No tick has read %s since "+g.time(g.facts.overdueSinceMs).Format(minuteLayout)+
+		"; see `tokrec status`. For a server that is gone for good, run `tokrec db retire NAME`.")
 	add(g.facts.switched, "Another server answered in place of %s, and its tokens are left out; see `tokrec query events`.")
 	if g.total.coveredMs < g.total.spanMs {
-		notes = append(notes, fmt.Sprintf("Coverage: %s not observed, in which tokens may have gone uncounted; see `tokrec query events`.",
+		notes = append(notes, fmt.Sprintf("%s of server time went unobserved, and tokens may be missing; see `tokrec query events`.",
 			plain.Duration(time.Duration(g.total.spanMs-g.total.coveredMs)*time.Millisecond)))
 	}
 	if g.fields.Has(store.GenerationTokens) {
@@ -87,7 +90,7 @@ func (g *grid) tokenNotes() (notes []string) {
 		estimated += r.estimated
 	}
 	if estimated > 0 {
-		notes = append(notes, fmt.Sprintf("%s are estimated: they come from intervals that a row's start or end cuts in two.",
+		notes = append(notes, fmt.Sprintf("Estimated: %s, from intervals that a row's start or end cuts in two.",
 			plain.Count(estimated, "token")))
 	}
 	if g.total.ProbeTokens > 0 && !g.IncludeProbes {
@@ -95,7 +98,7 @@ func (g *grid) tokenNotes() (notes []string) {
 			plain.Count(g.total.ProbeTokens, "token")))
 	}
 	if len(g.facts.rounded) > 0 {
-		notes = append(notes, listOf(g.facts.rounded)+": the server prints six digits of its counters, so counts are that exact.")
+		notes = append(notes, listOf(g.facts.rounded)+": the server rounds its counters to six digits.")
 	}
 	if len(g.facts.anonymous) > 0 {
 		notes = append(notes, listOf(g.facts.anonymous)+": restarts show only when a counter falls, so one can hide.")
@@ -119,14 +122,23 @@ func (g *grid) partialFigures() (names []string) {
 	return names
 }
 
+// openingNotes gives each balance while they are all that there is to show, and later the sum of many.
 func (g *grid) openingNotes() (notes []string) {
-	const shown = 5
-	for _, o := range g.facts.opening[:min(len(g.facts.opening), shown)] {
-		notes = append(notes, fmt.Sprintf("Opening balance of %s at %s, in no window: %s.",
-			o.Target, o.Time.Format(minuteLayout), describeCounts(o.PromptTokens, o.GenerationTokens, o.Requests)))
+	const few = 2
+	opening := g.facts.opening
+	if len(opening) > few && g.total.Tokens() > 0 {
+		var prompt, generation int64
+		for _, o := range opening {
+			prompt, generation = prompt+*cmp.Or(o.PromptTokens, new(int64)), generation+*cmp.Or(o.GenerationTokens, new(int64))
+		}
+		return []string{fmt.Sprintf("%s, in no window: %s.", plain.Count(len(opening), "opening balance"), describeCounts(&prompt, &generation, nil))}
 	}
-	if more := len(g.facts.opening) - shown; more > 0 {
-		notes = append(notes, fmt.Sprintf("`tokrec query events` lists %s.", plain.Count(more, "more opening balance")))
+	for _, o := range opening {
+		name := o.Target
+		if slices.ContainsFunc(opening, func(other Opening) bool { return other.Target == o.Target && other.Model != o.Model }) {
+			name = o.Model + " on " + o.Target
+		}
+		notes = append(notes, fmt.Sprintf("Opening balance of %s, in no window: %s.", name, describeCounts(o.PromptTokens, o.GenerationTokens, nil)))
 	}
 	return notes
 }

@@ -75,7 +75,9 @@ func newScope(tx *store.Tx, r Request, names []string) (*scope, error) {
 func (s *scope) time(ms int64) time.Time { return time.UnixMilli(ms).In(s.zone()) }
 
 // isOverdue reports whether a target should have been tried again by now.
-func (s *scope) isOverdue(t *store.Target) bool { return !t.Retired && t.Overdue(s.nowMs) }
+func (s *scope) isOverdue(t *store.Target) bool {
+	return !t.Retired && store.Overdue(s.nowMs-t.Span().LastAttemptMs, t.UsualGapMs)
+}
 
 // maxRows keeps a report within memory.
 const maxRows = 1_000_000

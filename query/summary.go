@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -131,9 +130,8 @@ func (s *scope) addActivity(report *Report[SummaryRow]) error {
 	}
 	normalise(total)
 	report.Total.activity = total
-	if steps.sinceMs > s.sinceMs {
-		report.Notes = append(report.Notes, fmt.Sprintf("Activity starts at %s, with the history.", s.time(steps.sinceMs).Format(minuteLayout)))
-	}
+	column := slices.IndexFunc(report.columns, func(c column[SummaryRow]) bool { return c.Kind == render.Sparkline })
+	report.columns[column].Title += "\nover " + plain.Duration(time.Duration(steps.untilMs-steps.sinceMs)*time.Millisecond)
 	return nil
 }
 

@@ -71,8 +71,8 @@ func (s Span) join(other Span) Span {
 	}
 }
 
-// Overdue reports whether an attempt should have followed the last one by a time.
-func (t *Target) Overdue(atMs int64) bool {
+// Overdue reports whether a tick should have come within a gap.
+func Overdue(gapMs, usualGapMs int64) bool {
 	const usualGaps, least = 3, 15 * time.Minute
-	return atMs-t.Span().LastAttemptMs > max(usualGaps*t.UsualGapMs, least.Milliseconds())
+	return gapMs > max(usualGaps*usualGapMs, least.Milliseconds())
 }

@@ -10,11 +10,11 @@ import (
 )
 
 type queryCmd struct {
-	Report string `arg:"" optional:"" default:"summary" enum:"summary,usage,throughput,requests,latency,load,events,probes" help:"One of ${enum}."`
+	Report string `arg:"" optional:"" default:"summary" enum:"summary,usage,throughput,requests,latency,load,events,probes" help:"One of summary (default), usage, throughput, requests, latency, load, events or probes."`
 	Format string `default:"table" enum:"table,csv,json,markdown" help:"One of ${enum}."`
 	windowFlags
 	groupFlags
-	Percentiles []float64 `group:"Latency and probes" placeholder:"50,95,99" help:"The percentiles of the latency report."`
+	Percentiles []float64 `group:"Latency and probes" placeholder:"P" help:"The percentiles of the latency report. Default: 50,95,99."`
 	Source      []string  `group:"Latency and probes" sep:"none" placeholder:"NAME" help:"Only these sources: tick, manual, a label, or server; repeatable."`
 	Metric      []string  `group:"Latency and probes" enum:"ttft,tpot,e2e,max_gap,itl,queue" placeholder:"NAME" help:"Only these metrics of the latency report: ${enum}."`
 	Slowest     int       `group:"Latency and probes" placeholder:"N" help:"Only the N slowest of the probes report."`

@@ -53,7 +53,9 @@ type Column struct {
 	// Title may have two lines.
 	Title string
 	Cells []Cell
-	Right bool
+	// Narrow, if set, are smaller cells to use before anything else has to give.
+	Narrow []Cell
+	Right  bool
 	// Key columns are repeated when a table is split.
 	Key bool
 	// Name columns may be shortened, and a Prose column, which is the last, wrapped.
@@ -81,13 +83,7 @@ const (
 // other if they are too wide. With ruledTotal the last row stands apart.
 func Write(w io.Writer, columns []Column, ruledTotal bool, style Style) error {
 	for i := range columns {
-		c := &columns[i]
-		for line := range strings.SplitSeq(c.Title, "\n") {
-			c.width = max(c.width, Width(line))
-		}
-		for _, cell := range c.Cells {
-			c.width = max(c.width, Width(cell.Text))
-		}
+		columns[i].width = columns[i].measure(columns[i].Cells)
 	}
 	out := bufio.NewWriter(w)
 	for i, panel := range split(columns, style.Columns()) {
@@ -100,8 +96,20 @@ func Write(w io.Writer, columns []Column, ruledTotal bool, style Style) error {
 	return out.Flush()
 }
 
+func (c Column) measure(cells []Cell) (width int) {
+	for line := range strings.SplitSeq(c.Title, "\n") {
+		width = max(width, Width(line))
+	}
+	for _, cell := range cells {
+		width = max(width, Width(cell.Text))
+	}
+	return width
+}
+
 func (c Column) leastWidth() int {
 	switch {
+	case c.Narrow != nil:
+		return c.measure(c.Narrow)
 	case c.Name:
 		return min(c.width, shortestName)
 	case c.Prose:
@@ -136,8 +144,13 @@ func split(columns []Column, width int) (panels [][]Column) {
 	return append(panels, panel)
 }
 
-// shrink takes from prose first, then from the longest name.
+// shrink takes from columns with a narrow form first, then from prose, then from the longest name.
 func shrink(panel []Column, width int) {
+	for i := range panel {
+		if c := &panel[i]; c.Narrow != nil && widthOf(panel, fullWidth) > width {
+			c.Cells, c.width = c.Narrow, c.leastWidth()
+		}
+	}
 	for excess := widthOf(panel, fullWidth) - width; excess > 0; excess-- {
 		var widest *Column
 		for i := range panel {

@@ -98,6 +98,21 @@ func sparkline(levels []float64, style Style) string {
 	return b.String()
 }
 
+// halved joins a sparkline's levels in pairs. A pair is a gap if both are.
+func halved(levels []float64) (pairs []float64) {
+	var highest float64
+	for pair := range slices.Chunk(levels, 2) {
+		level := max(slices.Max(pair), pair[0]+pair[len(pair)-1])
+		pairs, highest = append(pairs, level), max(highest, level)
+	}
+	for i, level := range pairs {
+		if level > 0 {
+			pairs[i] = level / highest
+		}
+	}
+	return pairs
+}
+
 // IsNumber reports whether a kind's cells align to the right.
 func (k Kind) IsNumber() bool { return k >= Count && k <= Money }
 

@@ -51,6 +51,9 @@ func tableColumn(s *Sheet, nth, column int, style Style) table.Column {
 	for row := range out.Cells {
 		text, cell := s.ShownText(row, nth, column, style)
 		out.Cells[row], marks[row] = table.Cell{Text: text, Colour: colourOf(c.Kind, cell, row == s.Rows)}, cell.After
+		if c.Kind == Sparkline {
+			out.Narrow = append(out.Narrow, table.Cell{Text: sparkline(halved(cell.Levels), style), Colour: out.Cells[row].Colour})
+		}
 	}
 	// Marks hang past the digits, which so stay aligned.
 	if slices.ContainsFunc(marks, func(mark string) bool { return mark != "" }) {

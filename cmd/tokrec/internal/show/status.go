@@ -50,11 +50,11 @@ func (s Status) IsAlive() bool {
 	}
 	last := s.LastTick()
 	return !last.IsZero() && slices.ContainsFunc(inUse, func(t query.TargetStatus) bool {
-		ticks := store.Target{Live: store.Span{LastAttemptMs: last.UnixMilli()}, UsualGapMs: t.UsualGapMs}
+		usualGapMs := t.UsualGapMs
 		if s.Schedule != nil {
-			ticks.UsualGapMs = max(ticks.UsualGapMs, s.Schedule.Every.Milliseconds())
+			usualGapMs = max(usualGapMs, s.Schedule.Every.Milliseconds())
 		}
-		return t.LastTickMs != 0 && !ticks.Overdue(s.Now.UnixMilli())
+		return t.LastTickMs != 0 && !store.Overdue(s.Now.Sub(last).Milliseconds(), usualGapMs)
 	})
 }
 
