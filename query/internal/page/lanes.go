@@ -1,0 +1,81 @@
+package page
+
+import (
+	"slices"
+	"time"
+)
+
+// Lane is one server's life along the timeline. Each list is in order.
+type Lane struct {
+	Name, Detail string
+	// Read is when the server answered or was seen not to run; Gaps is when it could not be read.
+	Read, Gaps []Span
+	// Down and Asleep are drawn over the others.
+	Down, Asleep []Span
+	Restarts     []time.Time
+}
+
+// finest is the narrowest mark, in percent of the axis. Closer marks are drawn
+// as one, which keeps the page's size from growing with the history.
+const finest = 0.2
+
+func (w writer) lanes(lanes []Lane, t *Timeline) {
+	if len(lanes) == 0 {
+		return
+	}
+	w.printf(`<div class="lanes">` + "\n")
+	for _, lane := range lanes {
+		w.printf(`<p>%s <span>%s</span></p><svg aria-hidden="true">`, lane.Name, lane.Detail)
+		w.spans("read", lane.Read, t)
+		w.spans("gap", lane.Gaps, t)
+		w.spans("asleep", lane.Asleep, t)
+		w.spans("down", lane.Down, t)
+		w.printf(`<svg viewBox="0 0 100 1" preserveAspectRatio="none"><path class="restarts" d="`)
+		drawn := -finest
+		for _, at := range lane.Restarts {
+			if x := t.x(at); x-drawn >= finest {
+				w.printf("M%g 0v1", x)
+				drawn = x
+			}
+		}
+		w.printf(`"/></svg></svg>` + "\n")
+	}
+	w.lanesKey(lanes)
+	w.printf("</div>\n")
+}
+
+// lanesKey explains the marks that are in use.
+func (w writer) lanesKey(lanes []Lane) {
+	w.printf(`<ul class="legend">`)
+	for _, mark := range []struct {
+		class, name string
+		count       func(Lane) int
+	}{
+		{"read", "Up", func(l Lane) int { return len(l.Read) }},
+		{"asleep", "Asleep", func(l Lane) int { return len(l.Asleep) }},
+		{"down", "Down or loading", func(l Lane) int { return len(l.Down) }},
+		{"gap", "Not read", func(l Lane) int { return len(l.Gaps) }},
+		{"restart", "Restart", func(l Lane) int { return len(l.Restarts) }},
+	} {
+		if slices.ContainsFunc(lanes, func(l Lane) bool { return mark.count(l) > 0 }) {
+			shape := markup("M0 0h10v10H0z")
+			if mark.class == "restart" {
+				shape = "M5 1l4.5 8h-9z"
+			}
+			w.printf(`<li><svg class="swatch" aria-hidden="true"><path class="%s" d="%s"/></svg>%s</li>`, mark.class, shape, mark.name)
+		}
+	}
+	w.printf("</ul>\n")
+}
+
+// spans draws bands of the full height.
+func (w writer) spans(class markup, spans []Span, t *Timeline) {
+	for i := 0; i < len(spans); {
+		left := min(t.x(spans[i].From), 100-finest)
+		right := left + finest
+		for first := i; i < len(spans) && (i == first || t.x(spans[i].From) < right+finest); i++ {
+			right = max(right, t.x(spans[i].Until))
+		}
+		w.printf(`<rect class="%s" x="%g%%" width="%g%%" height="100%%"/>`, class, left, right-left)
+	}
+}
