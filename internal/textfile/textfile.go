@@ -4,6 +4,7 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"os"
 
@@ -50,17 +51,22 @@ type failedReader struct{ err error }
 
 func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
+const maxSmallBytes = 8 << 20
+
 // Read returns a small file as NewReader does, with CRLF turned into LF.
-// Its errors are those of package os.
+// Its errors are of type *os.PathError.
 func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(NewReader(file))
+	text, err := io.ReadAll(io.LimitReader(NewReader(file), maxSmallBytes+1))
 	if err != nil {
 		return nil, err
+	}
+	if len(text) > maxSmallBytes {
+		return nil, &os.PathError{Op: "read", Path: path, Err: errors.New("it is over 8 MiB, so it cannot be the right file")}
 	}
 	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
 }

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/tokrec/tokrec/internal/textfile"
 	"github.com/tokrec/tokrec/query"
@@ -22,7 +19,7 @@ import (
 type Config struct {
 	// Path is absolute, or empty if there is no file.
 	Path string
-	// Zone is nil for the system's.
+	// Zone may be nil for the system's; ZoneOrSystem never is.
 	Zone    *time.Location
 	Targets []recorder.Target
 	Billing query.Billing
@@ -31,131 +28,143 @@ type Config struct {
 	byAddress map[string]int
 }
 
-type file struct {
-	Timezone string        `toml:"timezone"`
-	Currency string        `toml:"currency"`
-	Targets  []targetEntry `toml:"target"`
-	Prices   []priceEntry  `toml:"price"`
-	Owners   []ownerEntry  `toml:"owner"`
-}
-
-type targetEntry struct {
-	Name        string   `toml:"name"`
-	URL         string   `toml:"url"`
-	Probe       bool     `toml:"probe"`
-	APIKeyFile  string   `toml:"api_key_file"`
-	APIKeyEnv   string   `toml:"api_key_env"`
-	CAFile      string   `toml:"ca_file"`
-	Timeout     Duration `toml:"timeout"`
-	MinInterval Duration `toml:"min_interval"`
-	Log         string   `toml:"log"`
-}
-
-type matchEntry struct {
-	Target string `toml:"target"`
-	Model  string `toml:"model"`
-	From   date   `toml:"from"`
-}
-
-type priceEntry struct {
-	matchEntry
-	Prompt     amount `toml:"prompt"`
-	Cached     amount `toml:"cached"`
-	Generation amount `toml:"generation"`
-}
-
-type ownerEntry struct {
-	matchEntry
-	Name string `toml:"name"`
-}
-
 // Load reads and checks a file.
 func Load(path string) (*Config, error) {
 	content, err := textfile.Read(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
-	}
-	var f file
-	if err := toml.NewDecoder(bytes.NewReader(content)).DisallowUnknownFields().Decode(&f); err != nil {
-		return nil, explain(path, err)
+		return nil, fmt.Errorf("cannot read the config: %w; check --config and TOKREC_CONFIG", err)
 	}
 	c := &Config{byAddress: map[string]int{}}
 	if c.Path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	if err := c.take(f); err != nil {
+	err = c.take(content)
+	if placed, ok := errors.AsType[placedError](err); ok {
+		return nil, fmt.Errorf("%s line %d: %w", path, placed.line(content), placed.error)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
-// explain names the line, and never shows it: it may hold a key.
-func explain(path string, err error) error {
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		key := unknown.Errors[0].Key()
-		return fmt.Errorf("%s line %d: unknown key %q; %s", path, line, key[len(key)-1], knownKeys(key))
+func (c *Config) take(content []byte) error {
+	sections, err := parse(content)
+	if err != nil {
+		return err
 	}
-	if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := decode.Position()
-		cause := strings.TrimPrefix(decode.Error(), "toml: ")
-		if key := decode.Key(); len(key) > 0 && strings.HasPrefix(cause, "cannot ") {
-			cause = fmt.Sprintf("%s has the wrong kind of value; text goes in quotes, true and false do not, "+
-				"and an entry begins like [[target]]", key[len(key)-1])
-		}
-		return fmt.Errorf("%s line %d: %s", path, line, cause)
+	takeZone := func(name string) (err error) {
+		c.Zone, err = LoadZone(name)
+		return err
 	}
-	return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "toml: "))
-}
-
-func knownKeys(key toml.Key) string {
-	if len(key) > 1 {
-		switch key[0] {
+	if err := sections[0].read(checkedText("timezone", takeZone), textField("currency", &c.Billing.Currency)); err != nil {
+		return err
+	}
+	for _, s := range sections[1:] {
+		switch s.name {
 		case "target":
-			return "a [[target]] has name, url, probe, api_key_file, api_key_env, ca_file, timeout, min_interval and log"
+			err = c.addTarget(s)
 		case "price":
-			return "a [[price]] has target, model, from, prompt, cached and generation"
+			err = c.addPrice(s)
 		case "owner":
-			return "an [[owner]] has name, target, model and from"
+			err = c.addOwner(s)
+		default:
+			err = fmt.Errorf("unknown key %q; %s", s.name, layoutAdvice)
 		}
-	}
-	return "the file has timezone and currency at its top, then [[target]], [[price]] and [[owner]] entries"
-}
-
-func (c *Config) take(f file) (err error) {
-	if f.Timezone != "" {
-		if c.Zone, err = LoadZone(f.Timezone); err != nil {
+		if _, isPlaced := errors.AsType[placedError](err); isPlaced {
 			return err
+		} else if err != nil {
+			return placedError{err, s.offset}
 		}
-	}
-	for i, entry := range f.Targets {
-		if err := c.addTarget(entry); err != nil {
-			return fmt.Errorf("[[target]] number %d: %w", i+1, err)
-		}
-	}
-	c.Billing.Currency = f.Currency
-	for i, entry := range f.Prices {
-		price := query.Price{Match: c.match(entry.matchEntry), Prompt: entry.Prompt.value, Cached: entry.Cached.value, Generation: entry.Generation.value}
-		if price.Prompt == nil && price.Generation == nil {
-			return fmt.Errorf("[[price]] number %d has no price; give it prompt and generation, per million tokens", i+1)
-		}
-		c.Billing.Prices = append(c.Billing.Prices, price)
-	}
-	for i, entry := range f.Owners {
-		if entry.Name == "" {
-			return fmt.Errorf("[[owner]] number %d has no name; add one", i+1)
-		}
-		c.Billing.Owners = append(c.Billing.Owners, query.Ownership{Match: c.match(entry.matchEntry), Name: entry.Name})
 	}
 	return nil
 }
 
-func (c *Config) match(entry matchEntry) query.Match {
-	m := query.Match{Target: entry.Target, Model: entry.Model}
-	if entry.From != "" {
-		m.From, _ = query.ParseTime(string(entry.From), time.Now().In(c.ZoneOrSystem())) // checked when it was decoded
+func (c *Config) addTarget(s *section) error {
+	var t recorder.Target
+	var address recorder.Address
+	err := s.read(
+		checkedText("name", func(name string) error {
+			if t.Name = name; c.Named(name) != nil {
+				return fmt.Errorf("an earlier target is named %q too; give each its own name", name)
+			}
+			return recorder.CheckName(name)
+		}),
+		checkedText("url", func(url string) (err error) {
+			address, err = c.newAddress(url)
+			return err
+		}),
+		boolField("probe", &t.Probe),
+		textField("api_key_file", &t.APIKeyFile),
+		checkedText("api_key_env", func(variable string) error {
+			t.APIKeyEnv = variable
+			return checkVariable(variable)
+		}),
+		textField("ca_file", &t.CAFile),
+		durationField("timeout", &t.Timeout),
+		durationField("min_interval", &t.MinInterval),
+		textField("log", &t.Log),
+	)
+	switch {
+	case err != nil:
+		return err
+	case address.URL == "":
+		return errors.New(`this [[target]] has no url; add one like url = "http://127.0.0.1:8000"`)
+	case t.APIKeyFile != "" && t.APIKeyEnv != "":
+		return errors.New("this [[target]] has both api_key_file and api_key_env; keep one")
 	}
-	return m
+	t.Address, t.APIKeyFile, t.CAFile, t.Log = address.URL, c.resolve(t.APIKeyFile), c.resolve(t.CAFile), c.resolve(t.Log)
+	c.byAddress[address.Key] = len(c.Targets)
+	c.Targets = append(c.Targets, t)
+	return nil
+}
+
+func (c *Config) newAddress(url string) (recorder.Address, error) {
+	url = strings.TrimSpace(url)
+	if socket, ok := strings.CutPrefix(url, "unix://"); ok {
+		url = "unix://" + c.resolve(socket)
+	}
+	address, err := recorder.ParseAddress(url)
+	if err == nil && c.AtAddress(address) != nil {
+		err = fmt.Errorf("an earlier target has the address %s too, which would count it twice; remove one", address.URL)
+	}
+	return address, err
+}
+
+// checkVariable does not repeat the text, which may be the key itself.
+func checkVariable(name string) error {
+	if strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" {
+		return errors.New(`it takes the name of an environment variable, with no $, and never the key itself; write it like "BRAIN_KEY"`)
+	}
+	return nil
+}
+
+func (c *Config) matchFields(m *query.Match) []field {
+	return []field{textField("target", &m.Target), textField("model", &m.Model), dateField("from", &m.From, c.ZoneOrSystem())}
+}
+
+func (c *Config) addPrice(s *section) error {
+	var p query.Price
+	fields := append(c.matchFields(&p.Match), priceField("prompt", &p.Prompt), priceField("cached", &p.Cached), priceField("generation", &p.Generation))
+	if err := s.read(fields...); err != nil {
+		return err
+	}
+	if p.Prompt == nil && p.Generation == nil {
+		return errors.New("this [[price]] has neither prompt nor generation; add them, per million tokens")
+	}
+	c.Billing.Prices = append(c.Billing.Prices, p)
+	return nil
+}
+
+func (c *Config) addOwner(s *section) error {
+	var o query.Ownership
+	if err := s.read(append(c.matchFields(&o.Match), textField("name", &o.Name))...); err != nil {
+		return err
+	}
+	if o.Name == "" {
+		return errors.New(`this [[owner]] has no name; add one like name = "research"`)
+	}
+	c.Billing.Owners = append(c.Billing.Owners, o)
+	return nil
 }
 
 // ZoneOrSystem returns the config's zone, or else the system's.
@@ -164,35 +173,6 @@ func (c *Config) ZoneOrSystem() *time.Location {
 		c.Zone = SystemZone()
 	}
 	return c.Zone
-}
-
-func (c *Config) addTarget(entry targetEntry) error {
-	if entry.URL == "" {
-		return errors.New(`it has no url; add one like url = "http://127.0.0.1:8000"`)
-	}
-	if socket, ok := strings.CutPrefix(entry.URL, "unix://"); ok {
-		entry.URL = "unix://" + c.resolve(socket)
-	}
-	address, err := recorder.ParseAddress(entry.URL)
-	switch {
-	case err != nil:
-		return err
-	case c.AtAddress(address) != nil:
-		return fmt.Errorf("an earlier target has the address %s too, which would count it twice; remove one", address.URL)
-	case entry.Name != "" && c.Named(entry.Name) != nil:
-		return fmt.Errorf("an earlier target has the name %q too; give each its own", entry.Name)
-	case entry.APIKeyFile != "" && entry.APIKeyEnv != "":
-		return errors.New("it has both api_key_file and api_key_env; keep one")
-	case entry.Name != "":
-		err = recorder.CheckName(entry.Name)
-	}
-	c.byAddress[address.Key] = len(c.Targets)
-	c.Targets = append(c.Targets, recorder.Target{
-		Name: entry.Name, Address: address.URL, Probe: entry.Probe,
-		APIKeyFile: c.resolve(entry.APIKeyFile), APIKeyEnv: entry.APIKeyEnv, CAFile: c.resolve(entry.CAFile), Log: c.resolve(entry.Log),
-		Timeout: time.Duration(entry.Timeout), MinInterval: time.Duration(entry.MinInterval),
-	})
-	return err
 }
 
 // resolve starts a path at the home folder for ~/, and otherwise at the config's folder.

@@ -23,30 +23,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return err
 }
 
-// date is a time whose zone may still have to be supplied.
-type date string
-
-func (d *date) UnmarshalText(text []byte) error {
-	*d = date(strings.TrimSpace(string(text)))
-	_, err := query.ParseTime(string(*d), time.Now().UTC())
-	// A bill must not move, so nothing relative will do.
-	if _, dateErr := time.Parse(time.DateOnly, string(*d)[:min(len(*d), len(time.DateOnly))]); err != nil || dateErr != nil {
-		return fmt.Errorf("%q is not a date; write it like 2026-11-01", text)
-	}
-	return nil
-}
-
-// amount is a price, taken from its digits so that no float rounds it.
-type amount struct{ value *decimal.Decimal }
-
-func (a *amount) UnmarshalText(text []byte) error {
+// parseAmount takes a price from its digits, so that no float rounds it.
+func parseAmount(text string) (*decimal.Decimal, error) {
 	const maxExponent = 30
-	value, err := decimal.NewFromString(strings.ReplaceAll(strings.TrimSpace(string(text)), "_", ""))
-	if err != nil || value.IsNegative() || max(value.Exponent(), -value.Exponent()) > maxExponent {
-		return fmt.Errorf("%q is not a price; write a number with a point and no currency, like 0.20", text)
+	value, err := decimal.NewFromString(strings.ReplaceAll(strings.TrimSpace(text), "_", ""))
+	if err != nil || value.IsNegative() || value.Exponent() > maxExponent || value.Exponent() < -maxExponent {
+		return nil, fmt.Errorf("%q is not a price; write a number with a point and no currency or sign, like 0.20", text)
 	}
-	a.value = &value
-	return nil
+	return &value, nil
 }
 
 // Price is the value of --price.
@@ -68,11 +52,10 @@ func (p *Price) UnmarshalText(text []byte) error {
 		if place == nil || *place != nil {
 			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15", part)
 		}
-		var a amount
-		if err := a.UnmarshalText([]byte(number)); err != nil {
+		var err error
+		if *place, err = parseAmount(number); err != nil {
 			return err
 		}
-		*place = a.value
 	}
 	return nil
 }
