@@ -17,7 +17,8 @@ import (
 
 // WriteOpenMetrics writes the stitched counters at each reading in the window.
 // They count from the start of the history, whatever the window, so that
-// successive exports continue one another.
+// successive exports continue one another. A counter has no samples for a time
+// in which the server did not report it.
 func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) error {
 	all, err := view(ctx, db, r, (*scope).counterSeries)
 	if err != nil {
@@ -28,11 +29,11 @@ func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) 
 	for i, family := range counterFamilies() {
 		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s counter\n", family.name, family.help)
 		for _, s := range all {
-			if !s.known.Has(family.field) {
-				continue
-			}
 			name := fmt.Sprintf(`%s_total{target="%s",model="%s"} `, family.name, escaper.Replace(s.target), escaper.Replace(s.model))
 			for _, p := range s.points {
+				if !p.known.Has(family.field) {
+					continue
+				}
 				line := append(strconv.AppendInt(append(out.AvailableBuffer(), name...), p.counts[i], 10), ' ')
 				if _, err := out.Write(append(strconv.AppendFloat(line, float64(p.atMs)/1000, 'f', 3, 64), '\n')); err != nil {
 					return err
@@ -49,7 +50,7 @@ type counterFamily struct {
 	field      store.Field
 }
 
-func counterFamilies() [4]counterFamily {
+func counterFamilies() [len(counterValues{})]counterFamily {
 	return [...]counterFamily{
 		{"tokrec_prompt_tokens", "Prompt tokens, cached ones included.", store.UncachedTokens},
 		{"tokrec_cached_tokens", "Prompt tokens that a cache served.", store.CachedTokens},
@@ -58,70 +59,105 @@ func counterFamilies() [4]counterFamily {
 	}
 }
 
-type counterSeries struct {
-	target, model string
-	known         store.FieldSet
-	points        []counterPoint
+// counterValues has a count for each family.
+type counterValues [4]int64
+
+func valuesOf(i *store.Interval, includeProbes bool) counterValues {
+	part := new(tally.Sum).Add(i, i.StartMs, i.EndMs+1, includeProbes)
+	return counterValues{
+		part[store.UncachedTokens] + part[store.CachedTokens], part[store.CachedTokens], part[store.GenerationTokens], part[store.Requests],
+	}
 }
 
-// counterPoint has a count for each family.
+func (v *counterValues) add(other counterValues) {
+	for i, count := range other {
+		v[i] += count
+	}
+}
+
 type counterPoint struct {
 	atMs   int64
-	counts [4]int64
+	known  store.FieldSet
+	counts counterValues
+}
+
+type counterSeries struct {
+	target, model string
+	// before is what was counted before the window.
+	before counterValues
+	points []counterPoint
 }
 
 func (s *scope) counterSeries() (all []*counterSeries, _ error) {
-	fields := (&grid{needs: needs{fields: store.Fields(store.Requests)}}).scanFields()
 	for _, t := range s.targets {
-		byModel := map[string]*counterSeries{}
-		collect := func(i *store.Interval) {
-			if !passes(s.Models, i.Model) || i.EndMs >= s.untilMs {
-				return
-			}
-			series := byModel[i.Model]
-			if series == nil {
-				series = &counterSeries{target: t.Name, model: i.Model}
-				byModel[i.Model] = series
-			}
-			var sum tally.Sum
-			part := sum.Add(i, i.StartMs, i.EndMs+1, s.IncludeProbes)
-			// A point at the start gives the first interval something to rise from.
-			if n := len(series.points); n == 0 || series.points[n-1].atMs != i.StartMs {
-				series.points = append(series.points, counterPoint{atMs: i.StartMs})
-			}
-			series.known |= i.Known
-			series.points = append(series.points, counterPoint{i.EndMs, [4]int64{
-				part[store.UncachedTokens] + part[store.CachedTokens], part[store.CachedTokens], part[store.GenerationTokens], part[store.Requests],
-			}})
-		}
-		if err := s.tx.Scan(t, store.Scan{CutsMs: []int64{0, s.untilMs}, Fields: fields, Singly: true}, collect); err != nil {
+		byModel, err := s.readCounters(t)
+		if err != nil {
 			return nil, err
 		}
 		for _, model := range slices.Sorted(maps.Keys(byModel)) {
-			byModel[model].accumulate(s.sinceMs)
+			byModel[model].accumulate()
 			all = append(all, byModel[model])
 		}
 	}
 	return all, nil
 }
 
-// accumulate turns increments into running totals, and keeps those from a time on.
-func (c *counterSeries) accumulate(sinceMs int64) {
-	// Loaders read the time as a float, so points closer than this could collide.
+// readCounters returns series whose points are still increments, in no order.
+func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error) {
+	fields := (&grid{needs: needs{fields: store.Fields(store.Requests)}}).scanFields()
+	byModel := map[string]*counterSeries{}
+	err := s.tx.Scan(t, store.Scan{CutsMs: []int64{s.sinceMs, s.untilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
+		if !passes(s.Models, i.Model) {
+			return
+		}
+		series := byModel[i.Model]
+		if series == nil {
+			series = &counterSeries{target: t.Name, model: i.Model}
+			byModel[i.Model] = series
+		}
+		// A point at the start gives the interval something to rise from.
+		if i.StartMs >= s.sinceMs {
+			series.add(counterPoint{atMs: i.StartMs, known: i.Known})
+		}
+		if i.EndMs < s.untilMs {
+			series.add(counterPoint{i.EndMs, i.Known, valuesOf(i, s.IncludeProbes)})
+		}
+	})
+	if err != nil || s.sinceMs <= 0 {
+		return byModel, err
+	}
+	return byModel, s.tx.Scan(t, store.Scan{CutsMs: []int64{0, s.sinceMs}, Fields: fields}, func(i *store.Interval) {
+		if series := byModel[i.Model]; series != nil && i.EndMs < s.sinceMs {
+			series.before.add(valuesOf(i, s.IncludeProbes))
+		}
+	})
+}
+
+// add appends an increment, or joins it to the last where that is too close:
+// loaders read the time as a float, and can make it a millisecond less.
+func (c *counterSeries) add(p counterPoint) {
 	const leastGapMs = 3
-	slices.SortStableFunc(c.points, func(a, b counterPoint) int { return cmp.Compare(a.atMs, b.atMs) })
-	var kept []counterPoint
-	var total counterPoint
-	for _, p := range c.points {
-		for i, count := range p.counts {
-			total.counts[i] += count
-		}
-		if last := len(kept) - 1; last >= 0 && p.atMs-kept[last].atMs < leastGapMs {
-			kept = kept[:last]
-		}
-		if total.atMs = p.atMs; p.atMs >= sinceMs {
-			kept = append(kept, total)
+	if n := len(c.points); n > 0 {
+		if last := c.points[n-1]; last.atMs <= p.atMs && p.atMs < last.atMs+leastGapMs {
+			p.counts.add(last.counts)
+			p.known |= last.known
+			c.points = c.points[:n-1]
 		}
 	}
-	c.points = kept
+	c.points = append(c.points, p)
+}
+
+// accumulate puts the increments in order and turns them into running totals.
+func (c *counterSeries) accumulate() {
+	increments := c.points
+	slices.SortStableFunc(increments, func(a, b counterPoint) int { return cmp.Compare(a.atMs, b.atMs) })
+	c.points = increments[:0]
+	for _, p := range increments {
+		c.add(p)
+	}
+	total := c.before
+	for i := range c.points {
+		total.add(c.points[i].counts)
+		c.points[i].counts = total
+	}
 }
