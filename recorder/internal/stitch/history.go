@@ -97,7 +97,7 @@ func (h *History) span() *store.Span {
 // Record stitches one observation. By rule 9 its stamp is after the last one.
 func (h *History) Record(o Observation) Outcome {
 	span := h.span()
-	if !h.Batch.Imported {
+	if o.ClockMs = o.AtMs; !h.Batch.Imported {
 		for _, p := range h.processes() {
 			p.dropLapsedLeases(o.AtMs)
 		}

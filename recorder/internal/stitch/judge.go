@@ -42,7 +42,7 @@ func (p *Process) judge(atMs int64, r *Reading) judgement {
 	}
 
 	reborn := p.rebornIn(r)
-	base := p.Seen.without(reborn)
+	base := p.without(reborn)
 	if !identified {
 		if reason := base.signOfRestart(r); reason != "" {
 			return p.judgeNewProcess(atMs, r, reason)
@@ -85,7 +85,7 @@ func (p *Process) judgeNewProcess(atMs int64, r *Reading, reason string) judgeme
 	startedMs := r.Identity.StartedMs
 	j := p.restarted(atMs, startedMs, reason)
 	switch {
-	case startedMs != 0 && startedMs < p.ReadMs-olderServerMs:
+	case startedMs != 0 && startedMs < p.ReadClockMs-olderServerMs:
 		return p.switched(atMs, "this process was running before the last reading")
 	case r.Identity.known() && slices.ContainsFunc(p.Recent, r.Identity.same):
 		return p.switched(atMs, "an earlier process answers again")
@@ -100,7 +100,7 @@ func (p *Process) judgeRebirth(atMs int64, r *Reading, reborn []Birth) judgement
 	for _, birth := range reborn {
 		earliestMs = min(earliestMs, birth.AtMs)
 	}
-	if earliestMs < p.ReadMs-olderServerMs {
+	if earliestMs < p.ReadClockMs-olderServerMs {
 		return p.switched(atMs, "these counters existed before the last reading")
 	}
 	j := p.restarted(atMs, earliestMs, "the engine's counters were created anew")

@@ -52,9 +52,10 @@ type Carry struct {
 
 // Attempt is one try at reading a process.
 type Attempt struct {
-	AtMs   int64
-	State  store.State
-	Detail string
+	// AtMs is the stamp, which by rule 9 may be ahead of ClockMs, the clock's own time.
+	AtMs, ClockMs int64
+	State         store.State
+	Detail        string
 	// Reading is set when State is Up.
 	Reading *Reading
 	// Logged is what the server's log adds to a reading; nil without a usable log.
@@ -107,6 +108,9 @@ func (p Process) Step(defaultModel string, a Attempt) (Process, Result) {
 	result := Result{State: a.State, Detail: a.Detail}
 	var j judgement
 	if a.State == store.Up {
+		if p.ReadClockMs > a.ClockMs+olderServerMs {
+			p.ReadClockMs = 0 // that clock was wrong
+		}
 		j = p.judge(a.AtMs, a.Reading)
 		if j.verdict != stale && j.verdict != Continued {
 			result.Intervals = p.endProbing()
@@ -127,7 +131,7 @@ func (p Process) Step(defaultModel string, a Attempt) (Process, Result) {
 
 func (p *Process) read(defaultModel string, a Attempt, j judgement, result *Result) {
 	r := a.Reading
-	base := p.Seen.without(j.reborn)
+	base := p.without(j.reborn)
 	if j.verdict != Continued && j.reborn == nil {
 		p.remember(r.Identity)
 		base = Seen{Revision: r.Revision}
@@ -159,7 +163,8 @@ func (p *Process) read(defaultModel string, a Attempt, j judgement, result *Resu
 	}
 	result.Verdict = j.verdict
 	result.Events = append(result.Events, p.closeHoles(a.AtMs, j.coveredFromMs)...)
-	p.Seen, p.Stale, p.ReadMs, p.FirstGoneMs, p.GoneMs = next, false, a.AtMs, 0, 0
+	p.Seen, p.Stale = next, false
+	p.ReadMs, p.ReadClockMs, p.FirstGoneMs, p.GoneMs = a.AtMs, a.ClockMs, 0, 0
 	if len(p.Held) > 0 {
 		intervals = slices.Concat(p.Held, intervals)
 	}

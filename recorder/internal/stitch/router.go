@@ -25,7 +25,7 @@ func (h *History) recordRouter(o Observation) (own Result, models []RoutedResult
 		if at := slices.IndexFunc(o.Models, func(m RoutedAttempt) bool { return m.Model == p.Routed }); at >= 0 && o.Models[at].State != store.Down {
 			attempt = o.Models[at].Attempt
 		}
-		attempt.AtMs = o.AtMs
+		attempt.AtMs, attempt.ClockMs = o.AtMs, o.ClockMs
 		result := h.step(p, attempt)
 		if attempt.State == store.Down {
 			p.VacantMs = o.AtMs

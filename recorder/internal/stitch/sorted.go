@@ -1,3 +1,4 @@
+//nolint:unused // the linter does not see a method that is called through a type parameter
 package stitch
 
 import (

@@ -11,6 +11,8 @@ type Timeline struct {
 	ReadMs    int64       `json:"read_ms,omitempty"`
 	AttemptMs int64       `json:"attempt_ms,omitempty"`
 	State     store.State `json:"state,omitempty"`
+	// ReadClockMs is what the clock said at the last reading, to compare start times with.
+	ReadClockMs int64 `json:"read_clock_ms,omitempty"`
 	// FirstGoneMs and GoneMs are the first and last attempts that were down or loading.
 	FirstGoneMs int64 `json:"first_gone_ms,omitempty"`
 	GoneMs      int64 `json:"gone_ms,omitempty"`
