@@ -3,6 +3,8 @@ package engine
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -77,23 +79,34 @@ func newSample(metric *dto.Metric) sample {
 		case "name": // SGLang's first release
 			oldName = value
 		case "engine":
-			s.Engine = value
+			s.Engine = shortened(value)
 		case "le":
 			s.bound = value
 		case "tp_rank", "pp_rank", "moe_ep_rank", "attn_cp_rank":
 			// These ranks repeat the same work.
 		default:
-			if name == "finished_reason" {
+			switch name {
+			case "finished_reason":
 				s.reason = value
-			} else if name == "priority" {
+			case "priority":
 				s.priority, s.hasPriority = value, true
 			}
 			others = append(others, name+"="+strconv.Quote(value))
 		}
 	}
 	slices.Sort(others)
-	s.Model, s.Labels = cmp.Or(s.Model, oldName), strings.Join(others, ",")
+	s.Model, s.Labels = cmp.Or(s.Model, oldName), shortened(strings.Join(others, ","))
 	return s
+}
+
+// shortened stands a digest in for long labels. They only tell series apart, and every tick stores them.
+func shortened(labels string) string {
+	const maxBytes = 64
+	if len(labels) <= maxBytes {
+		return labels
+	}
+	digest := sha256.Sum256([]byte(labels))
+	return hex.EncodeToString(digest[:12])
 }
 
 // withoutRepeats keeps the highest of the samples that stand for the same series.

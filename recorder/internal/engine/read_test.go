@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// served returns what a body counts for its first model, as a process that was seen to start.
+func served(t *testing.T, body string) store.Interval {
+	t.Helper()
+	r, err := Read(strings.NewReader(body), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	atMs := max(r.Identity.StartedMs, 1000)
+	p, _ := stitch.Process{}.Step("target", stitch.Attempt{AtMs: atMs, State: store.Down})
+	_, result := p.Step("target", stitch.Attempt{AtMs: atMs + 1, State: store.Up, Reading: r})
+	return result.Intervals[0]
+}
+
+type figures map[store.Field]int64
+
+func expect(t *testing.T, got store.Interval, model string, want figures, histograms ...store.Histogram) {
+	t.Helper()
+	if got.Model != model {
+		t.Errorf("the model is %q, want %q", got.Model, model)
+	}
+	for field, value := range want {
+		if got.Get(field) != value {
+			t.Errorf("field %d is %d, want %d", field, got.Get(field), value)
+		}
+	}
+	if diff := cmp.Diff(histograms, got.Histograms); diff != "" {
+		t.Errorf("histograms (-want +got):\n%s", diff)
+	}
+}
+
+const plainBody = "vllm:prompt_tokens_total{model_name=\"m\"} 1200\n"
+
+func TestDialectsReadAlike(t *testing.T) {
+	for name, body := range map[string]string{
+		"OpenMetrics":          "# TYPE vllm_prompt_tokens counter\n# TYPE build info\nvllm_prompt_tokens_total{model_name=\"m\"} 1200.0\n# EOF",
+		"an exemplar":          "vllm:prompt_tokens_total{model_name=\"m\"} 1200 # {trace=\"a}\"} 1\n",
+		"a timestamp":          "vllm:prompt_tokens_total{model_name=\"m\"} 1.2e+03 1798100000.5\n",
+		"repeated TYPE lines":  strings.Repeat("# TYPE vllm:prompt_tokens_total counter\n"+plainBody, 2),
+		"spaces and CRLF":      "\uFEFF\r\n vllm:prompt_tokens_total {model_name=\"m\",}\t1200 \r\n",
+		"other series of junk": "a -nan\nb +Inf\nvllm:num_requests_running{model_name=\"m\"} NaN\n" + plainBody,
+		"a JSON string":        fmt.Sprintf("%q", plainBody),
+	} {
+		t.Run(name, func(t *testing.T) {
+			expect(t, served(t, body), "m", figures{store.UncachedTokens: 1200, store.Running: store.Unknown})
+		})
+	}
+}
+
+func TestWhatIsNoReading(t *testing.T) {
+	withValue := func(value string) string { return "vllm:prompt_tokens_total " + value + "\n" }
+	var models strings.Builder
+	for i := range maxModels + 1 {
+		fmt.Fprintf(&models, "vllm:prompt_tokens_total{model_name=\"%d\"} 1\n", i)
+	}
+	for _, test := range []struct{ body, cause string }{
+		{"", "is empty"},
+		{"\n \n", "is empty"},
+		{"<html>\n", "a web page"},
+		{`{"status":"ok"}` + "\n", "not a metric"},
+		{plainBody + "vllm:generation_tokens_total 12", "cut short"},
+		{`"llamacpp:prompt_tokens_total 1\n`, "cut short"},
+		{withValue("NaN"), "no count of tokens"},
+		{withValue("+Inf"), "no count of tokens"},
+		{withValue("-1"), "no count of tokens"},
+		{withValue("1e16"), "no count of tokens"},
+		{withValue("5") + withValue("NaN"), "no count of tokens"},
+		{"vllm:prompt_tokens_total{model_name=m} 1\n", "malformed"},
+		{"node_load1 1\n", "no series of vLLM"},
+		{strings.Repeat("a 1\n", maxSeries+1), "100,000 series"},
+		{plainBody + strings.Repeat("#"+strings.Repeat(" ", 1022)+"\n", maxBodyBytes/1024), "over 32 MiB"},
+		{strings.Repeat("a", maxLineBytes+1), "over 1 MiB"},
+		{models.String(), "over 1,000 models"},
+	} {
+		if _, err := Read(strings.NewReader(test.body), false); err == nil || !strings.Contains(err.Error(), test.cause) {
+			t.Errorf("%.50q: %v; want %q", test.body, err, test.cause)
+		}
+	}
+}
+
+// FuzzRead checks that whatever is read can be stitched, and adds nothing when it is read again.
+func FuzzRead(f *testing.F) {
+	for _, body := range []string{plainBody, fmt.Sprintf("%q", llamaBody), vllmBody, sglangBody, tgiBody} {
+		f.Add(body)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		r, err := Read(strings.NewReader(body), false)
+		if err != nil {
+			return
+		}
+		first := served(t, body)
+		if slices.Min(first.Values[:]) < 0 {
+			t.Fatalf("a negative figure in %+v", first)
+		}
+		for _, h := range r.Histograms {
+			if len(h.Counts) != len(h.BoundsNs)+1 || slices.Min(h.Counts) < 0 || !slices.IsSorted(h.BoundsNs) {
+				t.Fatalf("a malformed histogram %+v", h)
+			}
+		}
+		p, _ := stitch.Process{}.Step("target", stitch.Attempt{AtMs: 1000, State: store.Up, Reading: r})
+		_, again := p.Step("target", stitch.Attempt{AtMs: 2000, State: store.Up, Reading: r})
+		if again.Verdict != stitch.Continued || again.Counted.PromptTokens != 0 || again.Counted.GenerationTokens != 0 {
+			t.Fatalf("the same body a second time gave %+v", again)
+		}
+	})
+}
+
+func TestLongLabelsStillTellSeriesApart(t *testing.T) {
+	line := func(user string) string {
+		return `vllm:prompt_tokens_total{model_name="m",user="` + strings.Repeat("x", 500) + user + `"} 10` + "\n"
+	}
+	expect(t, served(t, line("a")+line("b")+line("a")), "m", figures{store.UncachedTokens: 20})
+}
