@@ -41,13 +41,13 @@ func fakeCrontab() {
 
 // sandbox runs tokrec as a process, with a folder of its own as its home and working folder.
 type sandbox struct {
-	t *testing.T
+	t testing.TB
 	// db is where its database is by default.
 	dir, db string
 	env     []string
 }
 
-func newSandbox(t *testing.T) *sandbox {
+func newSandbox(t testing.TB) *sandbox {
 	dir := t.TempDir()
 	db := filepath.Join(dir, "test.db")
 	return &sandbox{t, dir, db, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TOKREC_DB=" + db, "TZ=UTC", "LANG=C.UTF-8"}}
