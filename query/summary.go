@@ -47,19 +47,18 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 		countColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
 		countColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
 		countColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
-		// People want to know how far to trust the counts beside the counts.
-		countColumn("", "Restarts", func(r *R) *int64 { return &r.Restarts }),
-		forPeople(coverageColumn(func(r *R) *float64 { return r.Coverage })),
 		newColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
 			return render.Cell{Known: r.activity != nil, Levels: r.activity}
 		}),
+		// People want to know how far to trust the counts beside the counts.
+		forPeople(coverageColumn(func(r *R) *float64 { return r.Coverage })),
 		floatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }).breaking(),
 		floatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
 		floatColumn("requests_per_minute", "Requests\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
 		newColumn("ttft_p50_ms", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP50.cell() }),
 		newColumn("ttft_p95_ms", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP95.cell() }),
 		textColumn("ttft_source", "TTFT\nsource", func(r *R) string { return r.TTFTSource }),
-		countColumn("restarts", "", func(r *R) *int64 { return &r.Restarts }),
+		countColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
 		forPrograms(coverageColumn(func(r *R) *float64 { return r.Coverage })),
 	)
 	addBars(report, s.Request, "requests", "Tokens")
@@ -104,9 +103,9 @@ func newSummaryRow(r *row) SummaryRow {
 
 // addActivity gives each row its tokens over the part of the window that has a history.
 func (s *scope) addActivity(report *Report[SummaryRow]) error {
-	const marks = 24
+	const marks = render.SparklineLevels
 	steps := *s
-	steps.sinceMs, steps.untilMs = max(s.sinceMs, s.attempts.FirstAttemptMs), min(s.untilMs, max(s.nowMs, s.attempts.LastAttemptMs))
+	steps.sinceMs, steps.untilMs = max(s.sinceMs, s.attempts.FirstAttemptMs), min(s.untilMs, max(s.now().UnixMilli(), s.attempts.LastAttemptMs))
 	stepMs := (steps.untilMs - steps.sinceMs + marks - 1) / marks
 	if stepMs <= 0 {
 		return nil
@@ -126,20 +125,9 @@ func (s *scope) addActivity(report *Report[SummaryRow]) error {
 				total[period] = max(total[period], 0) + r.activity[period]
 			}
 		}
-		normalise(r.activity)
 	}
-	normalise(total)
 	report.Total.activity = total
 	column := slices.IndexFunc(report.columns, func(c column[SummaryRow]) bool { return c.Kind == render.Sparkline })
 	report.columns[column].Title += "\nover " + plain.Duration(time.Duration(steps.untilMs-steps.sinceMs)*time.Millisecond)
 	return nil
-}
-
-func normalise(levels []float64) {
-	highest := slices.Max(levels)
-	for i, level := range levels {
-		if level > 0 {
-			levels[i] = level / highest
-		}
-	}
 }

@@ -53,17 +53,24 @@ type Column struct {
 	// Title may have two lines.
 	Title string
 	Cells []Cell
-	// Narrow, if set, are smaller cells to use before anything else has to give.
-	Narrow []Cell
-	Right  bool
-	// Key columns are repeated when a table is split.
+	// Chart, if set, gives the cells their text.
+	Chart *Chart
+	Right bool
+	// Key columns come first. A table that is split repeats those that tell its rows apart.
 	Key bool
 	// Name columns may be shortened, and a Prose column, which is the last, wrapped.
 	Name, Prose bool
 	// Break is where a table that is too wide had best be split.
 	Break bool
 
-	width int
+	width, least int
+}
+
+// Chart is a column that is drawn to fit the room that the others leave.
+type Chart struct {
+	// Widths are those that it can be drawn at.
+	Widths []int
+	Draw   func(row, width int) string
 }
 
 // Cell is text that is safe for a terminal.
@@ -72,18 +79,13 @@ type Cell struct {
 	Colour Colour
 }
 
-const (
-	gap = 2
-	// Names are shortened to shortestName before a table is split further.
-	shortestName  = 14
-	shortestProse = 32
-)
+const gap = 2
 
 // Write writes the columns side by side, or in several tables one below the
 // other if they are too wide. With ruledTotal the last row stands apart.
 func Write(w io.Writer, columns []Column, ruledTotal bool, style Style) error {
 	for i := range columns {
-		columns[i].width = columns[i].measure(columns[i].Cells)
+		columns[i].measure(style)
 	}
 	out := bufio.NewWriter(w)
 	for i, panel := range split(columns, style.Columns()) {
@@ -94,75 +96,6 @@ func Write(w io.Writer, columns []Column, ruledTotal bool, style Style) error {
 		writePanel(out, panel, ruledTotal, style)
 	}
 	return out.Flush()
-}
-
-func (c Column) measure(cells []Cell) (width int) {
-	for line := range strings.SplitSeq(c.Title, "\n") {
-		width = max(width, Width(line))
-	}
-	for _, cell := range cells {
-		width = max(width, Width(cell.Text))
-	}
-	return width
-}
-
-func (c Column) leastWidth() int {
-	switch {
-	case c.Narrow != nil:
-		return c.measure(c.Narrow)
-	case c.Name:
-		return min(c.width, shortestName)
-	case c.Prose:
-		return min(c.width, shortestProse)
-	}
-	return c.width
-}
-
-func widthOf(columns []Column, width func(Column) int) int {
-	total := -gap
-	for _, c := range columns {
-		total += width(c) + gap
-	}
-	return total
-}
-
-func fullWidth(c Column) int { return c.width }
-
-func split(columns []Column, width int) (panels [][]Column) {
-	keys := slices.DeleteFunc(slices.Clone(columns), func(c Column) bool { return !c.Key })
-	tooWide := widthOf(columns, fullWidth) > width
-	panel := slices.Clone(keys)
-	for _, c := range columns {
-		if c.Key {
-			continue
-		}
-		if len(panel) > len(keys) && (c.Break && tooWide || widthOf(append(slices.Clip(panel), c), Column.leastWidth) > width) {
-			panels, panel = append(panels, panel), slices.Clone(keys)
-		}
-		panel = append(panel, c)
-	}
-	return append(panels, panel)
-}
-
-// shrink takes from columns with a narrow form first, then from prose, then from the longest name.
-func shrink(panel []Column, width int) {
-	for i := range panel {
-		if c := &panel[i]; c.Narrow != nil && widthOf(panel, fullWidth) > width {
-			c.Cells, c.width = c.Narrow, c.leastWidth()
-		}
-	}
-	for excess := widthOf(panel, fullWidth) - width; excess > 0; excess-- {
-		var widest *Column
-		for i := range panel {
-			if c := &panel[i]; c.width > c.leastWidth() && (widest == nil || c.Prose || c.width > widest.width) {
-				widest = c
-			}
-		}
-		if widest == nil {
-			return
-		}
-		widest.width--
-	}
 }
 
 func writePanel(out *bufio.Writer, panel []Column, ruledTotal bool, style Style) {

@@ -1,22 +1,18 @@
 package render
 
 import (
-	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
 )
 
-// Human returns a cell as people read it, without its After mark.
+// Human returns a cell as people read it, without its After mark. A chart has no text.
 func Human(kind Kind, cell Cell, style Style) string {
 	switch {
-	case kind == Bar:
-		return bar(cell, style)
-	case kind == Prose && !cell.Known:
+	case kind >= Bar || kind == Prose && !cell.Known:
 		return ""
 	case !cell.Known:
 		return style.Choose("–", "-")
@@ -39,18 +35,21 @@ func Human(kind Kind, cell Cell, style Style) string {
 		text = Percent(cell.Float)
 	case Money:
 		text = money(cell.Text)
-	case Sparkline:
-		text = sparkline(cell.Levels, style)
 	default:
 		text = plain.Text(cell.Text)
 	}
 	return cell.Before + text
 }
 
-// Percent shows 100% only for the whole.
+// Percent shows 100% only for the whole, and 0% only for nothing.
 func Percent(share float64) string {
-	if share >= 1 {
+	switch {
+	case share >= 1:
 		return "100%"
+	case share == 0:
+		return "0%"
+	case share < 0.0005:
+		return "<0.1%"
 	}
 	return strconv.FormatFloat(min(share*100, 99.9), 'f', 1, 64) + "%"
 }
@@ -65,52 +64,6 @@ func money(exact string) string {
 		return "<0.01"
 	}
 	return plain.Grouped(amount.StringFixed(2))
-}
-
-const barWidth = 12
-
-// bar draws any amount above zero as something, zero as nothing, and a gap as dots.
-func bar(cell Cell, style Style) string {
-	if !cell.Known {
-		return strings.Repeat(style.gapMark(), barWidth)
-	}
-	if !style.Unicode {
-		return strings.Repeat("#", int(math.Ceil(cell.Float*barWidth)))
-	}
-	eighths := int(math.Ceil(cell.Float * barWidth * 8))
-	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
-}
-
-// gapMark is drawn for time that was not observed.
-func (s Style) gapMark() string { return s.Choose("·", ".") }
-
-// sparkline keeps its lowest mark for zero.
-func sparkline(levels []float64, style Style) string {
-	marks := []rune(style.Choose("▁▂▃▄▅▆▇█", "_-=+*#"))
-	var b strings.Builder
-	for _, level := range levels {
-		if level < 0 {
-			b.WriteString(style.gapMark())
-		} else {
-			b.WriteRune(marks[int(math.Ceil(level*float64(len(marks)-1)))])
-		}
-	}
-	return b.String()
-}
-
-// halved joins a sparkline's levels in pairs. A pair is a gap if both are.
-func halved(levels []float64) (pairs []float64) {
-	var highest float64
-	for pair := range slices.Chunk(levels, 2) {
-		level := max(slices.Max(pair), pair[0]+pair[len(pair)-1])
-		pairs, highest = append(pairs, level), max(highest, level)
-	}
-	for i, level := range pairs {
-		if level > 0 {
-			pairs[i] = level / highest
-		}
-	}
-	return pairs
 }
 
 // IsNumber reports whether a kind's cells align to the right.
@@ -142,7 +95,7 @@ func (s *Sheet) ShownText(row, nth, column int, style Style) (string, Cell) {
 	switch {
 	case row == s.Rows && nth == 0 && c.Key:
 		return "Total", Cell{}
-	case row == s.Rows && (c.Key || c.Kind == Bar):
+	case row == s.Rows && c.Key:
 		return "", Cell{}
 	}
 	cell := s.Cell(row, column)

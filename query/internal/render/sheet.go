@@ -46,7 +46,7 @@ type Cell struct {
 	Int   int64
 	Float float64
 	Time  time.Time
-	// Levels are 0 to 1, or negative for a gap.
+	// Levels are SparklineLevels amounts; one that is negative is a gap.
 	Levels []float64
 	// Before and After stand beside the value for people: "<" for a bound, "*" for a footnote.
 	Before, After string

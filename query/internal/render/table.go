@@ -45,15 +45,12 @@ func tableColumn(s *Sheet, nth, column int, style Style) table.Column {
 	c := s.Columns[column]
 	out := table.Column{
 		Title: c.Title, Right: c.Kind.IsNumber(), Key: c.Key, Name: c.Kind == Text && c.Name != "", Prose: c.Kind == Prose,
-		Cells: make([]table.Cell, s.ShownRows()),
+		Cells: make([]table.Cell, s.ShownRows()), Chart: chartOf(s, column, style),
 	}
 	marks := make([]string, len(out.Cells))
 	for row := range out.Cells {
 		text, cell := s.ShownText(row, nth, column, style)
 		out.Cells[row], marks[row] = table.Cell{Text: text, Colour: colourOf(c.Kind, cell, row == s.Rows)}, cell.After
-		if c.Kind == Sparkline {
-			out.Narrow = append(out.Narrow, table.Cell{Text: sparkline(halved(cell.Levels), style), Colour: out.Cells[row].Colour})
-		}
 	}
 	// Marks hang past the digits, which so stay aligned.
 	if slices.ContainsFunc(marks, func(mark string) bool { return mark != "" }) {
@@ -92,7 +89,7 @@ func Markdown(w io.Writer, s *Sheet) error {
 	}
 	if s.Rows > 0 {
 		writeRow(func(_, column int) string {
-			return escaper.Replace(strings.ReplaceAll(s.Columns[column].Title, "\n", " "))
+			return escaper.Replace(strings.NewReplacer("-\n", "", "\n", " ").Replace(s.Columns[column].Title))
 		})
 		writeRow(func(_, column int) string {
 			if s.Columns[column].Kind.IsNumber() {
@@ -109,9 +106,22 @@ func Markdown(w io.Writer, s *Sheet) error {
 		fmt.Fprintln(out)
 	}
 	for _, note := range s.Notes {
-		fmt.Fprintf(out, "- %s\n", escaper.Replace(plain.Text(note)))
+		fmt.Fprintf(out, "- %s\n", escapeListMark(escaper.Replace(plain.Text(note))))
 	}
 	return out.Flush()
+}
+
+// escapeListMark keeps a text that begins like "+ " or "1. " from starting a list.
+func escapeListMark(text string) string {
+	number := len(text) - len(strings.TrimLeft(text, "0123456789"))
+	marks := "+-"
+	if number > 0 {
+		marks = ".)"
+	}
+	if rest := text[number:]; len(rest) > 1 && rest[1] == ' ' && strings.IndexByte(marks, rest[0]) >= 0 {
+		return text[:number] + `\` + rest
+	}
+	return text
 }
 
 func markdownEscaper() *strings.Replacer {
