@@ -66,7 +66,7 @@ func (g *grid) readCells(t *store.Target) (cells, error) {
 				c.atWindow += part.Tokens()
 			}
 			switch flow := g.flowOf(i); {
-			case flow.Count == 0 || slice > first && i.EndMs == g.cutsMs[slice]:
+			case flow.Count == 0 || i.StartMs < i.EndMs && i.EndMs == g.cutsMs[slice]:
 			case slice == first:
 				c.flows = append(c.flows, flow)
 			case g.changesRow(slice-1, slice, t.Name, i.Model):

@@ -126,7 +126,13 @@ func groupColumns[Row grouped](r Request) []column[Row] {
 	}
 	if r.hasPeriods() {
 		title, layout := periodLabel(r)
-		columns = append(columns, textColumn("", title, func(row *Row) string { return (*row).group().PeriodStart.Format(layout) }).key())
+		columns = append(columns, textColumn("", title, func(row *Row) string {
+			start := (*row).group().PeriodStart
+			if calendar.IsRepeat(start) {
+				return start.Format(layout + " MST")
+			}
+			return start.Format(layout)
+		}).key())
 	}
 	for _, d := range r.names() {
 		title := strings.ToUpper(string(d[:1])) + string(d[1:])

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -29,12 +30,6 @@ func (s *scope) events() (*Report[EventRow], error) {
 	report := newReport(s, "Events", []column[R]{
 		timeColumn("time", "Time", func(r *R) time.Time { return r.Time }).key(),
 		timeColumn("until", "", func(r *R) time.Time { return r.Until }),
-		textColumn("", "For", func(r *R) string {
-			if !r.Until.After(r.Time) {
-				return " "
-			}
-			return plain.Duration(r.Until.Sub(r.Time))
-		}),
 		textColumn("target", "Target", func(r *R) string { return r.Target }),
 		textColumn("kind", "Kind", func(r *R) string { return string(r.Kind) }),
 		proseColumn("detail", "Detail", func(r *R) string { return r.Detail }),
@@ -57,6 +52,9 @@ func (s *scope) events() (*Report[EventRow], error) {
 		}
 	}
 	slices.SortStableFunc(report.Rows, func(a, b R) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Target, b.Target)) })
+	if slices.ContainsFunc(report.Rows, func(r R) bool { return r.Until.After(r.Time) }) {
+		report.columns = slices.Insert(report.columns, 1, newColumn("", "For", render.Text, eventLength))
+	}
 	if len(report.Rows) == 0 {
 		report.Notes = []string{s.adviceForNoRows()}
 		if s.attempts.FirstAttemptMs < s.untilMs && s.attempts.LastAttemptMs >= s.sinceMs && len(s.targets) > 0 {
@@ -64,6 +62,13 @@ func (s *scope) events() (*Report[EventRow], error) {
 		}
 	}
 	return report, nil
+}
+
+func eventLength(r *EventRow) render.Cell {
+	if !r.Until.After(r.Time) {
+		return render.Cell{Known: true}
+	}
+	return render.Cell{Known: true, Text: plain.Duration(r.Until.Sub(r.Time))}
 }
 
 func (s *scope) newEventRow(target string, e store.Event) EventRow {

@@ -3,6 +3,8 @@ package query
 import (
 	"slices"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -36,7 +38,7 @@ func (g *grid) addTarget(t *store.Target) error {
 		lastMs = max(lastMs, g.nowMs)
 	}
 	var earlier []*cell
-	var shown bool
+	members := members{}
 	for slice, present := range all {
 		stretch := g.slice(slice)
 		if len(present) == 0 && (stretch.UntilMs <= attempts.FirstAttemptMs || stretch.FromMs >= lastMs) {
@@ -58,58 +60,76 @@ func (g *grid) addTarget(t *store.Target) error {
 				all.at(slice, model).Known |= store.Fields(store.UncachedTokens, store.GenerationTokens)
 			}
 		}
-		kept := slices.DeleteFunc(all[slice], func(c *cell) bool { return !passes(g.Models, c.model) })
-		g.addSlice(t, &tr, slice, kept)
-		shown, all[slice] = shown || len(kept) > 0, nil
-		if len(g.rows) > maxRows {
+		for _, c := range all[slice] {
+			if passes(g.Models, c.model) {
+				g.addCell(t, slice, c, members)
+			}
+		}
+		if all[slice] = nil; len(g.rows) > maxRows {
 			return errTooManyRows()
 		}
 	}
-	if shown {
+	for r, models := range members {
+		g.addTrust(t, &tr, r, models)
+	}
+	if len(members) > 0 {
 		g.facts.note(g.scope, t, events)
 	}
 	return nil
 }
 
-func (g *grid) addSlice(t *store.Target, tr *trust, slice int, cells []*cell) {
-	type member struct {
-		row    *row
-		models []string
-	}
-	members := []member{{row: &g.total}}
-	for _, c := range cells {
-		r := g.rowOf(slice, t.Name, c.model)
-		at := slices.IndexFunc(members, func(m member) bool { return m.row == r })
-		if at < 0 {
-			at, members = len(members), append(members, member{row: r})
-		}
-		for _, m := range []*member{&members[0], &members[at]} {
-			m.models = append(m.models, c.model)
-			m.row.Merge(&c.Sum)
-			m.row.flows = append(m.row.flows, c.flows...)
-			m.row.open = m.row.open || !tr.isFinal(c.model, m.row.PeriodEnd.UnixMilli())
-		}
-		r.flows = append(r.flows, c.carried...)
-		r.estimated += c.estimated
-		g.total.estimated += c.atWindow
-		if g.cost && len(g.Billing.Prices) > 0 {
-			cost, ok := inForce(g.Billing.Prices, t.Name, c.model, g.cutsMs[slice]).cost(&c.Sum)
-			r.cost, r.unpriced = r.cost.Add(cost), r.unpriced || !ok
-			g.total.cost, g.total.unpriced = g.total.cost.Add(cost), g.total.unpriced || !ok
-			if !ok {
-				g.facts.unpriced = appendNew(g.facts.unpriced, c.model+" on "+t.Name)
-			}
-		}
-	}
+// members holds the models that one target has in each row, the total among them.
+type members map[*row][]string
 
-	// A target weighs once in a row, however many of its models are in it.
-	attempts := tally.Stretch{FromMs: t.Span().FirstAttemptMs, UntilMs: t.Span().LastAttemptMs}
-	for _, m := range members {
-		if len(m.models) > 0 {
-			spanMs, coveredMs := tr.observed(g.slice(slice), m.models)
-			m.row.spanMs += spanMs
-			m.row.coveredMs += coveredMs
-			m.row.period, m.row.attempts = m.row.period.Hull(g.slice(slice)), m.row.attempts.Hull(attempts)
+func (g *grid) addCell(t *store.Target, slice int, c *cell, members members) {
+	own := g.rowOf(slice, t.Name, c.model)
+	own.flows = append(own.flows, c.carried...)
+	own.estimated += c.estimated
+	g.total.estimated += c.atWindow
+	g.facts.noteLacking(t.Name, c.Lacking)
+
+	cost, priced := decimal.Decimal{}, true
+	if g.cost && len(g.Billing.Prices) > 0 {
+		if cost, priced = inForce(g.Billing.Prices, t.Name, c.model, g.cutsMs[slice]).cost(&c.Sum); !priced {
+			g.facts.unpriced = appendNew(g.facts.unpriced, nameOf(t.Name, c.model))
+		}
+	}
+	if own.Owner == "" && slices.Contains(g.By, Owner) && c.Tokens() > 0 {
+		g.facts.unowned = appendNew(g.facts.unowned, nameOf(t.Name, c.model))
+	}
+	for _, r := range []*row{own, &g.total} {
+		members[r] = appendNew(members[r], c.model)
+		r.Merge(&c.Sum)
+		r.flows, r.unpriced = append(r.flows, c.flows...), r.unpriced || !priced
+		if !cost.IsZero() {
+			r.cost = r.cost.Add(cost)
+		}
+	}
+}
+
+// addTrust weighs a target once in a row, however many of its models are in it.
+// The row's time is its whole period, less what belongs to another owner.
+func (g *grid) addTrust(t *store.Target, tr *trust, r *row, models []string) {
+	period := r.period()
+	r.attempts = r.attempts.Hull(tally.Stretch{FromMs: t.Span().FirstAttemptMs, UntilMs: t.Span().LastAttemptMs})
+	r.targets++
+	for _, model := range models {
+		r.open = r.open || !tr.isFinal(model, period.UntilMs)
+	}
+	observe := func(stretch tally.Stretch, models []string) {
+		spanMs, coveredMs := tr.observed(stretch, models)
+		r.spanMs, r.coveredMs = r.spanMs+spanMs, r.coveredMs+coveredMs
+	}
+	if r == &g.total || !slices.Contains(g.By, Owner) {
+		observe(period, models)
+		return
+	}
+	for slice := indexAt(g.cutsMs, period.FromMs); slice+1 < len(g.cutsMs) && g.cutsMs[slice] < period.UntilMs; slice++ {
+		owned := slices.DeleteFunc(slices.Clone(models), func(model string) bool {
+			return g.Billing.ownerOf(t.Name, model, g.cutsMs[slice]) != r.Owner
+		})
+		if len(owned) > 0 {
+			observe(g.slice(slice), owned)
 		}
 	}
 }

@@ -55,9 +55,10 @@ type figures struct {
 
 	// spanMs is the time that should have been observed, weighed by target.
 	spanMs, coveredMs int64
-	// period is the time that the row's parts lie in, and attempts that between its targets' first and last attempt.
-	period, attempts tally.Stretch
-	open             bool
+	// attempts is the time between the first and last attempt of the row's targets.
+	attempts tally.Stretch
+	targets  int
+	open     bool
 }
 
 func (f *figures) coverage() *float64 {
@@ -67,25 +68,29 @@ func (f *figures) coverage() *float64 {
 	return new(float64(f.coveredMs) / float64(f.spanMs))
 }
 
-func (f *figures) seconds() float64 { return float64(f.period.Within(f.attempts).Ms()) / 1000 }
-
 // isGap reports whether a chart should show the row as not observed rather than as idle.
-func (f *figures) isGap() bool { return f.Tokens() == 0 && 2*f.coveredMs < f.spanMs }
+func (f *figures) isGap() bool { return f.Tokens() == 0 && 2*f.coveredMs < max(f.spanMs, 1) }
 
 // isRead is false for a row that has only probes.
-func (f *figures) isRead() bool { return f.period != tally.Stretch{} }
-
-// per returns a count for each of so many seconds.
-func (f *figures) per(count *int64, seconds float64) *float64 {
-	if count == nil || f.seconds() == 0 {
-		return nil
-	}
-	return new(float64(*count) * seconds / f.seconds())
-}
+func (f *figures) isRead() bool { return f.targets > 0 }
 
 type row struct {
 	Group
 	figures
+}
+
+func (r *row) period() tally.Stretch {
+	return tally.Stretch{FromMs: r.PeriodStart.UnixMilli(), UntilMs: r.PeriodEnd.UnixMilli()}
+}
+
+func (r *row) seconds() float64 { return float64(r.period().Within(r.attempts).Ms()) / 1000 }
+
+// per returns a count for each of so many seconds.
+func (r *row) per(count *int64, seconds float64) *float64 {
+	if count == nil || r.seconds() == 0 {
+		return nil
+	}
+	return new(float64(*count) * seconds / r.seconds())
 }
 
 type rowKey struct {

@@ -3,20 +3,40 @@ package query
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
 )
 
 // facts are what the footnotes are made of, gathered from the targets that have rows.
 type facts struct {
 	opening []Opening
-	// Each lists targets, or for unpriced, models.
-	readOnce, overdue, switched, rounded, anonymous, unpriced []string
-	overdueSinceMs                                            int64
+	// Each lists targets.
+	readOnce, overdue, switched, rounded, anonymous []string
+	overdueSinceMs                                  int64
+	// Each lists models that have such tokens.
+	unpriced, unowned []string
+	// lacking has, by target, the figures that it served tokens without reporting.
+	lacking map[string]store.FieldSet
+}
+
+func (f *facts) noteLacking(target string, fields store.FieldSet) {
+	if f.lacking == nil {
+		f.lacking = map[string]store.FieldSet{}
+	}
+	f.lacking[target] |= fields
+}
+
+func nameOf(target, model string) string {
+	if model == target {
+		return target
+	}
+	return model + " on " + target
 }
 
 func (f *facts) note(s *scope, t *store.Target, events []store.Event) {
@@ -34,10 +54,10 @@ func (f *facts) note(s *scope, t *store.Target, events []store.Event) {
 		}
 	}
 	span := t.Span()
-	switch {
-	case s.isOverdue(t) && span.LastAttemptMs < s.untilMs:
+	if s.isOverdue(t) && span.LastAttemptMs < s.untilMs {
 		f.overdue, f.overdueSinceMs = append(f.overdue, t.Name), max(f.overdueSinceMs, span.LastAttemptMs)
-	case span.FirstCountedMs == span.LastReadingMs:
+	}
+	if span.FirstCountedMs == span.LastReadingMs && !t.Retired {
 		f.readOnce = append(f.readOnce, t.Name)
 	}
 	if t.Rounded {
@@ -79,8 +99,7 @@ func (g *grid) notes() (notes []string) {
 	if g.fields.Has(store.GenerationTokens) {
 		notes = append(notes, g.tokenNotes()...)
 	}
-	add(g.partialFigures(), "Only some of the servers report %s; those figures are theirs alone.")
-	return notes
+	return append(notes, g.partialNotes()...)
 }
 
 // tokenNotes are for the reports that count tokens or requests.
@@ -90,11 +109,11 @@ func (g *grid) tokenNotes() (notes []string) {
 		estimated += r.estimated
 	}
 	if estimated > 0 {
-		notes = append(notes, fmt.Sprintf("Estimated: %s, from intervals that a row's start or end cuts in two.",
-			plain.Count(estimated, "token")))
+		notes = append(notes, fmt.Sprintf("Estimated: %s (%s), where a row starts or ends between two readings.",
+			plain.Count(estimated, "token"), render.Percent(float64(estimated)/float64(g.total.Tokens()))))
 	}
 	if g.total.ProbeTokens > 0 && !g.IncludeProbes {
-		notes = append(notes, fmt.Sprintf("%s of tokrec's own probes are left out; --include-probes puts them in.",
+		notes = append(notes, fmt.Sprintf("Left out: %s of tokrec's own probes; --include-probes puts them in.",
 			plain.Count(g.total.ProbeTokens, "token")))
 	}
 	if len(g.facts.rounded) > 0 {
@@ -106,7 +125,10 @@ func (g *grid) tokenNotes() (notes []string) {
 	return notes
 }
 
-func (g *grid) partialFigures() (names []string) {
+// partialNotes names the figures that only some servers report, and the servers that do not.
+func (g *grid) partialNotes() []string {
+	var names []string
+	var partial store.FieldSet
 	for _, figure := range []struct {
 		field store.Field
 		name  string
@@ -116,10 +138,14 @@ func (g *grid) partialFigures() (names []string) {
 		{store.DecodeMs, "work time"}, {store.Preemptions, "preemptions"}, {store.KVCacheBasisPoints, "KV cache use"},
 	} {
 		if (g.fields & g.total.Known & g.total.Lacking).Has(figure.field) {
-			names = append(names, figure.name)
+			names, partial = append(names, figure.name), partial|store.Fields(figure.field)
 		}
 	}
-	return names
+	if partial == 0 {
+		return nil
+	}
+	targets := slices.DeleteFunc(slices.Sorted(maps.Keys(g.facts.lacking)), func(name string) bool { return g.facts.lacking[name]&partial == 0 })
+	return []string{listOf(targets) + ": " + listOf(names) + " went unreported; sums hold only what was reported."}
 }
 
 // openingNotes gives each balance while they are all that there is to show, and later the sum of many.
@@ -136,7 +162,7 @@ func (g *grid) openingNotes() (notes []string) {
 	for _, o := range opening {
 		name := o.Target
 		if slices.ContainsFunc(opening, func(other Opening) bool { return other.Target == o.Target && other.Model != o.Model }) {
-			name = o.Model + " on " + o.Target
+			name = nameOf(o.Target, o.Model)
 		}
 		notes = append(notes, fmt.Sprintf("Opening balance of %s, in no window: %s.", name, describeCounts(o.PromptTokens, o.GenerationTokens, nil)))
 	}
@@ -160,7 +186,14 @@ func describeCounts(promptTokens, generationTokens, requests *int64) string {
 	return strings.Join(parts, ", ")
 }
 
-func (s *scope) clockWarnings() (warnings []string) {
+// warnings are those of every report.
+func (s *scope) warnings() (warnings []string) {
+	for _, pattern := range s.Targets {
+		// With no target at all, the advice for no rows says so.
+		if len(s.targets) > 0 && !slices.ContainsFunc(s.targets, func(t *store.Target) bool { return matches(pattern, t.Name) }) {
+			warnings = append(warnings, fmt.Sprintf("no target matches %q; `tokrec status` lists them", pattern))
+		}
+	}
 	for _, t := range s.targets {
 		if lastMs := t.Span().LastAttemptMs; lastMs > s.nowMs+clockSlackMs {
 			warnings = append(warnings, fmt.Sprintf("%s has stamps up to %s, so its recent tokens lie in the future; "+

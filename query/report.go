@@ -116,7 +116,7 @@ func describeWindow(since, until time.Time) string {
 
 func newReport[Row any](s *scope, title string, columns []column[Row]) *Report[Row] {
 	return &Report[Row]{
-		Since: s.time(s.sinceMs), Until: s.time(s.untilMs), title: title, columns: columns, Warnings: s.clockWarnings(),
+		Since: s.time(s.sinceMs), Until: s.time(s.untilMs), title: title, columns: columns, Warnings: s.warnings(),
 	}
 }
 

@@ -41,7 +41,7 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 			floatColumn("mean_prompt_tokens", "Mean\nprompt", render.Rate, func(r *R) *float64 { return r.MeanPromptTokens }),
 			floatColumn("mean_generation_tokens", "Mean\nreply", render.Rate, func(r *R) *float64 { return r.MeanGenerationTokens }),
 		)
-		addBars(report, r, "peak_requests_per_minute", "Requests")
+		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
 		if len(report.Rows) > 0 && (report.Total.Requests == nil || g.total.Lacking.Has(store.Requests)) {
 			report.Notes = append(report.Notes, "A server with no request counter needs its `log` named in the config.")
 		}

@@ -40,7 +40,7 @@ func Throughput(ctx context.Context, db store.DB, r Request) (*Report[Throughput
 			floatColumn("prefill_tokens_per_second", "Prefill\nspeed", render.Rate, func(r *R) *float64 { return r.PrefillTokensPerSecond }),
 			floatColumn("decode_tokens_per_second", "Decode\nspeed", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
 		)
-		addBars(report, r, "decode_tokens_per_second", "Generated")
+		addBars(report, r, "decode_tokens_per_second", "Generated\nmean")
 		return report, nil
 	})
 }
@@ -57,9 +57,9 @@ func newThroughputRow(r *row) ThroughputRow {
 }
 
 // peakPer returns the highest count of the report's peak field for each of so many seconds.
-func (f *figures) peakPer(field store.Field, seconds float64) *float64 {
-	if !f.Known.Has(field) || f.seconds() == 0 {
+func (r *row) peakPer(field store.Field, seconds float64) *float64 {
+	if !r.Known.Has(field) || r.seconds() == 0 {
 		return nil
 	}
-	return new(tally.PeakPerSecond(f.flows) * seconds)
+	return new(tally.PeakPerSecond(r.flows) * seconds)
 }

@@ -56,7 +56,7 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 			ProbeTokens: r.ProbeTokens, EstimatedTokens: r.estimated, Restarts: r.Restarts,
 			Coverage: r.coverage(), Final: !r.open && r.isRead(), Currency: currency,
 		}
-		if currency != "" && !r.unpriced {
+		if currency != "" && !r.unpriced && r.isRead() {
 			out.Cost = new(r.cost)
 		}
 		return out
@@ -85,6 +85,9 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 	if len(g.facts.unpriced) > 0 {
 		report.Warnings = append(report.Warnings,
 			"no price covers tokens of "+listOf(g.facts.unpriced)+", so their rows have no cost; add a [[price]] that does")
+	}
+	if len(g.facts.unowned) > 0 {
+		report.Warnings = append(report.Warnings, "tokens of "+listOf(g.facts.unowned)+" have no owner; add an [[owner]] that covers them")
 	}
 	return report, nil
 }

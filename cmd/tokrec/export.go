@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,12 +57,14 @@ func (c *exportCmd) Run(a *app) error {
 		return err
 	}
 
-	report, err := query.Usage(context.Background(), w.db, r)
-	if err != nil {
-		return err
-	}
-	if err := c.check(report); err != nil {
-		return err
+	var report *query.Report[query.UsageRow]
+	if c.Format != openMetrics || c.hasChecks() {
+		if report, err = query.Usage(context.Background(), w.db, r); err != nil {
+			return err
+		}
+		if err := c.check(report); err != nil {
+			return err
+		}
 	}
 	if c.Format == openMetrics {
 		return w.writeOutput(c.Output, func(out io.Writer, _ query.Style) error {
@@ -83,6 +86,8 @@ func (c *exportCmd) Run(a *app) error {
 	return nil
 }
 
+func (c *exportCmd) hasChecks() bool { return c.RequireFinal || c.MinCoverage != nil }
+
 func (c *exportCmd) check(report *query.Report[query.UsageRow]) error {
 	var shortfall string
 	if c.RequireFinal {
@@ -91,7 +96,7 @@ func (c *exportCmd) check(report *query.Report[query.UsageRow]) error {
 	if c.MinCoverage != nil && shortfall == "" {
 		shortfall = notCovered(report, *c.MinCoverage)
 	}
-	if len(report.Rows) == 0 && (c.RequireFinal || c.MinCoverage != nil) {
+	if len(report.Rows) == 0 && c.hasChecks() {
 		shortfall = "the window has no rows; see `tokrec status`"
 	}
 	if shortfall != "" {
@@ -106,8 +111,12 @@ func notFinal(report *query.Report[query.UsageRow]) string {
 }
 
 func notCovered(report *query.Report[query.UsageRow], least float64) string {
+	how := "not fully covered"
+	if least < 1 {
+		how = fmt.Sprintf("covered less than %v", least)
+	}
 	return describeRows(report, func(r query.UsageRow) bool { return r.Coverage == nil || *r.Coverage < least },
-		fmt.Sprintf("with coverage below %v", least), "tokens may have gone uncounted; `tokrec query events` shows when")
+		how, "tokens may have gone uncounted; `tokrec query events` shows when")
 }
 
 // describeRows counts the rows that fall short and names the first, or returns "" if none does.
@@ -119,11 +128,16 @@ func describeRows(report *query.Report[query.UsageRow], fallsShort func(query.Us
 			continue
 		}
 		if count++; count == 1 {
-			first = strings.Join(strings.Fields(r.Owner+" "+r.Target+" "+r.Model+" from "+r.PeriodStart.Format(time.DateOnly)), " ")
+			names := slices.Compact(slices.DeleteFunc([]string{r.Owner, r.Target, r.Model}, func(name string) bool { return name == "" }))
+			first = strings.Join(append(names, "from "+r.PeriodStart.Format(time.DateOnly)), ", ")
 		}
 	}
 	if count == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d of %s %s (first: %s); %s", count, plain.Count(len(report.Rows), "row"), how, first, advice)
+	verb := "are"
+	if count == 1 {
+		verb = "is"
+	}
+	return fmt.Sprintf("%s of %s %s %s (first: %s); %s", plain.Int(int64(count)), plain.Count(len(report.Rows), "row"), verb, how, first, advice)
 }

@@ -41,6 +41,12 @@ func (c *queryCmd) Run(a *app) error {
 	case c.Report != "latency" && c.Report != "probes" && len(c.Source) > 0:
 		return usagef("--source belongs to `tokrec query latency` and `tokrec query probes`")
 	}
+	if c.Price != nil && c.Report != "usage" {
+		a.warn("--price changes nothing here; costs are in `tokrec query usage`")
+	}
+	if (c.Report == "events" || c.Report == "probes") && (len(c.By) > 0 || c.Step != 0) {
+		a.warn("--by and --step change nothing here; %s is a list, not grouped", c.Report)
+	}
 	w, err := a.workspace()
 	if err != nil {
 		return err

@@ -44,16 +44,16 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 		r.By = append(r.By, query.Dimension(strings.TrimSpace(name)))
 	}
 
+	sinceIsDefault := f.Month+f.Since == ""
 	switch {
 	case f.Month != "" && f.Since+f.Until != "":
 		return r, usagef("--month is a whole window; leave out --since and --until")
-	case f.Month+f.Since+f.Until == "":
+	case sinceIsDefault && f.Until == "":
 		f.Month, f.Since = defaults.Month, defaults.Since
-	case f.Month == "" && f.Since == "":
+	case sinceIsDefault:
 		f.Since = cmp.Or(defaults.Since, "all")
 	}
-	// Whole seconds, rounded up as the default end is, so that "24h" is exactly that.
-	now := r.Now.Truncate(time.Second).Add(time.Second).In(r.Zone)
+	now := wholeSecond(r.Now.In(r.Zone))
 	if f.Month != "" {
 		if r.Since, r.Until, err = query.ParseMonth(f.Month, now); err != nil {
 			return r, usagef("--month: %w", err)
@@ -69,7 +69,20 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 			return r, usagef("--until: %w", err)
 		}
 	}
+	if sinceIsDefault && !r.Until.IsZero() && !r.Since.Before(r.Until) {
+		return r, usagef("--until %s is before the default start, %s ago; give --since too", f.Until, f.Since)
+	}
 	return r, checkRequest(r)
+}
+
+// wholeSecond rounds up as the default end of a window is, so that "24h" is
+// exactly that; but never into the next day, which would move "today".
+func wholeSecond(now time.Time) time.Time {
+	whole := now.Truncate(time.Second)
+	if next := whole.Add(time.Second); next.Day() == now.Day() {
+		return next
+	}
+	return whole
 }
 
 func checkRequest(r query.Request) error {

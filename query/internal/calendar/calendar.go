@@ -35,6 +35,12 @@ func Local(wall time.Time, zone *time.Location) time.Time {
 	return skippedTo.In(zone)
 }
 
+// IsRepeat reports whether t's zone had shown the same date and time before its clocks went back.
+func IsRepeat(t time.Time) bool {
+	_, offsetSeconds := t.Zone()
+	return Local(t.UTC().Add(time.Duration(offsetSeconds)*time.Second), t.Location()).Before(t)
+}
+
 // Midnight returns the start of a day. Days and months out of range carry over.
 func Midnight(year int, month time.Month, day int, zone *time.Location) time.Time {
 	return Local(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), zone)

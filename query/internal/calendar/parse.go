@@ -45,23 +45,24 @@ func ParseDuration(text string) (time.Duration, error) {
 // ParseTime reads a time in now's zone.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.Join(strings.Fields(text), " ")
-	t, ok := parseTime(strings.ToUpper(text), now)
+	t, ok := parseTime(text, now)
 	if !ok {
 		return time.Time{}, fmt.Errorf("%q is not a time; write one like 24h, 7d, yesterday, "+
 			"\"yesterday 22:00\", 2026-11-01, \"2026-11-01 08:00\" or 2026-11-01T08:00:00Z", text)
 	}
-	if year := t.Year(); year < 1800 || year > 9000 {
+	if year := t.In(now.Location()).Year(); year < 1800 || year > 9000 {
 		return time.Time{}, fmt.Errorf("%q lies in the year %d; check its digits", text, year)
 	}
 	return t.Truncate(time.Millisecond).In(now.Location()), nil
 }
 
 func parseTime(text string, now time.Time) (time.Time, bool) {
-	if text == "NOW" {
-		return now, true
-	}
-	if ago, err := ParseDuration(strings.ToLower(strings.TrimSuffix(text, " AGO"))); err == nil {
+	// A capital M may be meant for months, so it is not taken for minutes.
+	if ago, err := ParseDuration(strings.TrimSuffix(strings.ToLower(text), " ago")); err == nil && !strings.Contains(text, "M") {
 		return now.Add(-ago), true
+	}
+	if text = strings.ToUpper(text); text == "NOW" {
+		return now, true
 	}
 	day, clock, _ := strings.Cut(text, " ")
 	year, month, today := now.Date()
