@@ -23,6 +23,14 @@ const (
 	VictoriaMetrics Peer = "victoria-metrics"
 )
 
+// Title returns the name that people know.
+func (p Peer) Title() string {
+	if p == Prometheus {
+		return "Prometheus"
+	}
+	return "VictoriaMetrics"
+}
+
 // Installed says which program is missing, or returns nil.
 func (p Peer) Installed() error {
 	programs := []string{string(p)}
