@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -118,6 +120,13 @@ func transportError(err error) error {
 	}
 	if errors.Is(err, io.EOF) {
 		return reason("the server closed the connection without an answer; see its log")
+	}
+	// Without its addresses, the reason is the same from one probe to the next.
+	if opError, ok := errors.AsType[*net.OpError](err); ok && opError.Err != nil {
+		err = opError.Err
+	}
+	if callError, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = callError.Err
 	}
 	text, _, _ := strings.Cut(err.Error(), `"`)
 	return reason("no answer: " + plain.Excerpt(strings.TrimRight(text, ": ")))

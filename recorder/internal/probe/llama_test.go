@@ -65,7 +65,7 @@ func TestLlamaDroppedStreamCostsItsPrompt(t *testing.T) {
 	llama, s := startLlama(t, llamatest.Options{Slow: true})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	got := Run(ctx, s, Request{Prompt: "ABC", MaxTokens: 4000, runningTimings: true, OnText: func(string) { cancel() }})
+	got := Run(ctx, s, Request{Prompt: "ABC", MaxTokens: 4000, OnText: func(string) { cancel() }})
 	checkFailed(t, got, "interrupted")
 	if counted := llama.Metric("prompt_tokens_total"); got.Cost.ComputedTokens != 23 || counted != 23 {
 		t.Errorf("the server counted %v prompt tokens; the cost is %+v", counted, got.Cost)

@@ -7,6 +7,7 @@ package probe
 import (
 	"context"
 	"errors"
+	"fmt"
 	"mime"
 	"net/http"
 	"time"
@@ -56,10 +57,6 @@ type Request struct {
 	NoStream    bool
 	IgnoreEOS   bool
 	OnText      func(string) // gets each piece of text, unescaped; the time it takes delays the next
-
-	// runningTimings asks llama.cpp for counts on every chunk, so that a stream
-	// which breaks off still has a Cost.
-	runningTimings bool
 }
 
 // Result is what one probe measured. A figure is nil where it is unknown, and
@@ -82,14 +79,18 @@ type Result struct {
 // A server that refuses chat is asked for an embedding instead.
 func Run(ctx context.Context, s Server, r Request) Result {
 	result := runOnce(ctx, s, r)
-	if r.API != Chat || !refusesChat(result.Err) {
+	if r.API != Chat || !refusesAPI(result.Err) {
 		return result
 	}
 	r.API = Embeddings
-	if embedding := runOnce(ctx, s, r); embedding.Err == nil {
-		return embedding
+	embedding := runOnce(ctx, s, r)
+	if refusesAPI(embedding.Err) {
+		return result
 	}
-	return result
+	if embedding.Err != nil {
+		embedding.Err = fmt.Errorf("chat is refused, and an embedding failed: %w", embedding.Err)
+	}
+	return embedding
 }
 
 func runOnce(ctx context.Context, s Server, r Request) Result {
@@ -126,7 +127,7 @@ func exchange(ctx context.Context, s Server, r Request, body []byte, a *answer) 
 	return nil
 }
 
-func refusesChat(err error) bool {
+func refusesAPI(err error) bool {
 	refusal, ok := errors.AsType[*ServerError](err)
 	if !ok {
 		return false

@@ -282,6 +282,22 @@ func TestChatRefusedFallsBackToEmbeddings(t *testing.T) {
 	}
 }
 
+func TestFailedEmbeddingIsNotBlamedOnChat(t *testing.T) {
+	for status, want := range map[int]string{
+		http.StatusInternalServerError: "chat is refused, and an embedding failed: HTTP 500",
+		http.StatusNotImplemented:      "HTTP 404 Not Found: the server has no such endpoint",
+	} {
+		s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/v1/embeddings" {
+				w.WriteHeader(status)
+			} else {
+				http.NotFound(w, r)
+			}
+		})
+		checkFailed(t, Run(t.Context(), s, Request{Prompt: "a"}), want)
+	}
+}
+
 func TestWhatIsSent(t *testing.T) {
 	const common = `{"model":"a b&c","messages":[{"role":"user","content":"hi"}],"max_tokens":5,"temperature":0`
 	const streamed = common + `,"stream":true,"stream_options":{"include_usage":true}`
@@ -297,7 +313,7 @@ func TestWhatIsSent(t *testing.T) {
 		{Server{}, Embeddings, false, `/v1/embeddings {"model":"a b&c","input":"hi"}`},
 		{
 			Server{Engine: llamaCpp, Router: true}, Chat, false,
-			"/v1/chat/completions?autoload=false&model=a%20b%26c " + streamed + `,"ignore_eos":true,"cache_prompt":false}`,
+			"/v1/chat/completions?autoload=false&model=a%20b%26c " + streamed + `,"ignore_eos":true,"cache_prompt":false,"timings_per_token":true}`,
 		},
 	} {
 		sent := make(chan string, 1)

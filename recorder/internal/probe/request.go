@@ -56,7 +56,8 @@ func (r Request) body(engine string) ([]byte, error) {
 	b.MaxTokens, b.Temperature = r.MaxTokens, &r.Temperature
 	b.Stream, b.StreamOptions.IncludeUsage = r.streams(), r.streams()
 	b.IgnoreEOS = r.IgnoreEOS && engine != tgi
-	b.TimingsPerToken = r.runningTimings && engine == llamaCpp
+	// With counts on every chunk, a stream that breaks off still has a Cost.
+	b.TimingsPerToken = r.streams() && engine == llamaCpp
 	if r.Fresh && engine == llamaCpp {
 		b.CachePrompt = new(false)
 	}

@@ -74,7 +74,7 @@ func WaitHealthy(ctx context.Context, s Server) error {
 		}
 		refusal, ok := errors.AsType[*ServerError](err)
 		if (ok && refusal.Status == http.StatusUnauthorized) || !sleep(ctx, healthInterval) {
-			return fmt.Errorf("the server did not become healthy: %w", last)
+			return last
 		}
 	}
 }

@@ -185,7 +185,7 @@ func (st *stall) sendShortRequests(ctx, wanted context.Context) {
 
 // run sends one of the stall's requests and adds up its cost.
 func (st *stall) run(ctx context.Context, r Request) Result {
-	r.Model, r.Fresh, r.runningTimings = st.options.Model, true, true
+	r.Model, r.Fresh = st.options.Model, true
 	result := runOnce(ctx, st.server, r)
 	st.costMu.Lock()
 	defer st.costMu.Unlock()
