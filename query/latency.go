@@ -56,6 +56,8 @@ func (s *scope) latency() (*Report[LatencyRow], error) {
 	case len(report.Rows) > 0:
 	case len(g.rows) == 0:
 		report.Notes = []string{s.adviceForNoRows()}
+	case len(s.Sources)+len(s.Metrics) > 0:
+		report.Notes = []string{"No latencies of that source and metric in this window; leave out --source and --metric to see which there are."}
 	default:
 		report.Notes = []string{"No latencies in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`."}
 	}
@@ -130,9 +132,6 @@ func latencyColumns(request Request) []column[LatencyRow] {
 func latencyNotes(rows []LatencyRow) (notes []string) {
 	for _, r := range rows {
 		for _, p := range r.Percentiles {
-			if p.Few && p.Ms != nil {
-				notes = appendNew(notes, fewSamplesNote)
-			}
 			if p.Below || p.Above {
 				notes = appendNew(notes, "< and > give the bound of the server's first or last bucket, which is all that is known.")
 			}
@@ -144,5 +143,12 @@ func latencyNotes(rows []LatencyRow) (notes []string) {
 		}
 	}
 	slices.Sort(notes)
-	return notes
+	return append(fewSamplesNotes(percentilesOf(rows)), notes...)
+}
+
+func percentilesOf(rows []LatencyRow) (percentiles []Percentile) {
+	for _, r := range rows {
+		percentiles = append(percentiles, r.Percentiles...)
+	}
+	return percentiles
 }

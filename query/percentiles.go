@@ -1,10 +1,13 @@
 package query
 
 import (
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/montanaflynn/stats"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/quantile"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
@@ -25,7 +28,35 @@ type Percentile struct {
 const fewSamplesNote = "* Too few samples to rely on: p95 needs 20, and p99 100."
 
 func newPercentile(percent float64, samples int64) Percentile {
-	return Percentile{Percent: percent, Few: samples > 0 && percent < 100 && float64(samples)*(100-percent) < 100-1e-6}
+	return Percentile{Percent: percent, Few: samples > 0 && samples < samplesNeeded(percent)}
+}
+
+// samplesNeeded is the least count that puts one sample on the far side of a percentile.
+func samplesNeeded(percent float64) int64 {
+	if percent == 100 {
+		return 1
+	}
+	const slack, most = 1e-6, 1e18 // 100 - 99.9 is not quite 0.1
+	return int64(min(math.Ceil(100/min(percent, 100-percent)-slack), most))
+}
+
+// fewSamplesNotes has one note, if any of the percentiles is marked, that says what those need.
+func fewSamplesNotes(percentiles []Percentile) []string {
+	var percents []float64
+	for _, p := range percentiles {
+		if p.Few && p.Ms != nil && !slices.Contains(percents, p.Percent) {
+			percents = append(percents, p.Percent)
+		}
+	}
+	if percents == nil {
+		return nil
+	}
+	slices.Sort(percents)
+	needs := make([]string, len(percents))
+	for i, percent := range percents {
+		needs[i] = percentileName(percent) + " needs " + plain.Int(samplesNeeded(percent))
+	}
+	return []string{"* Too few samples to rely on: " + strings.Join(needs, ", ") + "."}
 }
 
 func (p Percentile) cell() render.Cell {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -22,34 +23,73 @@ type ProbeRow struct {
 
 // Probes lists each stored probe with the server's load at the reading before it.
 func Probes(ctx context.Context, db store.DB, r Request) (*Report[ProbeRow], error) {
-	return view(ctx, db, r, func(s *scope) (*Report[ProbeRow], error) {
-		report := newReport(s, "Probes", probeColumns(s.zone()))
-		for _, t := range s.targets {
-			probes, err := s.tx.Probes(t, s.sinceMs, s.untilMs)
-			if err != nil {
-				return nil, err
+	return view(ctx, db, r, (*scope).probeList)
+}
+
+func (s *scope) probeList() (*Report[ProbeRow], error) {
+	report := newReport(s, "Probes", probeColumns(s.zone()))
+	failed := 0
+	for _, t := range s.targets {
+		probes, err := s.tx.Probes(t, s.sinceMs, s.untilMs)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range probes {
+			if !passes(s.Models, p.Model) || !passes(s.Sources, p.Source) {
+				continue
 			}
-			for _, p := range probes {
-				if passes(r.Models, p.Model) && passes(r.Sources, p.Source) {
-					report.Rows = append(report.Rows, ProbeRow{t.Name, p})
-				}
-			}
-			if r.Slowest > 0 {
-				report.Rows = slowest(report.Rows, r.Slowest)
-			} else if len(report.Rows) > maxRows {
-				return nil, errTooManyRows()
+			if report.Rows = append(report.Rows, ProbeRow{t.Name, p}); p.Error != "" {
+				failed++
 			}
 		}
-		if r.Slowest == 0 {
-			slices.SortStableFunc(report.Rows, func(a, b ProbeRow) int { return cmp.Compare(a.AtMs, b.AtMs) })
+		if s.Slowest > 0 {
+			report.Rows = slowest(report.Rows, s.Slowest)
+		} else if len(report.Rows) > maxRows {
+			return nil, errTooManyRows()
 		}
-		if len(report.Rows) == 0 {
-			report.Notes = []string{"No probes in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`."}
-		} else if r.Slowest > 0 {
-			report.Notes = []string{"The " + plain.Count(len(report.Rows), "probe") + " that took longest end to end. Failed ones have no time, and come last."}
+	}
+	switch {
+	case len(report.Rows) == 0 && len(s.Sources) > 0:
+		report.Notes = []string{"No probes of that source in this window; leave out --source to see which there are."}
+	case len(report.Rows) == 0:
+		report.Notes = []string{"No probes in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`."}
+	case s.Slowest == 0:
+		slices.SortStableFunc(report.Rows, func(a, b ProbeRow) int { return cmp.Compare(a.AtMs, b.AtMs) })
+	default:
+		report.Notes = []string{"Slowest first, by the whole time."}
+		if failed > 0 {
+			report.Notes[0] += " The " + plain.Count(failed, "failed probe") + " cannot be ranked; leave out --slowest to see every one."
 		}
-		return report, nil
-	})
+	}
+	nameSeveralModels(report)
+	footnoteErrors(report)
+	return report, nil
+}
+
+// nameSeveralModels gives the table a model column only where a target does not imply one.
+func nameSeveralModels(report *Report[ProbeRow]) {
+	models := map[string]string{}
+	for _, r := range report.Rows {
+		if model, seen := models[r.Target]; seen && model != r.Model {
+			report.columns[slices.IndexFunc(report.columns, func(c column[ProbeRow]) bool { return c.Name == "model" })].Title = "Model"
+			return
+		}
+		models[r.Target] = r.Model
+	}
+}
+
+// footnoteErrors numbers the reasons for failure, which are too long for a table's row and mostly repeat.
+func footnoteErrors(report *Report[ProbeRow]) {
+	marks := map[string]string{}
+	for _, r := range report.Rows {
+		if r.Error != "" && marks[r.Error] == "" {
+			marks[r.Error] = "(" + strconv.Itoa(len(marks)+1) + ")"
+			report.Notes = append(report.Notes, marks[r.Error]+" "+r.Error)
+		}
+	}
+	report.columns = append(report.columns, newColumn("", "Failed", render.Text, func(r *ProbeRow) render.Cell {
+		return render.Cell{Known: len(marks) > 0, Text: marks[r.Error]}
+	}))
 }
 
 func slowest(rows []ProbeRow, count int) []ProbeRow {
@@ -78,7 +118,7 @@ func probeColumns(zone *time.Location) []column[ProbeRow] {
 		countColumn("running", "Running", func(r *R) *int64 { return known(r.Running) }),
 		countColumn("waiting", "Waiting", func(r *R) *int64 { return known(r.Waiting) }),
 		floatColumn("kv_cache", "KV\ncache", render.Share, func(r *R) *float64 { return knownPer(r.KVCacheBasisPoints, 10_000) }),
-		proseColumn("error", "Error", func(r *R) string { return r.Error }),
+		proseColumn("error", "", func(r *R) string { return r.Error }),
 	}
 }
 
@@ -100,7 +140,7 @@ func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
 	for _, r := range rows {
 		report.Rows = append(report.Rows, latencyRows(Request{}, r)...)
 	}
-	report.Notes = slices.DeleteFunc(latencyNotes(report.Rows), func(note string) bool { return note != fewSamplesNote })
+	report.Notes = fewSamplesNotes(percentilesOf(report.Rows))
 	return report
 }
 
