@@ -85,7 +85,7 @@ func (c *claim) send(ctx context.Context, request probe.Request, source string, 
 		return *value
 	}
 	p := store.Probe{
-		AtMs: sentMs, Source: source, Model: cmp.Or(c.model, request.Model, c.visit.Name),
+		AtMs: sentMs, Source: source, Model: cmp.Or(c.model, c.lastKnownModel(request.Model)),
 		TTFTUs: scaled(result.TTFTMs, 1000), TPOTUs: scaled(result.TPOTMs, 1000),
 		EndToEndUs: scaled(result.E2EMs, 1000), MaxGapUs: scaled(result.MaxGapMs, 1000),
 		PromptTokens: count(result.PromptTokens), GenerationTokens: count(result.GenerationTokens),
@@ -97,6 +97,14 @@ func (c *claim) send(ctx context.Context, request probe.Request, source string, 
 		p.Error = result.Err.Error()
 	}
 	return p, result.Err
+}
+
+// lastKnownModel keeps the probes of a server that gave no reading in the rows of its other probes.
+func (c *claim) lastKnownModel(asked string) string {
+	if models := c.visit.history.Target.Models; len(models) > 0 && asked == "" {
+		return models[0]
+	}
+	return cmp.Or(asked, c.visit.Name)
 }
 
 // settle hands the claim's cost and probes to a freshly loaded history.

@@ -45,12 +45,11 @@ func (v *visit) readLog() func(stitch.Result) {
 		}
 		return nothing
 	}
-	if v.seen.State == store.Down {
-		if requests = v.history.WithoutProbes(requests); !state.InStep {
+	if state.Requests += requests; v.seen.State == store.Down {
+		if state.Requests = v.history.WithoutProbes(state.Requests); !state.InStep {
 			requests, state = 0, logState{Path: v.Log, InStep: true} // they were served before recording began
 		}
 	}
-	state.Requests += requests
 	state.Grew = state.Grew || cursor.Offset > 0 && (cursor.Offset != state.Cursor.Offset || cursor.Hash != state.Cursor.Hash) || requests > 0
 	state.Cursor = cursor
 	v.seen.Logged = &stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}

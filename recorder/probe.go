@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -36,6 +37,8 @@ type ProbeOptions struct {
 	OnText func(string)
 	// OnRun, if set, gets each run as it ends.
 	OnRun func(ProbeRun)
+	// OnWarning, if set, gets each trouble of the readings between the runs, once.
+	OnWarning func(Warning)
 }
 
 // ProbeRun is one timed request.
@@ -64,8 +67,15 @@ func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (run
 	}
 	defer func() { err = errors.Join(err, s.end(ctx)) }()
 	o.Timeout = cmp.Or(o.Timeout, 2*time.Minute)
+	warned := map[string]bool{}
 	for i := range o.Warmup + o.Runs {
 		c, err := s.next(ctx, o.Timeout)
+		for _, warning := range s.visit.outcome.Warnings {
+			if !warned[warning.subject] && o.OnWarning != nil {
+				o.OnWarning(warning)
+			}
+			warned[warning.subject] = true
+		}
 		if err != nil {
 			return runs, err
 		}
@@ -141,7 +151,10 @@ func (r Recorder) WaitHealthy(ctx context.Context, target Target) error {
 		return err
 	}
 	defer v.close()
-	return probe.WaitHealthy(ctx, probe.Server{BaseURL: v.address.BaseURL(), HTTP: v.client.HTTP, Now: r.now})
+	if err := probe.WaitHealthy(ctx, probe.Server{BaseURL: v.address.BaseURL(), HTTP: v.client.HTTP, Now: r.now}); err != nil {
+		return fmt.Errorf("%s did not become healthy: %w", v.Name, err)
+	}
+	return nil
 }
 
 // IsListening reports whether anything accepts connections at the target's address.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/probe"
@@ -57,7 +58,8 @@ type StallProbe struct {
 }
 
 // Stall sends a long prompt while a stream is generating. Of all this it stores
-// only what keeps its tokens out of usage.
+// only what keeps its tokens out of usage. If only that fails, the measurement
+// comes with the error.
 func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ Stall, err error) {
 	s, err := r.newSession(target, o.Model, false)
 	if err != nil {
@@ -74,7 +76,9 @@ func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ S
 	result, err := probe.Stall(stallCtx, c.server, probe.StallOptions{
 		Model: s.model, Words: o.Words, Probes: o.Probes, ProbeEvery: o.ProbeEvery, SecondLong: o.SecondLong,
 	})
-	if c.cost = result.Cost; err != nil {
+	if c.cost = result.Cost; err != nil && ctx.Err() != nil {
+		return Stall{}, ctx.Err()
+	} else if err != nil {
 		return Stall{}, fmt.Errorf("cannot measure a stall on %s: %w", s.visit.Name, err)
 	}
 
@@ -96,5 +100,19 @@ func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ S
 		}
 		stall.Probes = append(stall.Probes, p)
 	}
+	stall.roundToMicroseconds()
 	return stall, nil
+}
+
+// roundToMicroseconds gives the times the precision of a stored probe's.
+func (s *Stall) roundToMicroseconds() {
+	timesMs := []*float64{&s.PrefillMs, s.SecondLongMs, s.SecondLongSentMs, s.MaxGapMs, &s.TotalGapMs, s.MedianGapOutsideMs}
+	for i := range s.Probes {
+		timesMs = append(timesMs, &s.Probes[i].SentMs, s.Probes[i].TTFTMs)
+	}
+	for _, ms := range timesMs {
+		if ms != nil {
+			*ms = math.Round(*ms*1000) / 1000
+		}
+	}
 }

@@ -1,16 +1,20 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 )
@@ -63,12 +67,12 @@ func (c *probeCmd) Run(a *app) error {
 		var runs []query.ProbeRow
 		var failure error
 		for _, target := range targets {
-			done, err := w.recorder().Probe(ctx, target, c.options(w))
+			done, err := c.probe(ctx, w, target)
 			for _, run := range done {
 				runs = append(runs, query.ProbeRow{Target: run.Target, Probe: run.Probe})
 			}
-			if failure = errors.Join(failure, err); ctx.Err() != nil {
-				return ctx.Err()
+			if failure = errors.Join(failure, err); errors.Is(err, context.Canceled) {
+				return failure
 			}
 		}
 		if len(runs) == 0 {
@@ -79,43 +83,69 @@ func (c *probeCmd) Run(a *app) error {
 }
 
 func (c *probeCmd) check(targets int) error {
-	const maxPromptWords = 10_000_000
+	const maxRuns, maxPromptWords, maxTemperature = 1_000_000, 10_000_000, 100
 	switch {
-	case c.Runs < 1 || c.MaxTokens < 1 || c.PromptWords < 1 || c.PromptWords > maxPromptWords:
-		return usagef("--runs, --max-tokens and --prompt-words must be 1 or more, and the last at most 10,000,000")
-	case c.Warmup < 0 || !(c.Temperature >= 0 && c.Temperature <= 100):
-		return usagef("--warmup and --temperature cannot be negative")
-	case targets > 1 && (c.Launch != "" || c.Format == "metric"):
-		return usagef("--launch and --format metric are for one target; name it")
+	case c.Runs < 1 || c.Runs > maxRuns:
+		return outOfRange("--runs", 1, maxRuns)
+	case c.Warmup < 0 || c.Warmup > maxRuns:
+		return outOfRange("--warmup", 0, maxRuns)
+	case c.MaxTokens < 1:
+		return usagef("--max-tokens must be 1 or more")
+	case c.PromptWords < 1 || c.PromptWords > maxPromptWords:
+		return outOfRange("--prompt-words", 1, maxPromptWords)
+	case !(c.Temperature >= 0 && c.Temperature <= maxTemperature):
+		return outOfRange("--temperature", 0, maxTemperature)
+	case targets > 1 && c.Launch != "":
+		return usagef("--launch starts one server; name its target alone")
+	case targets > 1 && c.Format == "metric":
+		return usagef("--format metric is for one target; name it alone, or use --format json")
+	case c.ServerLog != "" && c.Wait == 0 && c.Launch == "":
+		return usagef("--server-log is shown when the wait for the server fails; add --wait 2m")
 	case c.Label == "tick" || c.Label == "server":
 		return usagef("--label %s is the name of another source; choose a different one", c.Label)
-	case c.Label != plain.Text(c.Label):
-		return usagef("--label cannot hold control characters")
+	case c.Label != plain.Text(strings.TrimSpace(c.Label)):
+		return usagef("--label has a control character, or a space at one end; leave that out")
 	}
 	return nil
 }
 
-func (c *probeCmd) options(w *workspace) recorder.ProbeOptions {
+func outOfRange(flag string, least, most int64) error {
+	return usagef("%s must be from %s to %s", flag, plain.Int(least), plain.Int(most))
+}
+
+// probe times one target, and for a table prints its runs.
+func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Target) ([]recorder.ProbeRun, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	o := recorder.ProbeOptions{
 		Runs: c.Runs, Warmup: c.Warmup, MaxTokens: c.MaxTokens, Prompt: c.Prompt, PromptWords: c.PromptWords,
 		Model: c.Model, Completions: c.API == "completions", NoStream: c.NoStream, Temperature: c.Temperature,
 		Timeout: time.Duration(c.Timeout), Label: c.Label, NoStore: c.NoStore || c.Launch != "",
+		OnWarning: func(warning recorder.Warning) { w.warn("%s: %s", cmp.Or(target.Name, target.Address), warning.Text) },
 	}
+	var lines io.Writer = w.stdout
 	if c.Show {
-		o.OnText = func(text string) { fmt.Fprint(w.stderr, plain.Lines(text)) }
+		// The table waits for the replies, which would tear it apart.
+		held := new(bytes.Buffer)
+		defer held.WriteTo(w.stdout) //nolint:errcheck // as for every line of results
+		lines, o.OnText = held, func(text string) { fmt.Fprint(w.stderr, plain.Lines(text)) }
+	} else {
+		w.progress("waiting for the first reply")
 	}
 	printer := show.RunPrinter{Style: w.style()}
+	defer printer.End(lines)
+	defer w.progress("")
 	o.OnRun = func(run recorder.ProbeRun) {
-		if run.AtFirstToken != nil {
-			fmt.Fprintf(w.stderr, "\nAt the first token: %s\n", show.Load(*run.AtFirstToken))
+		if w.progress(""); run.AtFirstToken != nil {
+			fmt.Fprintf(w.stderr, "\nAt the first token: %s\n\n", show.Load(*run.AtFirstToken))
 		}
-		if c.Format == "table" {
-			printer.Print(w.stdout, run)
-		} else if run.Error != "" {
+		if c.Format != "table" && run.Error != "" {
 			w.warn("%s: %s", run.Target, show.Failure(run))
+		} else if c.Format == "table" && printer.Print(lines, run) != nil {
+			cancel() // nobody reads on, as after `| head`
 		}
 	}
-	return o
+	return w.recorder().Probe(ctx, target, o)
 }
 
 func (c *probeCmd) print(w *workspace, runs []query.ProbeRow) error {
@@ -127,13 +157,19 @@ func (c *probeCmd) print(w *workspace, runs []query.ProbeRow) error {
 		show.Metrics(w.stdout, runs)
 		return nil
 	}
-	w.say("")
+	if len(runs)-len(failedRuns(runs)) < 2 {
+		return nil // there is nothing to sum up
+	}
+	fmt.Fprintf(w.stdout, "%s\n\n", w.style().Paint(table.Bold, "Latency in ms"))
 	return query.LatencyOf(runs, zone).Write(w.stdout, query.Table, w.queryStyle())
 }
 
+func failedRuns(runs []query.ProbeRow) []query.ProbeRow {
+	return slices.DeleteFunc(slices.Clone(runs), func(run query.ProbeRow) bool { return run.Error == "" })
+}
+
 func checkRuns(runs []query.ProbeRow) error {
-	failed := slices.DeleteFunc(slices.Clone(runs), func(run query.ProbeRow) bool { return run.Error == "" })
-	if len(failed) > 0 {
+	if failed := failedRuns(runs); len(failed) > 0 {
 		return unmetf("%d of %s failed: %s", len(failed), plain.Count(len(runs), "run"), failed[0].Error)
 	}
 	return nil

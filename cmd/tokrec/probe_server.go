@@ -21,15 +21,20 @@ type serverFlags struct {
 	Launch    string          `group:"Server" placeholder:"COMMAND" help:"Start the server, wait, probe, and always stop it. Implies --no-store."`
 }
 
-const logLinesShown = 40
+const (
+	logLinesShown = 40
+	// exitNoticed is how long after its last failed probe a crashed server may take to exit.
+	exitNoticed = 500 * time.Millisecond
+)
 
 // withServers runs work once the targets are ready.
 func (f serverFlags) withServers(w *workspace, targets []recorder.Target, work func(context.Context) error) error {
 	if f.Launch != "" {
 		return f.withLaunched(w, targets[0], work)
 	}
-	ctx, stop := interruptible()
+	ctx, stop := untilSignalled()
 	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
 	for _, target := range targets {
 		if f.Wait == 0 {
 			break
@@ -43,14 +48,13 @@ func (f serverFlags) withServers(w *workspace, targets []recorder.Target, work f
 
 func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work func(context.Context) error) error {
 	// No signal that can be caught, however often it comes, may leave the server running.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	ctx, stop := untilSignalled()
 	defer stop()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if target.IsListening(ctx) {
 		return fmt.Errorf("%s is already in use, so the probes would not reach the launched server; "+
 			"stop what listens there, or choose another port", target.Address)
 	}
-	server, err := launch.Start(f.Launch, nil)
+	server, err := launch.Start(f.Launch)
 	if err != nil {
 		return err
 	}
@@ -70,12 +74,34 @@ func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work fun
 		}
 		return f.withLog(err, server.Tail(logLinesShown))
 	}
-	return work(ctx)
+	if err = work(ctx); err == nil || ctx.Err() != nil {
+		return err
+	}
+	select {
+	case <-waiting.Done():
+		return f.withLog(fmt.Errorf("%w\nThe server ended meanwhile: %w", err, server.Err()), server.Tail(logLinesShown))
+	case <-time.After(exitNoticed):
+		return err
+	}
+}
+
+// untilSignalled catches the signals that would end tokrec at once, leaving a
+// probe's tokens to be billed or a launched server running. A closed pipe
+// becomes an error of the write.
+func untilSignalled() (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(context.Background(), signals...)
 }
 
 func (f serverFlags) wait(ctx context.Context, w *workspace, target recorder.Target) error {
 	limited, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(f.Wait), 2*time.Minute))
 	defer cancel()
+	w.progress("waiting for the server")
+	defer w.progress("")
 	err := w.recorder().WaitHealthy(limited, target)
 	return cmp.Or(ctx.Err(), err)
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
@@ -29,8 +31,12 @@ Examples:
 }
 
 func (c *stallCmd) Run(a *app) error {
-	if c.Words < 1 || c.Words > 10_000_000 || c.Probes < 0 || c.Probes > 1000 {
-		return usagef("--words must be from 1 to 10,000,000, and --probes from 0 to 1,000")
+	const maxWords, maxProbes = 4_000_000, 1000
+	switch {
+	case c.Words < 1 || c.Words > maxWords:
+		return outOfRange("--words", 1, maxWords)
+	case c.Probes < 0 || c.Probes > maxProbes:
+		return outOfRange("--probes", 0, maxProbes)
 	}
 	w, err := a.workspace()
 	if err != nil {
@@ -40,8 +46,9 @@ func (c *stallCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible()
+	ctx, stop := untilSignalled()
 	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
 	w.progress("measuring; a long prompt can take minutes")
 	stall, err := w.recorder().Stall(ctx, targets[0], recorder.StallOptions{
 		Model: c.Model, Words: c.Words, Probes: c.Probes, ProbeEvery: time.Duration(c.ProbeEvery),
@@ -49,10 +56,10 @@ func (c *stallCmd) Run(a *app) error {
 	})
 	w.progress("")
 	switch {
-	case err != nil:
+	case stall.Target == "":
 		return err
 	case c.Format == "json":
-		return show.JSON(w.stdout, stall)
+		return errors.Join(show.JSON(w.stdout, stall), err)
 	}
-	return show.Stall(w.stdout, stall, w.style())
+	return errors.Join(show.Stall(w.stdout, stall, c.Words, w.style()), err)
 }

@@ -31,9 +31,8 @@ type Process struct {
 }
 
 // Start runs command through the shell, in a process group of its own, which
-// the terminal's Ctrl-C does not reach: the caller must call Stop. The
-// command's standard output and error are copied to output, which may be nil.
-func Start(command string, output io.Writer) (*Process, error) {
+// the terminal's Ctrl-C does not reach: the caller must call Stop.
+func Start(command string) (*Process, error) {
 	if strings.TrimSpace(command) == "" {
 		return nil, errors.New("launch the server: the command is empty; give the command line that starts it")
 	}
@@ -51,7 +50,7 @@ func Start(command string, output io.Writer) (*Process, error) {
 		return nil, fmt.Errorf("launch the server: %w", err)
 	}
 	p := &Process{
-		pid: cmd.Process.Pid, grace: stopGrace, pipe: reader, output: outputTail{copyTo: output},
+		pid: cmd.Process.Pid, grace: stopGrace, pipe: reader,
 		drained: make(chan struct{}), exited: make(chan struct{}),
 	}
 	go func() {

@@ -3,7 +3,6 @@
 package launch
 
 import (
-	"strings"
 	"testing"
 	"time"
 )
@@ -11,7 +10,7 @@ import (
 // startReady returns once the command has printed "ready".
 func startReady(t *testing.T, command string) *Process {
 	t.Helper()
-	p, err := Start(command, nil)
+	p, err := Start(command)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,15 +24,14 @@ func startReady(t *testing.T, command string) *Process {
 }
 
 func TestExitGivesStatusAndOutput(t *testing.T) {
-	var output strings.Builder
-	p, err := Start("echo one; echo two >&2; exit 7", &output)
+	p, err := Start("echo one; echo two >&2; exit 7")
 	if err != nil {
 		t.Fatal(err)
 	}
 	<-p.Exited()
 	p.Stop()
-	if p.Err() == nil || p.Err().Error() != "exit status 7" || p.Tail(1) != "two" || output.String() != "one\ntwo\n" {
-		t.Errorf("error %v, tail %q, output %q", p.Err(), p.Tail(1), output.String())
+	if p.Err() == nil || p.Err().Error() != "exit status 7" || p.Tail(1) != "two" || p.Tail(5) != "one\ntwo" {
+		t.Errorf("error %v, output %q", p.Err(), p.Tail(5))
 	}
 }
 
@@ -69,7 +67,7 @@ func TestStopLetsTheServerCleanUp(t *testing.T) {
 }
 
 func TestEmptyCommandIsRefused(t *testing.T) {
-	if _, err := Start(" ", nil); err == nil {
+	if _, err := Start(" "); err == nil {
 		t.Error("an empty command started")
 	}
 }

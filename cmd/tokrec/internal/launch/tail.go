@@ -18,7 +18,7 @@ const tailBytes = 64 << 10
 func Tail(path string, lines int) (string, error) {
 	end, err := readEnd(path)
 	if err != nil {
-		return "", fmt.Errorf("read the server's log: %w", err)
+		return "", fmt.Errorf("cannot read the server's log: %w", err)
 	}
 	return lastLines(end, lines), nil
 }
@@ -49,8 +49,6 @@ func lastLines(log []byte, count int) string {
 
 // outputTail keeps the end of what is written to it.
 type outputTail struct {
-	copyTo io.Writer // may be nil
-
 	mu  sync.Mutex
 	end []byte
 }
@@ -58,12 +56,9 @@ type outputTail struct {
 // Write never fails: a server whose output is not read would block.
 func (o *outputTail) Write(p []byte) (int, error) {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.end = append(o.end, p...)
 	o.end = o.end[max(0, len(o.end)-tailBytes):]
-	o.mu.Unlock()
-	if o.copyTo != nil {
-		_, _ = o.copyTo.Write(p)
-	}
 	return len(p), nil
 }
 

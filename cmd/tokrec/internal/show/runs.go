@@ -23,11 +23,15 @@ type RunPrinter struct {
 }
 
 // Print writes a run's line, and before the first a header.
-func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) {
-	const layout = "%-7s %9s %8s %9s %8s %7s %7s %9s %8s"
+func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) error {
+	const layout = "%-7s %8s %8s %8s %8s %8s %8s %9s %9s"
 	if !p.started {
 		p.started = true
-		fmt.Fprintf(w, "%s\n\n", p.Style.Paint(table.Bold, plain.Text("Probing "+run.Model+" on "+run.Target)))
+		title := "Probing " + run.Model + " on " + run.Target
+		if run.Model == run.Target { // the server has not named its model
+			title = "Probing " + run.Target
+		}
+		fmt.Fprintf(w, "%s\n\n", p.Style.Paint(table.Bold, plain.Text(title)))
 		fmt.Fprintln(w, p.Style.Paint(table.Bold, fmt.Sprintf(layout, "", "TTFT", "TPOT", "Whole", "Max gap", "Prompt", "Reply", "Prefill", "Decode")))
 		fmt.Fprintln(w, p.Style.Paint(table.Bold, fmt.Sprintf(layout, "Run", "ms", "ms", "ms", "ms", "tokens", "tokens", "tokens/s", "tokens/s")))
 	}
@@ -37,8 +41,10 @@ func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) {
 		name = strconv.Itoa(p.number)
 	}
 	if run.Error != "" {
-		fmt.Fprintf(w, "%-7s %s\n", name, p.Style.Paint(table.Red, plain.Text("failed: "+Failure(run))))
-		return
+		const indent = "\n        "
+		reason := table.Wrap(plain.Text("failed: "+Failure(run)), p.Style.Columns()-len(indent))
+		_, err := fmt.Fprintf(w, "%-7s %s\n", name, p.Style.Paint(table.Red, strings.Join(reason, indent)))
+		return err
 	}
 	figure := func(value int64, units float64) string {
 		switch {
@@ -49,10 +55,18 @@ func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) {
 		}
 		return plain.Number(float64(value) / units)
 	}
-	fmt.Fprintf(w, layout+"\n", name,
+	_, err := fmt.Fprintf(w, layout+"\n", name,
 		figure(run.TTFTUs, 1000), figure(run.TPOTUs, 1000), figure(run.EndToEndUs, 1000), figure(run.MaxGapUs, 1000),
 		figure(run.PromptTokens, 1), figure(run.GenerationTokens, 1),
 		figure(run.PrefillTokensPerHour, 3600), figure(run.DecodeTokensPerHour, 3600))
+	return err
+}
+
+// End sets the runs off from what follows.
+func (p *RunPrinter) End(w io.Writer) {
+	if p.started {
+		fmt.Fprintln(w)
+	}
 }
 
 // Failure says why a run failed, with the server's own words.

@@ -12,8 +12,8 @@ import (
 	"github.com/tokrec/tokrec/recorder"
 )
 
-// Stall writes a timeline, and the figures below it.
-func Stall(w io.Writer, s recorder.Stall, style table.Style) error {
+// Stall writes a timeline, and the figures below it. askedWords is the length that the long prompt was meant to have.
+func Stall(w io.Writer, s recorder.Stall, askedWords int, style table.Style) error {
 	ms := func(value *float64) string {
 		if value == nil {
 			return unknown(style)
@@ -50,10 +50,21 @@ func Stall(w io.Writer, s recorder.Stall, style table.Style) error {
 		return err
 	}
 
-	fmt.Fprintln(w)
-	paragraph(w, fmt.Sprintf("%s waiting for the first token, %s the stream's tokens arriving.", line.waiting, line.arriving), style)
-	paragraph(w, fmt.Sprintf("During the prefill the stream's gaps came to %s; the longest was %s, and %d lasted over 1 s. "+
-		"Outside it the median gap was %s.", ms(&s.TotalGapMs), ms(s.MaxGapMs), s.GapsOver1s, ms(s.MedianGapOutsideMs)), style)
+	fmt.Fprintf(w, "\n%s waiting for the first token   %s tokens arriving   %s held up\n\n", line.waiting, line.arriving, line.held)
+	for _, figure := range [][2]string{
+		{"Longest gap during the prefill", ms(s.MaxGapMs)},
+		{"Gaps over 1 s", plain.Int(int64(s.GapsOver1s))},
+		{"All its gaps together", ms(&s.TotalGapMs)},
+		{"Median gap outside the prefill", ms(s.MedianGapOutsideMs)},
+	} {
+		fmt.Fprintf(w, "%-31s %s\n", figure[0], figure[1])
+	}
+	if s.Words < askedWords || s.StreamRestarts > 0 {
+		fmt.Fprintln(w)
+	}
+	if s.Words < askedWords {
+		paragraph(w, "The prompt was cut from "+plain.Count(askedWords, "word")+" to leave room in the server's context.", style)
+	}
 	if s.StreamRestarts > 0 {
 		paragraph(w, "The stream ran out of tokens and was begun again "+plain.Count(s.StreamRestarts, "time")+"; those waits are no gaps.", style)
 	}
@@ -62,16 +73,17 @@ func Stall(w io.Writer, s recorder.Stall, style table.Style) error {
 
 // timeline maps times to the cells of a line.
 type timeline struct {
-	fromMs, untilMs   float64
-	cells             int
-	waiting, arriving string
+	fromMs, untilMs float64
+	cells           int
+	// The marks.
+	waiting, arriving, held string
 }
 
 func newTimeline(s recorder.Stall, style table.Style) timeline {
 	const labelsWidth, mostCells = 44, 56
 	t := timeline{
 		untilMs: s.PrefillMs, cells: min(max(style.Columns()-labelsWidth, 20), mostCells),
-		waiting: style.Choose("█", "#"), arriving: style.Choose("│", "|"),
+		waiting: style.Choose("█", "#"), arriving: style.Choose("│", "|"), held: style.Choose("·", "."),
 	}
 	if s.SecondLongMs != nil {
 		t.untilMs = max(t.untilMs, *s.SecondLongSentMs+*s.SecondLongMs)
@@ -101,11 +113,15 @@ func (t timeline) span(startMs, lengthMs float64) string {
 	return pad(strings.Repeat(" ", first)+strings.Repeat(t.waiting, max(t.cell(startMs+lengthMs)-first, 1)), t.cells)
 }
 
+// marks draws rising times. It is blank before the first and after the last.
 func (t timeline) marks(timesMs []float64) string {
 	cells := slices.Repeat([]string{" "}, t.cells)
-	for _, ms := range timesMs {
-		if cell := t.cell(ms); cell >= 0 && cell < t.cells {
-			cells[cell] = t.arriving
+	for i := range cells {
+		switch next := slices.IndexFunc(timesMs, func(ms float64) bool { return t.cell(ms) >= i }); {
+		case next >= 0 && t.cell(timesMs[next]) == i:
+			cells[i] = t.arriving
+		case next > 0:
+			cells[i] = t.held
 		}
 	}
 	return strings.Join(cells, "")
