@@ -18,6 +18,8 @@ type logState struct {
 	Grew     bool  `json:"grew,omitempty"`
 	// InStep says that the cursor has stood at a reading, or at a time when the server was down.
 	InStep bool `json:"in_step,omitempty"`
+	// Stale says that tokens were served since the log last grew, so its silence proves nothing.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // readLog adds the log's requests to the observation. The log is also read
@@ -52,11 +54,14 @@ func (v *visit) readLog() func(stitch.Result) {
 	}
 	state.Grew = state.Grew || cursor.Offset > 0 && (cursor.Offset != state.Cursor.Offset || cursor.Hash != state.Cursor.Hash) || requests > 0
 	state.Cursor = cursor
-	v.seen.Logged = &stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}
+	logged := stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}
+	if state.Stale = state.Stale && !state.Grew; !state.Stale {
+		v.seen.Logged = &logged
+	}
 
 	return func(result stitch.Result) {
 		if result.Verdict != stitch.NoReading {
-			if v.seen.Logged.Missed(result.Counted.GenerationTokens) {
+			if state.Stale = state.Stale || logged.Missed(result.Counted.GenerationTokens); state.Stale {
 				v.warn("log", "requests are unknown: tokens were served but "+v.Log+
 					" did not grow; start llama-server with that --log-file, at its default verbosity")
 			}
