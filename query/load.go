@@ -50,7 +50,10 @@ func (s *scope) load() (*Report[LoadRow], error) {
 		floatColumn("decode_mean_ms", "Decode\nms", render.Millis, func(r *R) *float64 { return r.DecodeMeanMs }),
 	)
 	addBars(report, s.Request, "kv_cache_max", "Running\nand waiting")
-	if g.total.targets > 1 && report.Total.RunningMean != nil {
+	switch {
+	case g.total.targets > 0 && report.Total.RunningMean == nil:
+		report.Notes = append(report.Notes, "No reading in this window shows running requests.")
+	case g.total.targets > 1:
 		report.Notes = append(report.Notes, "Running and waiting are requests on one server; several servers are averaged, not added up.")
 	}
 	return report, nil

@@ -129,6 +129,9 @@ func groupedReport[Row grouped](g *grid, title string, makeRow func(*row) Row, c
 		}
 	}
 	report.Total = new(makeRow(&g.total))
+	if len(g.facts.unowned) > 0 {
+		report.Warnings = append(report.Warnings, "tokens of "+listOf(g.facts.unowned)+" have no owner; add an [[owner]] that covers them")
+	}
 	if report.Notes = g.notes(); len(report.Rows) == 0 {
 		report.Notes = []string{g.adviceForNoRows()}
 	}

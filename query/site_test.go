@@ -3,6 +3,7 @@ package query_test
 import (
 	"context"
 	"encoding/csv"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,12 +24,15 @@ type site struct {
 	t       *testing.T
 	clock   *sim.Clock
 	network sim.Network
-	db      store.DB
+	// transport is the network, unless a test puts something before it.
+	transport http.RoundTripper
+	db        store.DB
 }
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	return &site{t, sim.NewClock(timeOfDay("00:00")), sim.Network{}, store.DB{Path: filepath.Join(t.TempDir(), "site.db"), Scratch: true}}
+	network := sim.Network{}
+	return &site{t, sim.NewClock(timeOfDay("00:00")), network, network, store.DB{Path: filepath.Join(t.TempDir(), "site.db"), Scratch: true}}
 }
 
 // timeOfDay reads 10:05 or 10:05:30.
@@ -62,7 +66,7 @@ func (s *site) record(probe bool, names ...string) {
 	for _, name := range names {
 		targets = append(targets, recorder.Target{Name: name, Address: name + ".invalid:80", Probe: probe})
 	}
-	outcomes, err := recorder.Recorder{DB: s.db, Now: s.clock.Now, Transport: s.network}.Record(s.t.Context(), targets...)
+	outcomes, err := recorder.Recorder{DB: s.db, Now: s.clock.Now, Transport: s.transport}.Record(s.t.Context(), targets...)
 	for _, outcome := range outcomes {
 		if outcome.Err != nil {
 			err = outcome.Err

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/shopspring/decimal"
 	"pgregory.net/rapid"
 
@@ -44,7 +46,7 @@ func addedUp(rows ...query.UsageRow) (sum additive) {
 
 // recordRoughDays records two servers through restarts, outages, probes and
 // missed ticks, and returns what they served. Ticks are on the quarter hour, so that many fall on an edge.
-func recordRoughDays(s *site, from, until time.Time) (served sim.Counters) {
+func recordRoughDays(s *site, from, until time.Time, afterTick func()) (served sim.Counters) {
 	rng := rand.New(rand.NewPCG(1, uint64(from.Unix())))
 	s.clock.Set(from)
 	servers := []*sim.Server{s.server("brain", sim.VLLM, "qwen"), s.server("attic", sim.VLLMV0, "gemma")}
@@ -71,8 +73,30 @@ func recordRoughDays(s *site, from, until time.Time) (served sim.Counters) {
 		}
 		s.clock.Advance(7 * time.Minute)
 		s.record(rng.IntN(8) == 0, "brain", "attic")
+		afterTick()
 	}
 	return served
+}
+
+func TestFinalRowsNeverChange(t *testing.T) {
+	s := newSite(t)
+	final := map[query.Group]query.UsageRow{}
+	from := timeOfDay("00:00")
+	recordRoughDays(s, from, from.Add(4*24*time.Hour), func() {
+		request := query.Request{Since: from, Now: s.clock.Now(), Zone: time.UTC, By: []query.Dimension{query.Hour, query.Target, query.Model}}
+		for _, r := range reportOf(s, query.Usage, request).Rows {
+			if before, seen := final[r.Group]; seen {
+				if diff := cmp.Diff(before, r, cmpopts.IgnoreUnexported(r)); diff != "" {
+					t.Fatalf("at %v:\n%s", s.clock.Now(), diff)
+				}
+			} else if r.Final {
+				final[r.Group] = r
+			}
+		}
+	})
+	if len(final) < 180 {
+		t.Errorf("only %d rows of 192 became final", len(final))
+	}
 }
 
 func TestAnySplitOfAWindowAddsUp(t *testing.T) {
@@ -96,7 +120,7 @@ func TestAnySplitOfAWindowAddsUp(t *testing.T) {
 				t.Fatal(err)
 			}
 			from, until := noon.Add(-30*time.Hour), noon.Add(18*time.Hour)
-			served := recordRoughDays(s, from, until)
+			served := recordRoughDays(s, from, until, func() {})
 
 			change := query.Match{From: noon.Add(-11*time.Hour - time.Minute)}
 			all := query.Request{Now: s.clock.Now().Add(2 * time.Hour), Zone: zone, Billing: query.Billing{

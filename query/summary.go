@@ -106,11 +106,11 @@ func (s *scope) addActivity(report *Report[SummaryRow]) error {
 	const marks = render.SparklineLevels
 	steps := *s
 	steps.sinceMs, steps.untilMs = max(s.sinceMs, s.attempts.FirstAttemptMs), min(s.untilMs, max(s.now().UnixMilli(), s.attempts.LastAttemptMs))
-	stepMs := (steps.untilMs - steps.sinceMs + marks - 1) / marks
-	if stepMs <= 0 {
-		return nil
+	length := time.Duration(steps.untilMs-steps.sinceMs) * time.Millisecond
+	if length < time.Minute {
+		return nil // a few readings taken by hand have no shape
 	}
-	steps.Step = time.Duration(stepMs) * time.Millisecond
+	steps.Step = time.Duration((length.Milliseconds()+marks-1)/marks) * time.Millisecond
 	g, err := steps.tabulate(needs{})
 	if err != nil {
 		return err
@@ -128,6 +128,6 @@ func (s *scope) addActivity(report *Report[SummaryRow]) error {
 	}
 	report.Total.activity = total
 	column := slices.IndexFunc(report.columns, func(c column[SummaryRow]) bool { return c.Kind == render.Sparkline })
-	report.columns[column].Title += "\nover " + plain.Duration(time.Duration(steps.untilMs-steps.sinceMs)*time.Millisecond)
+	report.columns[column].Title += "\nover " + plain.Duration(length)
 	return nil
 }

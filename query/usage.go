@@ -86,9 +86,6 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 		report.Warnings = append(report.Warnings,
 			"no price covers tokens of "+listOf(g.facts.unpriced)+", so their rows have no cost; add a [[price]] that does")
 	}
-	if len(g.facts.unowned) > 0 {
-		report.Warnings = append(report.Warnings, "tokens of "+listOf(g.facts.unowned)+" have no owner; add an [[owner]] that covers them")
-	}
 	return report, nil
 }
 

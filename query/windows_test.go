@@ -1,12 +1,16 @@
 package query_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
 )
 
 func TestWindow_SpreadsAnIntervalEvenly(t *testing.T) {
@@ -157,6 +161,64 @@ func TestSpan_ATargetThatWasNeverReadShowsOnlyInEvents(t *testing.T) {
 	wantRows(s, query.Summary, s.between("09:00", "11:00"), "target")
 	s.wantLine(reportOf(s, query.Summary, s.between("09:00", "11:00")).Notes, "No server has given a reading yet")
 	wantRows(s, query.Events, s.between("09:00", "11:00"), "time until target kind\n10:00 10:05 typo down")
+}
+
+func TestSpan_TheSeamAfterAnImportIsNotCovered(t *testing.T) {
+	s := newSite(t)
+	s.server("brain", sim.VLLM, "qwen")
+	s.tick("10:30", "brain")
+	s.tick("10:40", "brain")
+	lines := `{"ts": "2026-11-02T10:00:00Z", "model": "brain", "prompt_tokens_total": 100, "generation_tokens_total": 10}
+{"ts": "2026-11-02T10:20:00Z", "model": "brain", "prompt_tokens_total": 300, "generation_tokens_total": 50}
+`
+	_, err := recorder.Recorder{DB: s.db, Now: s.clock.Now}.Import(t.Context(),
+		[]recorder.ImportFile{{Name: "old", Content: strings.NewReader(lines)}}, recorder.ImportOptions{Models: map[string]string{"brain": "qwen"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantRows(s, query.Usage, stepped(s.between("10:00", "10:40"), 20*time.Minute), `
+		model prompt_tokens requests coverage final
+		qwen  200           null     1        true
+		qwen  0             0        0.5      true`)
+}
+
+// router is llama.cpp's router. A model is loaded while the server of its name runs.
+type router struct{ network sim.Network }
+
+func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
+	if model := request.URL.Query().Get("model"); model != "" {
+		request = request.Clone(request.Context())
+		request.URL.Host = model + ".invalid:80"
+		return r.network.RoundTrip(request)
+	}
+	var models []string
+	for host, server := range r.network {
+		status := map[bool]string{false: "loaded", true: "unloaded"}[server.Stopped()]
+		models = append(models, fmt.Sprintf(`{"id": %q, "status": {"value": %q}}`, strings.TrimSuffix(host, ".invalid:80"), status))
+	}
+	answer := httptest.NewRecorder()
+	fmt.Fprintf(answer, `{"role": "router", "data": [%s]}`, strings.Join(models, ","))
+	return answer.Result(), nil
+}
+
+func TestRouter_EachModelHasItsOwnCoverageAndFinality(t *testing.T) {
+	s := newSite(t)
+	s.transport = router{s.network}
+	steady, unloaded, failing := s.server("steady", sim.LlamaCpp, ""), s.server("unloaded", sim.LlamaCpp, ""), s.server("failing", sim.LlamaCpp, "")
+	s.tick("10:00", "hub")
+	steady.Serve(sim.Request{Prompt: 10})
+	unloaded.Serve(sim.Request{Prompt: 20})
+	s.tick("10:10", "hub")
+	unloaded.Stop()
+	s.tick("10:20", "hub")
+	failing.FailNext(sim.Fault500)
+	s.tick("10:40", "hub")
+	wantRows(s, query.Usage, s.between("10:00", "10:40"), `
+		model    prompt_tokens coverage final
+		failing  0             0.5      false
+		steady   10            1        true
+		unloaded 20            0.75     true`)
+	wantRows(s, query.Usage, s.between("10:00", "10:40", query.Target), "coverage final\n0.25 false")
 }
 
 func TestFinal_NeedsAReadingOfEachTargetAtOrAfterTheEnd(t *testing.T) {
