@@ -4,9 +4,11 @@ import (
 	"math"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"go.etcd.io/bbolt"
 
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -34,9 +36,12 @@ func (s series) isRipe() bool {
 
 func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 	add := func(kind seriesKind, model string, table *codec.Table) error {
-		s := t.seriesFor(seriesName{kind, model, batch.Imported})
+		s := t.seriesFor(seriesName{kind, strings.ToValidUTF8(model, "\uFFFD"), batch.Imported}) // as JSON keeps it
 		if batch.Imported {
 			return tx.appendSealed(t.Name, s, table)
+		}
+		if tx.hasHoles() && !tx.canAppend(s) {
+			s = tx.continueElsewhere(t, s.seriesName)
 		}
 		return tx.appendOpen(t.Name, s, table)
 	}
@@ -63,6 +68,28 @@ func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 		}
 	}
 	return nil
+}
+
+// canAppend reports whether the page that would take a series' next block is readable.
+func (tx *Tx) canAppend(s *series) bool {
+	look := func() (err error) {
+		defer catchFault(debug.SetPanicOnFault(true), &err, &Damage{})
+		tx.ledger.Get(s.key(math.MaxInt64))
+		return nil
+	}
+	return look() == nil
+}
+
+// continueElsewhere begins a second series of a name, so that recording goes
+// on. The first stays for a salvage.
+func (tx *Tx) continueElsewhere(t *Target, name seriesName) *series {
+	const tries = 64
+	s := newSeries(name)
+	for try := 0; try < tries && !tx.canAppend(&s); try++ {
+		s = newSeries(name)
+	}
+	t.series = append(t.series, s)
+	return &t.series[len(t.series)-1]
 }
 
 // appendOpen adds rows to the series' last open block, or begins another.
@@ -103,7 +130,7 @@ func (tx *Tx) appendSealed(target string, s *series, rows *codec.Table) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.checkTree(bucket); err != nil {
+	if err := tx.checkTree(bucket, boltfile.Branches); err != nil {
 		return err
 	}
 	bucket.FillPercent = 1

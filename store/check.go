@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -27,14 +29,14 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 		return err
 	}
 	err := note(db.View(ctx, func(tx *Tx) error {
-		if err := tx.file.pages.CheckFreelist(); err != nil {
+		if err := tx.checkPages(); err != nil {
 			findings.Damage = append(findings.Damage, &Damage{Path: db.Path, Cause: err.Error()})
 		}
 		for _, name := range tx.Names() {
 			t, err := tx.Target(name)
 			if err == nil {
 				findings.Targets++
-				err = tx.checkTarget(t, &findings)
+				err = tx.checkTarget(ctx, t, &findings)
 			}
 			if err := note(err); err != nil {
 				return err
@@ -47,7 +49,7 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 	}
 
 	// A walk stops at its first damage. What a salvage would lose says which days are affected.
-	if remains, err := db.readRemains(); err == nil {
+	if remains, err := db.readRemains(ctx); err == nil {
 		if losses := remains.losses(); len(losses) > 0 {
 			findings.Damage = mergeDamage(findings.Damage, losses)
 		}
@@ -55,12 +57,24 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 	return findings, nil
 }
 
-func (tx *Tx) checkTarget(t *Target, findings *Findings) error {
+// checkPages checks what a writer would, before it writes.
+func (tx *Tx) checkPages() error {
+	pages := tx.file.pages
+	return cmp.Or(pages.CheckFreelist(),
+		pages.CheckTree(uint64(tx.bolt.Cursor().Bucket().Root()), boltfile.Leaves),
+		pages.CheckTree(uint64(tx.ledger.Root()), boltfile.Leaves))
+}
+
+func (tx *Tx) checkTarget(ctx context.Context, t *Target, findings *Findings) error {
 	for i := range t.series {
-		err := tx.walkTables(t.Name, &t.series[i], 0, math.MaxInt64, func(table *codec.Table) error {
+		s := &t.series[i]
+		err := tx.walkTables(t.Name, s, 0, math.MaxInt64, func(table *codec.Table) error {
 			findings.Records += table.Rows()
-			return nil
+			return ctx.Err()
 		})
+		if err == nil && s.SealedKeyMs != 0 {
+			err = tx.checkTree(tx.bolt.Bucket(s.prefix()), boltfile.Leaves)
+		}
 		if damage, ok := errors.AsType[*Damage](err); ok {
 			findings.Damage = append(findings.Damage, damage)
 		} else if err != nil {

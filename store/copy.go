@@ -5,9 +5,9 @@ import (
 	"os"
 )
 
-// Backup writes a verified, compact copy to a new file.
+// Backup writes a compact copy to a new file. It verifies all that it copies, and fails on damage.
 func (db DB) Backup(ctx context.Context, path string) error {
-	return DB{Path: path, Scratch: db.Scratch}.create(db.copier(ctx))
+	return DB{Path: path, Scratch: db.Scratch}.createCopy(db.copier(ctx))
 }
 
 // Compact rewrites the file without its free pages. Ticks wait meanwhile.
@@ -17,18 +17,18 @@ func (db DB) Compact(ctx context.Context) error {
 		return err
 	}
 	defer w.Unlock()
-	return db.build(db.copier(ctx), func(temporary, final string) error {
+	return db.build(w.draftPath(), db.copier(ctx), func(draft, final string) error {
 		old, err := os.Stat(final)
 		if err != nil {
 			return err
 		}
-		if err := inheritOwner(temporary, old); err != nil {
+		if err := inheritOwner(draft, old); err != nil {
 			return err
 		}
-		if err := os.Chmod(temporary, old.Mode().Perm()); err != nil {
+		if err := os.Chmod(draft, old.Mode().Perm()); err != nil {
 			return err
 		}
-		return os.Rename(temporary, final)
+		return os.Rename(draft, final)
 	})
 }
 
@@ -43,6 +43,9 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 					return err
 				}
 				for i, source := range t.series {
+					if err := ctx.Err(); err != nil {
+						return err
+					}
 					t.series[i] = newSeries(source.seriesName)
 					if err := copySeries(from, &source, to, &t.series[i], name, nil); err != nil {
 						return err

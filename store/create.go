@@ -1,60 +1,74 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"go.etcd.io/bbolt"
 )
 
-// create makes a new ledger at db.Path, whole or not at all, and never replaces a file.
-func (db DB) create(fill func(*Tx) error) error {
+// draftSuffix ends the hidden name of a file that is still being built.
+const draftSuffix = ".tokrec-draft"
+
+// createCopy makes a new ledger at db.Path, whole or not at all, and never replaces a file.
+func (db DB) createCopy(fill func(*Tx) error) error {
 	if _, err := os.Stat(db.Path); err == nil {
 		return fmt.Errorf("%s exists already; choose a new name, or remove that file first", db.Path)
 	}
-	return db.build(fill, func(temporary, final string) error {
-		err := os.Link(temporary, final)
-		if err != nil && !errors.Is(err, fs.ErrExist) {
-			return os.Rename(temporary, final) // some file systems have no links
-		}
-		return err
-	})
+	folder, _ := filepath.Split(db.realPath())
+	removeAbandonedDrafts(folder)
+	return db.build(folder+"."+rand.Text()[:12]+draftSuffix, fill, placeNew)
 }
 
-// build fills a new ledger under a temporary name and hands it to place.
-func (db DB) build(fill func(*Tx) error, place func(temporary, final string) error) error {
-	final := db.realPath()
-	folder, name := filepath.Split(final)
-	handle, err := os.CreateTemp(folder+".", "."+name+".new*")
-	if err != nil {
-		return fileError("create", db.Path, err)
+// removeAbandonedDrafts clears up after copies that were killed. No lock says
+// whose a draft is, but none takes nearly an hour.
+func removeAbandonedDrafts(folder string) {
+	entries, _ := os.ReadDir(folder + ".")
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, ".") && strings.HasSuffix(name, draftSuffix) {
+			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+				_ = os.Remove(folder + name)
+			}
+		}
 	}
-	handle.Close()
-	defer os.Remove(handle.Name())
+}
 
-	bolt, err := bbolt.Open(handle.Name(), 0o600, db.boltOptions())
+func placeNew(draft, final string) error {
+	err := os.Link(draft, final)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return os.Rename(draft, final) // some file systems have no links
+	}
+	return err
+}
+
+// build fills a new ledger under the name draft and hands it to place.
+func (db DB) build(draft string, fill func(*Tx) error, place func(draft, final string) error) error {
+	options := db.boltOptions()
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (*os.File, error) {
+		return os.OpenFile(name, flag|os.O_EXCL, mode)
+	}
+	defer os.Remove(draft)
+	bolt, err := bbolt.Open(draft, 0o600, options)
 	if err != nil {
 		return fileError("create", db.Path, err)
 	}
 	bolt.AllocSize = growthBytes
 	f := &file{path: db.Path, bolt: bolt}
-	err = f.update(func(tx *Tx) error {
-		if fill == nil {
-			return nil
-		}
-		return fill(tx)
-	})
+	err = f.update(fill)
 	f.close()
 	if err != nil {
 		return err
 	}
-	if err := place(handle.Name(), final); err != nil {
+	if err := place(draft, db.realPath()); err != nil {
 		return fileError("create", db.Path, err)
 	}
-	if dir, err := os.Open(folder + "."); err == nil {
+	if dir, err := os.Open(filepath.Dir(draft)); err == nil {
 		_ = dir.Sync() // not every system can sync a folder
 		dir.Close()
 	}

@@ -36,6 +36,8 @@ func (db DB) View(ctx context.Context, read func(*Tx) error) error {
 type Writer struct {
 	db   DB
 	lock *flock.Flock
+	// fingerprint is that of the file as this writer found or left it.
+	fingerprint uint64
 }
 
 // Lock waits for the right to write, and creates the file and its folder if they are missing.
@@ -44,22 +46,49 @@ func (db DB) Lock(ctx context.Context) (*Writer, error) {
 		return nil, fileError("create the folder of", db.Path, err)
 	}
 	// Looking first leaves no lock file beside something that is not a ledger.
-	if err := db.inspect(); err != nil && !errors.Is(err, ErrNoDatabase) {
+	if _, err := db.inspect(false); err != nil && !errors.Is(err, ErrNoDatabase) {
 		return nil, err
 	}
-	w := &Writer{db, db.sideLock(writerSuffix)}
-	err := db.wait(ctx, anotherWriter, w.lock.TryLock)
-	if err != nil {
-		return nil, err
-	}
-	if _, err = os.Stat(db.Path); errors.Is(err, fs.ErrNotExist) {
-		err = db.create(nil)
+	w := &Writer{db: db, lock: db.sideLock(writerSuffix)}
+	err := db.wait(ctx, anotherWriter, func() (bool, error) {
+		locked, err := w.lock.TryLock()
+		if err != nil {
+			err = fmt.Errorf("its lock, %s: %w", w.lock.Path(), bareCause(err))
+		}
+		return locked, err
+	})
+	if err == nil {
+		err = w.begin()
 	}
 	if err != nil {
 		w.Unlock()
 		return nil, err
 	}
 	return w, nil
+}
+
+// begin clears up after a writer that was killed, and creates the file if it is missing.
+func (w *Writer) begin() error {
+	_ = os.Remove(w.draftPath())
+	info, err := os.Stat(w.db.Path)
+	if err == nil {
+		_ = inheritOwner(w.lock.Path(), info) // this writer can go on without that
+	} else if errors.Is(err, fs.ErrNotExist) {
+		if err := w.db.build(w.draftPath(), func(*Tx) error { return nil }, placeNew); err != nil {
+			return err
+		}
+	}
+	pages, err := w.db.inspect(false)
+	if err == nil {
+		w.fingerprint = pages.Fingerprint
+	}
+	return err
+}
+
+// draftPath is where a writer builds a file that is to become the ledger.
+func (w *Writer) draftPath() string {
+	folder, name := filepath.Split(w.db.realPath())
+	return folder + "." + name + draftSuffix
 }
 
 // Unlock lets the next writer in.
@@ -76,6 +105,10 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 	defer f.close()
 	var ripe []string
 	err = f.update(func(tx *Tx) error {
+		// What was loaded from one file must not be saved into another.
+		if f.pages.Fingerprint != w.fingerprint {
+			return fmt.Errorf("%s was replaced meanwhile, so nothing was written to it; run again", f.path)
+		}
 		err := change(tx)
 		ripe = tx.ripe
 		return err
@@ -88,6 +121,9 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 	const sealsPerUpdate = 32
 	for _, name := range ripe[:min(len(ripe), sealsPerUpdate)] {
 		_ = f.update(func(tx *Tx) error { return tx.seal(name) })
+	}
+	if pages, err := inspectPages(f.path, f.handle); err == nil {
+		w.fingerprint = pages.Fingerprint
 	}
 	return nil
 }
@@ -103,7 +139,7 @@ func (db DB) Edit(ctx context.Context, change func(*Tx) error) error {
 }
 
 func (db DB) lockExisting(ctx context.Context) (*Writer, error) {
-	if err := db.inspect(); err != nil {
+	if _, err := db.inspect(false); err != nil {
 		return nil, err
 	}
 	return db.Lock(ctx)

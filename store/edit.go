@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -43,7 +44,7 @@ func (tx *Tx) dropSeries(t *Target, chosen func(series) bool) error {
 
 func (tx *Tx) deleteBlocks(s *series) error {
 	if sealed := tx.bolt.Bucket(s.prefix()); sealed != nil {
-		if err := tx.checkTree(sealed); err != nil {
+		if err := tx.checkTree(sealed, boltfile.Leaves); err != nil {
 			return err
 		}
 		if err := tx.bolt.DeleteBucket(s.prefix()); err != nil {
@@ -102,7 +103,8 @@ func (tx *Tx) Forget(t *Target, beforeMs int64) error {
 	}
 	firstMs := beforeMs
 	err := tx.rewrite(t, 0, func(kind seriesKind, table *codec.Table) {
-		if table.DropEndedBefore(beforeMs); kind == intervalSeries && table.Rows() > 0 {
+		table.DropRows(func(row int) bool { return table.EndsMs[row] < beforeMs })
+		if kind == intervalSeries && table.Rows() > 0 {
 			firstMs = min(firstMs, table.StartsMs[0])
 		}
 	})
@@ -153,7 +155,8 @@ func (tx *Tx) Rewind(t *Target, nowMs int64) (func(int64) int64, error) {
 	futureMs = slices.Compact(futureMs)
 	steps := int64(len(futureMs))
 	if pastMs == 0 {
-		pastMs = nowMs - steps
+		// The clock was ahead from the start, so the history keeps its length.
+		pastMs = max(nowMs-steps-(lastMs-futureMs[0]), 1)
 	}
 	move := func(timeMs int64) int64 {
 		if timeMs <= nowMs {
@@ -166,10 +169,17 @@ func (tx *Tx) Rewind(t *Target, nowMs int64) (func(int64) int64, error) {
 		*span = Span{move(span.FirstAttemptMs), move(span.LastAttemptMs), move(span.FirstCountedMs), move(span.LastReadingMs)}
 	}
 	t.LastTickMs = min(t.LastTickMs, nowMs)
-	return move, tx.rewrite(t, nowMs, func(_ seriesKind, table *codec.Table) {
-		for row := range table.Rows() {
+	if t.UsualGapMs > nowMs-move(t.Span().FirstAttemptMs) {
+		t.UsualGapMs = 0 // it was learnt from the jump
+	}
+	return move, tx.rewrite(t, nowMs, func(kind seriesKind, table *codec.Table) {
+		table.DropRows(func(row int) bool {
+			moved := table.EndsMs[row] > nowMs
 			table.StartsMs[row], table.EndsMs[row] = move(table.StartsMs[row]), move(table.EndsMs[row])
-		}
+			// The jump looked like a gap.
+			return moved && kind == eventSeries && table.Text(row, eventKindColumn) == string(Gap) &&
+				!Overdue(table.EndsMs[row]-table.StartsMs[row], t.UsualGapMs)
+		})
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -32,6 +34,8 @@ func (d *Damage) String() string {
 	day := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.DateOnly) }
 	var when string
 	switch {
+	case d.FromMs > 0 && day(d.FromMs) == day(d.UntilMs):
+		when = " on " + day(d.FromMs)
 	case d.FromMs > 0:
 		when = fmt.Sprintf(" from %s to %s", day(d.FromMs), day(d.UntilMs))
 	case d.UntilMs > 0:
@@ -57,14 +61,25 @@ func errNewer(path string, version int) error {
 // fileError explains an error of the operating system.
 func fileError(verb, path string, err error) error {
 	var advice string
-	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		advice = "; nothing stored earlier is lost: free some space and run again"
-	case errors.Is(err, fs.ErrPermission):
-		advice = "; run as the file's owner, or choose another file with --db"
+	if errors.Is(err, fs.ErrPermission) {
+		advice = "; run as its owner, or choose another file"
 	}
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+		// bbolt passes some errors on as text.
+		if errors.Is(err, full) || strings.HasSuffix(err.Error(), full.Error()) {
+			err, advice = full, "; nothing stored earlier is lost: make room and run again"
+		}
 	}
-	return fmt.Errorf("cannot %s %s: %w%s", verb, path, err, advice)
+	return fmt.Errorf("cannot %s %s: %w%s", verb, path, bareCause(err), advice)
+}
+
+// bareCause leaves out the paths that the os package puts in front, which may be a draft's.
+func bareCause(err error) error {
+	switch e := err.(type) { //nolint:errorlint // a wrapper's words are to be kept
+	case *fs.PathError:
+		return e.Err
+	case *os.LinkError:
+		return e.Err
+	}
+	return err
 }

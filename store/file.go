@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -22,31 +24,40 @@ type file struct {
 	// handle is bbolt's own, and pages its structure as of the present transaction.
 	handle *os.File
 	pages  *boltfile.File
+	// depth is how closely the next transaction checks that structure.
+	depth boltfile.Depth
 }
 
 // inspect checks, without a lock, that bbolt can safely be given the file.
-func (db DB) inspect() error {
+// Only a caller that keeps writers out can ask for the free list to be checked too.
+func (db DB) inspect(toWrite bool) (*boltfile.File, error) {
 	info, err := os.Stat(db.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return db.errMissing()
+		return nil, db.errMissing()
 	case err != nil:
-		return fileError("open", db.Path, err)
+		return nil, fileError("open", db.Path, err)
 	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a file; give --db the name of a file", db.Path)
+		return nil, fmt.Errorf("%s is not a file; give --db the name of a file", db.Path)
 	case info.Size() == 0:
-		return fmt.Errorf("%s is empty, so not a tokrec database; restore a backup, or delete it to start afresh", db.Path)
+		return nil, fmt.Errorf("%s is empty, so not a tokrec database; restore a backup, or delete it to start afresh", db.Path)
 	}
 	handle, err := os.Open(db.Path)
 	if err != nil {
-		return fileError("open", db.Path, err)
+		return nil, fileError("open", db.Path, err)
 	}
 	defer handle.Close()
-	if _, err = inspectPages(db.Path, handle); err != nil {
+	pages, err := inspectPages(db.Path, handle)
+	if err != nil {
 		time.Sleep(10 * time.Millisecond) // a writer may have been half-way through a header page
-		_, err = inspectPages(db.Path, handle)
+		pages, err = inspectPages(db.Path, handle)
 	}
-	return err
+	if err == nil && toWrite {
+		if err := pages.CheckFreelist(); err != nil {
+			return nil, &Damage{Path: db.Path, Cause: err.Error()}
+		}
+	}
+	return pages, err
 }
 
 func inspectPages(path string, handle *os.File) (*boltfile.File, error) {
@@ -61,7 +72,7 @@ func inspectPages(path string, handle *os.File) (*boltfile.File, error) {
 }
 
 func (db DB) open(ctx context.Context, writable bool) (*file, error) {
-	if err := db.inspect(); err != nil {
+	if _, err := db.inspect(writable); err != nil {
 		return nil, err
 	}
 	f := &file{path: db.Path}
@@ -74,11 +85,7 @@ func (db DB) open(ctx context.Context, writable bool) (*file, error) {
 
 	holder := "a tokrec that is writing to it"
 	if writable {
-		holder = "a long query, or one that was suspended"
-		// No other writer runs, so the free list holds still.
-		if err := db.checkFreelist(); err != nil {
-			return nil, err
-		}
+		holder, f.depth = "a long query, or one that was suspended", boltfile.Leaves
 	}
 	gate := db.sideLock(gateSuffix)
 	defer gate.Close()
@@ -112,22 +119,6 @@ func (db DB) boltOptions() *bbolt.Options {
 		NoSync:       db.Scratch,
 		NoStatistics: true,
 	}
-}
-
-func (db DB) checkFreelist() error {
-	handle, err := os.Open(db.Path)
-	if err != nil {
-		return fileError("open", db.Path, err)
-	}
-	defer handle.Close()
-	pages, err := inspectPages(db.Path, handle)
-	if err != nil {
-		return err
-	}
-	if err := pages.CheckFreelist(); err != nil {
-		return &Damage{Path: db.Path, Cause: err.Error()}
-	}
-	return nil
 }
 
 func (f *file) close() {
@@ -169,11 +160,33 @@ func (f *file) transact(run func(func(*bbolt.Tx) error) error, work func(*Tx) er
 }
 
 // catchFault is deferred around bbolt, which panics or faults on a damaged
-// page. It turns that into the given damage.
+// page. It turns that into the given damage. Any other panic is a bug, and no
+// reason to tell people that their file is damaged.
 func catchFault(panickedOnFault bool, err *error, damage *Damage) {
 	debug.SetPanicOnFault(panickedOnFault)
-	if cause := recover(); cause != nil {
-		damage.Cause = fmt.Sprintf("a page is unreadable: %v", cause)
-		*err = damage
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	_, isFault := cause.(interface{ Addr() uintptr })
+	if culprit := panickingFunction(); !isFault && !strings.HasPrefix(culprit, "go.etcd.io/bbolt") {
+		*err = fmt.Errorf("a bug in %s: %v; please report it", culprit, cause)
+		return
+	}
+	damage.Cause = "a page is unreadable"
+	*err = damage
+}
+
+// panickingFunction names, for catchFault, the innermost function outside the standard library.
+func panickingFunction() string {
+	const ownFrames = 3
+	callers := make([]uintptr, 32)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers)])
+	for {
+		frame, more := frames.Next()
+		host, _, hasPath := strings.Cut(frame.Function, "/")
+		if !more || hasPath && strings.Contains(host, ".") || strings.HasPrefix(host, "main.") {
+			return frame.Function
+		}
 	}
 }

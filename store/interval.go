@@ -25,7 +25,7 @@ const (
 
 // What the reading at the interval's end showed.
 const (
-	Restarts Field = probeFields + Field(DecodeMs) + iota
+	Restarts Field = probeFields + DecodeMs + iota
 	Running
 	Waiting
 	KVCacheBasisPoints

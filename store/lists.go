@@ -18,6 +18,9 @@ func (a *Attempt) cells() cells {
 	return cells{&a.AtMs, &a.AtMs, nil, []*string{(*string)(&a.State)}}
 }
 
+// eventKindColumn is the first of the texts below.
+const eventKindColumn = 1
+
 func (e *Event) cells() cells {
 	return cells{
 		&e.FromMs, &e.UntilMs,

@@ -1,21 +1,22 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
 // remains is what can be told from a file's intact envelopes, without bbolt.
-// Free pages hold outdated copies, so much of the work is choosing among those.
+// Free pages hold outdated copies and writes that were never committed, so
+// much of the work is choosing among those.
 type remains struct {
 	path    string
 	targets []*survivor
@@ -23,15 +24,20 @@ type remains struct {
 	blocks map[uint64][]foundBlock
 	// lostTargets are in the catalog, but nothing is left of them.
 	lostTargets []string
+	// serial is that of the newest transaction of which there is a sign.
+	serial uint64
 }
 
 type survivor struct {
 	*Target
+	// serial is the record's, or certain if the record is known to be the newest.
 	serial uint64
 	// outdated is set when the target's newest record is lost. Its recorder
 	// state would then count again what later blocks already hold.
 	outdated bool
 }
+
+const certain = math.MaxUint64
 
 type foundBlock struct {
 	keyMs, previousKeyMs int64
@@ -40,42 +46,37 @@ type foundBlock struct {
 	label, payload       []byte
 }
 
-func (db DB) readRemains() (*remains, error) {
-	raw, err := os.ReadFile(db.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, db.errMissing()
-	} else if err != nil {
-		return nil, fileError("read", db.Path, err)
-	}
+func sift(path string, raw []byte, index liveIndex) (*remains, error) {
 	envelopes := slices.Collect(codec.Find(raw))
+	if index.serial != 0 {
+		envelopes = slices.DeleteFunc(envelopes, func(e codec.Envelope) bool { return e.Serial > index.serial })
+	}
 	if len(envelopes) == 0 {
-		return nil, fmt.Errorf("%s holds nothing of a tokrec database; restore a backup", db.Path)
+		return nil, fmt.Errorf("%s holds nothing of a tokrec database; restore a backup", path)
 	}
-	slices.SortStableFunc(envelopes, func(a, b codec.Envelope) int { return cmp.Compare(b.Serial, a.Serial) })
-
-	var listed catalog
-	var listedSerial uint64
-	if at := slices.IndexFunc(envelopes, func(e codec.Envelope) bool { return string(e.Key) == catalogKey }); at >= 0 {
-		if json.Unmarshal(envelopes[at].Payload, &listed) == nil {
-			listedSerial = envelopes[at].Serial
-		}
-	}
+	// A transaction that was never committed shares its serial with the next, whose blocks end later.
+	slices.SortStableFunc(envelopes, func(a, b codec.Envelope) int {
+		return cmp.Or(cmp.Compare(b.Serial, a.Serial), bytes.Compare(b.Key, a.Key))
+	})
+	listed, listedSerial := newestCatalog(envelopes, index)
 	if listed.Format > formatVersion {
-		return nil, errNewer(db.Path, listed.Format)
+		return nil, errNewer(path, listed.Format)
 	}
 	// What the catalog does not name, and is no newer than it, was deleted or renamed.
 	current := func(name string, serial uint64) bool {
 		return serial > listedSerial || slices.Contains(listed.Targets, name)
 	}
 
-	r := &remains{path: db.Path, blocks: map[uint64][]foundBlock{}}
+	r := &remains{path: path, blocks: map[uint64][]foundBlock{}, serial: max(index.serial, envelopes[0].Serial)}
+	for _, t := range index.targets {
+		r.targets = append(r.targets, &survivor{Target: t, serial: certain})
+	}
 	for _, e := range envelopes {
-		if id, keyMs, ok := parseBlockKey(e.Key); ok {
-			r.addBlock(id, keyMs, e)
-		} else if name, ok := strings.CutPrefix(string(e.Key), targetPrefix); ok && current(name, e.Serial) {
+		if name, ok := strings.CutPrefix(string(e.Key), targetPrefix); ok && current(name, e.Serial) && r.target(name) == nil {
 			r.addTarget(e)
 		}
 	}
+	r.addBlocks(envelopes)
 	r.adoptOrphans(current)
 	for _, t := range r.targets {
 		r.catchUp(t)
@@ -87,6 +88,36 @@ func (db DB) readRemains() (*remains, error) {
 	}
 	slices.SortFunc(r.targets, func(a, b *survivor) int { return cmp.Compare(a.Name, b.Name) })
 	return r, nil
+}
+
+func newestCatalog(envelopes []codec.Envelope, index liveIndex) (listed catalog, serial uint64) {
+	if index.catalog != nil {
+		return *index.catalog, certain
+	}
+	at := slices.IndexFunc(envelopes, func(e codec.Envelope) bool { return string(e.Key) == catalogKey })
+	if at < 0 || json.Unmarshal(envelopes[at].Payload, &listed) != nil {
+		return listed, 0
+	}
+	return listed, envelopes[at].Serial
+}
+
+// addBlocks passes over blocks that a record written since then does not reach to.
+func (r *remains) addBlocks(envelopes []codec.Envelope) {
+	type end struct {
+		keyMs  int64
+		serial uint64
+	}
+	ends := map[uint64]end{}
+	for _, t := range r.targets {
+		for _, s := range t.series {
+			ends[s.ID] = end{s.LastKeyMs, t.serial}
+		}
+	}
+	for _, e := range envelopes {
+		if id, keyMs, ok := parseBlockKey(e.Key); ok && (keyMs <= ends[id].keyMs || e.Serial > ends[id].serial) {
+			r.addBlock(id, keyMs, e)
+		}
+	}
 }
 
 // addBlock keeps a block unless a newer one holds some of its rows.
@@ -105,10 +136,10 @@ func (r *remains) addBlock(id uint64, keyMs int64, e codec.Envelope) {
 	}
 }
 
-// addTarget keeps a record unless a newer one has its name or one of its series.
+// addTarget keeps a record unless a newer one has one of its series.
 func (r *remains) addTarget(e codec.Envelope) {
 	t, err := decodeTarget(e.Payload)
-	if err != nil || r.target(t.Name) != nil || slices.ContainsFunc(t.series, func(s series) bool { return r.isClaimed(s.ID) }) {
+	if err != nil || slices.ContainsFunc(t.series, func(s series) bool { return r.isClaimed(s.ID) }) {
 		return
 	}
 	r.targets = append(r.targets, &survivor{Target: t, serial: e.Serial})
@@ -155,9 +186,12 @@ func (r *remains) adoptOrphans(current func(name string, serial uint64) bool) {
 		if serial <= t.serial {
 			continue
 		}
-		// An import replaces all earlier imported series, and a rewrite the one of its name.
+		// An import replaces all earlier imported series, and a rewrite the one
+		// of its name, unless that ended before this one began.
 		t.series = slices.DeleteFunc(t.series, func(s series) bool {
-			return s.seriesName == held || held.Imported && s.Imported && r.newestSerial(s.ID) < serial
+			old := r.blocks[s.ID]
+			isContinued := len(old) > 0 && old[len(old)-1].endMs <= blocks[0].startMs && old[len(old)-1].endMs < blocks[0].endMs
+			return s.seriesName == held && !isContinued || held.Imported && s.Imported && r.newestSerial(s.ID) < serial
 		})
 		t.series = append(t.series, series{seriesName: held, ID: id})
 	}
@@ -216,6 +250,11 @@ func (r *remains) losses() (losses []*Damage) {
 			losses = append(losses, &Damage{
 				Path: r.path, Target: t.Name, Part: targetRecordPart,
 				Cause: "unreadable, so its latest records may be lost and its next reading is an opening balance",
+			})
+		} else if t.serial < r.serial && !t.Retired && t.Live != (Span{}) {
+			losses = append(losses, &Damage{
+				Path: r.path, Target: t.Name, Part: "any ticks after " + time.UnixMilli(t.Live.LastAttemptMs).UTC().Format(time.RFC3339),
+				Cause: "unreadable, but the next tick counts on from that time",
 			})
 		}
 		for i := range t.series {

@@ -1,9 +1,14 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"errors"
+	"os"
 
+	"github.com/gofrs/flock"
+
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -11,14 +16,14 @@ import (
 // is. It needs nothing of bbolt's structure. Time whose records are lost is
 // marked as uncovered.
 func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
-	remains, err := db.readRemainsAtRest(ctx)
+	remains, err := db.readRemains(ctx)
 	if err != nil {
 		return Findings{}, err
 	}
 	findings := Findings{Targets: len(remains.targets), Damage: remains.losses()}
-	return findings, DB{Path: path, Scratch: db.Scratch}.create(func(tx *Tx) error {
+	return findings, DB{Path: path, Scratch: db.Scratch}.createCopy(func(tx *Tx) error {
 		for _, t := range remains.targets {
-			if err := tx.restore(remains, t, &findings); err != nil {
+			if err := cmp.Or(ctx.Err(), tx.restore(remains, t, &findings)); err != nil {
 				return err
 			}
 		}
@@ -26,22 +31,54 @@ func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
 	})
 }
 
-// readRemainsAtRest keeps writers out meanwhile. Where no lock can be made, as
-// on a read-only disk, there is no writer either.
-func (db DB) readRemainsAtRest(ctx context.Context) (*remains, error) {
-	if err := db.inspect(); errors.Is(err, ErrNoDatabase) {
-		return nil, err
+// readRemains keeps writers out while it reads. Where there is no lock to take,
+// as beside a backup, there is no writer either.
+func (db DB) readRemains(ctx context.Context) (*remains, error) {
+	if info, err := os.Stat(db.Path); err != nil || !info.Mode().IsRegular() {
+		_, err := db.inspect(false)
+		return nil, cmp.Or(err, db.errMissing())
 	}
-	lock := db.sideLock(writerSuffix)
+	lock := flock.New(db.realPath()+writerSuffix, flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	err := db.wait(ctx, anotherWriter, func() (bool, error) {
-		locked, err := lock.TryLock()
+		locked, err := lock.TryRLock()
 		return locked || err != nil, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return db.readRemains()
+	raw, err := os.ReadFile(db.Path)
+	if err != nil {
+		return nil, fileError("read", db.Path, err)
+	}
+	var index liveIndex
+	if pages, err := boltfile.Inspect(bytes.NewReader(raw)); err == nil {
+		index.serial = pages.Transaction
+	}
+	_ = db.View(ctx, index.read) // what it cannot read is looked for in the raw bytes
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return sift(db.Path, raw, index)
+}
+
+// liveIndex is what bbolt still leads to. It is known to be the newest that was
+// committed, which no envelope can say of itself.
+type liveIndex struct {
+	// serial is the newest transaction's, or 0 if the header pages do not tell.
+	serial  uint64
+	catalog *catalog
+	targets []*Target
+}
+
+func (index *liveIndex) read(tx *Tx) error {
+	index.catalog = &tx.catalog
+	for _, name := range tx.Names() {
+		if t, err := tx.Target(name); err == nil {
+			index.targets = append(index.targets, t)
+		}
+	}
+	return nil
 }
 
 func (tx *Tx) restore(r *remains, t *survivor, findings *Findings) error {

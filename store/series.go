@@ -3,7 +3,6 @@ package store
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"slices"
 	"strings"
 )
 
@@ -43,13 +42,15 @@ func newSeries(name seriesName) series {
 	return series{seriesName: name, ID: binary.BigEndian.Uint64(id[:])}
 }
 
-// seriesFor returns the target's series of a name, adding it if need be.
+// seriesFor returns the target's latest series of a name, adding it if need be.
 func (t *Target) seriesFor(name seriesName) *series {
-	at := slices.IndexFunc(t.series, func(s series) bool { return s.seriesName == name })
-	if at < 0 {
-		at, t.series = len(t.series), append(t.series, newSeries(name))
+	for at := len(t.series) - 1; at >= 0; at-- {
+		if t.series[at].seriesName == name {
+			return &t.series[at]
+		}
 	}
-	return &t.series[at]
+	t.series = append(t.series, newSeries(name))
+	return &t.series[len(t.series)-1]
 }
 
 // prefix begins the keys of the series' blocks, and names its sealed bucket.

@@ -9,6 +9,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -46,14 +47,19 @@ func (tx *Tx) begin() (err error) {
 		tx.ledger, err = tx.bolt.CreateBucket([]byte(ledgerBucket))
 		return err
 	}
-	if err := tx.checkTree(tx.bolt.Cursor().Bucket()); err != nil {
+	depth := tx.file.depth
+	tx.file.depth = boltfile.Branches // once is enough for one opening of the file
+	if err := tx.checkTree(tx.bolt.Cursor().Bucket(), depth); err != nil {
 		return err
 	}
 	if tx.ledger = tx.bolt.Bucket([]byte(ledgerBucket)); tx.ledger == nil {
 		return errForeign(tx.file.path)
 	}
-	if err := tx.checkTree(tx.ledger); err != nil {
+	if err := tx.checkTree(tx.ledger, depth); err != nil {
 		return err
+	}
+	if tx.hasHoles() {
+		tx.ledger.FillPercent = 0 // or bbolt would merge a small page with its unreadable neighbour
 	}
 	payload, err := codec.Unwrap([]byte(catalogKey), tx.ledger.Get([]byte(catalogKey)))
 	if err != nil || json.Unmarshal(payload, &tx.catalog) != nil && tx.catalog.Format <= formatVersion {
@@ -65,15 +71,18 @@ func (tx *Tx) begin() (err error) {
 	return nil
 }
 
-func (tx *Tx) checkTree(bucket *bbolt.Bucket) error {
+func (tx *Tx) checkTree(bucket *bbolt.Bucket, depth boltfile.Depth) error {
 	if tx.file.isNew() {
 		return nil
 	}
-	if err := tx.file.pages.CheckTree(uint64(bucket.Root())); err != nil {
+	if err := tx.file.pages.CheckTree(uint64(bucket.Root()), depth); err != nil {
 		return &Damage{Path: tx.file.path, Cause: err.Error()}
 	}
 	return nil
 }
+
+// hasHoles reports whether a writer has to step around unreadable pages.
+func (tx *Tx) hasHoles() bool { return !tx.file.isNew() && tx.file.pages.HasHoles }
 
 func (tx *Tx) saveCatalog() error {
 	if !tx.catalogChanged {

@@ -6,6 +6,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -22,7 +23,7 @@ func (tx *Tx) walk(target string, s *series, sinceMs, untilMs int64, visit func(
 
 	if s.SealedKeyMs >= w.sinceMs {
 		if sealed := tx.bolt.Bucket(s.prefix()); sealed != nil {
-			if err := tx.checkTree(sealed); err != nil {
+			if err := tx.checkTree(sealed, boltfile.Branches); err != nil {
 				return w.fail(s.SealedKeyMs, "a page is unreadable")
 			}
 			if err := w.through(sealed, s.SealedKeyMs); err != nil || w.done {

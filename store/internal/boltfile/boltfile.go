@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
-	"slices"
 )
 
 // PageSize is fixed, so that a file is the same on every machine.
@@ -24,6 +23,7 @@ const (
 	elementSize   = 16
 	magic         = 0xED0CDAED
 	branchFlag    = 0x01
+	leafFlag      = 0x02
 	freelistFlag  = 0x10
 	countInList   = 0xFFFF
 	maxTreeHeight = 16
@@ -34,8 +34,19 @@ var ErrForeign = errors.New("it does not begin like a database")
 
 // File is a bbolt file whose meta pages are sound.
 type File struct {
+	// Transaction is the newest that was committed.
+	Transaction uint64
+	// Fingerprint changes with every commit.
+	Fingerprint uint64
+	// HasHoles is set once [File.CheckTree] has passed over an unreadable page.
+	HasHoles bool
+
 	r               io.ReaderAt
 	pages, freelist uint64
+	// free is ascending. It is read when first needed, and empty if freeErr is set.
+	free     []uint64
+	freeErr  error
+	freeRead bool
 }
 
 type header struct {
@@ -48,7 +59,6 @@ type header struct {
 // or looks again after a failure.
 func Inspect(r io.ReaderAt) (*File, error) {
 	f, order := &File{r: r}, binary.NativeEndian
-	var newest uint64
 	var marked, sound int
 	for page := range int64(2) {
 		var meta [metaSize]byte
@@ -64,8 +74,9 @@ func Inspect(r io.ReaderAt) (*File, error) {
 			continue
 		}
 		sound++
-		if transaction := order.Uint64(meta[48:]); transaction >= newest {
-			newest, f.freelist, f.pages = transaction, order.Uint64(meta[32:]), order.Uint64(meta[40:])
+		if transaction := order.Uint64(meta[48:]); transaction >= f.Transaction {
+			f.Transaction, f.Fingerprint = transaction, sum.Sum64()
+			f.freelist, f.pages = order.Uint64(meta[32:]), order.Uint64(meta[40:])
 		}
 	}
 	switch {
@@ -80,91 +91,71 @@ func Inspect(r io.ReaderAt) (*File, error) {
 	return f, nil
 }
 
-func (f *File) header(page uint64) (header, error) {
-	var b [headerSize]byte
+// read fills b, which has room for a header at least, from the start of a page.
+func (f *File) read(page uint64, b []byte) (header, error) {
 	if page >= f.pages {
 		return header{}, fmt.Errorf("page %d is past the end", page)
 	}
-	if _, err := f.r.ReadAt(b[:], int64(page)*PageSize); err != nil {
-		return header{}, err
+	if _, err := f.r.ReadAt(b, int64(page)*PageSize); err != nil {
+		return header{}, fmt.Errorf("page %d is unreadable: %w", page, err)
 	}
 	order := binary.NativeEndian
-	h := header{order.Uint64(b[:]), order.Uint16(b[8:]), order.Uint16(b[10:]), order.Uint32(b[12:])}
-	if h.id != page || page+uint64(h.overflowedPages) >= f.pages {
+	h := header{order.Uint64(b), order.Uint16(b[8:]), order.Uint16(b[10:]), order.Uint32(b[12:])}
+	if h.id != page {
 		return header{}, fmt.Errorf("page %d is unreadable", page)
 	}
 	return h, nil
 }
 
+func (f *File) header(page uint64) (header, error) {
+	return f.read(page, make([]byte, headerSize))
+}
+
+// whole reads a page with those that it overflows into.
+func (f *File) whole(h header) ([]byte, error) {
+	if h.id+uint64(h.overflowedPages) >= f.pages {
+		return nil, fmt.Errorf("page %d runs past the end", h.id)
+	}
+	b := make([]byte, (int64(h.overflowedPages)+1)*PageSize)
+	_, err := f.read(h.id, b)
+	return b, err
+}
+
 // CheckFreelist checks the list of pages that a writer may overwrite.
 func (f *File) CheckFreelist() error {
+	if !f.freeRead {
+		f.free, f.freeErr = f.readFreelist()
+		f.freeRead = true
+	}
+	return f.freeErr
+}
+
+func (f *File) readFreelist() ([]uint64, error) {
 	damaged := errors.New("its list of free pages is unreadable")
 	h, err := f.header(f.freelist)
 	if err != nil || h.flags != freelistFlag {
-		return damaged
+		return nil, damaged
 	}
-	list := make([]byte, (int64(h.overflowedPages)+1)*PageSize-headerSize)
-	if _, err := f.r.ReadAt(list, int64(f.freelist)*PageSize+headerSize); err != nil {
-		return damaged
+	list, err := f.whole(h)
+	if err != nil {
+		return nil, damaged
 	}
-	count := uint64(h.count)
+	count, list := uint64(h.count), list[headerSize:]
 	if count == countInList {
 		count, list = binary.NativeEndian.Uint64(list), list[8:]
 	}
-	if count > uint64(len(list)/8) {
-		return damaged
+	// bbolt sizes the list before it takes the list's own pages out of it.
+	spareBytes := PageSize + 8*(uint64(h.overflowedPages)+2)
+	if count > uint64(len(list)/8) || uint64(len(list))-8*count > spareBytes {
+		return nil, damaged
 	}
-	previous := uint64(1)
-	for i := range count {
+	free, previous := make([]uint64, count), uint64(1)
+	for i := range free {
 		page := binary.NativeEndian.Uint64(list[8*i:])
-		if page <= previous || page >= f.pages {
-			return damaged
+		if page <= previous || page >= f.pages || page >= h.id && page <= h.id+uint64(h.overflowedPages) {
+			return nil, damaged
 		}
-		previous = page
+		free[i], previous = page, page
 	}
-	return nil
-}
-
-// CheckTree checks that a descent from a bucket's root page ends. It reads the
-// branch pages, which are a few in a thousand, and one leaf under each.
-func (f *File) CheckTree(root uint64) error {
-	if root == 0 {
-		return nil // the bucket lies inside its parent's page
-	}
-	return f.checkBranch([]uint64{root})
-}
-
-func (f *File) checkBranch(path []uint64) error {
-	page := path[len(path)-1]
-	h, err := f.header(page)
-	if err != nil {
-		return err
-	}
-	if h.flags != branchFlag {
-		return nil
-	}
-	damaged := fmt.Errorf("page %d points in a circle", page)
-	elements := make([]byte, int(h.count)*elementSize)
-	if _, err := f.r.ReadAt(elements, int64(page)*PageSize+headerSize); err != nil || len(path) > maxTreeHeight {
-		return damaged
-	}
-	aboveLeaves := false
-	for element := range slices.Chunk(elements, elementSize) {
-		child := binary.NativeEndian.Uint64(element[8:])
-		if slices.Contains(path, child) {
-			return damaged
-		}
-		if aboveLeaves {
-			continue
-		}
-		// An unreadable child is left to the reader that needs it, so that it stops nothing else.
-		if h, err := f.header(child); err == nil && h.flags == branchFlag {
-			if err := f.checkBranch(append(path, child)); err != nil {
-				return err
-			}
-		} else {
-			aboveLeaves = err == nil
-		}
-	}
-	return nil
+	return free, nil
 }

@@ -78,23 +78,25 @@ func (t *Table) Join(other *Table) bool {
 	return true
 }
 
-// DropEndedBefore removes the rows that ended before a time.
-func (t *Table) DropEndedBefore(timeMs int64) {
-	ends := slices.Clone(t.EndsMs)
-	t.StartsMs = keepFrom(t.StartsMs, ends, timeMs)
-	t.EndsMs = keepFrom(t.EndsMs, ends, timeMs)
+// DropRows removes the rows for which drop returns true.
+func (t *Table) DropRows(drop func(row int) bool) {
+	dropped := make([]bool, t.Rows())
+	for row := range dropped {
+		dropped[row] = drop(row)
+	}
+	t.StartsMs, t.EndsMs = without(t.StartsMs, dropped), without(t.EndsMs, dropped)
 	for i := range t.Numbers {
-		t.Numbers[i].Values = keepFrom(t.Numbers[i].Values, ends, timeMs)
+		t.Numbers[i].Values = without(t.Numbers[i].Values, dropped)
 	}
 	for i := range t.Texts {
-		t.Texts[i].Values = keepFrom(t.Texts[i].Values, ends, timeMs)
+		t.Texts[i].Values = without(t.Texts[i].Values, dropped)
 	}
 }
 
-func keepFrom[T int64 | string](values []T, endsMs []int64, timeMs int64) []T {
+func without[T int64 | string](values []T, dropped []bool) []T {
 	kept := values[:0]
 	for i, v := range values {
-		if endsMs[i] >= timeMs {
+		if !dropped[i] {
 			kept = append(kept, v)
 		}
 	}
