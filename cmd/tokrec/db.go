@@ -11,7 +11,7 @@ import (
 
 type dbCmd struct {
 	Check   dbCheckCmd   `cmd:"" help:"Read everything; exit 1 on damage, naming the target and days."`
-	Backup  dbBackupCmd  `cmd:"" help:"Write a verified copy."`
+	Backup  dbBackupCmd  `cmd:"" help:"Write a compact copy, verifying all that goes into it."`
 	Compact dbCompactCmd `cmd:"" help:"Give unused space back."`
 	Salvage dbSalvageCmd `cmd:"" help:"Copy all that is intact into a new database."`
 	Rewind  dbRewindCmd  `cmd:"" help:"Fold what was stamped in the future into the present."`
@@ -51,6 +51,14 @@ func (a *app) withDatabase(work func(context.Context, store.DB) error) error {
 	return work(ctx, db)
 }
 
+// newDatabasePath checks the FILE argument of a copy.
+func newDatabasePath(file string) (string, error) {
+	if file == "" || file == "-" {
+		return "", usagef("a database cannot be written to standard output; name a new file")
+	}
+	return expandHome(file), nil
+}
+
 type dbCheckCmd struct{}
 
 func (*dbCheckCmd) Help() string { return example("tokrec db check --db backup.db") }
@@ -79,11 +87,15 @@ type dbBackupCmd struct {
 func (*dbBackupCmd) Help() string { return example("tokrec db backup tokrec-2026-11.db") }
 
 func (c *dbBackupCmd) Run(a *app) error {
+	path, err := newDatabasePath(c.File)
+	if err != nil {
+		return err
+	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		if err := db.Backup(ctx, c.File); err != nil {
+		if err := db.Backup(ctx, path); err != nil {
 			return err
 		}
-		a.say("Wrote %s (%s).", c.File, sizeOf(c.File))
+		a.say("Wrote %s (%s).", path, sizeOf(path))
 		return nil
 	})
 }
@@ -110,15 +122,22 @@ type dbSalvageCmd struct {
 func (*dbSalvageCmd) Help() string { return example("tokrec db salvage saved.db") }
 
 func (c *dbSalvageCmd) Run(a *app) error {
+	path, err := newDatabasePath(c.File)
+	if err != nil {
+		return err
+	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		findings, err := db.Salvage(ctx, c.File)
+		findings, err := db.Salvage(ctx, path)
 		if err != nil {
 			return err
 		}
 		for _, damage := range findings.Damage {
 			a.say("lost: %s", damage.String())
 		}
-		a.say("Saved %s of %s in %s.", plain.Count(findings.Records, "record"), plain.Count(findings.Targets, "target"), c.File)
+		if len(findings.Damage) == 0 {
+			a.say("Nothing is known to be lost.")
+		}
+		a.say("Saved %s of %s in %s.", plain.Count(findings.Records, "record"), plain.Count(findings.Targets, "target"), path)
 		a.say("Look at it with --db, then move it over %s to go on recording into it.", db.Path)
 		return nil
 	})

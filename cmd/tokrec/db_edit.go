@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,16 +21,21 @@ func storedTarget(tx *store.Tx, name string) (*store.Target, error) {
 }
 
 // editTarget changes one target, in one transaction.
-func (a *app) editTarget(name string, change func(*store.Tx, *store.Target) error) error {
-	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		return db.Edit(ctx, func(tx *store.Tx) error {
-			t, err := storedTarget(tx, name)
-			if err != nil {
-				return err
-			}
-			return change(tx, t)
-		})
+func editTarget(ctx context.Context, db store.DB, name string, change func(*store.Tx, *store.Target) error) error {
+	return db.Edit(ctx, func(tx *store.Tx) error {
+		t, err := storedTarget(tx, name)
+		if err != nil {
+			return err
+		}
+		return change(tx, t)
 	})
+}
+
+// compactAfterEdit only warns of a failure, because the edit has landed.
+func (a *app) compactAfterEdit(ctx context.Context, db store.DB) {
+	if err := db.Compact(ctx); err != nil {
+		a.warn("the change is made, but the file still holds the old bytes until `tokrec db compact` succeeds: %v", err)
+	}
 }
 
 type dbRewindCmd struct{}
@@ -63,12 +69,27 @@ func (*dbRenameCmd) Help() string {
 func (c *dbRenameCmd) Run(a *app) error {
 	if err := recorder.CheckName(c.New); err != nil {
 		return usagef("%w", err)
+	} else if c.Old == c.New {
+		return usagef("%s is its name already; give another as the second argument", c.New)
 	}
-	if err := a.editTarget(c.Old, func(tx *store.Tx, t *store.Target) error { return tx.Rename(t, c.New) }); err != nil {
-		return err
-	}
-	a.say("Renamed %s to %s. If the config or the schedule has the old name, change it there too.", c.Old, c.New)
-	return nil
+	return a.withDatabase(func(ctx context.Context, db store.DB) error {
+		var joined bool
+		err := editTarget(ctx, db, c.Old, func(tx *store.Tx, t *store.Target) error {
+			joined = tx.Has(c.New)
+			return tx.Rename(t, c.New)
+		})
+		if err != nil {
+			return err
+		}
+		// Each block names its target for a salvage, and a compaction writes them anew.
+		a.compactAfterEdit(ctx, db)
+		done := "Renamed"
+		if joined {
+			done = "Joined"
+		}
+		a.say("%s %s to %s. If the config or the schedule has the old name, change it there too.", done, c.Old, c.New)
+		return nil
+	})
 }
 
 type dbRetireCmd struct {
@@ -80,24 +101,28 @@ func (*dbRetireCmd) Help() string {
 }
 
 func (c *dbRetireCmd) Run(a *app) error {
-	err := a.editTarget(c.Name, func(tx *store.Tx, t *store.Target) error {
-		t.Retired = true
-		return tx.Save(t, store.Batch{})
+	return a.withDatabase(func(ctx context.Context, db store.DB) error {
+		err := editTarget(ctx, db, c.Name, func(tx *store.Tx, t *store.Target) error {
+			t.Retired = true
+			return tx.Save(t, store.Batch{})
+		})
+		if err == nil {
+			a.say("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
+		}
+		return err
 	})
-	if err == nil {
-		a.say("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
-	}
-	return err
 }
 
 type dbForgetCmd struct {
 	Target []string `sep:"none" placeholder:"NAME" help:"Only this target; repeatable."`
-	Before string   `placeholder:"TIME" help:"Only what ended before this time."`
-	Yes    bool     `help:"Really delete; this cannot be undone."`
+	// A pointer, so that --before "$UNSET" is an error and not the whole history.
+	Before *string `placeholder:"TIME" help:"Only what ended before this time."`
+	Yes    bool    `help:"Really delete; this cannot be undone."`
 }
 
 func (*dbForgetCmd) Help() string {
-	return example("tokrec db forget --target localhost:8001 --yes\n  tokrec db forget --before 2025-01-01 --yes")
+	return "Without --yes it only says what it would delete.\n\n" +
+		example("tokrec db forget --target localhost:8001 --yes\n  tokrec db forget --before 2025-01-01 --yes")
 }
 
 func (c *dbForgetCmd) Run(a *app) error {
@@ -105,48 +130,49 @@ func (c *dbForgetCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	if len(c.Target) == 0 && c.Before == "" {
+	if len(c.Target) == 0 && c.Before == nil {
 		return usagef("say what to forget, with --target, --before or both")
 	}
-	what := "the whole history of " + cmp.Or(strings.Join(c.Target, ", "), "every target")
-	var before time.Time
-	if c.Before != "" {
-		if before, err = query.ParseTime(c.Before, w.now().In(w.config.ZoneOrSystem())); err != nil {
+	c.Target = slices.Compact(slices.Sorted(slices.Values(c.Target)))
+	whose := cmp.Or(strings.Join(c.Target, ", "), "every target")
+	what, forget := "the whole history of "+whose, (*store.Tx).Delete
+	if c.Before != nil {
+		before, err := query.ParseTime(*c.Before, w.now().In(w.config.ZoneOrSystem()))
+		if err != nil {
 			return usagef("--before: %w", err)
 		}
-		what = strings.Replace(what, "whole ", "", 1) + " before " + before.Format(time.RFC3339)
-	}
-	if !c.Yes {
-		return usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what)
+		what = "the history of " + whose + " before " + before.Format(time.RFC3339)
+		forget = func(tx *store.Tx, t *store.Target) error { return tx.Forget(t, before.UnixMilli()) }
 	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		if err := db.Edit(ctx, func(tx *store.Tx) error { return c.forget(tx, before) }); err != nil {
+		if !c.Yes {
+			return cmp.Or(db.View(ctx, c.eachTarget(func(*store.Tx, *store.Target) error { return nil })),
+				usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what))
+		}
+		if err := db.Edit(ctx, c.eachTarget(forget)); err != nil {
 			return err
 		}
-		// Until it is compacted, the file still holds the old bytes in its free pages.
-		if err := db.Compact(ctx); err != nil {
-			w.warn("the space is not given back yet: %v", err)
-		}
-		w.say("Deleted %s. The file is now %s.", what, sizeOf(db.Path))
+		a.compactAfterEdit(ctx, db)
+		a.say("Deleted %s. The file is now %s.", what, sizeOf(db.Path))
 		return nil
 	})
 }
 
-func (c *dbForgetCmd) forget(tx *store.Tx, before time.Time) error {
-	names := c.Target
-	if len(names) == 0 {
-		names = tx.Names()
-	}
-	for _, name := range names {
-		t, err := storedTarget(tx, name)
-		if err == nil && c.Before == "" {
-			err = tx.Delete(t)
-		} else if err == nil {
-			err = tx.Forget(t, before.UnixMilli())
+func (c *dbForgetCmd) eachTarget(do func(*store.Tx, *store.Target) error) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
+		names := c.Target
+		if len(names) == 0 {
+			names = tx.Names()
 		}
-		if err != nil {
-			return err
+		for _, name := range names {
+			t, err := storedTarget(tx, name)
+			if err == nil {
+				err = do(tx, t)
+			}
+			if err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
 }
