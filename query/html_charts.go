@@ -28,7 +28,7 @@ func tokensOf(r UsageRow) int64 {
 // tokenChart stacks the busiest models, and the rest as one.
 func (p *periods) tokenChart(lanes []page.Lane) page.Chart {
 	byModel := map[string]int64{}
-	for _, r := range p.byModel {
+	for _, r := range p.usage {
 		byModel[r.Model] += tokensOf(r)
 	}
 	models := slices.SortedFunc(maps.Keys(byModel), func(a, b string) int {
@@ -45,7 +45,7 @@ func (p *periods) tokenChart(lanes []page.Lane) page.Chart {
 	}
 
 	bySeries, byPeriod := make([]int64, len(chart.Series)), make([]int64, len(p.timeline.Periods))
-	for _, r := range p.byModel {
+	for _, r := range p.usage {
 		isUnobserved := r.bar().isGap || r.Coverage == nil && tokensOf(r) == 0
 		if period, ok := p.indexOf(r.Group); ok && !isUnobserved {
 			series := slices.Index(models[:last], r.Model)
@@ -69,24 +69,31 @@ func (p *periods) tokenChart(lanes []page.Lane) page.Chart {
 	return chart
 }
 
-func (p *periods) trafficCharts() []page.Chart {
-	rate := func(get func(SummaryRow) *float64) []page.Series {
-		return []page.Series{seriesOf(p, "", p.summary, func(r SummaryRow) render.Cell {
-			if r.bar().isGap {
-				return render.Cell{}
-			}
-			return floatCell(get(r))
-		})}
+// rate is unknown in a period for most of which no server that has the count was observed.
+func (p *periods) rate(count func(UsageRow) *int64, rate func(SummaryRow) *float64) []page.Series {
+	isObserved := make([]bool, len(p.timeline.Periods))
+	for _, r := range p.usage {
+		if period, ok := p.indexOf(r.Group); ok && count(r) != nil && r.Coverage != nil && *r.Coverage >= 0.5 {
+			isObserved[period] = true
+		}
 	}
+	s := seriesOf(p, "", p.summary, func(r SummaryRow) render.Cell { return floatCell(rate(r)) })
+	for period := range s.Cells {
+		s.Cells[period].Known = s.Cells[period].Known && isObserved[period]
+	}
+	return []page.Series{s}
+}
+
+func (p *periods) trafficCharts() []page.Chart {
 	load := func(name string, get func(LoadRow) *float64) page.Series {
 		return seriesOf(p, name, p.load, func(r LoadRow) render.Cell { return floatCell(get(r)) })
 	}
 	return []page.Chart{{
 		Title: "Requests a minute", Caption: "Finished, on all servers that count them.", Kind: render.Rate,
-		Series: rate(func(r SummaryRow) *float64 { return r.RequestsPerMinute }),
+		Series: p.rate(func(r UsageRow) *int64 { return r.Requests }, func(r SummaryRow) *float64 { return r.RequestsPerMinute }),
 	}, {
 		Title: "Generated tokens a second", Caption: "On all servers together.", Kind: render.Rate,
-		Series: rate(func(r SummaryRow) *float64 { return r.GenerationTokensPerSecond }),
+		Series: p.rate(func(r UsageRow) *int64 { return r.GenerationTokens }, func(r SummaryRow) *float64 { return r.GenerationTokensPerSecond }),
 	}, {
 		Title: "Requests in progress", Caption: "On one server, as the mean of the readings.", Kind: render.Rate,
 		Series: []page.Series{

@@ -29,8 +29,8 @@ func grainFor(length, betweenReadings time.Duration) grain {
 		{"15 minutes", 15 * time.Minute, "", 120},
 		{"hour", time.Hour, Hour, 200},
 		{"3 hours", 3 * time.Hour, "", 170},
-		{"day", day, Day, 400},
-		{"week", 7 * day, Week, 400},
+		{"day", day, Day, 190},
+		{"week", 7 * day, Week, 190},
 	} {
 		if g.length >= least && length <= time.Duration(g.most)*g.length {
 			return g
@@ -55,10 +55,11 @@ func (g grain) label(period page.Span) string {
 type periods struct {
 	grain    grain
 	timeline page.Timeline
-	byModel  []UsageRow
-	summary  []SummaryRow
-	latency  []LatencyRow
-	load     []LoadRow
+	// usage is by target and model; the others are of all servers together.
+	usage   []UsageRow
+	summary []SummaryRow
+	latency []LatencyRow
+	load    []LoadRow
 }
 
 // readPeriods covers the part of the window in which the rows' targets have a history.
@@ -109,7 +110,7 @@ func (p *periods) read(s *scope) error {
 	}
 	before := len(p.summary)
 	err := cmp.Or(
-		appendRows(&p.byModel, by(Model).usage), appendRows(&p.summary, by().summary),
+		appendRows(&p.usage, by(Target, Model).usage), appendRows(&p.summary, by().summary),
 		appendRows(&p.latency, by().latency), appendRows(&p.load, by().load),
 	)
 	for _, r := range p.summary[before:] {

@@ -103,8 +103,6 @@ func (w writer) legend(c Chart) {
 }
 
 func (w writer) bars(c Chart, t *Timeline, vertical scale) {
-	// Narrower bars would be no wider than the space between them.
-	const mostSpaced = 200
 	stacks := make([]float64, len(t.Periods))
 	for i, s := range c.Series {
 		w.printf(`<path class="bars c%d" d="`, i)
@@ -113,12 +111,9 @@ func (w writer) bars(c Chart, t *Timeline, vertical scale) {
 				continue
 			}
 			left, right := t.x(t.Periods[period].From), t.x(t.Periods[period].Until)
-			if space := (right - left) / 10; len(t.Periods) <= mostSpaced {
-				left, right = left+space, right-space
-			}
-			bottom := vertical.y(stacks[period])
+			space, bottom := (right-left)/10, vertical.y(stacks[period])
 			stacks[period] += c.value(cell)
-			w.printf("M%g %gH%gV%gH%gz", left, bottom, right, vertical.y(stacks[period]), left)
+			w.printf("M%g %gH%gV%gH%gz", left+space, bottom, right-space, vertical.y(stacks[period]), left+space)
 		}
 		w.printf(`"/>` + "\n")
 	}
@@ -178,8 +173,6 @@ func (w writer) tooltips(c Chart, t *Timeline) {
 }
 
 func (w writer) timeAxis(t *Timeline) {
-	// More marks would run together; the lanes still show them.
-	const mostRestarts = 60
 	w.printf(`<svg y="100%%"><line class="axis" x2="100%%"/>`)
 	ticks := t.ticks()
 	for i, tick := range ticks {
@@ -188,7 +181,7 @@ func (w writer) timeAxis(t *Timeline) {
 		w.printf(`<g%s><line class="axis" x1="%g%%" x2="%g%%" y2="4"/><text class="x" x="%g%%" y="22">%s</text></g>`,
 			classIf(len(ticks) > 5 && i%2 == 1, "minor"), x, x, x, tick.label)
 	}
-	if len(t.Restarts) <= mostRestarts {
+	if t.marksRestarts() {
 		for _, at := range t.Restarts {
 			w.printf(`<svg x="%g%%"><path class="restart" d="M0 1l4 7h-8z"/></svg>`, t.x(at))
 		}

@@ -40,29 +40,31 @@ func (w writer) lanes(lanes []Lane, t *Timeline) {
 		}
 		w.printf(`"/></svg></svg>` + "\n")
 	}
-	w.lanesKey(lanes)
+	w.lanesKey(lanes, t)
 	w.printf("</div>\n")
 }
 
 // lanesKey explains the marks that are in use.
-func (w writer) lanesKey(lanes []Lane) {
+func (w writer) lanesKey(lanes []Lane, t *Timeline) {
+	const square, stroke, triangle markup = "M0 0h10v10H0z", "M4.5 0h1v10h-1z", "M5 1l4.5 8h-9z"
+	restart := stroke
+	if t.marksRestarts() {
+		restart = triangle
+	}
 	w.printf(`<ul class="legend">`)
 	for _, mark := range []struct {
-		class, name string
-		count       func(Lane) int
+		class, shape markup
+		name         string
+		count        func(Lane) int
 	}{
-		{"read", "Up", func(l Lane) int { return len(l.Read) }},
-		{"asleep", "Asleep", func(l Lane) int { return len(l.Asleep) }},
-		{"down", "Down or loading", func(l Lane) int { return len(l.Down) }},
-		{"gap", "Not read", func(l Lane) int { return len(l.Gaps) }},
-		{"restart", "Restart", func(l Lane) int { return len(l.Restarts) }},
+		{"read", square, "Up", func(l Lane) int { return len(l.Read) }},
+		{"asleep", square, "Asleep", func(l Lane) int { return len(l.Asleep) }},
+		{"down", square, "Down or loading", func(l Lane) int { return len(l.Down) }},
+		{"gap", square, "Not read", func(l Lane) int { return len(l.Gaps) }},
+		{"restart", restart, "Restart", func(l Lane) int { return len(l.Restarts) }},
 	} {
 		if slices.ContainsFunc(lanes, func(l Lane) bool { return mark.count(l) > 0 }) {
-			shape := markup("M0 0h10v10H0z")
-			if mark.class == "restart" {
-				shape = "M5 1l4.5 8h-9z"
-			}
-			w.printf(`<li><svg class="swatch" aria-hidden="true"><path class="%s" d="%s"/></svg>%s</li>`, mark.class, shape, mark.name)
+			w.printf(`<li><svg class="swatch" aria-hidden="true"><path class="%s" d="%s"/></svg>%s</li>`, mark.class, mark.shape, mark.name)
 		}
 	}
 	w.printf("</ul>\n")

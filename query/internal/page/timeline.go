@@ -35,6 +35,9 @@ func (t *Timeline) x(at time.Time) float64 {
 	return 100 * min(max(share, 0), 1)
 }
 
+// marksRestarts is false where the marks would run together. The lanes still show them.
+func (t *Timeline) marksRestarts() bool { return len(t.Restarts) <= 40 }
+
 type timeTick struct {
 	at    time.Time
 	label string
