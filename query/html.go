@@ -16,7 +16,9 @@ import (
 // WriteHTML writes one self-contained page of headline figures, charts and the
 // usage table. It takes the request's window, zone, filters and billing, and
 // chooses the rows and periods itself. The file is closed before w is written to.
-func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) error {
+//
+// The warnings, such as that the window is empty, stand at the top of the page too.
+func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) (warnings []string, err error) {
 	r.By, r.Step, r.Activity = nil, 0, false
 	r.Percentiles, r.Sources, r.Metrics = []float64{50, 95}, nil, []string{"ttft", "tpot", "itl"}
 	if len(r.Billing.Owners) > 0 {
@@ -24,9 +26,9 @@ func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) error {
 	}
 	p, err := view(ctx, db, r, (*scope).page)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return p.Write(w)
+	return p.Notices, p.Write(w)
 }
 
 // by returns the scope with other rows.
@@ -47,25 +49,22 @@ func (s *scope) page() (*page.Page, error) {
 	}
 	p := &page.Page{
 		Title: "Token usage", Subtitle: describeDays(usage.Since, usage.Until), Scope: s.describeScope(usage),
-		Footer: "Made by tokrec on " + s.time(s.nowMs).Format("2 January 2006 at 15:04") + ", from the servers' own counters. " +
-			"Coverage is the share of the time in which no token could go unseen.",
-	}
-	for _, warning := range usage.Warnings {
-		p.Notices = append(p.Notices, "Warning: "+warning+".")
+		Notices: usage.Warnings,
+		Footer:  "Made by tokrec on " + s.time(s.nowMs).Format("2 January 2006 at 15:04") + ", from the servers' own counters.",
 	}
 	speed := page.Section{Title: "Latency", Table: latencySheet(latency.Rows), Notes: explainLatency(latency.Rows)}
-	// With no time observed there is nothing to chart, and zeros would mislead.
-	if usage.Total.Coverage == nil {
+	periods, err := s.readPeriods(usage.Rows)
+	if err != nil {
+		return nil, err
+	}
+	// Before any time was due to be observed there is nothing to chart, and zeros would mislead.
+	if usage.Total.Coverage == nil || len(periods.usage) == 0 {
 		p.Notices = append(p.Notices, noticeForNoUsage(usage))
 		p.Sections = []page.Section{openingSection(usage.Opening), speed}
 		return p, nil
 	}
 
 	servers, err := s.by(Target).summary()
-	if err != nil {
-		return nil, err
-	}
-	periods, err := s.readPeriods(usage.Rows)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +81,7 @@ func (s *scope) page() (*page.Page, error) {
 	speed.Notes = explainLatency(slices.Concat(latency.Rows, periods.chartedLatency()))
 	p.Sections = []page.Section{
 		{Title: "Tokens", Charts: []page.Chart{periods.tokenChart(lanes)}},
-		{Title: "Usage", Table: usage.sheet(), Notes: usage.Notes},
+		{Title: "Usage", Table: usage.sheet(), Notes: append(usage.Notes, "Coverage is the share of the servers' time that was observed.")},
 		{Title: "Traffic and load", Charts: periods.trafficCharts()},
 		speed,
 		eventSection(events.Rows, servers.Rows),

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -10,9 +11,13 @@ import (
 	"github.com/tokrec/tokrec/query/internal/render"
 )
 
+func (p *periods) unknownSeries(name string) page.Series {
+	return page.Series{Name: name, Cells: make([]render.Cell, len(p.timeline.Periods))}
+}
+
 // seriesOf takes a cell from each row. Periods with no row are unknown.
 func seriesOf[Row grouped](p *periods, name string, rows []Row, cell func(Row) render.Cell) page.Series {
-	s := page.Series{Name: name, Cells: make([]render.Cell, len(p.timeline.Periods))}
+	s := p.unknownSeries(name)
 	for _, r := range rows {
 		if period, ok := p.indexOf(r.group()); ok {
 			s.Cells[period] = cell(r)
@@ -38,7 +43,7 @@ func (p *periods) tokenChart(lanes []page.Lane) page.Chart {
 	chart.Series = make([]page.Series, min(len(models), page.Colours))
 	last := len(chart.Series) - 1
 	for i := range chart.Series {
-		chart.Series[i] = page.Series{Name: models[i], Cells: make([]render.Cell, len(p.timeline.Periods))}
+		chart.Series[i] = p.unknownSeries(models[i])
 	}
 	if len(models) > page.Colours {
 		chart.Series[last].Name = plain.Count(len(models)-last, "other model")
@@ -84,10 +89,19 @@ func (p *periods) rate(count func(UsageRow) *int64, rate func(SummaryRow) *float
 	return []page.Series{s}
 }
 
-func (p *periods) trafficCharts() []page.Chart {
-	load := func(name string, get func(LoadRow) *float64) page.Series {
-		return seriesOf(p, name, p.load, func(r LoadRow) render.Cell { return floatCell(get(r)) })
+// joinedLoad joins the servers' figures. A mean over all their readings would rise when an idle one went down.
+func (p *periods) joinedLoad(name string, join func(a, b float64) float64, get func(LoadRow) *float64) page.Series {
+	s := p.unknownSeries(name)
+	for _, r := range p.load {
+		if period, ok := p.indexOf(r.Group); ok && get(r) != nil {
+			s.Cells[period] = render.Cell{Known: true, Float: join(s.Cells[period].Float, *get(r))}
+		}
 	}
+	return s
+}
+
+func (p *periods) trafficCharts() []page.Chart {
+	sum := func(a, b float64) float64 { return a + b }
 	return []page.Chart{{
 		Title: "Requests a minute", Caption: "Finished, on all servers that count them.", Kind: render.Rate,
 		Series: p.rate(func(r UsageRow) *int64 { return r.Requests }, func(r SummaryRow) *float64 { return r.RequestsPerMinute }),
@@ -95,14 +109,14 @@ func (p *periods) trafficCharts() []page.Chart {
 		Title: "Generated tokens a second", Caption: "On all servers together.", Kind: render.Rate,
 		Series: p.rate(func(r UsageRow) *int64 { return r.GenerationTokens }, func(r SummaryRow) *float64 { return r.GenerationTokensPerSecond }),
 	}, {
-		Title: "Requests in progress", Caption: "On one server, as the mean of the readings.", Kind: render.Rate,
+		Title: "Requests in progress", Caption: "The servers' means, added up.", Kind: render.Rate,
 		Series: []page.Series{
-			load("Running", func(r LoadRow) *float64 { return r.RunningMean }),
-			load("Waiting", func(r LoadRow) *float64 { return r.WaitingMean }),
+			p.joinedLoad("Running", sum, func(r LoadRow) *float64 { return r.RunningMean }),
+			p.joinedLoad("Waiting", sum, func(r LoadRow) *float64 { return r.WaitingMean }),
 		},
 	}, {
 		Title: "KV cache in use", Caption: "The fullest reading of any server.", Kind: render.Share,
-		Series: []page.Series{load("", func(r LoadRow) *float64 { return r.KVCacheMax })},
+		Series: []page.Series{p.joinedLoad("", math.Max, func(r LoadRow) *float64 { return r.KVCacheMax })},
 	}}
 }
 
@@ -119,9 +133,12 @@ func (p *periods) chartedLatency() []LatencyRow {
 func (p *periods) latencyCharts(byTarget []LatencyRow) (charts []page.Chart) {
 	charted := p.chartedLatency()
 	for _, source := range []string{serverSource, tickSource, manualSource} {
-		for _, title := range []string{"Time to first token", "Time per further token"} {
+		for _, chart := range []struct {
+			title   string
+			metrics []string
+		}{{"Time to first token", []string{"ttft"}}, {"Time per further token", []string{"tpot", "itl"}}} {
 			isOther := func(r LatencyRow) bool {
-				return r.Source != source || r.Count == 0 || (r.Metric == "ttft") != (title == "Time to first token")
+				return r.Source != source || r.Count == 0 || !slices.Contains(chart.metrics, r.Metric)
 			}
 			var targets []string
 			for _, r := range slices.DeleteFunc(slices.Clone(byTarget), isOther) {
@@ -129,7 +146,7 @@ func (p *periods) latencyCharts(byTarget []LatencyRow) (charts []page.Chart) {
 			}
 			rows := slices.DeleteFunc(slices.Clone(charted), isOther)
 			charts = append(charts, page.Chart{
-				Title: title, Caption: "Of " + describeSource(source) + " on " + listOf(targets) + ".", Kind: render.Millis,
+				Title: chart.title, Caption: "Of " + describeSource(source) + " on " + listOf(targets) + ".", Kind: render.Millis,
 				Series: []page.Series{
 					seriesOf(p, "Median", rows, func(r LatencyRow) render.Cell { return r.Percentiles[0].cell() }),
 					seriesOf(p, "95th percentile", rows, func(r LatencyRow) render.Cell { return r.Percentiles[1].cell() }),

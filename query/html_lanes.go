@@ -33,7 +33,7 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 		own = mostLanes - 1
 		slices.SortStableFunc(servers, func(a, b SummaryRow) int { return cmp.Compare(b.bar().length, a.bar().length) })
 	}
-	axis := tally.Stretch{FromMs: timeline.Whole().From.UnixMilli(), UntilMs: timeline.Whole().Until.UnixMilli()}
+	axis := tally.Stretch{FromMs: timeline.From.UnixMilli(), UntilMs: timeline.Until.UnixMilli()}
 	var all, rest life
 	for i, server := range servers {
 		t := s.targets[slices.IndexFunc(s.targets, func(t *store.Target) bool { return t.Name == server.Target })]
@@ -56,14 +56,18 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 	}
 
 	// The charts are of all servers, so they have a gap where none was read.
-	all.gaps = without(tally.NewUnion(all.gaps), tally.NewUnion(slices.Clone(all.read)))
+	var history tally.Stretch
+	for _, stretch := range slices.Concat(all.read, all.gaps) {
+		history = history.Hull(stretch)
+	}
+	all.gaps = without(tally.Union{history}, tally.NewUnion(slices.Clone(all.read)))
 	marks := s.laneOf(all, "", "")
 	timeline.Gaps, timeline.Restarts = marks.Gaps, marks.Restarts
 	return lanes, nil
 }
 
 func (s *scope) lifeOf(t *store.Target, axis tally.Stretch) (l life, err error) {
-	events, err := s.tx.Events(t, s.sinceMs, s.untilMs)
+	events, err := s.tx.Events(t, axis.FromMs, axis.UntilMs)
 	if err != nil {
 		return l, err
 	}

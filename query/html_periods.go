@@ -19,14 +19,15 @@ type grain struct {
 }
 
 // grainFor returns the finest grain that a chart of a length has room for, and
-// in which, unless that would leave only a few, every period has a reading.
+// in which, unless that would leave only a few, every period has several readings.
 func grainFor(length, betweenReadings time.Duration) grain {
 	const day = 24 * time.Hour
-	least := min(betweenReadings+betweenReadings/4, length/12)
+	least := min(betweenReadings*5/2, length/12)
 	for _, g := range []grain{
 		{"minute", time.Minute, "", 120},
 		{"5 minutes", 5 * time.Minute, "", 120},
 		{"15 minutes", 15 * time.Minute, "", 120},
+		{"30 minutes", 30 * time.Minute, "", 120},
 		{"hour", time.Hour, Hour, 200},
 		{"3 hours", 3 * time.Hour, "", 170},
 		{"day", day, Day, 190},
@@ -55,7 +56,7 @@ func (g grain) label(period page.Span) string {
 type periods struct {
 	grain    grain
 	timeline page.Timeline
-	// usage is by target and model; the others are of all servers together.
+	// usage is by target and model, and load by target; the others are of all servers together.
 	usage   []UsageRow
 	summary []SummaryRow
 	latency []LatencyRow
@@ -64,6 +65,9 @@ type periods struct {
 
 // readPeriods covers the part of the window in which the rows' targets have a history.
 func (s *scope) readPeriods(shown []UsageRow) (*periods, error) {
+	if len(shown) == 0 {
+		return &periods{}, nil
+	}
 	firstMs, lastMs, usualGapMs := s.untilMs, s.sinceMs, int64(0)
 	for _, t := range s.targets {
 		if slices.ContainsFunc(shown, func(r UsageRow) bool { return r.Target == t.Name }) {
@@ -76,23 +80,46 @@ func (s *scope) readPeriods(shown []UsageRow) (*periods, error) {
 	length := s.time(min(lastMs, s.untilMs)).Sub(s.time(max(firstMs, s.sinceMs)))
 	p := &periods{grain: grainFor(length, time.Duration(usualGapMs)*time.Millisecond)}
 
-	if p.grain.unit != "" {
-		return p, p.read(s)
+	windows := []*scope{s}
+	if p.grain.unit == "" {
+		windows = s.splitForRoundSteps(firstMs, lastMs, p.grain.length)
 	}
-	// Steps count from a window's start. Cutting off a short first period makes the rest round.
-	start := s.time(max(firstMs, s.sinceMs))
-	year, month, day := start.Date()
-	midnight := calendar.Midnight(year, month, day, s.zone())
-	roundMs := midnight.Add(start.Sub(midnight).Truncate(p.grain.length)).UnixMilli()
-	first, rest := *s, *s
-	if rest.sinceMs = roundMs; roundMs < s.sinceMs {
-		rest.sinceMs += p.grain.length.Milliseconds()
-		first.untilMs = min(rest.sinceMs, s.untilMs)
-		if err := p.read(&first); err != nil || first.untilMs == s.untilMs {
-			return p, err
+	for _, window := range windows {
+		if err := p.read(window); err != nil {
+			return nil, err
 		}
 	}
-	return p, p.read(&rest)
+
+	// A young history gets some of the empty window before it, or its one bar would fill the chart.
+	const leastPeriods = 24
+	all := p.timeline.Periods
+	if len(all) == 0 {
+		return p, nil
+	}
+	p.timeline.Until = all[len(all)-1].Until
+	paddedMs := max(s.sinceMs, p.timeline.Until.Add(-leastPeriods*p.grain.length).UnixMilli())
+	p.timeline.From = s.time(min(paddedMs, all[0].From.UnixMilli()))
+	return p, nil
+}
+
+// splitForRoundSteps returns windows that hold a history, and whose steps begin at
+// round times. Steps count from a window's start, so a short first one stands alone.
+func (s *scope) splitForRoundSteps(firstMs, lastMs int64, step time.Duration) (windows []*scope) {
+	start := s.time(max(firstMs, s.sinceMs))
+	midnight := calendar.Midnight(start.Year(), start.Month(), start.Day(), s.zone())
+	roundMs := midnight.Add(start.Sub(midnight).Truncate(step)).UnixMilli()
+	add := func(sinceMs, untilMs int64) {
+		window := *s
+		if window.sinceMs, window.untilMs = sinceMs, min(untilMs, s.untilMs); window.sinceMs < window.untilMs {
+			windows = append(windows, &window)
+		}
+	}
+	if roundMs < s.sinceMs {
+		roundMs += step.Milliseconds()
+		add(s.sinceMs, roundMs)
+	}
+	add(roundMs, lastMs+2*step.Milliseconds())
+	return windows
 }
 
 // read appends a window's periods.
@@ -111,7 +138,7 @@ func (p *periods) read(s *scope) error {
 	before := len(p.summary)
 	err := cmp.Or(
 		appendRows(&p.usage, by(Target, Model).usage), appendRows(&p.summary, by().summary),
-		appendRows(&p.latency, by().latency), appendRows(&p.load, by().load),
+		appendRows(&p.latency, by().latency), appendRows(&p.load, by(Target).load),
 	)
 	for _, r := range p.summary[before:] {
 		span := page.Span{From: r.PeriodStart, Until: r.PeriodEnd}

@@ -18,6 +18,7 @@ func (*reportCmd) Help() string {
 Examples:
 
   tokrec report -o today.html
+  tokrec report -o week.html --since 7d --price prompt=0.2,generation=0.6
   tokrec report -o november.html --month 2026-11 --target 'lab/*'`
 }
 
@@ -34,6 +35,10 @@ func (c *reportCmd) Run(a *app) error {
 		return err
 	}
 	return w.writeOutput(c.Output, func(out io.Writer, _ query.Style) error {
-		return query.WriteHTML(context.Background(), out, w.db, r)
+		warnings, err := query.WriteHTML(context.Background(), out, w.db, r)
+		for _, warning := range warnings {
+			w.warn("%s", warning)
+		}
+		return err
 	})
 }

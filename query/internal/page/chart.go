@@ -124,14 +124,17 @@ func (w writer) lines(c Chart, t *Timeline, vertical scale) {
 	for i, s := range slices.Backward(c.Series) {
 		w.printf(`<path class="line c%d" d="`, i)
 		var dots [][2]float64
-		isKnown := func(period int) bool { return period >= 0 && period < len(s.Cells) && s.Cells[period].Known }
+		joinsNext := func(period int) bool {
+			return period >= 0 && period+1 < len(s.Cells) && s.Cells[period].Known && s.Cells[period+1].Known &&
+				t.Periods[period].Until.Equal(t.Periods[period+1].From)
+		}
 		for period, cell := range s.Cells {
 			x, y := (t.x(t.Periods[period].From)+t.x(t.Periods[period].Until))/2, vertical.y(cell.Float)
 			switch {
 			case !cell.Known:
-			case isKnown(period - 1):
+			case joinsNext(period - 1):
 				w.printf("L%g %g", x, y)
-			case isKnown(period + 1):
+			case joinsNext(period):
 				w.printf("M%g %g", x, y)
 			default:
 				dots = append(dots, [2]float64{x, y})
@@ -175,11 +178,12 @@ func (w writer) tooltips(c Chart, t *Timeline) {
 func (w writer) timeAxis(t *Timeline) {
 	w.printf(`<svg y="100%%"><line class="axis" x2="100%%"/>`)
 	ticks := t.ticks()
+	// A narrow chart has room for every other label, and keeps those that name a day or a year.
+	kept := max(slices.IndexFunc(ticks, func(tick timeTick) bool { return tick.isLandmark }), 0) % 2
 	for i, tick := range ticks {
 		x := t.x(tick.at)
-		// A narrow chart has room for every other label.
 		w.printf(`<g%s><line class="axis" x1="%g%%" x2="%g%%" y2="4"/><text class="x" x="%g%%" y="22">%s</text></g>`,
-			classIf(len(ticks) > 5 && i%2 == 1, "minor"), x, x, x, tick.label)
+			classIf(len(ticks) > 5 && i%2 != kept, "minor"), x, x, x, tick.label)
 	}
 	if t.marksRestarts() {
 		for _, at := range t.Restarts {

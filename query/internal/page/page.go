@@ -5,6 +5,7 @@ package page
 import (
 	_ "embed"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -19,7 +20,7 @@ type Page struct {
 	Title, Subtitle string
 	// Scope says in a line what the page is about.
 	Scope string
-	// Notices stand above the figures, to be read first.
+	// Notices stand above the figures, to be read first. Each is shown as a sentence.
 	Notices  []string
 	Figures  []Figure
 	Timeline Timeline
@@ -63,7 +64,7 @@ func (p *Page) Write(out io.Writer) error {
 	w.printf("%s\n<title>%s, %s</title>\n<style>\n%s</style>\n</head>\n<body>\n%s\n", head, p.Title, p.Subtitle, stylesheet, hatching)
 	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n<main>\n", p.Title, p.Subtitle, p.Scope)
 	for _, notice := range p.Notices {
-		w.printf(`<p class="notice">%s</p>`+"\n", withCommands(notice))
+		w.printf(`<p class="notice">%s</p>`+"\n", withCommands(sentence(notice)))
 	}
 	w.figures(p.Figures)
 	for _, section := range p.Sections {
@@ -117,14 +118,16 @@ func (w writer) section(s Section, timeline *Timeline) {
 	w.printf("</section>\n")
 }
 
-// withCommands sets a note's `tokrec ...` as code. Other backticks may be part of a name, and stay.
-func withCommands(note string) (html markup) {
-	for {
-		before, rest, _ := strings.Cut(note, "`tokrec ")
-		command, after, closed := strings.Cut(rest, "`")
-		if !closed {
-			return html + escape(note)
-		}
-		html, note = html+escape(before)+"<code>tokrec "+escape(command)+"</code>", after
+// sentence ends a warning with a full stop. Its first word may be a name, so it gets a label instead of a capital.
+func sentence(notice string) string {
+	if strings.HasSuffix(notice, ".") {
+		return notice
 	}
+	return "Warning: " + notice + "."
+}
+
+// withCommands sets a note's `tokrec ...` and --flags as code. Other backticks may be part of a name, and stay.
+func withCommands(note string) markup {
+	command := regexp.MustCompile("`(tokrec [^`]*)`|\\B(--[a-z][a-z-]+)")
+	return markup(command.ReplaceAllString(string(escape(note)), "<code>$1$2</code>"))
 }

@@ -17,7 +17,9 @@ type Period struct {
 
 // Timeline is the time axis that all charts share.
 type Timeline struct {
-	// Periods are in order, in the zone to show.
+	// Span is the axis, in the zone to show.
+	Span
+	// Periods are in order. They need not fill the axis.
 	Periods []Period
 	// Gaps are the spans, in order, in which no server was read.
 	Gaps []Span
@@ -25,13 +27,9 @@ type Timeline struct {
 	Restarts []time.Time
 }
 
-// Whole returns the span from the first period to the last.
-func (t *Timeline) Whole() Span { return Span{t.Periods[0].From, t.Periods[len(t.Periods)-1].Until} }
-
 // x returns a time's distance from the left edge, in percent.
 func (t *Timeline) x(at time.Time) float64 {
-	whole := t.Whole()
-	share := float64(at.UnixMilli()-whole.From.UnixMilli()) / float64(whole.Until.UnixMilli()-whole.From.UnixMilli())
+	share := float64(at.UnixMilli()-t.From.UnixMilli()) / float64(t.Until.UnixMilli()-t.From.UnixMilli())
 	return 100 * min(max(share, 0), 1)
 }
 
@@ -41,23 +39,28 @@ func (t *Timeline) marksRestarts() bool { return len(t.Restarts) <= 40 }
 type timeTick struct {
 	at    time.Time
 	label string
+	// isLandmark marks a day among hours, or a year among months.
+	isLandmark bool
 }
 
 // ticks returns a few round times of the zone's clock and calendar.
 func (t *Timeline) ticks() (ticks []timeTick) {
 	const most = 8
-	whole := t.Whole()
-	stride := strideFor(whole.Until.Sub(whole.From) / most)
-	for wall := stride.floor(whole.From); ; wall = wall.AddDate(0, stride.months, 0).Add(stride.length) {
-		at := calendar.Local(wall, whole.From.Location())
-		if at.After(whole.Until) {
-			return ticks
+	stride := strideFor(t.Until.Sub(t.From) / most)
+	for wall := stride.floor(t.From); ; wall = wall.AddDate(0, stride.months, 0).Add(stride.length) {
+		at := calendar.Local(wall, t.From.Location())
+		if at.After(t.Until) {
+			break
 		}
 		// Times that daylight saving skips all fall on the moment of the change.
-		if !at.Before(whole.From) && (len(ticks) == 0 || at.After(ticks[len(ticks)-1].at)) {
-			ticks = append(ticks, timeTick{at, stride.label(at)})
+		if !at.Before(t.From) && (len(ticks) == 0 || at.After(ticks[len(ticks)-1].at)) {
+			ticks = append(ticks, stride.tick(at))
 		}
 	}
+	if len(ticks) == 0 {
+		return []timeTick{{at: t.From, label: t.From.Format(time.TimeOnly)}}
+	}
+	return ticks
 }
 
 const day = 24 * time.Hour
@@ -94,16 +97,16 @@ func (s stride) floor(t time.Time) time.Time {
 	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), 0, 0, time.UTC).Truncate(s.length)
 }
 
-func (s stride) label(t time.Time) string {
+func (s stride) tick(t time.Time) timeTick {
 	switch {
 	case s.months > 0 && t.Month() == time.January:
-		return t.Format("2006")
+		return timeTick{t, t.Format("2006"), true}
 	case s.months > 0:
-		return t.Format("Jan")
+		return timeTick{t, t.Format("Jan"), false}
 	case s.length > day:
-		return t.Format("2 Jan")
+		return timeTick{t, t.Format("2 Jan"), false}
 	case s.length == day || t.Hour()+t.Minute() == 0:
-		return t.Format("Mon 2")
+		return timeTick{t, t.Format("Mon 2"), true}
 	}
-	return t.Format("15:04")
+	return timeTick{t, t.Format("15:04"), false}
 }
