@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ type ImportOptions struct {
 type Imported struct {
 	Targets  []ImportedTarget
 	BadLines int
-	// Warnings tell of torn lines and the first few bad lines.
+	// Warnings tell of torn lines, the first few bad lines, and what else needs a look.
 	Warnings []string
 }
 
@@ -58,24 +59,21 @@ type ImportedTarget struct {
 // Import adds the history that a cron script has written. All of it lands or
 // none, and importing a line again changes nothing.
 func (r Recorder) Import(ctx context.Context, files []ImportFile, o ImportOptions) (Imported, error) {
-	im := importer{ImportOptions: o, files: files, lines: map[string]*[]backfill.Line{}, latest: r.now().Add(24 * time.Hour)}
+	// Live readings are stamped after the last line, so a line far ahead would push them there too.
+	const clockSlack = time.Hour
+	im := importer{
+		ImportOptions: o, files: files, latest: r.now().Add(clockSlack),
+		byName: map[string]*importedLines{}, byTarget: map[string]*importedLines{},
+	}
 	for i := range files {
 		if err := im.read(ctx, int32(i)); err != nil {
 			return Imported{}, err
 		}
 	}
-	names := slices.Sorted(maps.Keys(im.lines))
-	for _, name := range names {
-		if err := im.tidy(name); err != nil {
-			return Imported{}, err
-		}
+	if err := im.prepare(); err != nil {
+		return Imported{}, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.Models)) {
-		if im.lines[name] == nil {
-			return Imported{}, fmt.Errorf("a real name is given for the model %q, which no line has; nothing was stored", name)
-		}
-	}
-	if len(names) == 0 {
+	if len(im.result.Targets) == 0 {
 		return im.result, nil
 	}
 
@@ -84,24 +82,34 @@ func (r Recorder) Import(ctx context.Context, files []ImportFile, o ImportOption
 		return Imported{}, err
 	}
 	defer w.Unlock()
-	return im.result, w.Update(ctx, func(tx *store.Tx) error {
-		for i, name := range names {
-			if err := errors.Join(ctx.Err(), im.merge(tx, name, &im.result.Targets[i])); err != nil {
+	err = w.Update(ctx, func(tx *store.Tx) error {
+		for i := range im.result.Targets {
+			if err := errors.Join(ctx.Err(), im.merge(tx, &im.result.Targets[i])); err != nil {
 				return err
 			}
 		}
+		im.warnOfOtherNames(tx)
 		return nil
 	})
+	if err != nil {
+		return Imported{}, err
+	}
+	return im.result, nil
 }
 
 type importer struct {
 	ImportOptions
 	files  []ImportFile
 	latest time.Time
-	// lines are by the name that they carry.
-	lines  map[string]*[]backfill.Line
-	count  int
-	result Imported
+	// Names that differ only in the spaces at their ends share a target, and so its lines.
+	byName, byTarget map[string]*importedLines
+	count            int
+	result           Imported
+}
+
+type importedLines struct {
+	model backfill.Model
+	lines []backfill.Line
 }
 
 func (im *importer) read(ctx context.Context, file int32) error {
@@ -118,7 +126,7 @@ func (im *importer) read(ctx context.Context, file int32) error {
 		} else if bad, ok := errors.AsType[*snapshot.BadLine](err); ok {
 			origin := backfill.Origin{File: file, Number: int32(bad.Number)}
 			if err = nil; bad.Torn {
-				im.result.Warnings = append(im.result.Warnings, im.place(origin)+" is cut short, and was left out")
+				im.warnf("%s is cut short, and was left out", im.place(origin))
 			} else if refusal := im.bad(origin, bad.Err); refusal != nil {
 				return refusal
 			}
@@ -132,22 +140,28 @@ func (im *importer) read(ctx context.Context, file int32) error {
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err // the file is named once
+	}
 	return fmt.Errorf("cannot read %s: %w; nothing was stored", name, err)
 }
 
 func (im *importer) add(line snapshot.Line, origin backfill.Origin) error {
 	if line.AtMs > im.latest.UnixMilli() {
-		return im.bad(origin, fmt.Errorf("its time, %s, is in the future", time.UnixMilli(line.AtMs).UTC().Format(time.RFC3339)))
+		return im.bad(origin, fmt.Errorf("its time, %s, is in the future; check the clock and the zone of the host that wrote it", time.UnixMilli(line.AtMs).UTC().Format(time.RFC3339)))
 	}
-	lines := im.lines[line.Name]
-	if lines == nil {
-		if err := CheckName(im.targetName(line.Name)); err != nil {
+	target := im.byName[line.Name]
+	if target == nil {
+		name := im.targetName(line.Name)
+		if err := CheckName(name); err != nil {
 			return im.bad(origin, err)
 		}
-		lines = new([]backfill.Line)
-		im.lines[line.Name] = lines
+		if target = im.byTarget[name]; target == nil {
+			target = &importedLines{model: backfill.Model{Default: strings.TrimSpace(line.Name)}}
+		}
+		im.byName[line.Name], im.byTarget[name] = target, target
 	}
-	*lines = append(*lines, backfill.Line{
+	target.lines = append(target.lines, backfill.Line{
 		AtMs: line.AtMs, Prompt: line.Prompt, Generation: line.Generation, Requests: line.Requests, Running: line.Running,
 		Origin: origin,
 	})
@@ -156,7 +170,7 @@ func (im *importer) add(line snapshot.Line, origin backfill.Origin) error {
 
 // targetName spells out what a name may not hold; the model keeps the text as it is.
 func (im *importer) targetName(name string) string {
-	return strings.TrimSpace(plain.Text(im.Prefix + name))
+	return strings.TrimSpace(plain.Text(im.Prefix + strings.TrimSpace(name)))
 }
 
 func (im *importer) place(origin backfill.Origin) string {
@@ -170,34 +184,82 @@ func (im *importer) bad(origin backfill.Origin, cause error) error {
 		return fmt.Errorf("%s: %w; nothing was stored (--skip-bad passes over such lines)", im.place(origin), cause)
 	}
 	if im.result.BadLines++; im.result.BadLines <= badLinesShown {
-		im.result.Warnings = append(im.result.Warnings, fmt.Sprintf("%s was skipped: %v", im.place(origin), cause))
+		im.warnf("%s was skipped: %v", im.place(origin), cause)
 	}
 	return nil
 }
 
-func (im *importer) tidy(name string) error {
-	lines, repeated, err := backfill.Tidy(*im.lines[name], func(kept, other backfill.Line) error {
-		return im.bad(other.Origin, fmt.Errorf("%s gives other counts for the same model and time; "+
-			"if they are two hosts, import each with its own --prefix", im.place(kept.Origin)))
-	})
-	if err != nil {
-		return err
+func (im *importer) warnf(format string, values ...any) {
+	im.result.Warnings = append(im.result.Warnings, fmt.Sprintf(format, values...))
+}
+
+// prepare does all the checking that needs no database.
+func (im *importer) prepare() error {
+	if len(im.byTarget) == 0 && im.result.BadLines > 0 {
+		return fmt.Errorf("no line could be read, so nothing was stored; %s", im.result.Warnings[0])
 	}
-	*im.lines[name] = lines
-	im.result.Targets = append(im.result.Targets, ImportedTarget{
-		Name: im.targetName(name), AlreadyStored: repeated,
-		First: time.UnixMilli(lines[0].AtMs), Last: time.UnixMilli(lines[len(lines)-1].AtMs),
-	})
+	for _, name := range slices.Sorted(maps.Keys(im.Models)) {
+		target := im.byTarget[im.targetName(name)]
+		if target == nil {
+			return fmt.Errorf("no line has the model %q, for which a real name is given; "+
+				"write the name as the lines do, with no prefix; nothing was stored", name)
+		}
+		target.model.Name = im.Models[name]
+	}
+	for _, name := range slices.Sorted(maps.Keys(im.byTarget)) {
+		lines, repeated, err := backfill.Tidy(im.byTarget[name].lines, im.conflict)
+		if err != nil {
+			return err
+		}
+		im.byTarget[name].lines = lines
+		im.result.Targets = append(im.result.Targets, ImportedTarget{
+			Name: name, AlreadyStored: repeated,
+			First: time.UnixMilli(lines[0].AtMs), Last: time.UnixMilli(lines[len(lines)-1].AtMs),
+		})
+	}
 	return nil
 }
 
-func (im *importer) merge(tx *store.Tx, name string, target *ImportedTarget) error {
-	tally, err := backfill.Merge(tx, target.Name, backfill.Model{Name: im.Models[name], Default: name}, *im.lines[name], im.Replace)
+func (im *importer) conflict(kept, other backfill.Line) error {
+	return im.bad(other.Origin, fmt.Errorf("%s gives other counts for the same model and time; "+
+		"if they are two hosts, import each with its own --prefix", im.place(kept.Origin)))
+}
+
+func (im *importer) merge(tx *store.Tx, target *ImportedTarget) error {
+	read := im.byTarget[target.Name]
+	tally, err := backfill.Merge(tx, target.Name, read.model, read.lines, im.Replace)
 	if inside, ok := errors.AsType[*backfill.InsideError](err); ok {
 		return fmt.Errorf("%s: %w; nothing was stored", im.place(inside.Line.Origin), err)
 	}
-	delete(im.lines, name)
+	if tally.KeptModel != "" {
+		im.warnf("%s: the lines that were already stored keep the model %s; to change that, import all its files with --replace",
+			target.Name, tally.KeptModel)
+	}
+	read.lines = nil
 	target.Taken, target.Live = tally.Taken, tally.Live
 	target.AlreadyStored += tally.Stored
 	return err
+}
+
+// warnOfOtherNames is for a server that the lines and the recorder know by two
+// names, which is the one way for an import to count something twice.
+func (im *importer) warnOfOtherNames(tx *store.Tx) {
+	if im.Prefix != "" {
+		return // the lines are from another host
+	}
+	var imported, live store.Target
+	for _, name := range tx.Names() {
+		t, err := tx.Target(name)
+		switch isInFiles := im.byTarget[name] != nil; {
+		case err != nil: // damage is reported by whatever needs that target
+		case isInFiles && t.Live.FirstCountedMs == 0 && t.Imported.LastReadingMs > imported.Imported.LastReadingMs:
+			imported = *t
+		case !isInFiles && t.Live.FirstCountedMs != 0 && (live.Name == "" || t.Live.FirstCountedMs < live.Live.FirstCountedMs):
+			live = *t
+		}
+	}
+	if live.Name != "" && live.Live.FirstCountedMs < imported.Imported.LastReadingMs {
+		im.warnf("the lines of %s overlap the recording of %s; if that is one server, the overlap now counts twice: "+
+			"`tokrec db forget --target` the first, `tokrec db rename` the second to its name, and import again", imported.Name, live.Name)
+	}
 }

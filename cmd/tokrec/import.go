@@ -43,6 +43,9 @@ func (c *importCmd) Run(a *app) error {
 		if name == "" || model == "" {
 			return usagef("--model: %q is not NAME=MODEL; write it like brain=Qwen/Qwen3-32B", pair)
 		}
+		if earlier := options.Models[name]; earlier != "" && earlier != model {
+			return usagef("--model: %s is given two real names; import each model's files by themselves", name)
+		}
 		options.Models[name] = model
 	}
 	var files []recorder.ImportFile

@@ -61,6 +61,8 @@ func Tidy(lines []Line, conflict func(kept, other Line) error) (_ []Line, repeat
 // Tally says what became of a target's lines.
 type Tally struct {
 	Taken, Stored, Live int
+	// KeptModel, unless empty, is a model that stored lines keep although another was given for them.
+	KeptModel string
 }
 
 // InsideError is returned for a new line within the imported history.
@@ -72,7 +74,7 @@ type InsideError struct {
 
 func (e *InsideError) Error() string {
 	day := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.DateOnly) }
-	return fmt.Sprintf("it is new, but lies inside what was imported for %s (%s to %s); "+
+	return fmt.Sprintf("it is not stored, but lies inside what was imported for %s (%s to %s); "+
 		"use --prefix if it is from another host, or --replace to rebuild that history from these files",
 		e.Target, day(e.FromMs), day(e.UntilMs))
 }
@@ -107,6 +109,7 @@ func Merge(tx *store.Tx, name string, model Model, lines []Line, replace bool) (
 			return tally, &InsideError{line, name, fromMs, untilMs}
 		}
 		tally.Stored = until - from
+		tally.KeptModel = otherModel(lines[from:until], stored, model.Name)
 		stints = slices.Concat(
 			[]stint{{cmp.Or(model.Name, first.model, model.Default), lines[:from]}},
 			stored,
@@ -125,6 +128,17 @@ func Merge(tx *store.Tx, name string, model Model, lines []Line, replace bool) (
 func countBefore(lines []Line, timeMs int64) int {
 	count, _ := slices.BinarySearchFunc(lines, timeMs, func(l Line, timeMs int64) int { return cmp.Compare(l.AtMs, timeMs) })
 	return count
+}
+
+// otherModel returns a model other than name under which one of the lines is stored, or "".
+func otherModel(lines []Line, stored []stint, name string) string {
+	for _, s := range stored {
+		holdsOne := countBefore(lines, s.lines[0].AtMs) < countBefore(lines, s.lines[len(s.lines)-1].AtMs+1)
+		if name != "" && s.model != name && holdsOne {
+			return s.model
+		}
+	}
+	return ""
 }
 
 func firstNew(lines []Line, stored []stint) (Line, bool) {

@@ -3,6 +3,7 @@ package show
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -22,14 +23,28 @@ func Import(w io.Writer, imported recorder.Imported, zone *time.Location, style 
 			plain.Int(int64(t.Taken)), plain.Int(int64(t.AlreadyStored)), plain.Int(int64(t.Live)))
 		taken, stored, live = taken+t.Taken, stored+t.AlreadyStored, live+t.Live
 	}
-	if len(imported.Targets) > 0 {
-		if err := table.Write(w, columns, false, style); err != nil {
-			return err
-		}
-		fmt.Fprintln(w)
+	if len(imported.Targets) == 0 {
+		paragraph(w, "There are no lines to import.", style)
+		return nil
 	}
-	paragraph(w, fmt.Sprintf("Imported %s; skipped %s already stored, %s from the first live reading on, and %s bad.",
-		plain.Count(taken, "line"), plain.Int(int64(stored)), plain.Int(int64(live)), plain.Int(int64(imported.BadLines))), style)
+	if err := table.Write(w, columns, false, style); err != nil {
+		return err
+	}
+	var skipped []string
+	for _, kind := range []struct {
+		lines int
+		why   string
+	}{{stored, "already stored"}, {live, "from the first live reading on"}, {imported.BadLines, "bad"}} {
+		if kind.lines > 0 {
+			skipped = append(skipped, plain.Int(int64(kind.lines))+" "+kind.why)
+		}
+	}
+	summary := "Imported " + plain.Count(taken, "line")
+	if len(skipped) > 0 {
+		summary += "; skipped " + strings.Join(skipped, ", ")
+	}
+	fmt.Fprintln(w)
+	paragraph(w, summary+".", style)
 	if taken > 0 {
 		paragraph(w, "See it with `tokrec query usage --since all --by month`.", style)
 	}
