@@ -86,7 +86,7 @@ func spellings() map[string]string {
 		"empty texts":         edited(`api_key_env`, "name = ''\napi_key_file = ''\napi_key_env"),
 		"one pair of [ ]":     edited("[[owner]]", "[owner]"),
 		"inline entries": "owner = [\n{name = 'research', target = '模型', from = 2026-07-01},\n]\n" +
-			everyKey[:strings.Index(everyKey, "[[owner]]")],
+			strings.Split(everyKey, "[[owner]]")[0],
 	}
 }
 
