@@ -1,11 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/complete"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/store"
 )
 
 type completionCmd struct {
@@ -26,16 +31,26 @@ func (c *completionCmd) Run(a *app) error {
 }
 
 func (a *app) complete(root *kong.Node, words []string) error {
-	configuredNames := func() (names []string) {
-		if w, err := a.workspace(); err == nil {
-			for _, t := range w.config.Targets {
-				names = append(names, t.Name)
-			}
-		}
-		return names
-	}
-	for _, candidate := range complete.Candidates(root, words, configuredNames) {
+	for _, candidate := range complete.Candidates(root, words, a.targetNames) {
 		a.say("%s", candidate)
 	}
 	return nil
+}
+
+// targetNames returns what it can find at once, of the configured and the recorded targets.
+func (a *app) targetNames(db, configPath string) (names []string) {
+	a.flags = globalFlags{DB: db, Config: configPath, LockWait: config.Duration(200 * time.Millisecond)}
+	w, err := a.workspace()
+	if err != nil {
+		return nil
+	}
+	for _, t := range w.config.Targets {
+		names = append(names, t.Name)
+	}
+	_ = w.db.View(context.Background(), func(tx *store.Tx) error {
+		names = append(names, tx.Names()...)
+		return nil
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -14,7 +14,7 @@ var version string
 
 type versionFlag bool
 
-func (versionFlag) BeforeReset(k *kong.Kong) error {
+func (versionFlag) BeforeReset(k *kong.Kong) error { //nolint:unparam // kong calls only hooks that return an error
 	var module string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		module = strings.Trim(info.Main.Version, "v()")

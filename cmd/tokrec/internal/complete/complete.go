@@ -8,83 +8,84 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// Word is the first argument with which a script asks for candidates. The words
-// typed so far follow, the last being the one to complete.
-const Word = "__complete"
+// TargetNames lists the targets, given the --db and --config that were typed, or "".
+type TargetNames func(db, config string) []string
 
-// Script returns a shell's script. With no candidates, each falls back on file names.
-func Script(shell string) string {
-	switch shell {
-	case "zsh":
-		return `#compdef tokrec
-_tokrec() {
-  local -a candidates
-  candidates=(${(f)"$(tokrec ` + Word + ` "${(@)words[2,CURRENT]}" 2>/dev/null)"})
-  if (( $#candidates )); then compadd -a candidates; else _files; fi
-}
-if [[ $funcstack[1] == _tokrec ]]; then _tokrec "$@"; else compdef _tokrec tokrec; fi
-`
-	case "fish":
-		return `function __tokrec_candidates
-    set -l current (commandline -ct)
-    set -l candidates (tokrec ` + Word + ` (commandline -opc)[2..] "$current" 2>/dev/null)
-    if set -q candidates[1]
-        printf '%s\n' $candidates
-    else
-        __fish_complete_path "$current"
-    end
-end
-complete -c tokrec -f -a '(__tokrec_candidates)'
-`
-	}
-	return `_tokrec() {
-  local candidate
-  COMPREPLY=()
-  while IFS= read -r candidate; do
-    COMPREPLY+=("$(printf '%q' "$candidate")")
-  done < <(tokrec ` + Word + ` "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
-}
-complete -o default -F _tokrec tokrec
-`
+// typed is what the words before the last one have said.
+type typed struct {
+	command *kong.Node
+	// arguments counts the command's positional ones.
+	arguments int
+	// awaited is the flag whose value comes next, or nil.
+	awaited    *kong.Value
+	db, config string
 }
 
 // Candidates returns what the last of the words could become.
-func Candidates(root *kong.Node, words []string, targetNames func() []string) []string {
+func Candidates(root *kong.Node, words []string, targetNames TargetNames) (candidates []string) {
 	if len(words) == 0 {
 		return nil
 	}
-	node, current := root, words[len(words)-1]
-	var awaited *kong.Value
+	t := typed{command: root}
 	for _, word := range words[:len(words)-1] {
-		switch {
-		case word == "=": // bash splits --flag=value in three
-		case awaited != nil:
-			awaited = nil
-		case strings.HasPrefix(word, "-"):
-			awaited = valueAfter(node, word)
-		default:
-			if at := slices.IndexFunc(node.Children, func(child *kong.Node) bool { return child.Name == word }); at >= 0 {
-				node = node.Children[at]
-			}
+		t.take(word)
+	}
+	// kept is the start of the last word that is complete already.
+	current, kept := words[len(words)-1], ""
+	if flag, _, ok := strings.Cut(current, "="); ok && t.awaited == nil && valueAfter(t.command, flag) != nil {
+		t.awaited, kept = valueAfter(t.command, flag), flag+"="
+	}
+	if comma := strings.LastIndexByte(current, ','); comma >= 0 && t.awaited != nil && t.awaited.Name == "by" {
+		kept = current[:comma+1]
+	}
+	for _, choice := range t.choices(strings.HasPrefix(current, "-"), targetNames) {
+		if choice != "" && strings.HasPrefix(kept+choice, current) {
+			candidates = append(candidates, kept+choice)
 		}
 	}
+	return candidates
+}
 
-	var all []string
+func (t *typed) take(word string) {
+	child := slices.IndexFunc(t.command.Children, func(child *kong.Node) bool { return child.Name == word })
 	switch {
-	case awaited != nil:
-		all = valuesOf(awaited, targetNames)
-	case strings.HasPrefix(current, "-"):
-		for _, flag := range slices.Concat(node.AllFlags(true)...) {
-			all = append(all, "--"+flag.Name)
+	case t.awaited != nil:
+		switch t.awaited.Name {
+		case "db":
+			t.db = word
+		case "config":
+			t.config = word
 		}
-	case len(node.Positional) > 0:
-		all = valuesOf(node.Positional[0], targetNames)
+		t.awaited = nil
+	case strings.HasPrefix(word, "-"):
+		flag, value, hasValue := strings.Cut(word, "=")
+		if t.awaited = valueAfter(t.command, flag); t.awaited != nil && hasValue {
+			t.take(value)
+		}
+	case child >= 0:
+		t.command, t.arguments = t.command.Children[child], 0
 	default:
-		for _, child := range node.Children {
-			all = append(all, child.Name)
-		}
+		t.arguments++
 	}
-	return slices.DeleteFunc(all, func(candidate string) bool { return candidate == "" || !strings.HasPrefix(candidate, current) })
+}
+
+func (t *typed) choices(isFlag bool, targetNames TargetNames) (choices []string) {
+	positional := t.command.Positional
+	switch last := len(positional) - 1; {
+	case t.awaited != nil:
+		return t.valuesOf(t.awaited, targetNames)
+	case isFlag:
+		for _, flag := range slices.Concat(t.command.AllFlags(true)...) {
+			choices = append(choices, "--"+flag.Name)
+		}
+	case last < 0:
+		for _, child := range t.command.Children {
+			choices = append(choices, child.Name)
+		}
+	case t.arguments <= last || positional[last].IsSlice():
+		return t.valuesOf(positional[min(t.arguments, last)], targetNames)
+	}
+	return choices
 }
 
 // valueAfter returns the flag that a word names, if a value has to follow.
@@ -97,10 +98,10 @@ func valueAfter(node *kong.Node, word string) *kong.Value {
 	return nil
 }
 
-func valuesOf(value *kong.Value, targetNames func() []string) []string {
+func (t *typed) valuesOf(value *kong.Value, targetNames TargetNames) []string {
 	switch value.Name {
-	case "target":
-		return targetNames()
+	case "target", "name", "old":
+		return targetNames(t.db, t.config)
 	case "by":
 		return strings.Fields("owner target model hour day week month none")
 	case "since":
