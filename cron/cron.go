@@ -88,7 +88,7 @@ func parseArguments(args []string) (job Job, ok bool) {
 	job.Program = args[start-1]
 	for i := start + 1; i < len(args); i++ {
 		flag, value, hasValue := strings.Cut(args[i], "=")
-		if !hasValue && i+1 < len(args) && slices.Contains([]string{"--db", "--config", "--timeout", "--every", "--at"}, flag) {
+		if !hasValue && i+1 < len(args) && slices.Contains([]string{"--db", "--config", "--lock-wait", "--timeout", "--every", "--at"}, flag) {
 			i++
 			value = args[i]
 		}

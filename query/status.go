@@ -15,7 +15,7 @@ type TargetStatus struct {
 	*store.Target
 	// Overdue says that a tick should have come by now.
 	Overdue bool
-	// Today's tokens are nil for a target that has never been read.
+	// Today's tokens are nil for a target that has not been read today.
 	PromptTokensToday, GenerationTokensToday *int64
 	// Damage, unless nil, kept the figures or the whole target from being read.
 	Damage *store.Damage
@@ -54,6 +54,9 @@ func (status *TargetStatus) read(tx *store.Tx, today Request) error {
 			return err
 		}
 		status.Models = []string{model}
+	}
+	if status.Span().LastReadingMs < s.sinceMs {
+		return nil
 	}
 	g, err := s.tabulate(needs{})
 	if err != nil {

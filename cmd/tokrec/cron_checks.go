@@ -89,7 +89,7 @@ func (p *plan) dropped(old cron.Job) (objections []string) {
 	}
 	for _, was := range scheduled {
 		if !slices.ContainsFunc(p.targets, func(t recorder.Target) bool { return key(t) == key(was) || t.Name == was.Name && t.Name != "" }) {
-			objections = append(objections, fmt.Sprintf("%s is scheduled now and would be dropped; list it too", cmp.Or(was.Name, was.Address)))
+			objections = append(objections, fmt.Sprintf("%s is scheduled now, and the new entry drops it; name it too to keep it", cmp.Or(was.Name, was.Address)))
 		}
 	}
 	return objections

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"time"
@@ -9,10 +10,11 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
 )
 
 type statusCmd struct {
-	MaxAge config.Duration `placeholder:"15m" help:"Exit 3 if the last tick is older. Default: 15m, or three usual gaps if that is longer."`
+	MaxAge config.Duration `placeholder:"15m" help:"Exit 3 if the last tick is older than this, for monitoring."`
 	Format string          `default:"table" enum:"table,json" help:"One of ${enum}."`
 }
 
@@ -33,6 +35,7 @@ func (c *statusCmd) Run(a *app) error {
 	if status.Targets, err = query.Status(ctx, w.db, query.Request{Now: status.Now, Zone: status.Now.Location()}); err != nil {
 		return err
 	}
+	status.Unrecorded = unrecorded(w.config, status.Targets)
 	if info, err := os.Stat(w.db.Path); err == nil {
 		status.SizeBytes = info.Size()
 	}
@@ -55,6 +58,23 @@ func (c *statusCmd) Run(a *app) error {
 	return c.check(status)
 }
 
+// unrecorded names the configured targets that the database does not have.
+func unrecorded(c *config.Config, recorded []query.TargetStatus) (names []string) {
+	hasName, hasAddress := map[string]bool{}, map[*recorder.Target]bool{}
+	for _, t := range recorded {
+		hasName[t.Name] = true
+		if address, err := recorder.ParseAddress(t.Address); err == nil {
+			hasAddress[c.AtAddress(address)] = true
+		}
+	}
+	for i, t := range c.Targets {
+		if !hasName[t.Name] && (t.Name != "" || !hasAddress[&c.Targets[i]]) {
+			names = append(names, cmp.Or(t.Name, t.Address))
+		}
+	}
+	return names
+}
+
 func (c *statusCmd) check(status show.Status) error {
 	for _, t := range status.Targets {
 		if t.Damage != nil {
@@ -63,10 +83,11 @@ func (c *statusCmd) check(status show.Status) error {
 	}
 	last := status.LastTick()
 	switch age := status.Now.Sub(last); {
-	case last.IsZero() && (c.MaxAge != 0 || !status.IsAlive()):
+	case c.MaxAge == 0:
+	case last.IsZero():
 		return unmetf("no tick has run yet; start with `tokrec cron install`")
-	case c.MaxAge != 0 && age > time.Duration(c.MaxAge), c.MaxAge == 0 && !status.IsAlive():
-		return unmetf("the last tick was %s ago", plain.Duration(age))
+	case age > time.Duration(c.MaxAge):
+		return unmetf("the last tick was %s ago, and --max-age is %s", plain.Duration(age), plain.Duration(time.Duration(c.MaxAge)))
 	}
 	return nil
 }

@@ -2,9 +2,12 @@ package show
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +25,9 @@ type Status struct {
 	Database  string
 	SizeBytes int64
 	Targets   []query.TargetStatus
-	Schedule  *Schedule
+	// Unrecorded names the configured targets that no tick has tried.
+	Unrecorded []string
+	Schedule   *Schedule
 }
 
 // Schedule is the database's entry in the crontab or in systemd.
@@ -34,28 +39,32 @@ type Schedule struct {
 // LastTick returns the zero time if none has run.
 func (s Status) LastTick() (last time.Time) {
 	for _, t := range s.Targets {
+		tickMs := t.LastTickMs
+		if t.Address == "" {
+			tickMs = min(tickMs, t.Live.LastAttemptMs) // loading an old scrape does not make the ledger current
+		}
 		// After a clock that was ahead, only the ticks that are not in the future count.
-		if tick := s.time(t.LastTickMs); tick != nil && tick.After(last) && tick.Before(s.Now.Add(time.Hour)) {
+		if tick := s.time(tickMs); tick != nil && tick.After(last) && tick.Before(s.Now.Add(time.Hour)) {
 			last = *tick
 		}
 	}
 	return last
 }
 
-// IsAlive reports whether ticks come as they used to, or every target is retired.
-func (s Status) IsAlive() bool {
-	inUse := slices.DeleteFunc(slices.Clone(s.Targets), func(t query.TargetStatus) bool { return t.Retired })
-	if len(inUse) == 0 {
-		return len(s.Targets) > 0
-	}
+// isAlive reports whether ticks come as they used to.
+func (s Status) isAlive() bool {
 	last := s.LastTick()
-	return !last.IsZero() && slices.ContainsFunc(inUse, func(t query.TargetStatus) bool {
-		usualGapMs := t.UsualGapMs
-		if s.Schedule != nil {
-			usualGapMs = max(usualGapMs, s.Schedule.Every.Milliseconds())
-		}
-		return t.LastTickMs != 0 && !store.Overdue(s.Now.Sub(last).Milliseconds(), usualGapMs)
+	return !last.IsZero() && slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool {
+		return !t.Retired && t.LastTickMs != 0 && !store.Overdue(s.Now.Sub(last).Milliseconds(), max(t.UsualGapMs, s.everyMs()))
 	})
+}
+
+// everyMs is 0 unless a schedule gives the time between ticks.
+func (s Status) everyMs() int64 {
+	if s.Schedule == nil {
+		return 0
+	}
+	return s.Schedule.Every.Milliseconds()
 }
 
 func (s Status) time(ms int64) *time.Time {
@@ -88,46 +97,79 @@ func state(t query.TargetStatus) string {
 	return cmp.Or(string(t.State), "imported")
 }
 
-// warning says what needs doing about a target, or is empty.
-func (s Status) warning(t query.TargetStatus) string {
+// warning says what needs doing about a target, or is empty. It does not hold
+// the target's name, so that targets with the same trouble can share one.
+func (s Status) warning(t query.TargetStatus, isAlive bool) string {
 	span := t.Span()
-	var parts []string
-	if t.Retired {
-		return ""
-	}
-	if span.LastReadingMs != 0 && s.Now.Sub(time.UnixMilli(span.LastReadingMs)) > 24*time.Hour {
-		parts = append(parts, "no reading for "+plain.Duration(s.Now.Sub(time.UnixMilli(span.LastReadingMs))))
-	}
 	switch {
 	case t.Damage != nil:
-		parts = append(parts, "its records are damaged; run `tokrec db check`")
+		return "the records are damaged; run `tokrec db check`"
+	case t.Retired:
+		return ""
 	case time.UnixMilli(span.LastAttemptMs).After(s.Now.Add(time.Hour)):
-		parts = append(parts, "it has stamps in the future; if the clock is right now, run `tokrec db rewind`")
-	case t.State == "", t.Overdue && s.IsAlive():
-		parts = append(parts, "no tick reads it; schedule it, or if it is gone for good, run `tokrec db retire "+t.Name+"`")
-	case t.State != store.Up:
-		parts = append(parts, t.Detail)
+		return "there are stamps in the future; if the clock is right now, run `tokrec db rewind`"
 	}
-	if span.LastReadingMs == 0 && t.State != store.Up && t.Damage == nil {
-		parts = append(parts, "if it was a mistake, run `tokrec db forget --target "+t.Name+" --yes`")
+	var parts []string
+	age := s.Now.Sub(time.UnixMilli(span.LastReadingMs))
+	isSilent := span.LastReadingMs != 0 && age > 24*time.Hour
+	if isSilent {
+		parts = append(parts, "no reading for "+plain.Duration(age))
+	}
+	isLeftOut := t.State == "" || t.Overdue && isAlive && store.Overdue(s.Now.UnixMilli()-t.LastTickMs, s.everyMs())
+	switch {
+	case isLeftOut:
+		parts = append(parts, "not being read; schedule it with `tokrec cron install`")
+	case t.State != store.Up:
+		parts = append(parts, cmp.Or(t.Detail, string(t.State)))
+	}
+	switch {
+	case span.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
+		parts = append(parts, "if it was a mistake, run `tokrec db forget --target NAME --yes`")
+	case isLeftOut || isSilent && t.State != store.Up && t.State != store.Asleep:
+		parts = append(parts, "if it is gone for good, run `tokrec db retire NAME`")
 	}
 	return strings.Join(parts, "; ")
+}
+
+// warnings returns each warning once, after the names of all the targets that have it.
+func (s Status) warnings() (lines []string) {
+	names, isAlive := map[string][]string{}, s.isAlive()
+	for _, t := range s.Targets {
+		if warning := s.warning(t, isAlive); warning != "" {
+			if names[warning] = append(names[warning], t.Name); len(names[warning]) == 1 {
+				lines = append(lines, warning)
+			}
+		}
+	}
+	for i, warning := range lines {
+		lines[i] = strings.Join(names[warning], ", ") + ": " + warning + "."
+	}
+	if len(s.Unrecorded) > 0 {
+		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
+			"`tokrec cron install` with no target schedules all that are there.")
+	}
+	if slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return t.RestartSign == "counters" && !t.Retired }) {
+		lines = append(lines, "Where only counters tell of a restart, one can hide; shorter gaps between ticks make that rarer.")
+	}
+	return lines
 }
 
 func (s Status) headline() (string, table.Colour) {
 	last := s.LastTick()
 	switch {
+	case s.isAlive():
+		return "Recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Green
+	case len(s.Targets) > 0 && !slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return !t.Retired }):
+		return "Not recording: every target is retired.", table.Yellow
 	case last.IsZero():
 		return "Not recording: no tick has run.", table.Red
-	case !s.IsAlive():
-		return "Not recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Red
 	}
-	return "Recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Green
+	return "Not recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Red
 }
 
 func (s Status) scheduleLine() string {
 	if s.Schedule == nil {
-		return "Schedule: none found. Unless something else runs `tokrec record`, add one with `tokrec cron install`."
+		return "Schedule: none found. Unless something else runs the ticks, run `tokrec cron install`."
 	}
 	line := "Schedule: " + s.Schedule.Kind
 	if s.Schedule.Every != 0 {
@@ -136,16 +178,27 @@ func (s Status) scheduleLine() string {
 	if s.Schedule.Probe {
 		line += ", with probes"
 	}
-	if _, err := os.Stat(s.Schedule.Program); err != nil {
-		return line + ". Its program " + s.Schedule.Program + " is gone; run `tokrec cron install` again."
+	if warning := s.scheduleWarning(); warning != "" {
+		line += "; " + warning
+	}
+	return line + "."
+}
+
+// scheduleWarning says why a schedule that exists may not run, or is empty.
+func (s Status) scheduleWarning() string {
+	// A path that was edited by hand into ~/... or a bare name is the shell's to find.
+	for _, path := range []string{s.Schedule.Program, s.Schedule.Config} {
+		if _, err := os.Stat(path); filepath.IsAbs(path) && errors.Is(err, fs.ErrNotExist) {
+			return "it needs " + path + ", which is gone; run `tokrec cron install` again"
+		}
 	}
 	switch {
-	case s.IsAlive():
-		return line + "."
+	case s.isAlive():
+		return ""
 	case s.Schedule.Kind == "systemd":
-		return line + ". See `systemctl --user list-timers`; after a logout it needs `loginctl enable-linger`."
+		return "see `systemctl --user list-timers`; after a logout it needs `loginctl enable-linger`"
 	}
-	return line + ". Check that the cron daemon runs, and read the mail or log that it writes."
+	return "check that the cron daemon runs, and read the mail or log that it writes"
 }
 
 // Write writes the status for people.
@@ -176,13 +229,8 @@ func (s Status) Write(w io.Writer, style table.Style) error {
 		}
 		fmt.Fprintln(w)
 	}
-	for _, t := range s.Targets {
-		if warning := s.warning(t); warning != "" {
-			paragraph(w, t.Name+": "+warning+".", style)
-		}
-	}
-	if slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return t.RestartSign == "counters" && !t.Retired }) {
-		paragraph(w, "Where only counters tell of a restart, one can hide; shorter gaps between ticks make that rarer.", style)
+	for _, warning := range s.warnings() {
+		paragraph(w, warning, style)
 	}
 	paragraph(w, s.scheduleLine(), style)
 	paragraph(w, "Database: "+s.Database+", "+plain.Bytes(s.SizeBytes)+".", style)

@@ -7,12 +7,13 @@ import (
 )
 
 type statusJSON struct {
-	Alive     bool          `json:"alive"`
-	LastTick  *time.Time    `json:"last_tick"`
-	Targets   []targetJSON  `json:"targets"`
-	Schedule  *scheduleJSON `json:"schedule"`
-	Database  string        `json:"database"`
-	SizeBytes int64         `json:"size_bytes"`
+	Alive      bool          `json:"alive"`
+	LastTick   *time.Time    `json:"last_tick"`
+	Targets    []targetJSON  `json:"targets"`
+	Unrecorded []string      `json:"unrecorded"`
+	Schedule   *scheduleJSON `json:"schedule"`
+	Database   string        `json:"database"`
+	SizeBytes  int64         `json:"size_bytes"`
 }
 
 type targetJSON struct {
@@ -35,6 +36,7 @@ type scheduleJSON struct {
 	EverySeconds *float64 `json:"every_seconds"`
 	Probe        bool     `json:"probe"`
 	Targets      []string `json:"targets"`
+	Warning      *string  `json:"warning"`
 }
 
 func orNull(text string) *string {
@@ -46,7 +48,7 @@ func orNull(text string) *string {
 
 // WriteJSON writes the status for scripts.
 func (s Status) WriteJSON(w io.Writer) error {
-	out := statusJSON{Alive: s.IsAlive(), Targets: []targetJSON{}, Database: s.Database, SizeBytes: s.SizeBytes}
+	out := statusJSON{Alive: s.isAlive(), Targets: []targetJSON{}, Unrecorded: append([]string{}, s.Unrecorded...), Database: s.Database, SizeBytes: s.SizeBytes}
 	if last := s.LastTick(); !last.IsZero() {
 		out.LastTick = &last
 	}
@@ -55,11 +57,11 @@ func (s Status) WriteJSON(w io.Writer) error {
 			Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
 			Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: state(t),
 			LastAttempt: s.time(t.Span().LastAttemptMs), LastReading: s.time(t.Span().LastReadingMs), RestartSign: orNull(t.RestartSign),
-			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(s.warning(t)),
+			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(s.warning(t, out.Alive)),
 		})
 	}
 	if job := s.Schedule; job != nil {
-		out.Schedule = &scheduleJSON{Kind: job.Kind, Probe: job.Probe, Targets: append([]string{}, job.Targets...)}
+		out.Schedule = &scheduleJSON{Kind: job.Kind, Probe: job.Probe, Targets: append([]string{}, job.Targets...), Warning: orNull(s.scheduleWarning())}
 		if job.Every != 0 {
 			out.Schedule.EverySeconds = new(job.Every.Seconds())
 		}
