@@ -60,6 +60,14 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 	for _, stretch := range slices.Concat(all.read, all.gaps) {
 		history = history.Hull(stretch)
 	}
+	// The times before the first tick and since the last are gaps too, unless they are slivers.
+	sliverMs := axis.Ms() / 100
+	if history.FromMs-axis.FromMs > sliverMs {
+		history.FromMs = axis.FromMs
+	}
+	if pastMs := min(axis.UntilMs, s.nowMs); history.Ms() > 0 && pastMs-history.UntilMs > sliverMs {
+		history.UntilMs = pastMs
+	}
 	all.gaps = without(tally.Union{history}, tally.NewUnion(slices.Clone(all.read)))
 	marks := s.laneOf(all, "", "")
 	timeline.Gaps, timeline.Restarts = marks.Gaps, marks.Restarts

@@ -49,7 +49,8 @@ func (g grain) label(period page.Span) string {
 	case Day:
 		return period.From.Format("Mon 2 Jan 2006")
 	}
-	return period.From.Format("Mon 2 Jan 15:04") + "–" + period.Until.Format("15:04")
+	endRoundedUp := period.Until.Add(time.Minute - time.Millisecond)
+	return period.From.Format("Mon 2 Jan 15:04") + "–" + endRoundedUp.Format("15:04")
 }
 
 // periods are the reports that the charts draw, all cut alike.

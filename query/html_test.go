@@ -166,11 +166,19 @@ func TestPageOfAYoungLedger(t *testing.T) {
 	pageHas(t, "figures and charts", append(page.figures(), page.texts(`<h3>(.*?)</h3>`)...))
 
 	page = tick(true)
-	pageHas(t, "tokens", page.chart("Tokens per minute").tooltips(), "Mon 2 Nov 12:00–12:00 gemma: 1,234")
+	pageHas(t, "tokens", page.chart("Tokens per minute").tooltips(), "Mon 2 Nov 12:00–12:01 gemma: 1,234")
+	if len(page.chart("Generated tokens").bands("gap")) != 1 {
+		t.Error("the time before the first reading is drawn as idle")
+	}
 	pageHas(t, "latency charts", page.section("Latency").texts(`<figcaption>(.*?)</figcaption>`),
 		"Time to first token Of probes on attic.", "Time per further token Of probes on attic.")
 	if dots := page.chart("Time to first token").all(`class="line dots c0" d="(M[^"]*)"`); len(dots) != 1 {
 		t.Error("a single probe is not drawn")
+	}
+
+	later := writePage(t, db, query.Request{Since: pageHour(0), Now: clock.Now().Add(4 * time.Minute), Zone: time.UTC})
+	if len(later.chart("Generated tokens").bands("gap")) != 2 {
+		t.Error("the time since the last reading is drawn as idle")
 	}
 
 	var out bytes.Buffer

@@ -60,7 +60,7 @@ func (w writer) lanesKey(lanes []Lane, t *Timeline) {
 		{"read", square, "Up", func(l Lane) int { return len(l.Read) }},
 		{"asleep", square, "Asleep", func(l Lane) int { return len(l.Asleep) }},
 		{"down", square, "Down or loading", func(l Lane) int { return len(l.Down) }},
-		{"gap", square, "Not read", func(l Lane) int { return len(l.Gaps) }},
+		{"gap", square, "Not read", func(l Lane) int { return len(l.Gaps) + len(t.Gaps) }},
 		{"restart", restart, "Restart", func(l Lane) int { return len(l.Restarts) }},
 	} {
 		if slices.ContainsFunc(lanes, func(l Lane) bool { return mark.count(l) > 0 }) {
