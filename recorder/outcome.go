@@ -39,13 +39,11 @@ type Outcome struct {
 type Warning struct {
 	Text string
 	// Began is false if the tick before had the same trouble.
-	Began   bool
-	subject string
+	Began bool
 }
 
 func (o *Outcome) describe(result stitch.Result, p *stitch.Process) {
 	o.State, o.Detail = result.State, result.Detail
-	o.Alert = result.Began && (result.State == store.Unauthorized || result.State == store.NoMetrics)
 	if result.Verdict == stitch.NoReading {
 		return
 	}

@@ -71,10 +71,10 @@ func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (run
 	for i := range o.Warmup + o.Runs {
 		c, err := s.next(ctx, o.Timeout)
 		for _, warning := range s.visit.outcome.Warnings {
-			if !warned[warning.subject] && o.OnWarning != nil {
+			if !warned[warning.Text] && o.OnWarning != nil {
 				o.OnWarning(warning)
 			}
-			warned[warning.subject] = true
+			warned[warning.Text] = true
 		}
 		if err != nil {
 			return runs, err

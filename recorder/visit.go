@@ -26,6 +26,8 @@ type visit struct {
 
 	seen    stitch.Observation
 	outcome Outcome
+	// troubles name what this attempt found that a person should hear of.
+	troubles []string
 }
 
 // newVisits checks what can be checked without the ledger.
@@ -167,30 +169,38 @@ func (v *visit) stitch() {
 		v.warn("clock", "the clock is "+plain.Duration(behind)+" behind the last stamp; "+
 			"if the clock is right now, run `tokrec db rewind`")
 	}
-	oldDetail := h.Target.Detail
 	finishLog := v.readLog()
 	stitched := h.Record(v.seen)
 	finishLog(stitched.Result)
 
 	v.outcome.describe(stitched.Result, &h.Server)
-	if isCertificate := strings.HasSuffix(stitched.Detail, fetch.CertificateAdvice); isCertificate {
-		v.outcome.Alert = !strings.HasSuffix(oldDetail, fetch.CertificateAdvice)
-	}
+	v.outcome.Alert = needsPerson(stitched.Result) && v.begins(string(stitched.State))
 	v.outcome.Router = h.IsRouter && stitched.State == store.Up
 	for _, model := range stitched.Models {
 		routed := Outcome{Target: v.Name}
 		routed.describe(model.Result, h.Process(model.Model))
 		routed.Models = []string{model.Model}
+		routed.Alert = needsPerson(model.Result) && v.begins(string(model.State)+" "+model.Model)
 		v.outcome.Routed = append(v.outcome.Routed, routed)
 	}
-	h.Warned = h.Warned[:0]
-	for _, warning := range v.outcome.Warnings {
-		h.Warned = append(h.Warned, warning.subject)
+	// Cron has heard nothing of what a probe's own reading found.
+	if !v.seen.Extra {
+		h.Warned = v.troubles
 	}
 }
 
+func needsPerson(result stitch.Result) bool {
+	return result.State == store.Unauthorized || result.State == store.NoMetrics || strings.HasSuffix(result.Detail, fetch.CertificateAdvice)
+}
+
+// begins notes a trouble, and reports whether the last tick was free of it.
+func (v *visit) begins(trouble string) bool {
+	v.troubles = append(v.troubles, trouble)
+	return !slices.Contains(v.history.Warned, trouble)
+}
+
 func (v *visit) warn(subject, text string) {
-	v.outcome.Warnings = append(v.outcome.Warnings, Warning{text, !slices.Contains(v.history.Warned, subject), subject})
+	v.outcome.Warnings = append(v.outcome.Warnings, Warning{text, v.begins(subject)})
 }
 
 // save stores the visits in one transaction. If one's records are damaged, the

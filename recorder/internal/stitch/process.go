@@ -92,8 +92,6 @@ type Result struct {
 	State   store.State
 	Detail  string
 	Verdict Verdict
-	// Began is set when State differs from that of the attempt before.
-	Began bool
 	// Counted is the prompt and generation tokens of this reading: new usage, or
 	// for Opened and Switched what was left out.
 	Counted struct{ PromptTokens, GenerationTokens int64 }

@@ -37,7 +37,7 @@ func (h *History) recordRouter(o Observation) (own Result, models []RoutedResult
 	// To the state kept for the address itself, a router is a server that is down:
 	// whatever is found there next, or is loaded next, starts from zero.
 	server := &h.Server
-	own = Result{State: store.Up, Began: server.Run.Kind != "" || !h.IsRouter}
+	own = Result{State: store.Up}
 	h.Batch.Events = append(h.Batch.Events, server.endRun()...)
 	h.add(server.endProbing())
 	server.note(o.AtMs, store.Down)

@@ -32,8 +32,7 @@ type Stretch struct {
 
 // pass moves the timeline to an attempt.
 func (p *Process) pass(atMs int64, state store.State, detail string, result *Result) {
-	result.Began = state != p.State
-	if result.Began {
+	if state != p.State {
 		result.Events = append(result.Events, p.endRun()...)
 	}
 	if state != store.Up {
