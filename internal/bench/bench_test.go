@@ -23,6 +23,7 @@ func TestTable(t *testing.T) {
 		tenfold("over it", ms(1210), ms(100)),
 		{work: "under", own: mebibytes(15 << 20), rivals: []rival{{"one", mebibytes(10 << 20)}}, maxOwn: 16},
 		{work: "over", own: ms(7100), maxOwn: 7000},
+		{work: "flawed", own: ms(100), maxOwn: 7000, flaw: "half were left out"},
 		{work: "not measured", own: mebibytes(0), maxOwn: 16},
 	})
 	want := `| Work | tokrec | Peer | Ratio | Target, at most | Met |
@@ -31,6 +32,7 @@ func TestTable(t *testing.T) {
 | ten times the size: over it | 1.21 s | a tenth of it: 100 ms | 12.10 | ratio 12 | **no** |
 | under | 15.0 MiB | one: 10.0 MiB | 1.50 | 16.0 MiB | yes |
 | over | 7.10 s | – | – | 7.00 s | **no** |
+| flawed | 100 ms | – | – | 7.00 s | **no**: half were left out |
 | not measured | 0 MiB | – | – | 16.0 MiB | **no** |
 `
 	if diff := cmp.Diff(want, got); diff != "" {

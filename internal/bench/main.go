@@ -55,7 +55,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
 	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 3 at most")
-	flag.StringVar(&o.dir, "dir", "", "keep the generated data (2.7 GB) in this `folder`, and use what is there")
+	flag.StringVar(&o.dir, "dir", "", "keep the generated data (about 2.5 GB) in this `folder`, and use what is there")
 	flag.IntVar(&o.tickDays, "tick-days", yearDays, "the days that the groups replay and busy record tick by tick")
 	flag.Parse()
 	log.SetFlags(log.Ltime)

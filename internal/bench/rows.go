@@ -40,6 +40,8 @@ type row struct {
 	own              figure
 	rivals           []rival
 	maxRatio, maxOwn float64
+	// flaw, if set, says why the target is missed whatever the figure.
+	flaw string
 }
 
 // tenfold is the row that holds ten times the work to twelve times the time.
@@ -50,10 +52,13 @@ func tenfold(work string, large, small figure) row {
 func (r row) ratio() float64 { return r.own.value / r.rivals[0].value }
 
 func (r row) met() bool {
-	if r.maxRatio > 0 {
-		return r.own.value > 0 && r.ratio() <= r.maxRatio
+	switch {
+	case r.flaw != "" || r.own.value <= 0:
+		return false
+	case r.maxRatio > 0:
+		return r.ratio() <= r.maxRatio
 	}
-	return r.own.value > 0 && r.own.value <= r.maxOwn
+	return r.own.value <= r.maxOwn
 }
 
 func (r row) cells() []string {
@@ -70,6 +75,8 @@ func (r row) cells() []string {
 	}
 	if r.met() {
 		met = "yes"
+	} else if r.flaw != "" {
+		met += ": " + r.flaw
 	}
 	return []string{r.work, r.own.String(), peer, ratio, target, met}
 }

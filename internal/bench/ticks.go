@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
@@ -101,32 +102,36 @@ func (b *bench) tickOnHistory(db string) (old, fresh *job, err error) {
 	return old, fresh, b.raceWarm(b.runs, old, fresh)
 }
 
-const crowdTimeout = 5 * time.Second
+// crowdTimeout is tokrec's default.
+const crowdTimeout = 10 * time.Second
 
 func (b *bench) crowd() ([]row, error) {
-	small, err := b.tickOnCrowd(500)
+	small, smallFlaw, err := b.tickOnCrowd(500)
 	if err != nil {
 		return nil, err
 	}
-	large, err := b.tickOnCrowd(5000)
+	large, largeFlaw, err := b.tickOnCrowd(5000)
 	if err != nil {
 		return nil, err
 	}
+	scaled := tenfold("5,000 targets, 500 of them hung", wall(large), wall(small))
+	scaled.flaw = largeFlaw
 	return []row{
 		{
 			work: fmt.Sprintf("500 targets in one tick, 50 of them hung, with a timeout of %v", crowdTimeout),
-			own:  wall(small), maxOwn: duration(crowdTimeout + 2*time.Second).value,
+			own:  wall(small), maxOwn: duration(crowdTimeout + 2*time.Second).value, flaw: smallFlaw,
 		},
 		{work: "those 500 targets: memory", own: memory(small), maxOwn: 128},
-		tenfold("5,000 targets, 500 of them hung", wall(large), wall(small)),
+		scaled,
 	}, nil
 }
 
-// tickOnCrowd measures ticks on targets of which a tenth never answer.
-func (b *bench) tickOnCrowd(size int) (*job, error) {
+// tickOnCrowd measures ticks on targets of which a tenth never answer. It is a
+// flaw if any other is not read in time.
+func (b *bench) tickOnCrowd(size int) (j *job, flaw string, err error) {
 	f, err := newFleet(size - size/10)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer f.stop()
 	args := append([]string{"record", "--timeout", crowdTimeout.String()}, f.targets...)
@@ -134,12 +139,20 @@ func (b *bench) tickOnCrowd(size int) (*job, error) {
 		// The system accepts connections to a port that nobody serves.
 		hung, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		defer hung.Close()
 		args = append(args, fmt.Sprintf("hung%d=%s", i, hung.Addr()))
 	}
-	j := b.tokrec(b.path(fmt.Sprintf("crowd-%d.db", size)), args...)
-	j.prepare, j.check = f.serve, printed(fmt.Sprintf("%d/%d targets reachable", len(f.servers), size))
-	return j, b.raceWarm(b.slowRuns(), j)
+	j = b.tokrec(b.path(fmt.Sprintf("crowd-%d.db", size)), args...)
+	j.prepare = f.serve
+	j.check = func(output []byte) error {
+		verdict := regexp.MustCompile(`\d+/\d+ targets reachable`).Find(output)
+		if string(verdict) != fmt.Sprintf("%d/%d targets reachable", len(f.servers), size) {
+			flaw = fmt.Sprintf("a tick ended with %q", verdict)
+		}
+		return nil
+	}
+	err = b.raceWarm(b.slowRuns(), j)
+	return j, flaw, err
 }
