@@ -100,7 +100,7 @@ func Merge(tx *store.Tx, name string, model Model, lines []Line, replace bool) (
 		}
 	}
 
-	stints := []stint{{cmp.Or(model.Name, model.Default), lines}}
+	stints := []stint{{model: cmp.Or(model.Name, model.Default), lines: lines}}
 	if len(stored) > 0 {
 		first, last := stored[0], stored[len(stored)-1]
 		fromMs, untilMs := first.lines[0].AtMs, last.lines[len(last.lines)-1].AtMs
@@ -111,9 +111,9 @@ func Merge(tx *store.Tx, name string, model Model, lines []Line, replace bool) (
 		tally.Stored = until - from
 		tally.KeptModel = otherModel(lines[from:until], stored, model.Name)
 		stints = slices.Concat(
-			[]stint{{cmp.Or(model.Name, first.model, model.Default), lines[:from]}},
+			[]stint{{model: cmp.Or(model.Name, first.model, model.Default), lines: lines[:from]}},
 			stored,
-			[]stint{{cmp.Or(model.Name, last.model, model.Default), lines[until:]}},
+			[]stint{{model: cmp.Or(model.Name, last.model, model.Default), lines: lines[until:]}},
 		)
 	}
 	if tally.Taken = len(lines) - tally.Stored; tally.Taken == 0 && !replace {

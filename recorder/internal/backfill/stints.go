@@ -12,6 +12,9 @@ import (
 type stint struct {
 	model string
 	lines []Line
+	// remnant, unless nil, is the first interval of a history whose earlier lines
+	// were forgotten. The lines that are left cannot give its counts again.
+	remnant *store.Interval
 }
 
 // recall turns a target's imported history back into lines.
@@ -21,7 +24,11 @@ func recall(tx *store.Tx, t *store.Target) ([]stint, error) {
 		model string
 	}
 	var all []modelled
+	var first store.Interval
 	failures, err := tx.ImportedHistory(t, func(i *store.Interval) {
+		if len(all) == 0 || i.EndMs < first.EndMs {
+			first = *i
+		}
 		all = append(all, modelled{Line{
 			AtMs: i.EndMs, Prompt: i.Get(store.ShownPromptTokens), Generation: i.Get(store.ShownGenerationTokens),
 			Requests: i.Get(store.ShownRequests), Running: i.Get(store.Running),
@@ -44,6 +51,9 @@ func recall(tx *store.Tx, t *store.Target) ([]stint, error) {
 		last := &stints[len(stints)-1]
 		last.model, last.lines = cmp.Or(last.model, line.model), append(last.lines, line.Line)
 	}
+	if first.StartMs < first.EndMs { // an opening balance has no length
+		stints[0].remnant = &first
+	}
 	return stints, nil
 }
 
@@ -55,10 +65,14 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 	for _, s := range stints {
 		h.DefaultModel = s.model
 		for _, line := range s.lines {
-			if h.Record(reader.observe(line)).Verdict == stitch.NoReading {
+			switch verdict := h.Record(reader.observe(line)).Verdict; {
+			case verdict == stitch.NoReading:
 				continue
+			case verdict == stitch.Opened && s.remnant != nil:
+				restoreRemnant(&h, *s.remnant)
+			default:
+				keepCounters(&h.Batch.Intervals[len(h.Batch.Intervals)-1], line)
 			}
-			keepCounters(&h.Batch.Intervals[len(h.Batch.Intervals)-1], line)
 			if len(h.Batch.Intervals) == intervalsPerSave {
 				if err := tx.Save(t, store.Batch{Imported: true, Intervals: h.Batch.Intervals}); err != nil {
 					return err
@@ -68,6 +82,14 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 		}
 	}
 	return h.Close(tx)
+}
+
+// restoreRemnant puts an interval in place of the opening balance that was just made of its line.
+func restoreRemnant(h *stitch.History, remnant store.Interval) {
+	h.Batch.Intervals[0] = remnant
+	h.Batch.Events = slices.DeleteFunc(h.Batch.Events, func(e store.Event) bool { return e.Kind == store.Opening || e.Kind == store.Uncovered })
+	span := &h.Target.Imported
+	span.FirstAttemptMs, span.FirstCountedMs = min(span.FirstAttemptMs, remnant.StartMs), remnant.StartMs
 }
 
 func keepCounters(interval *store.Interval, line Line) {
