@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite the expected output in transcri
 //	status N PROGRAM ARGS...          run a program that must exit with N
 //	server NAME ENGINE [KEY]          start a simulated server, with its address in $NAME
 //	serve NAME PROMPT GENERATION      have it serve one request
-//	stop|start|restart|loading NAME
+//	halt|start|restart|loading NAME   ("stop" is testscript's own, and ends the script)
 func TestTranscripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", RequireExplicitExec: true, UpdateScripts: *update,
@@ -41,7 +41,7 @@ func TestTranscripts(t *testing.T) {
 					Prefill: 100 * time.Millisecond, Decode: time.Second,
 				})
 			}),
-			"stop":    withServer(func(_ *testscript.TestScript, s scriptedServer, _ []string) { s.listener.Stop() }),
+			"halt":    withServer(func(_ *testscript.TestScript, s scriptedServer, _ []string) { s.listener.Stop() }),
 			"start":   withServer(func(ts *testscript.TestScript, s scriptedServer, _ []string) { ts.Check(s.listener.Start()) }),
 			"restart": withServer(func(ts *testscript.TestScript, s scriptedServer, _ []string) { ts.Check(s.listener.Restart()) }),
 			"loading": withServer(func(_ *testscript.TestScript, s scriptedServer, _ []string) { s.SetLoading(true) }),
