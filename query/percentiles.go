@@ -25,8 +25,6 @@ type Percentile struct {
 	Few bool
 }
 
-const fewSamplesNote = "* Too few samples to rely on: p95 needs 20, and p99 100."
-
 func newPercentile(percent float64, samples int64) Percentile {
 	return Percentile{Percent: percent, Few: samples > 0 && samples < samplesNeeded(percent)}
 }

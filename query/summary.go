@@ -64,9 +64,11 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	addBars(report, s.Request, "requests", "Tokens")
 	report.Opening, report.hasOpening = g.facts.opening, true
 	report.Notes = append(g.openingNotes(), report.Notes...)
-	if slices.ContainsFunc(report.Rows, func(r R) bool { return r.TTFTP50.Few || r.TTFTP95.Few }) {
-		report.Notes = append(report.Notes, fewSamplesNote)
+	var percentiles []Percentile
+	for _, r := range report.Rows {
+		percentiles = append(percentiles, r.TTFTP50, r.TTFTP95)
 	}
+	report.Notes = append(report.Notes, fewSamplesNotes(percentiles)...)
 	if failed := countFailures(g.total.probes); failed > 0 {
 		report.Notes = append(report.Notes, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why.")
 	}
