@@ -47,6 +47,20 @@ func TestMedianTakesEachFigureByItself(t *testing.T) {
 	}
 }
 
+func TestAYearsSizeCountsTheFixedPartOnce(t *testing.T) {
+	const fixedBytes, tickBytes = 250_000, 70
+	for _, days := range []int{1, 60, yearDays, 400} {
+		var file ticker
+		for tick := range int64(days * ticksPerDay) {
+			file.sizes = append(file.sizes, fixedBytes+tickBytes*(tick+1))
+		}
+		bytes, how := file.yearBytes()
+		if bytes != int64(fixedBytes+tickBytes*yearDays*ticksPerDay) || strings.Contains(how, "extrapolated") != (days < yearDays) {
+			t.Errorf("%d days gave %d%s", days, bytes, how)
+		}
+	}
+}
+
 func TestChoose(t *testing.T) {
 	if chosen, err := choose("query,tick"); err != nil || len(chosen) != 2 || chosen[0].name != "tick" || chosen[1].name != "query" {
 		t.Errorf("got %v, %v", chosen, err)

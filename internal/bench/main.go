@@ -1,7 +1,7 @@
 // Command bench measures tokrec beside Prometheus, VictoriaMetrics and a Python
 // cron script, and prints a Markdown table. Run it inside the checkout:
 //
-//	go run ./internal/bench [-only tick,query] [-runs 21] [-dir FOLDER]
+//	go run ./internal/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60]
 //
 // It fails if an answer is wrong, but not if a target is missed.
 package main
@@ -56,7 +56,7 @@ func main() {
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
 	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 3 at most")
 	flag.StringVar(&o.dir, "dir", "", "keep the generated data (about 2.5 GB) in this `folder`, and use what is there")
-	flag.IntVar(&o.tickDays, "tick-days", yearDays, "the days that the groups replay and busy record tick by tick")
+	flag.IntVar(&o.tickDays, "tick-days", 60, "the days that replay and busy record tick by tick; from fewer than 365, the year is extrapolated")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	if err := run(o); err != nil {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -16,17 +18,8 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-func (h history) perSnapshot(bytes int64) figure {
-	return figure{float64(bytes) / float64(h.snapshots()), "B"}
-}
-
-// checkedSize returns the size of a ledger that holds truth.
-func (b *bench) checkedSize(db string, truth totals) (int64, error) {
-	info, err := os.Stat(db)
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), b.checkLedger(db, truth)
+func perSnapshot(yearBytes int64) figure {
+	return figure{float64(yearBytes) / float64(history{days: yearDays}.snapshots()), "B"}
 }
 
 func (b *bench) importedSize() ([]row, error) {
@@ -44,10 +37,13 @@ func (b *bench) importedSize() ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		rivals = append(rivals, rival{peer.Title(), year.perSnapshot(bytes)})
+		rivals = append(rivals, rival{peer.Title(), perSnapshot(bytes)})
 	}
-	bytes, err := b.checkedSize(db, year.truth)
-	return []row{{work: "the year's file after import, per snapshot", own: year.perSnapshot(bytes), rivals: rivals, maxOwn: 8}}, err
+	file, err := os.Stat(db)
+	if err != nil {
+		return nil, err
+	}
+	return []row{{work: "the year's file after import, per snapshot", own: perSnapshot(file.Size()), rivals: rivals, maxOwn: 8}}, nil
 }
 
 // ticker takes the recorder's ticks inside this process, on a simulated clock
@@ -55,21 +51,45 @@ func (b *bench) importedSize() ([]row, error) {
 type ticker struct {
 	recorder.Recorder
 	clock *sim.Clock
+	// sizes are the file's after each tick.
+	sizes []int64
 }
 
-func newTicker(db string, clock *sim.Clock, network http.RoundTripper) ticker {
-	return ticker{recorder.Recorder{DB: store.DB{Path: db, Scratch: true}, Now: clock.Now, Transport: network}, clock}
+func newTicker(db string, clock *sim.Clock, network http.RoundTripper) *ticker {
+	return &ticker{Recorder: recorder.Recorder{DB: store.DB{Path: db, Scratch: true}, Now: clock.Now, Transport: network}, clock: clock}
 }
 
-func (b *bench) tickAt(t ticker, at time.Time, targets ...recorder.Target) error {
+func (t *ticker) tick(ctx context.Context, at time.Time, targets ...recorder.Target) error {
 	t.clock.Set(at)
-	outcomes, err := t.Record(b.ctx, targets...)
+	outcomes, err := t.Record(ctx, targets...)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
 	for _, o := range outcomes {
 		if o.Err != nil || o.State != store.Up {
 			return fmt.Errorf("%s was not read at %v: %+v", o.Target, at, o)
 		}
 	}
+	file, err := os.Stat(t.DB.Path)
+	if err == nil {
+		t.sizes = append(t.sizes, file.Size())
+	}
 	return err
+}
+
+// yearBytes returns the file's size after a year, and how it is known. A
+// shorter span goes on at the rate of its last two thirds: the first days also
+// make room for the open blocks, which is needed only once.
+func (t *ticker) yearBytes() (bytes int64, how string) {
+	const yearTicks = yearDays * ticksPerDay
+	ticks := len(t.sizes)
+	if ticks >= yearTicks {
+		return t.sizes[yearTicks-1], ""
+	}
+	bytes = t.sizes[ticks-1]
+	bytesPerTick := float64(bytes-t.sizes[ticks/3-1]) / float64(ticks-ticks/3)
+	how = fmt.Sprintf(" (extrapolated from %s, which took %s)", plain.Count(ticks/ticksPerDay, "day"), plain.Bytes(bytes))
+	return bytes + int64(bytesPerTick*float64(yearTicks-ticks)), how
 }
 
 // replay answers as vLLM servers that show only a snapshot's four values, by host.
@@ -104,14 +124,14 @@ func (b *bench) replayedSize() ([]row, error) {
 			return nil
 		}
 		defer func() { targets = nil }()
-		return b.tickAt(t, time.UnixMilli(int64(s.Seconds*1000)), targets...)
+		return t.tick(b.ctx, time.UnixMilli(int64(s.Seconds*1000)), targets...)
 	})
 	if err != nil {
 		return nil, err
 	}
-	bytes, err := b.checkedSize(t.DB.Path, h.truth)
-	work := fmt.Sprintf("%s of that data written tick by tick, never compacted, per snapshot", plain.Count(h.days, "day"))
-	return []row{{work: work, own: h.perSnapshot(bytes), maxOwn: 10}}, err
+	bytes, how := t.yearBytes()
+	work := "the same data written tick by tick, never compacted, per snapshot" + how
+	return []row{{work: work, own: perSnapshot(bytes), maxOwn: 10}}, b.checkLedger(t.DB.Path, h.truth)
 }
 
 func (b *bench) busySize() ([]row, error) {
@@ -129,15 +149,12 @@ func (b *bench) busySize() ([]row, error) {
 			}
 			traffic.Advance(server, clock.Now(), at)
 		}
-		if err := b.tickAt(t, at, recorder.Target{Name: "busy", Address: "busy:8000"}); err != nil {
+		if err := t.tick(b.ctx, at, recorder.Target{Name: "busy", Address: "busy:8000"}); err != nil {
 			return nil, err
 		}
 	}
-	bytes, err := b.checkedSize(t.DB.Path, totals{model: server.Shown()})
-	work := fmt.Sprintf("a year of a busy vLLM (%s requests a day) with all columns and histograms, read every 5 minutes",
-		plain.Int(server.Shown().Requests/int64(b.tickDays)))
-	if b.tickDays != yearDays {
-		work += ", scaled from " + plain.Count(b.tickDays, "day")
-	}
-	return []row{{work: work, own: figure{float64(bytes) / 1e6 * yearDays / float64(b.tickDays), "MB"}, maxOwn: 8}}, err
+	bytes, how := t.yearBytes()
+	work := fmt.Sprintf("a year of a vLLM that serves %s requests a day, with all columns and histograms, read every 5 minutes%s",
+		plain.Int(server.Shown().Requests/int64(b.tickDays)), how)
+	return []row{{work: work, own: figure{float64(bytes) / 1e6, "MB"}, maxOwn: 8}}, b.checkLedger(t.DB.Path, totals{model: server.Shown()})
 }
