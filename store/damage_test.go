@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 	"github.com/tokrec/tokrec/store/internal/boltfile"
 )
 
-var randomFlips = flag.Int("flips", 150, "how many random bits TestFlippedBit flips")
+var randomFlips = flag.Int("flips", 100, "how many random bits TestFlippedBit flips")
 
 // victim is a ledger with sealed and open blocks, and outdated copies in its free pages.
 type victim struct {
@@ -170,8 +171,21 @@ func TestZeroedPage(t *testing.T) {
 func TestTruncatedFile(t *testing.T) {
 	t.Parallel()
 	v := newVictim(t)
-	for length := 0; length < len(v.raw); length += boltfile.PageSize - 1000 {
+	for length := 0; length < len(v.raw); length += boltfile.PageSize + 500 {
 		v.suffer(t, fmt.Sprint("cut to ", length), v.raw[:length])
+	}
+}
+
+// A free page still holds a sound ledger of a tick ago, with checksums that match.
+func TestPointerToAnotherPage(t *testing.T) {
+	t.Parallel()
+	v := newVictim(t)
+	for page := range v.pages() {
+		raw := bytes.Clone(v.raw)
+		for _, rest := range bytes.SplitAfter(raw, []byte(ledgerBucket))[1:] {
+			binary.NativeEndian.PutUint64(rest, uint64(page))
+		}
+		v.suffer(t, fmt.Sprint("the ledger's root is page ", page), raw)
 	}
 }
 

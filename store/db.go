@@ -103,6 +103,10 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 		return err
 	}
 	defer f.close()
+	before, err := f.handle.Stat()
+	if err != nil {
+		return fileError("open", f.path, err)
+	}
 	var ripe []string
 	err = f.update(func(tx *Tx) error {
 		// What was loaded from one file must not be saved into another.
@@ -114,6 +118,7 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 		return err
 	})
 	if err != nil {
+		f.giveBackGrowth(before)
 		return err
 	}
 	// Sealing only repacks what has landed, and is the one write that touches old

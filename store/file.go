@@ -125,6 +125,16 @@ func (f *file) close() {
 	_ = f.bolt.Close() // every commit has been synced by now
 }
 
+// giveBackGrowth undoes what a commit that failed has added to the file, so
+// that an import that did not fit does not leave the disk full.
+func (f *file) giveBackGrowth(before fs.FileInfo) {
+	pages, err := boltfile.Inspect(f.handle)
+	now, statErr := f.handle.Stat()
+	if err == nil && statErr == nil && now.Size() > before.Size() && pages.Bytes() <= before.Size() {
+		_ = f.handle.Truncate(before.Size()) // if not, later updates use the space
+	}
+}
+
 func (f *file) view(read func(*Tx) error) error {
 	return f.transact(f.bolt.View, read)
 }

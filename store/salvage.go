@@ -108,6 +108,10 @@ func (tx *Tx) restore(r *remains, t *survivor, findings *Findings) error {
 				return err
 			}
 		}
+		if old.Kind == intervalSeries && len(r.blocks[old.ID]) == 0 && old.LastKeyMs != 0 {
+			// With no interval at all, reports would leave the model out instead of showing its loss.
+			out.pending = intervalTable([]Interval{{StartMs: old.LastKeyMs, EndMs: old.LastKeyMs}})
+		}
 		if err := out.flush(); err != nil {
 			return err
 		}

@@ -35,6 +35,7 @@ func TestClockWasTenYearsAhead(t *testing.T) {
 				r.serve()
 			}
 			r.tickAt(time.Now().AddDate(10, 0, 0))
+			r.must(r.server.Restart())
 			r.serve()
 			if got := r.try(r.tickArgs("--quiet")...); got.status != 0 || !strings.Contains(got.stderr, "tokrec db rewind") {
 				t.Fatalf("%+v", got)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 // newDamageRig has 30 imported days of model0 and a few ticks of brain.
@@ -79,6 +80,20 @@ func TestUnusableFileIsRefusedUntouched(t *testing.T) {
 		if !bytes.Equal(r.readDB(), raw) {
 			t.Errorf("%s: the file was changed", c.name)
 		}
+	}
+}
+
+func TestUsageThatIsWhollyLostShowsAsUncovered(t *testing.T) {
+	t.Parallel()
+	r := newFaultRig(t)
+	r.tickAt(time.Now().Add(-5 * time.Minute))
+	r.serve()
+	r.tick()
+	r.must(os.WriteFile(r.db, bytes.ReplaceAll(r.readDB(), []byte("intervals\x00live"), []byte("intervals\x00LIVE")), 0o600))
+	r.run("db", "salvage", "saved.db")
+	out := r.run("query", "usage", "--db", "saved.db", "--format", "json")
+	if !regexp.MustCompile(`(?s)"target": ?"brain".*"coverage": ?0,.*"total"`).MatchString(out) {
+		t.Error(out)
 	}
 }
 

@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/tokrec/tokrec/store"
 )
 
 var killRounds = flag.Int("kill-rounds", 1, "repeat the 200 kills of the TestKilled tests this many times")
@@ -51,10 +54,12 @@ func (k *killer) kill(args ...string) {
 func TestKilledTick(t *testing.T) {
 	t.Parallel()
 	k := newKiller(t)
-	// The 1,024th reading seals a block, which is a second transaction to be killed in.
-	for ago := 1020; ago > 0; ago-- {
-		k.tickAt(time.Now().Add(-time.Duration(ago) * time.Minute))
-	}
+	k.tick()
+	// The 1,024th interval seals a block, which is a second transaction to be killed in.
+	k.must(editTarget(t.Context(), store.DB{Path: k.db}, "brain", func(tx *store.Tx, target *store.Target) error {
+		idle := store.Interval{Model: "m", StartMs: target.Live.LastReadingMs, EndMs: target.Live.LastReadingMs}
+		return tx.Save(target, store.Batch{Intervals: slices.Repeat([]store.Interval{idle}, 1020)})
+	}))
 	nearlyRipe := k.readDB()
 	for round := 0; k.kills < 120**killRounds; round++ {
 		if round%3 == 0 {

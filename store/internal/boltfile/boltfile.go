@@ -85,11 +85,14 @@ func Inspect(r io.ReaderAt) (*File, error) {
 	case sound < 2:
 		return nil, errors.New("one of its two header pages is unreadable")
 	}
-	if _, err := r.ReadAt(make([]byte, 1), int64(f.pages)*PageSize-1); err != nil {
+	if _, err := r.ReadAt(make([]byte, 1), f.Bytes()-1); err != nil {
 		return nil, fmt.Errorf("it is cut short of its %d pages", f.pages)
 	}
 	return f, nil
 }
+
+// Bytes is the length up to which the file is in use.
+func (f *File) Bytes() int64 { return int64(f.pages) * PageSize }
 
 // read fills b, which has room for a header at least, from the start of a page.
 func (f *File) read(page uint64, b []byte) (header, error) {
