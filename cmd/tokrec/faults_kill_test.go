@@ -15,7 +15,7 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-var killRounds = flag.Int("kill-rounds", 1, "repeat the 200 kills of the TestKilled tests this many times")
+var killRounds = flag.Int("kill-rounds", 1, "multiplies the number of kills in the TestKilled tests")
 
 // killer sends SIGKILL at random moments of a command's life.
 type killer struct {

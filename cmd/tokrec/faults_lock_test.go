@@ -91,7 +91,8 @@ func TestTicksGiveUpOnAHeldLock(t *testing.T) {
 		}
 	}
 	r.must(db.Edit(t.Context(), giveUp("another tokrec")))
-	r.must(db.View(t.Context(), giveUp("a")))
+	// One tick waits for the reader, and the others may give up on that tick.
+	r.must(db.View(t.Context(), giveUp("")))
 	r.tick()
 	r.wantExact()
 }
