@@ -83,10 +83,12 @@ func (tx *Tx) canAppend(s *series) bool {
 // continueElsewhere begins a second series of a name, so that recording goes
 // on. The first stays for a salvage.
 func (tx *Tx) continueElsewhere(t *Target, name seriesName) *series {
-	const tries = 64
+	// One lost page may be the place for nearly all IDs, but not for both the lowest and the highest.
 	s := newSeries(name)
-	for try := 0; try < tries && !tx.canAppend(&s); try++ {
-		s = newSeries(name)
+	for _, id := range []uint64{s.ID, s.ID >> 24, ^(s.ID >> 24)} {
+		if s.ID = id; tx.canAppend(&s) {
+			break
+		}
 	}
 	t.series = append(t.series, s)
 	return &t.series[len(t.series)-1]
