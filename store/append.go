@@ -17,7 +17,7 @@ const (
 	openBlockRows = 32
 	// Open blocks are sealed into one when they reach either size: large enough to
 	// waste little of bbolt's pages, small enough to decode at a window's edges.
-	sealedRows  = 1024
+	sealedRows  = 2048
 	sealedBytes = 64 << 10
 	// Events are few, and every query decodes their block.
 	sealedEventRows = 128

@@ -1,9 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
@@ -40,15 +40,13 @@ func (tx *Tx) NearestReading(t *Target, atMs int64) (readingMs int64, model stri
 
 func (tx *Tx) readingsAround(target string, s *series, atMs int64) (beforeMs, afterMs int64, err error) {
 	err = tx.walk(target, s, atMs+1, math.MaxInt64, func(block *codec.Block) error {
-		_, endsMs, err := block.Times(nil, nil)
-		if err != nil {
-			return err
+		var times codec.Timeline
+		times.Open(block)
+		after := min(times.RowsBefore(atMs+1), block.Rows-1)
+		if beforeMs, afterMs = block.PreviousKeyMs, times.EndMs(after); after > 0 {
+			beforeMs = times.EndMs(after - 1)
 		}
-		after, _ := slices.BinarySearch(endsMs, atMs+1)
-		if beforeMs, afterMs = block.PreviousKeyMs, endsMs[after]; after > 0 {
-			beforeMs = endsMs[after-1]
-		}
-		return errFound
+		return cmp.Or(times.Err(), errFound)
 	})
 	if errors.Is(err, errFound) {
 		err = nil

@@ -39,10 +39,11 @@ type blockScanner struct {
 	model string
 	visit func(*Interval)
 
-	interval         Interval
-	routes           []route
-	startsMs, endsMs []int64
-	buffers          [][]int64
+	interval Interval
+	routes   []route
+	times    codec.Timeline
+	// totals has a reader for each route.
+	totals []codec.Totals
 }
 
 // route leads from a block's column to its place in the interval.
@@ -51,55 +52,44 @@ type route struct {
 	sum, max *int64
 }
 
-func (s *blockScanner) read(block *codec.Block) (err error) {
+func (s *blockScanner) read(block *codec.Block) error {
 	s.plan(block)
 	if !s.Singly && block.EndMs < s.nextCut(block.StartMs) {
 		for _, r := range s.routes {
-			r.set(r.column.Sum, r.column.Max)
+			if *r.sum = r.column.Sum; r.max != nil {
+				*r.max = r.column.Max
+			}
 		}
 		s.deliver(block.StartMs, block.EndMs, block.Rows)
 		return nil
 	}
 
-	if s.startsMs, s.endsMs, err = block.Times(s.startsMs, s.endsMs); err != nil {
-		return err
-	}
+	s.times.Open(block)
+	s.totals = slices.Grow(s.totals[:0], len(s.routes))[:len(s.routes)]
 	for i, r := range s.routes {
-		if i == len(s.buffers) {
-			s.buffers = append(s.buffers, nil)
+		s.totals[i].Open(block, r.column)
+	}
+	for from, to := s.times.RowsBefore(s.CutsMs[0]), 0; from < block.Rows; from = to {
+		startMs := s.times.StartMs(from)
+		if startMs >= s.CutsMs[len(s.CutsMs)-1] {
+			break
 		}
-		if s.buffers[i], err = block.Values(r.column, s.buffers[i]); err != nil {
+		if to = from + 1; !s.Singly {
+			to = max(to, s.times.RowsBefore(s.nextCut(startMs)))
+		}
+		for i, r := range s.routes {
+			if *r.sum = s.totals[i].Sum(from, to); r.max != nil {
+				*r.max = s.totals[i].Max(from, to)
+			}
+		}
+		s.deliver(startMs, s.times.EndMs(to-1), to-from)
+	}
+	for i := range s.totals {
+		if err := s.totals[i].Err(); err != nil {
 			return err
 		}
 	}
-	from, _ := slices.BinarySearch(s.endsMs, s.CutsMs[0])
-	for from < block.Rows && s.startsMs[from] < s.CutsMs[len(s.CutsMs)-1] {
-		to := from + 1
-		if !s.Singly {
-			uncut, _ := slices.BinarySearch(s.endsMs, s.nextCut(s.startsMs[from]))
-			to = max(to, uncut)
-		}
-		for i, r := range s.routes {
-			var sum, highest int64
-			for _, v := range s.buffers[i][from:to] {
-				sum += v
-			}
-			if r.max != nil {
-				highest = slices.Max(s.buffers[i][from:to])
-			}
-			r.set(sum, highest)
-		}
-		s.deliver(s.startsMs[from], s.endsMs[to-1], to-from)
-		from = to
-	}
-	return nil
-}
-
-func (r route) set(sum, highest int64) {
-	*r.sum = sum
-	if r.max != nil {
-		*r.max = highest
-	}
+	return s.times.Err()
 }
 
 func (s *blockScanner) deliver(startMs, endMs int64, rows int) {

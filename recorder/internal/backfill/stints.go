@@ -59,7 +59,7 @@ func recall(tx *store.Tx, t *store.Target) ([]stint, error) {
 
 // rebuild stitches the lines into a target that has no imported history.
 func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
-	const intervalsPerSave = 1024
+	const intervalsPerSave = 2048 // as many as the store puts in a block
 	h := stitch.History{Target: t, Batch: store.Batch{Imported: true}}
 	var reader lineReader
 	for _, s := range stints {

@@ -93,25 +93,26 @@ func (b *Block) Parse(data []byte) error {
 
 func (c *Column) locate(codes []byte) { c.code = codes[c.from:c.to] }
 
-// Values decodes a column without TotalOf, into buffer if that is large enough.
-func (b *Block) Values(c *Column, buffer []int64) ([]int64, error) {
-	values := slices.Grow(buffer[:0], b.Rows)[:b.Rows]
-	if len(c.code) > 0 {
-		return values, decodeValues(values, c.code)
+// values decodes what is stored of a column.
+func (b *Block) values(c *Column) ([]int64, error) {
+	if len(c.code) == 0 {
+		return slices.Repeat([]int64{c.Max}, b.Rows), nil
 	}
-	for i := range values {
-		values[i] = c.Max
+	var totals Totals
+	totals.Open(b, c)
+	values, before := make([]int64, b.Rows), int64(0)
+	for row := range values {
+		after := totals.Before(row + 1)
+		values[row], before = after-before, after
 	}
-	return values, nil
+	return values, totals.Err()
 }
 
-// Times decodes the rows' starts and ends, into the buffers if those are large enough.
-func (b *Block) Times(startsMs, endsMs []int64) ([]int64, []int64, error) {
-	startsMs, err := b.Values(&b.starts, startsMs)
-	if err != nil {
+func (b *Block) times() (startsMs, endsMs []int64, err error) {
+	if startsMs, err = b.values(&b.starts); err != nil {
 		return nil, nil, err
 	}
-	if endsMs, err = b.Values(&b.ends, endsMs); err != nil {
+	if endsMs, err = b.values(&b.ends); err != nil {
 		return nil, nil, err
 	}
 	previousMs := b.StartMs
@@ -125,13 +126,13 @@ func (b *Block) Times(startsMs, endsMs []int64) ([]int64, []int64, error) {
 
 // Table decodes the whole block. The result does not point into the block's bytes.
 func (b *Block) Table() (*Table, error) {
-	startsMs, endsMs, err := b.Times(nil, nil)
+	startsMs, endsMs, err := b.times()
 	if err != nil {
 		return nil, err
 	}
 	t := &Table{StartsMs: startsMs, EndsMs: endsMs, Lists: b.Lists}
 	for _, c := range b.Columns {
-		values, err := b.Values(&c, nil)
+		values, err := b.values(&c)
 		if err != nil {
 			return nil, err
 		}
@@ -163,7 +164,7 @@ func (b *Block) textValues(c textColumn) ([]string, error) {
 	for r := (reader{rest: c.dictionary}); len(r.rest) > 0; {
 		dictionary = append(dictionary, string(r.bytes()))
 	}
-	indexes, err := b.Values(&c.indexes, nil)
+	indexes, err := b.values(&c.indexes)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func drawTable(t *rapid.T) *codec.Table {
-	rows := rapid.IntRange(1, 100).Draw(t, "rows")
+	rows := rapid.IntRange(1, 200).Draw(t, "rows")
 	column := func() []int64 {
 		value := rapid.SampledFrom([]*rapid.Generator[int64]{
 			rapid.Int64(), rapid.Int64Range(0, 3), rapid.Int64Range(299_000, 301_000), rapid.Just[int64](7),
@@ -52,6 +52,40 @@ func TestAnyTableSurvivesARoundTrip(t *testing.T) {
 		}
 		if head := block.Columns[0]; head.Sum != sum || head.Max != slices.Max(table.Numbers[0].Values) {
 			t.Fatalf("the head says %+v of %v", head, table.Numbers[0].Values)
+		}
+	})
+}
+
+func TestTotalsAnswerInAnyOrder(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		table := drawTable(t)
+		var endMs int64
+		for row, stepMs := range table.EndsMs {
+			table.StartsMs[row] = endMs + stepMs&1
+			endMs = table.StartsMs[row] + stepMs&0xffe
+			table.EndsMs[row] = endMs
+		}
+		var block codec.Block
+		if err := block.Parse(codec.AppendBlock(nil, codec.Link{}, table)); err != nil {
+			t.Fatal(err)
+		}
+		var totals codec.Totals
+		var times codec.Timeline
+		totals.Open(&block, &block.Columns[0])
+		times.Open(&block)
+		for range 20 {
+			from := rapid.IntRange(0, table.Rows()-1).Draw(t, "from")
+			to, atMs := rapid.IntRange(from+1, table.Rows()).Draw(t, "to"), table.EndsMs[from]+rapid.Int64Range(-1, 1).Draw(t, "off")
+			values, sum := table.Numbers[0].Values[from:to], int64(0)
+			for _, v := range values {
+				sum += v
+			}
+			rows, _ := slices.BinarySearch(table.EndsMs, atMs)
+			want := []int64{sum, slices.Max(values), table.StartsMs[from], table.EndsMs[to-1], int64(rows)}
+			got := []int64{totals.Sum(from, to), totals.Max(from, to), times.StartMs(from), times.EndMs(to - 1), int64(times.RowsBefore(atMs))}
+			if !slices.Equal(got, want) || totals.Err() != nil || times.Err() != nil {
+				t.Fatalf("rows %d to %d: got %v, want %v", from, to, got, want)
+			}
 		}
 	})
 }
@@ -109,9 +143,15 @@ func FuzzBlock(f *testing.F) {
 		if block.Parse(data) != nil {
 			return
 		}
+		var times codec.Timeline
+		times.Open(&block)
+		times.StartMs(min(times.RowsBefore(block.EndMs), block.Rows-1))
 		table, err := block.Table()
 		if err != nil {
 			return
+		}
+		if times.Err() != nil {
+			t.Fatal("a block that decodes whole does not in part")
 		}
 		if err := block.Parse(codec.AppendBlock(nil, block.Link, table)); err != nil {
 			t.Fatal(err)
@@ -140,8 +180,9 @@ func BenchmarkDecode(b *testing.B) {
 	if err := block.Parse(codec.AppendBlock(nil, codec.Link{}, typicalTable())); err != nil {
 		b.Fatal(err)
 	}
-	var values []int64
 	for b.Loop() {
-		values, _ = block.Values(&block.Columns[0], values)
+		if _, err := block.Table(); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

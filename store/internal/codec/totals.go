@@ -1,0 +1,158 @@
+package codec
+
+import (
+	"cmp"
+	"sort"
+)
+
+// Totals reads a column as running totals. It steps over whole groups by their
+// sums and decodes only the group that is asked about, so it is quickest when
+// asked in ascending order. After malformed data it gives nonsense, and Err says so.
+type Totals struct {
+	column   *Column
+	rows     int
+	center   int64
+	centered bool
+	reader   reader
+	failed   bool
+
+	// The group at hand is rows [from, to), and before and after are the totals at its ends.
+	from, to      int
+	before, after int64
+	parameter     uint
+	// bits reach to the end of the code, so that loads seldom meet an end. They are nil once decoded.
+	bits       []byte
+	bitsLength int
+	running    [groupLength]int64
+}
+
+// Open points t at one of a block's columns. TotalOf is not applied.
+func (t *Totals) Open(b *Block, c *Column) {
+	t.column, t.rows, t.failed = c, b.Rows, false
+	t.rewind()
+}
+
+// Err returns ErrMalformed if anything that was read since Open was so.
+func (t *Totals) Err() error {
+	if t.failed || t.reader.failed {
+		return ErrMalformed
+	}
+	return nil
+}
+
+func (t *Totals) rewind() {
+	t.from, t.to, t.before, t.after, t.center, t.parameter = 0, 0, 0, 0, 0, zeroGroup
+	t.reader = reader{rest: t.column.code}
+	if len(t.column.code) == 0 {
+		t.to, t.center, t.after = t.rows, t.column.Max, t.column.Sum
+	} else if t.centered = t.reader.count(modeCentered) == modeCentered; t.centered {
+		t.center = t.reader.signed()
+	}
+}
+
+func (t *Totals) nextGroup() {
+	t.from, t.to, t.before = t.to, min(t.to+groupLength, t.rows), t.after
+	t.after += t.center * int64(t.to-t.from)
+	if t.parameter = uint(t.reader.byte()); t.parameter != zeroGroup {
+		t.after += t.reader.signed()
+		bits := t.reader.bytes()
+		t.bits, t.bitsLength = bits[:len(bits)+len(t.reader.rest)], len(bits)
+		if t.parameter > maxParameter || len(bits) == 0 {
+			t.failed, t.parameter = true, zeroGroup
+		}
+	}
+	t.failed = t.failed || t.reader.failed || t.to == t.rows && (len(t.reader.rest) > 0 || t.after != t.column.Sum)
+}
+
+func (t *Totals) decode() {
+	group := t.running[:t.to-t.from]
+	length := decodeRice(group, t.bits, t.parameter)
+	total := t.before
+	for i, v := range group {
+		if t.centered {
+			v = t.center + (int64(uint64(v)>>1) ^ -(v & 1))
+		}
+		total += v
+		group[i] = total
+	}
+	t.bits, t.failed = nil, t.failed || total != t.after || (length+7)/8 != uint(t.bitsLength)
+}
+
+// Before returns the sum of the first rows, from none to all.
+func (t *Totals) Before(row int) int64 {
+	if row < t.from {
+		t.rewind()
+	}
+	for row > t.to {
+		t.nextGroup()
+	}
+	switch {
+	case row == t.from:
+		return t.before
+	case row == t.to:
+		return t.after
+	case t.parameter == zeroGroup:
+		return t.before + t.center*int64(row-t.from)
+	case t.bits != nil:
+		t.decode()
+	}
+	return t.running[row-t.from-1]
+}
+
+// Sum returns the sum of rows [from, to).
+func (t *Totals) Sum(from, to int) int64 {
+	before := t.Before(from)
+	return t.Before(to) - before
+}
+
+// Max returns the highest of rows [from, to), of which there is one at least.
+func (t *Totals) Max(from, to int) int64 {
+	highest := t.Sum(from, from+1)
+	for row := from + 1; row < to; row++ {
+		highest = max(highest, t.Sum(row, row+1))
+	}
+	return highest
+}
+
+// RowsBelow counts the rows that leave the running total below a limit. No value may be negative.
+func (t *Totals) RowsBelow(limit int64) int {
+	if t.before >= limit {
+		t.rewind()
+	}
+	for t.after < limit && t.to < t.rows {
+		t.nextGroup()
+	}
+	if t.after < limit {
+		return t.rows
+	}
+	return t.from + sort.Search(t.to-t.from, func(i int) bool { return t.Before(t.from+i+1) >= limit })
+}
+
+// Timeline reads the times of a block whose rows are in order, as Totals reads a column.
+type Timeline struct {
+	firstMs      int64
+	starts, ends Totals
+}
+
+// Open points t at a block.
+func (t *Timeline) Open(b *Block) {
+	t.firstMs = b.StartMs
+	t.starts.Open(b, &b.starts)
+	t.ends.Open(b, &b.ends)
+}
+
+// Err is as for Totals.
+func (t *Timeline) Err() error { return cmp.Or(t.starts.Err(), t.ends.Err()) }
+
+// StartMs returns when a row starts.
+func (t *Timeline) StartMs(row int) int64 {
+	return t.firstMs + t.ends.Before(row) + t.starts.Sum(row, row+1)
+}
+
+// EndMs returns when a row ends.
+func (t *Timeline) EndMs(row int) int64 { return t.firstMs + t.ends.Before(row+1) }
+
+// RowsBefore counts the rows that end before a time.
+func (t *Timeline) RowsBefore(timeMs int64) int {
+	return t.ends.RowsBelow(max(timeMs, t.firstMs) - t.firstMs)
+}
