@@ -20,20 +20,37 @@ type cell struct {
 	lastEndMs      int64
 }
 
-// cells holds a target's cells by slice.
-type cells [][]*cell
+// cells holds one target's cells at a time.
+type cells struct {
+	bySlice [][]*cell
+	spare   []*cell
+}
 
-func (c cells) at(slice int, model string) *cell {
-	i := slices.IndexFunc(c[slice], func(c *cell) bool { return c.model == model })
-	if i < 0 {
-		i, c[slice] = len(c[slice]), append(c[slice], &cell{model: model})
+func (c *cells) at(slice int, model string) *cell {
+	for _, present := range c.bySlice[slice] {
+		if present.model == model {
+			return present
+		}
 	}
-	return c[slice][i]
+	if len(c.spare) == 0 {
+		c.spare = append(c.spare, &cell{})
+	}
+	added := c.spare[len(c.spare)-1]
+	*added = cell{model: model}
+	c.spare, c.bySlice[slice] = c.spare[:len(c.spare)-1], append(c.bySlice[slice], added)
+	return added
+}
+
+// clear makes way for the next target.
+func (c *cells) clear() {
+	for slice, present := range c.bySlice {
+		c.spare, c.bySlice[slice] = append(c.spare, present...), present[:0]
+	}
 }
 
 // scanFields adds to what a report needs the fields that every row is made of.
-func (g *grid) scanFields() store.FieldSet {
-	fields := g.fields | store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.Restarts)
+func scanFields(fields store.FieldSet) store.FieldSet {
+	fields |= store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.Restarts)
 	for f := store.UncachedTokens; f <= store.DecodeMs; f++ {
 		if ofProbes, _ := f.OfProbes(); fields.Has(f) {
 			fields |= store.Fields(ofProbes)
@@ -42,10 +59,10 @@ func (g *grid) scanFields() store.FieldSet {
 	return fields
 }
 
-func (g *grid) readCells(t *store.Target) (cells, error) {
-	all := make(cells, len(g.cutsMs)-1)
-	scan := store.Scan{CutsMs: g.cutsMs, Fields: g.scanFields(), Metrics: g.metrics, Singly: g.peak != 0}
-	return all, g.tx.Scan(t, scan, func(i *store.Interval) {
+func (g *grid) readCells(t *store.Target) error {
+	g.cells.clear()
+	scan := store.Scan{CutsMs: g.cutsMs, Fields: scanFields(g.fields), Metrics: g.metrics, Singly: g.peak != 0}
+	return g.tx.Scan(t, scan, func(i *store.Interval) {
 		// An interval's counts lie before its end, and its reading at its end.
 		first, last := indexAt(g.cutsMs, i.StartMs), indexAt(g.cutsMs, max(i.StartMs, i.EndMs-1))
 		cutByWindow := i.StartMs < g.sinceMs || i.EndMs > g.untilMs
@@ -57,7 +74,7 @@ func (g *grid) readCells(t *store.Target) (cells, error) {
 			last++
 		}
 		for slice := first; slice <= last; slice++ {
-			c := all.at(slice, i.Model)
+			c := g.cells.at(slice, i.Model)
 			part := c.Add(i, g.cutsMs[slice], g.cutsMs[slice+1], g.IncludeProbes)
 			if c.lastEndMs = max(c.lastEndMs, i.EndMs); cutByRow {
 				c.estimated += part.Tokens()
@@ -104,7 +121,7 @@ func (g *grid) blankCell(t *store.Target, atMs int64, earlier []*cell) (*cell, e
 		return nil, err
 	}
 	blank := &cell{model: model}
-	return blank, g.tx.Scan(t, store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: g.scanFields()}, func(i *store.Interval) {
+	return blank, g.tx.Scan(t, store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: scanFields(g.fields)}, func(i *store.Interval) {
 		if i.Model == model && i.EndMs == readingMs {
 			blank.Known = i.Known
 		}

@@ -136,7 +136,7 @@ func groupColumns[Row grouped](r Request) []column[Row] {
 	}
 	for _, d := range r.names() {
 		title := strings.ToUpper(string(d[:1])) + string(d[1:])
-		columns = append(columns, textColumn(string(d), title, func(row *Row) string { return (*row).group().name(d) }).key())
+		columns = append(columns, textColumn(string(d), title, func(row *Row) string { return new((*row).group()).name(d) }).key())
 	}
 	return columns
 }

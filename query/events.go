@@ -35,7 +35,7 @@ func (s *scope) events() (*Report[EventRow], error) {
 		proseColumn("detail", "Detail", func(r *R) string { return r.Detail }),
 	})
 	for _, t := range s.targets {
-		events, err := s.tx.Events(t, s.sinceMs, s.untilMs)
+		events, err := s.tx.AppendEvents(nil, t, s.sinceMs, s.untilMs)
 		if err != nil {
 			return nil, err
 		}

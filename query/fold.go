@@ -10,7 +10,7 @@ import (
 )
 
 // addTarget folds one target's cells into the rows and the total.
-func (g *grid) addTarget(t *store.Target) error {
+func (g *grid) addTarget(t *store.Target) (err error) {
 	if g.probes {
 		if err := g.addProbes(t); err != nil {
 			return err
@@ -20,16 +20,14 @@ func (g *grid) addTarget(t *store.Target) error {
 	if attempts.LastReadingMs == 0 {
 		return nil
 	}
-	events, err := g.tx.Events(t, g.sinceMs, g.untilMs)
+	if g.events, err = g.tx.AppendEvents(g.events[:0], t, g.sinceMs, g.untilMs); err != nil {
+		return err
+	}
+	tr, err := g.trustIn(t, g.events)
 	if err != nil {
 		return err
 	}
-	tr, err := g.trustIn(t, events)
-	if err != nil {
-		return err
-	}
-	all, err := g.readCells(t)
-	if err != nil {
+	if err := g.readCells(t); err != nil {
 		return err
 	}
 
@@ -38,7 +36,7 @@ func (g *grid) addTarget(t *store.Target) error {
 		lastMs = max(lastMs, g.nowMs)
 	}
 	var earlier []*cell
-	members := members{}
+	all, members := g.cells.bySlice, make(members, len(g.edgesMs))
 	for slice, present := range all {
 		stretch := g.slice(slice)
 		if len(present) == 0 && (stretch.UntilMs <= attempts.FirstAttemptMs || stretch.FromMs >= lastMs) {
@@ -50,14 +48,14 @@ func (g *grid) addTarget(t *store.Target) error {
 				return err
 			}
 			if blank != nil {
-				all[slice] = []*cell{blank}
+				*g.cells.at(slice, blank.model) = *blank
 			}
 		}
-		earlier = slices.Clone(all[slice])
+		earlier = all[slice]
 		// A router's model that could not be read has a row too.
 		for model, holes := range tr.holes {
 			if model != "" && len(holes.Touching(stretch)) > 0 {
-				all.at(slice, model).Known |= store.Fields(store.UncachedTokens, store.GenerationTokens)
+				g.cells.at(slice, model).Known |= store.Fields(store.UncachedTokens, store.GenerationTokens)
 			}
 		}
 		for _, c := range all[slice] {
@@ -65,7 +63,7 @@ func (g *grid) addTarget(t *store.Target) error {
 				g.addCell(t, slice, c, members)
 			}
 		}
-		if all[slice] = nil; len(g.rows) > maxRows {
+		if len(g.rows) > maxRows {
 			return errTooManyRows()
 		}
 	}
@@ -73,13 +71,23 @@ func (g *grid) addTarget(t *store.Target) error {
 		g.addTrust(t, &tr, r, models)
 	}
 	if len(members) > 0 {
-		g.facts.note(g.scope, t, events)
+		g.facts.note(g.scope, t, g.events)
+	}
+	if !g.hasPeriods() {
+		g.memberships = append(g.memberships, membership{t, tr, members})
 	}
 	return nil
 }
 
 // members holds the models that one target has in each row, the total among them.
 type members map[*row][]string
+
+// membership is one target's part in the rows.
+type membership struct {
+	target *store.Target
+	trust
+	members members
+}
 
 func (g *grid) addCell(t *store.Target, slice int, c *cell, members members) {
 	own := g.rowOf(slice, t.Name, c.model)

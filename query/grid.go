@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -23,7 +22,7 @@ type Group struct {
 	Owner, Target, Model   string
 }
 
-func (g Group) name(d Dimension) string {
+func (g *Group) name(d Dimension) string {
 	switch d {
 	case Owner:
 		return g.Owner
@@ -68,8 +67,10 @@ func (f *figures) coverage() *float64 {
 	return new(float64(f.coveredMs) / float64(f.spanMs))
 }
 
-// isGap reports whether a chart should show the row as not observed rather than as idle.
-func (f *figures) isGap() bool { return f.Tokens() == 0 && 2*f.coveredMs < max(f.spanMs, 1) }
+func (f *figures) isGap() bool { return isGap(f.Tokens(), f.spanMs, f.coveredMs) }
+
+// isGap reports whether a chart should show a time as not observed rather than as idle.
+func isGap(tokens, spanMs, coveredMs int64) bool { return tokens == 0 && 2*coveredMs < max(spanMs, 1) }
 
 // isRead is false for a row that has only probes.
 func (f *figures) isRead() bool { return f.targets > 0 }
@@ -110,6 +111,12 @@ type grid struct {
 	rows  map[rowKey]*row
 	total row
 	facts facts
+	// memberships are kept for a sparkline.
+	memberships []membership
+
+	// Each target in turn uses these, since fresh memory is much of a short query's time.
+	events []store.Event
+	cells  cells
 }
 
 func (s *scope) tabulate(n needs) (*grid, error) {
@@ -118,6 +125,7 @@ func (s *scope) tabulate(n needs) (*grid, error) {
 	if err := g.cut(); err != nil {
 		return nil, err
 	}
+	g.cells.bySlice = make([][]*cell, len(g.cutsMs)-1)
 	for _, t := range s.targets {
 		if err := g.addTarget(t); err != nil {
 			return nil, err
@@ -199,12 +207,17 @@ func (g *grid) rowOf(slice int, target, model string) *row {
 }
 
 func (g *grid) sortedRows() []*row {
-	names := g.names()
-	return slices.SortedFunc(maps.Values(g.rows), func(a, b *row) int {
-		order := a.PeriodStart.Compare(b.PeriodStart)
-		for i := 0; order == 0 && i < len(names); i++ {
-			order = cmp.Compare(a.name(names[i]), b.name(names[i]))
-		}
-		return order
-	})
+	byPeriod, names := make([][]*row, len(g.edgesMs)), g.names()
+	for key, r := range g.rows {
+		byPeriod[key.period] = append(byPeriod[key.period], r)
+	}
+	for _, rows := range byPeriod {
+		slices.SortFunc(rows, func(a, b *row) (order int) {
+			for i := 0; order == 0 && i < len(names); i++ {
+				order = cmp.Compare(a.name(names[i]), b.name(names[i]))
+			}
+			return order
+		})
+	}
+	return slices.Concat(byPeriod...)
 }

@@ -75,7 +75,7 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 }
 
 func (s *scope) lifeOf(t *store.Target, axis tally.Stretch) (l life, err error) {
-	events, err := s.tx.Events(t, axis.FromMs, axis.UntilMs)
+	events, err := s.tx.AppendEvents(nil, t, axis.FromMs, axis.UntilMs)
 	if err != nil {
 		return l, err
 	}

@@ -104,7 +104,7 @@ func (s *scope) counterSeries() (all []*counterSeries, _ error) {
 
 // readCounters returns series whose points are still increments, in no order.
 func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error) {
-	fields := (&grid{needs: needs{fields: store.Fields(store.Requests)}}).scanFields()
+	fields := scanFields(store.Fields(store.Requests))
 	byModel := map[string]*counterSeries{}
 	err := s.tx.Scan(t, store.Scan{CutsMs: []int64{s.sinceMs, s.untilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
 		if !passes(s.Models, i.Model) {

@@ -3,6 +3,7 @@ package query
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/table"
@@ -123,6 +124,7 @@ func newReport[Row any](s *scope, title string, columns []column[Row]) *Report[R
 // groupedReport makes a report with a row for each of the grid's, and a total.
 func groupedReport[Row grouped](g *grid, title string, makeRow func(*row) Row, columns ...column[Row]) *Report[Row] {
 	report := newReport(g.scope, title, append(groupColumns[Row](g.Request), columns...))
+	report.Rows = slices.Grow(report.Rows, len(g.rows))
 	for _, r := range g.sortedRows() {
 		if r.isRead() {
 			report.Rows = append(report.Rows, makeRow(r))

@@ -2,8 +2,6 @@ package query
 
 import (
 	"context"
-	"slices"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -73,7 +71,7 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 		report.Notes = append(report.Notes, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why.")
 	}
 	if s.Activity && !s.hasPeriods() && g.total.Tokens() > 0 {
-		err = s.addActivity(report)
+		err = g.addActivity(report)
 	}
 	return report, err
 }
@@ -101,35 +99,4 @@ func newSummaryRow(r *row) SummaryRow {
 		}
 	}
 	return out
-}
-
-// addActivity gives each row its tokens over the part of the window that has a history.
-func (s *scope) addActivity(report *Report[SummaryRow]) error {
-	const marks = render.SparklineLevels
-	steps := *s
-	steps.sinceMs, steps.untilMs = max(s.sinceMs, s.attempts.FirstAttemptMs), min(s.untilMs, max(s.now().UnixMilli(), s.attempts.LastAttemptMs))
-	length := time.Duration(steps.untilMs-steps.sinceMs) * time.Millisecond
-	if length < time.Minute {
-		return nil // a few readings taken by hand have no shape
-	}
-	steps.Step = time.Duration((length.Milliseconds()+marks-1)/marks) * time.Millisecond
-	g, err := steps.tabulate(needs{})
-	if err != nil {
-		return err
-	}
-	total := slices.Repeat([]float64{-1}, marks)
-	for i := range report.Rows {
-		r := &report.Rows[i]
-		r.activity = slices.Repeat([]float64{-1}, marks)
-		for period := range len(g.edgesMs) - 1 {
-			if step := g.rows[rowKey{period, r.Owner, r.Target, r.Model}]; step != nil && !step.isGap() {
-				r.activity[period] = float64(step.Tokens())
-				total[period] = max(total[period], 0) + r.activity[period]
-			}
-		}
-	}
-	report.Total.activity = total
-	column := slices.IndexFunc(report.columns, func(c column[SummaryRow]) bool { return c.Kind == render.Sparkline })
-	report.columns[column].Title += "\nover " + plain.Duration(length)
-	return nil
 }

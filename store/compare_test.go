@@ -89,7 +89,7 @@ func ask(db DB, name string, cutsMs []int64, singly bool) (a answers, err error)
 		scan := Scan{CutsMs: cutsMs, Fields: Fields(UncachedTokens, Requests, Running), Metrics: []Metric{Queue}, Singly: singly}
 		err = tx.Scan(t, scan, func(i *Interval) { a.add(cutsMs, i, i.Readings, i.Values[RunningMax]) })
 		var eventsErr, probesErr, nearestErr error
-		a.events, eventsErr = tx.Events(t, sinceMs, untilMs)
+		a.events, eventsErr = tx.AppendEvents(nil, t, sinceMs, untilMs)
 		a.probes, probesErr = tx.Probes(t, sinceMs, untilMs)
 		a.nearestMs, _, nearestErr = tx.NearestReading(t, sinceMs)
 		return cmp.Or(err, eventsErr, probesErr, nearestErr)

@@ -189,7 +189,7 @@ func wantGenerated(t failer, db DB, name string, want int64) {
 func loadTarget(t failer, db DB, name string) (target *Target, events []Event) {
 	must(t, db.View(background, func(tx *Tx) (err error) {
 		if target, err = tx.Target(name); err == nil {
-			events, err = tx.Events(target, 0, math.MaxInt64)
+			events, err = tx.AppendEvents(nil, target, 0, math.MaxInt64)
 		}
 		return err
 	}))

@@ -56,11 +56,10 @@ func tableOf[R Attempt | Event | Probe](records []R, cellsOf func(*R) cells) *co
 	return table
 }
 
-// readList returns the records of the chosen series that touch [sinceMs, untilMs).
-func readList[R Attempt | Event | Probe](
-	tx *Tx, t *Target, chosen func(seriesName) bool, sinceMs, untilMs int64, cellsOf func(*R) cells,
+// appendList appends the records of the chosen series that touch [sinceMs, untilMs).
+func appendList[R Attempt | Event | Probe](
+	records []R, tx *Tx, t *Target, chosen func(seriesName) bool, sinceMs, untilMs int64, cellsOf func(*R) cells,
 ) ([]R, error) {
-	var records []R
 	var record R
 	c := cellsOf(&record)
 	read := func(table *codec.Table) error {
@@ -88,9 +87,9 @@ func readList[R Attempt | Event | Probe](
 	return records, nil
 }
 
-// Events returns the stored and pending events that touch [sinceMs, untilMs), in no order.
-func (tx *Tx) Events(t *Target, sinceMs, untilMs int64) ([]Event, error) {
-	events, err := readList(tx, t, func(s seriesName) bool { return s.Kind == eventSeries }, sinceMs, untilMs, (*Event).cells)
+// AppendEvents appends the stored and pending events that touch [sinceMs, untilMs), in no order.
+func (tx *Tx) AppendEvents(events []Event, t *Target, sinceMs, untilMs int64) ([]Event, error) {
+	events, err := appendList(events, tx, t, func(s seriesName) bool { return s.Kind == eventSeries }, sinceMs, untilMs, (*Event).cells)
 	for _, e := range t.Pending {
 		if e.FromMs < untilMs && e.UntilMs >= sinceMs {
 			events = append(events, e)
@@ -101,7 +100,7 @@ func (tx *Tx) Events(t *Target, sinceMs, untilMs int64) ([]Event, error) {
 
 // Probes returns the probes sent in [sinceMs, untilMs), in the order they were stored.
 func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
-	return readList(tx, t, func(s seriesName) bool { return s.Kind == probeSeries }, sinceMs, untilMs, (*Probe).cells)
+	return appendList(nil, tx, t, func(s seriesName) bool { return s.Kind == probeSeries }, sinceMs, untilMs, (*Probe).cells)
 }
 
 // ImportedHistory visits each imported interval, model by model, and returns
@@ -121,5 +120,5 @@ func (tx *Tx) ImportedHistory(t *Target, visit func(*Interval)) ([]Attempt, erro
 		}
 	}
 	imported := func(s seriesName) bool { return s.Imported && s.Kind == attemptSeries }
-	return readList(tx, t, imported, 0, math.MaxInt64, (*Attempt).cells)
+	return appendList(nil, tx, t, imported, 0, math.MaxInt64, (*Attempt).cells)
 }

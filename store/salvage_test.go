@@ -73,7 +73,7 @@ func TestSalvageNamesTheLostDays(t *testing.T) {
 	target, _ := loadTarget(t, db, "a")
 	spoil(t, db, target.series[0].key(intervals[2*sealedRows-1].EndMs))
 
-	const want = "target a, usage of m from 2026-01-04 to 2026-01-08: unreadable"
+	const want = "target a, usage of m from 2026-01-08 to 2026-01-15: unreadable"
 	saved, losses := salvage(t, db)
 	if len(losses) != 1 || losses[0] != want {
 		t.Errorf("lost %q", losses)

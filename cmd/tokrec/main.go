@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -15,24 +16,27 @@ import (
 	"github.com/tokrec/tokrec/recorder"
 )
 
-type cli struct {
-	globalFlags
+// command is a struct of flags that kong fills in.
+type command struct {
+	group, name, help string
+	flags             any
+}
 
-	Demo   demoCmd   `cmd:"" group:"Start" help:"Record a simulated week and show the reports."`
-	Record recordCmd `cmd:"" group:"Start" help:"Read the servers' counters once."`
-	Cron   cronCmd   `cmd:"" group:"Start" help:"Schedule recording with cron or systemd."`
-	Status statusCmd `cmd:"" group:"Start" help:"Say whether recording is alive."`
-
-	Query  queryCmd  `cmd:"" group:"Ask" help:"Show usage, rates, latency, load or events over a window."`
-	Export exportCmd `cmd:"" group:"Ask" help:"Write the usage CSV to bill from, or OpenMetrics."`
-	Report reportCmd `cmd:"" group:"Ask" help:"Write a page of charts."`
-
-	Probe probeCmd `cmd:"" group:"Measure" help:"Time real completions."`
-	Stall stallCmd `cmd:"" group:"Measure" help:"Measure how a long prompt holds up other requests."`
-
-	Import     importCmd     `cmd:"" group:"Maintain" help:"Bring in the JSON Lines of an earlier cron script."`
-	DBCommands dbCmd         `cmd:"" name:"db" group:"Maintain" help:"Check, back up and edit the database."`
-	Completion completionCmd `cmd:"" group:"Maintain" help:"Print a shell's completion script."`
+func commands() []command {
+	return []command{
+		{"Start", "demo", "Record a simulated week and show the reports.", &demoCmd{}},
+		{"Start", "record", "Read the servers' counters once.", &recordCmd{}},
+		{"Start", "cron", "Schedule recording with cron or systemd.", &cronCmd{}},
+		{"Start", "status", "Say whether recording is alive.", &statusCmd{}},
+		{"Ask", "query", "Show usage, rates, latency, load or events over a window.", &queryCmd{}},
+		{"Ask", "export", "Write the usage CSV to bill from, or OpenMetrics.", &exportCmd{}},
+		{"Ask", "report", "Write a page of charts.", &reportCmd{}},
+		{"Measure", "probe", "Time real completions.", &probeCmd{}},
+		{"Measure", "stall", "Measure how a long prompt holds up other requests.", &stallCmd{}},
+		{"Maintain", "import", "Bring in the JSON Lines of an earlier cron script.", &importCmd{}},
+		{"Maintain", "db", "Check, back up and edit the database.", &dbCmd{}},
+		{"Maintain", "completion", "Print a shell's completion script.", &completionCmd{}},
+	}
 }
 
 type globalFlags struct {
@@ -56,21 +60,18 @@ func main() {
 }
 
 func (a *app) run(args []string) error {
-	var commands cli
-	parser, err := kong.New(&commands,
-		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}))
-	if err != nil {
-		return err
-	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	if args[0] == complete.Word {
-		return a.complete(parser.Model.Node, args[1:])
-	}
 	if args[0] == "help" {
 		args = append(args[1:], "--help")
+	}
+	parser, err := a.newParser(args[0])
+	if err != nil {
+		return err
+	}
+	if args[0] == complete.Word {
+		return a.complete(parser.Model.Node, args[1:])
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
@@ -80,8 +81,24 @@ func (a *app) run(args []string) error {
 		}
 		return usagef("%w (see `%s --help`)", err, command)
 	}
-	a.flags = commands.globalFlags
 	return parsed.Run(a)
+}
+
+// newParser knows only the command that the first argument names, if it names
+// one: reading the flags of them all would be a quarter of a tick's time.
+func (a *app) newParser(firstArg string) (*kong.Kong, error) {
+	known := commands()
+	if at := slices.IndexFunc(known, func(c command) bool { return c.name == firstArg }); at >= 0 {
+		known = known[at : at+1]
+	}
+	options := []kong.Option{
+		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}),
+	}
+	for _, c := range known {
+		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.flags))
+	}
+	return kong.New(&a.flags, options...)
 }
 
 // statusError is an error with an exit status other than 1.

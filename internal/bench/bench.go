@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/peers"
@@ -54,7 +55,7 @@ func (b *bench) path(name string) string { return filepath.Join(b.dir, "tokrec-b
 func (b *bench) slowRuns() int { return min(b.runs, 3) }
 
 func (b *bench) tokrec(db string, args ...string) *job {
-	return &job{args: append([]string{b.path("tokrec"), "--db", db}, args...)}
+	return &job{args: slices.Concat([]string{b.path("tokrec")}, args, []string{"--db", db})}
 }
 
 func (b *bench) script(args ...string) *job {

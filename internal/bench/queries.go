@@ -112,12 +112,15 @@ func (b *bench) onTenYears() ([]row, error) {
 		return j
 	}
 	oneDay, tenDays, version := summary(day), summary(10*day), &job{args: []string{b.path("tokrec"), "--version"}}
-	if err := b.raceWarm(b.runs, oneDay, version, tenDays); err != nil {
+	// Naming a command spares reading the others' flags, so this is the harder baseline.
+	bare := &job{args: []string{b.path("tokrec"), "query", "--version"}}
+	if err := b.raceWarm(b.runs, oneDay, version, bare, tenDays); err != nil {
 		return nil, err
 	}
 	return []row{
 		{work: "a tick on three servers, on ten years of imported history", own: wall(old), rivals: []rival{{"on a new file", wall(fresh)}}, maxRatio: 1.2},
-		{work: "the summary of the last 24 hours of those ten years", own: wall(oneDay), rivals: []rival{{"`tokrec --version`", wall(version)}}, maxRatio: 1.5},
+		{work: "the summary of the last 24 hours of those ten years", own: wall(oneDay), maxRatio: 1.5,
+			rivals: []rival{{"`tokrec --version`", wall(version)}, {"`tokrec query --version`", wall(bare)}}},
 		tenfold("the last ten days", wall(tenDays), wall(oneDay)),
 	}, nil
 }

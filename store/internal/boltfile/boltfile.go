@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"slices"
 )
 
 // PageSize is fixed, so that a file is the same on every machine.
@@ -47,6 +48,9 @@ type File struct {
 	free     []uint64
 	freeErr  error
 	freeRead bool
+	// checked has the trees that are known to be sound, and branches a buffer for each level of one.
+	checked  map[uint64]Depth
+	branches [maxTreeHeight][]byte
 }
 
 type header struct {
@@ -58,7 +62,7 @@ type header struct {
 // Inspect checks both meta pages and the file's length. The caller holds bbolt's lock,
 // or looks again after a failure.
 func Inspect(r io.ReaderAt) (*File, error) {
-	f, order := &File{r: r}, binary.NativeEndian
+	f, order := &File{r: r, checked: map[uint64]Depth{}}, binary.NativeEndian
 	var marked, sound int
 	for page := range int64(2) {
 		var meta [metaSize]byte
@@ -114,12 +118,13 @@ func (f *File) header(page uint64) (header, error) {
 	return f.read(page, make([]byte, headerSize))
 }
 
-// whole reads a page with those that it overflows into.
-func (f *File) whole(h header) ([]byte, error) {
+// whole reads a page with those that it overflows into, reusing b if that has room.
+func (f *File) whole(h header, b []byte) ([]byte, error) {
 	if h.id+uint64(h.overflowedPages) >= f.pages {
 		return nil, fmt.Errorf("page %d runs past the end", h.id)
 	}
-	b := make([]byte, (int64(h.overflowedPages)+1)*PageSize)
+	length := (int(h.overflowedPages) + 1) * PageSize
+	b = slices.Grow(b[:0], length)[:length]
 	_, err := f.read(h.id, b)
 	return b, err
 }
@@ -139,7 +144,7 @@ func (f *File) readFreelist() ([]uint64, error) {
 	if err != nil || h.flags != freelistFlag {
 		return nil, damaged
 	}
-	list, err := f.whole(h)
+	list, err := f.whole(h, nil)
 	if err != nil {
 		return nil, damaged
 	}

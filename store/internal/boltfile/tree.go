@@ -22,8 +22,9 @@ const (
 // CheckTree checks the pages under a bucket's root. A page that is plainly
 // unreadable is left to the reader that needs it, so that it stops nothing else.
 func (f *File) CheckTree(root uint64, depth Depth) error {
-	if root == 0 {
-		return nil // the bucket lies inside its parent's page
+	// A root of 0 means that the bucket lies inside its parent's page.
+	if checked, ok := f.checked[root]; root == 0 || ok && checked >= depth {
+		return nil
 	}
 	_ = f.CheckFreelist() // a reader can do without it
 	if _, err := f.header(root); err != nil {
@@ -37,6 +38,9 @@ func (f *File) CheckTree(root uint64, depth Depth) error {
 		return err
 	}
 	_, err := c.page([]uint64{root}, nil)
+	if err == nil {
+		f.checked[root] = depth
+	}
 	return err
 }
 
@@ -70,8 +74,11 @@ func (c *treeCheck) page(path []uint64, firstKey []byte) (isLeaf bool, err error
 
 func (c *treeCheck) branch(h header, path []uint64) error {
 	damaged, order := fmt.Errorf("page %d of its index is wrong", h.id), binary.NativeEndian
-	page, err := c.whole(h)
-	if err != nil || len(path) > maxTreeHeight || h.count == 0 || headerSize+int(h.count)*elementSize > len(page) {
+	if len(path) > maxTreeHeight {
+		return damaged
+	}
+	page, err := c.whole(h, c.branches[len(path)-1])
+	if c.branches[len(path)-1] = page; err != nil || h.count == 0 || headerSize+int(h.count)*elementSize > len(page) {
 		return damaged
 	}
 	aboveLeaves, end := false, uint64(0)

@@ -93,31 +93,22 @@ func load(src []byte, position uint) uint64 {
 	return binary.LittleEndian.Uint64(tail[:]) >> (position % 8)
 }
 
-// decodeRice fills group from the start of src, and returns the number of bits that it took.
-func decodeRice(group []int64, src []byte, k uint) (position uint) {
+// decodeRice fills values from a bit position, and returns the position after them.
+func decodeRice(values []int64, src []byte, position, k uint) uint {
 	k &= 63 // spares the compiler its checks for oversized shifts
 	mask := uint64(1)<<k - 1
-	var word uint64
-	var available uint
-	for i := range group {
-		if available < escapeZeros+k {
-			word, available = load(src, position), 57
-		}
-		quotient := uint(bits.TrailingZeros64(word | 1<<escapeZeros))
-		if quotient < escapeZeros {
-			word >>= (quotient + 1) & 63
-			group[i] = int64(uint64(quotient)<<k | word&mask)
-			word >>= k
+	for i := range values {
+		word := load(src, position)
+		if quotient := uint(bits.TrailingZeros64(word | 1<<escapeZeros)); quotient < escapeZeros {
+			values[i] = int64(uint64(quotient)<<k | word>>(quotient+1)&mask)
 			position += quotient + 1 + k
-			available -= quotient + 1 + k
 			continue
 		}
-		length := uint(load(src, position+escapeZeros) % (1 << lengthBits))
+		length := uint(word >> escapeZeros % (1 << lengthBits))
 		position += escapeZeros + lengthBits
 		v := load(src, position)%(1<<32) | load(src, position+32)<<32
-		group[i] = int64(v & (1<<length - 1))
+		values[i] = int64(v & (1<<length - 1))
 		position += length
-		available = 0
 	}
 	return position
 }

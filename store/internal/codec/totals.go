@@ -1,9 +1,6 @@
 package codec
 
-import (
-	"cmp"
-	"sort"
-)
+import "cmp"
 
 // Totals reads a column as running totals. It steps over whole groups by their
 // sums and decodes only the group that is asked about, so it is quickest when
@@ -20,10 +17,13 @@ type Totals struct {
 	from, to      int
 	before, after int64
 	parameter     uint
-	// bits reach to the end of the code, so that loads seldom meet an end. They are nil once decoded.
+	// bits reach to the end of the code, so that loads seldom meet an end.
 	bits       []byte
 	bitsLength int
-	running    [groupLength]int64
+	// running has the totals after the group's first decoded rows, whose bits end at position.
+	running  [groupLength]int64
+	decoded  int
+	position uint
 }
 
 // Open points t at one of a block's columns. TotalOf is not applied.
@@ -56,7 +56,7 @@ func (t *Totals) nextGroup() {
 	if t.parameter = uint(t.reader.byte()); t.parameter != zeroGroup {
 		t.after += t.reader.signed()
 		bits := t.reader.bytes()
-		t.bits, t.bitsLength = bits[:len(bits)+len(t.reader.rest)], len(bits)
+		t.bits, t.bitsLength, t.decoded, t.position = bits[:len(bits)+len(t.reader.rest)], len(bits), 0, 0
 		if t.parameter > maxParameter || len(bits) == 0 {
 			t.failed, t.parameter = true, zeroGroup
 		}
@@ -64,18 +64,24 @@ func (t *Totals) nextGroup() {
 	t.failed = t.failed || t.reader.failed || t.to == t.rows && (len(t.reader.rest) > 0 || t.after != t.column.Sum)
 }
 
-func (t *Totals) decode() {
-	group := t.running[:t.to-t.from]
-	length := decodeRice(group, t.bits, t.parameter)
-	total := t.before
-	for i, v := range group {
+// decode goes on through the group until it has so many rows, or a few more.
+func (t *Totals) decode(rows int) {
+	const ahead = 7
+	total, values := t.before, t.running[t.decoded:min(rows+ahead, t.to-t.from)]
+	if t.decoded > 0 {
+		total = t.running[t.decoded-1]
+	}
+	t.position, t.decoded = decodeRice(values, t.bits, t.position, t.parameter), t.decoded+len(values)
+	for i, v := range values {
 		if t.centered {
 			v = t.center + (int64(uint64(v)>>1) ^ -(v & 1))
 		}
 		total += v
-		group[i] = total
+		values[i] = total
 	}
-	t.bits, t.failed = nil, t.failed || total != t.after || (length+7)/8 != uint(t.bitsLength)
+	if t.decoded == t.to-t.from && (total != t.after || (t.position+7)/8 != uint(t.bitsLength)) {
+		t.failed = true
+	}
 }
 
 // Before returns the sum of the first rows, from none to all.
@@ -93,8 +99,8 @@ func (t *Totals) Before(row int) int64 {
 		return t.after
 	case t.parameter == zeroGroup:
 		return t.before + t.center*int64(row-t.from)
-	case t.bits != nil:
-		t.decode()
+	case row-t.from > t.decoded:
+		t.decode(row - t.from)
 	}
 	return t.running[row-t.from-1]
 }
@@ -125,7 +131,14 @@ func (t *Totals) RowsBelow(limit int64) int {
 	if t.after < limit {
 		return t.rows
 	}
-	return t.from + sort.Search(t.to-t.from, func(i int) bool { return t.Before(t.from+i+1) >= limit })
+	const stride = 8
+	row := t.from
+	for _, step := range []int{stride, 1} {
+		for row+step < t.to && t.Before(row+step) < limit {
+			row += step
+		}
+	}
+	return row
 }
 
 // Timeline reads the times of a block whose rows are in order, as Totals reads a column.
