@@ -102,7 +102,7 @@ func (g *grid) addCell(t *store.Target, slice int, c *cell, members members) {
 			g.facts.unpriced = appendNew(g.facts.unpriced, nameOf(t.Name, c.model))
 		}
 	}
-	if own.Owner == "" && slices.Contains(g.By, Owner) && c.Tokens() > 0 {
+	if own.Owner == "" && g.byOwner && c.Tokens() > 0 {
 		g.facts.unowned = appendNew(g.facts.unowned, nameOf(t.Name, c.model))
 	}
 	for _, r := range []*row{own, &g.total} {
@@ -128,7 +128,7 @@ func (g *grid) addTrust(t *store.Target, tr *trust, r *row, models []string) {
 		spanMs, coveredMs := tr.observed(stretch, models)
 		r.spanMs, r.coveredMs = r.spanMs+spanMs, r.coveredMs+coveredMs
 	}
-	if r == &g.total || !slices.Contains(g.By, Owner) {
+	if r == &g.total || !g.byOwner {
 		observe(period, models)
 		return
 	}

@@ -106,7 +106,8 @@ type rowKey struct {
 type grid struct {
 	*scope
 	needs
-	edgesMs, cutsMs []int64
+	edgesMs, cutsMs            []int64
+	byOwner, byTarget, byModel bool
 
 	rows  map[rowKey]*row
 	total row
@@ -120,11 +121,15 @@ type grid struct {
 }
 
 func (s *scope) tabulate(n needs) (*grid, error) {
-	g := &grid{scope: s, needs: n, rows: map[rowKey]*row{}}
+	g := &grid{scope: s, needs: n}
+	names := s.names()
+	g.byOwner, g.byTarget, g.byModel = slices.Contains(names, Owner), slices.Contains(names, Target), slices.Contains(names, Model)
 	g.total.Group = Group{PeriodStart: s.time(s.sinceMs), PeriodEnd: s.time(s.untilMs)}
 	if err := g.cut(); err != nil {
 		return nil, err
 	}
+	const likelyRowsAtMost = 1 << 16
+	g.rows = make(map[rowKey]*row, min((len(g.edgesMs)-1)*len(s.targets), likelyRowsAtMost))
 	g.cells.bySlice = make([][]*cell, len(g.cutsMs)-1)
 	for _, t := range s.targets {
 		if err := g.addTarget(t); err != nil {
@@ -159,7 +164,7 @@ func (g *grid) cut() (err error) {
 
 // leastRows lets a report that is plainly too long be refused before any work.
 func (g *grid) leastRows() (rows int) {
-	if !slices.Contains(g.names(), Target) || len(g.Models) > 0 {
+	if !g.byTarget || len(g.Models) > 0 {
 		return 0
 	}
 	for _, t := range g.targets {
@@ -184,13 +189,13 @@ func (g *grid) keyOf(slice int, target, model string) rowKey {
 	if len(g.cutsMs) > len(g.edgesMs) {
 		key.period = indexAt(g.edgesMs, g.cutsMs[slice])
 	}
-	if slices.Contains(g.By, Owner) {
+	if g.byOwner {
 		key.owner = g.Billing.ownerOf(target, model, g.cutsMs[slice])
 	}
-	if len(g.By) == 0 || slices.Contains(g.By, Target) {
+	if g.byTarget {
 		key.target = target
 	}
-	if len(g.By) == 0 || slices.Contains(g.By, Model) {
+	if g.byModel {
 		key.model = model
 	}
 	return key

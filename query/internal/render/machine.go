@@ -36,6 +36,7 @@ func hasName(c Column) bool { return c.Name != "" }
 // CSV writes a header and the rows, by RFC 4180.
 func CSV(w io.Writer, s *Sheet, style Style) error {
 	out, columns := bufio.NewWriterSize(w, 64<<10), s.columnsWith(hasName)
+	times := make([]timeText, len(columns))
 	for row := -1; row < s.Rows; row++ {
 		line := out.AvailableBuffer()
 		for i, column := range columns {
@@ -46,6 +47,8 @@ func CSV(w io.Writer, s *Sheet, style Style) error {
 				line = append(line, s.Columns[column].Name...)
 			} else if kind, cell := s.Columns[column].Kind, s.Cell(row, column); cell.Known && kind <= Words {
 				line = append(line, csvText(cell.Text, style)...)
+			} else if cell.Known && kind == Time {
+				line = append(line, times[i].of(cell)...)
 			} else if cell.Known {
 				line = appendBare(line, kind, cell)
 			}
@@ -55,6 +58,19 @@ func CSV(w io.Writer, s *Sheet, style Style) error {
 		}
 	}
 	return out.Flush()
+}
+
+// timeText remembers a column's last time, which most rows repeat.
+type timeText struct {
+	time time.Time
+	text []byte
+}
+
+func (t *timeText) of(cell Cell) []byte {
+	if !cell.Time.Equal(t.time) || t.text == nil {
+		t.time, t.text = cell.Time, appendBare(t.text[:0], Time, cell)
+	}
+	return t.text
 }
 
 func csvText(text string, style Style) string {

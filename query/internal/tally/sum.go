@@ -47,16 +47,21 @@ const (
 )
 
 func (r Ratio) fields() (numerator, denominator store.Field) {
-	pair := [ratioCount][2]store.Field{
-		PrefillTokensPerMs:  {store.UncachedTokens, store.PrefillMs},
-		DecodeTokensPerMs:   {store.GenerationTokens, store.DecodeMs},
-		UncachedPerRequest:  {store.UncachedTokens, store.Requests},
-		CachedPerRequest:    {store.CachedTokens, store.Requests},
-		GeneratedPerRequest: {store.GenerationTokens, store.Requests},
-		PrefillMsPerRequest: {store.PrefillMs, store.Requests},
-		DecodeMsPerRequest:  {store.DecodeMs, store.Requests},
-	}[r]
-	return pair[0], pair[1]
+	switch r {
+	case PrefillTokensPerMs:
+		return store.UncachedTokens, store.PrefillMs
+	case DecodeTokensPerMs:
+		return store.GenerationTokens, store.DecodeMs
+	case UncachedPerRequest:
+		return store.UncachedTokens, store.Requests
+	case CachedPerRequest:
+		return store.CachedTokens, store.Requests
+	case GeneratedPerRequest:
+		return store.GenerationTokens, store.Requests
+	case PrefillMsPerRequest:
+		return store.PrefillMs, store.Requests
+	}
+	return store.DecodeMs, store.Requests
 }
 
 type quotient struct{ numerator, denominator int64 }
@@ -101,6 +106,9 @@ func (p *Part) Tokens() int64 {
 // Add adds the part of an interval that falls in [fromMs, untilMs), and returns that part.
 func (s *Sum) Add(i *store.Interval, fromMs, untilMs int64, includeProbes bool) (part Part) {
 	for f := store.UncachedTokens; f <= store.Preemptions; f++ {
+		if !i.Known.Has(f) {
+			continue
+		}
 		part[f] = Share(i.Values[f], i, fromMs, untilMs)
 		if ofProbes, ok := f.OfProbes(); ok && i.Values[ofProbes] != 0 {
 			probed := Share(i.Values[ofProbes], i, fromMs, untilMs)

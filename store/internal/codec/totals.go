@@ -1,6 +1,9 @@
 package codec
 
-import "cmp"
+import (
+	"cmp"
+	"encoding/binary"
+)
 
 // Totals reads a column as running totals. It steps over whole groups by their
 // sums and decodes only the group that is asked about, so it is quickest when
@@ -10,16 +13,15 @@ type Totals struct {
 	rows     int
 	center   int64
 	centered bool
-	reader   reader
-	failed   bool
+	// code is the column's groups, and next where the one after that at hand begins.
+	code   []byte
+	next   int
+	failed bool
 
 	// The group at hand is rows [from, to), and before and after are the totals at its ends.
 	from, to      int
 	before, after int64
 	parameter     uint
-	// bits reach to the end of the code, so that loads seldom meet an end.
-	bits       []byte
-	bitsLength int
 	// running has the totals after the group's first decoded rows, whose bits end at position.
 	running  [groupLength]int64
 	decoded  int
@@ -34,7 +36,7 @@ func (t *Totals) Open(b *Block, c *Column) {
 
 // Err returns ErrMalformed if anything that was read since Open was so.
 func (t *Totals) Err() error {
-	if t.failed || t.reader.failed {
+	if t.failed {
 		return ErrMalformed
 	}
 	return nil
@@ -42,26 +44,43 @@ func (t *Totals) Err() error {
 
 func (t *Totals) rewind() {
 	t.from, t.to, t.before, t.after, t.center, t.parameter = 0, 0, 0, 0, 0, zeroGroup
-	t.reader = reader{rest: t.column.code}
+	r := reader{rest: t.column.code}
 	if len(t.column.code) == 0 {
 		t.to, t.center, t.after = t.rows, t.column.Max, t.column.Sum
-	} else if t.centered = t.reader.count(modeCentered) == modeCentered; t.centered {
-		t.center = t.reader.signed()
+	} else if t.centered = r.count(modeCentered) == modeCentered; t.centered {
+		t.center = r.signed()
 	}
+	t.code, t.next, t.failed = r.rest, 0, t.failed || r.failed
 }
 
 func (t *Totals) nextGroup() {
 	t.from, t.to, t.before = t.to, min(t.to+groupLength, t.rows), t.after
 	t.after += t.center * int64(t.to-t.from)
-	if t.parameter = uint(t.reader.byte()); t.parameter != zeroGroup {
-		t.after += t.reader.signed()
-		bits := t.reader.bytes()
-		t.bits, t.bitsLength, t.decoded, t.position = bits[:len(bits)+len(t.reader.rest)], len(bits), 0, 0
-		if t.parameter > maxParameter || len(bits) == 0 {
-			t.failed, t.parameter = true, zeroGroup
-		}
+	t.parameter, t.decoded = zeroGroup, 0
+	switch code := t.code[t.next:]; {
+	case len(code) == 0:
+		t.failed = true
+	case code[0] == zeroGroup:
+		t.next++
+	default:
+		t.readGroupHead(code)
 	}
-	t.failed = t.failed || t.reader.failed || t.to == t.rows && (len(t.reader.rest) > 0 || t.after != t.column.Sum)
+	if t.to == t.rows && (t.next != len(t.code) || t.after != t.column.Sum) {
+		t.failed = true
+	}
+}
+
+// readGroupHead does without a reader, since stepping over groups is most of a long scan.
+func (t *Totals) readGroupHead(code []byte) {
+	sum, sumSize := binary.Varint(code[1:])
+	length, lengthSize := binary.Uvarint(code[1+max(sumSize, 0):])
+	headSize := 1 + sumSize + lengthSize
+	if code[0] > maxParameter || sumSize <= 0 || lengthSize <= 0 || length > uint64(len(code)-headSize) {
+		t.failed = true
+		return
+	}
+	t.parameter, t.after, t.position = uint(code[0]), t.after+sum, 8*uint(t.next+headSize)
+	t.next += headSize + int(length)
 }
 
 // decode goes on through the group until it has so many rows, or a few more.
@@ -71,7 +90,7 @@ func (t *Totals) decode(rows int) {
 	if t.decoded > 0 {
 		total = t.running[t.decoded-1]
 	}
-	t.position, t.decoded = decodeRice(values, t.bits, t.position, t.parameter), t.decoded+len(values)
+	t.position, t.decoded = decodeRice(values, t.code, t.position, t.parameter), t.decoded+len(values)
 	for i, v := range values {
 		if t.centered {
 			v = t.center + (int64(uint64(v)>>1) ^ -(v & 1))
@@ -79,7 +98,7 @@ func (t *Totals) decode(rows int) {
 		total += v
 		values[i] = total
 	}
-	if t.decoded == t.to-t.from && (total != t.after || (t.position+7)/8 != uint(t.bitsLength)) {
+	if t.decoded == t.to-t.from && (total != t.after || (t.position+7)/8 != uint(t.next)) {
 		t.failed = true
 	}
 }
