@@ -59,10 +59,11 @@ func scanFields(fields store.FieldSet) store.FieldSet {
 	return fields
 }
 
-func (g *grid) readCells(t *store.Target) error {
-	g.cells.clear()
+func (g *grid) readCells(r *reader) error {
+	t := r.target
+	r.cells.clear()
 	scan := store.Scan{CutsMs: g.cutsMs, Fields: scanFields(g.fields), Metrics: g.metrics, Singly: g.peak != 0}
-	return g.tx.Scan(t, scan, func(i *store.Interval) {
+	return r.tx.Scan(t, scan, func(i *store.Interval) {
 		// An interval's counts lie before its end, and its reading at its end.
 		first, last := indexAt(g.cutsMs, i.StartMs), indexAt(g.cutsMs, max(i.StartMs, i.EndMs-1))
 		cutByWindow := i.StartMs < g.sinceMs || i.EndMs > g.untilMs
@@ -74,7 +75,7 @@ func (g *grid) readCells(t *store.Target) error {
 			last++
 		}
 		for slice := first; slice <= last; slice++ {
-			c := g.cells.at(slice, i.Model)
+			c := r.cells.at(slice, i.Model)
 			part := c.Add(i, g.cutsMs[slice], g.cutsMs[slice+1], g.IncludeProbes)
 			if c.lastEndMs = max(c.lastEndMs, i.EndMs); cutByRow {
 				c.estimated += part.Tokens()
@@ -111,17 +112,17 @@ func (g *grid) flowOf(i *store.Interval) tally.Flow {
 }
 
 // blankCell returns zeros under the model that the target was last known to serve.
-func (g *grid) blankCell(t *store.Target, atMs int64, earlier []*cell) (*cell, error) {
+func (g *grid) blankCell(tx *store.Tx, t *store.Target, atMs int64, earlier []*cell) (*cell, error) {
 	if len(earlier) > 0 {
 		last := slices.MaxFunc(earlier, func(a, b *cell) int { return cmp.Compare(a.lastEndMs, b.lastEndMs) })
 		return &cell{model: last.model, Sum: tally.Sum{Known: last.Known}}, nil
 	}
-	readingMs, model, err := g.tx.NearestReading(t, atMs)
+	readingMs, model, err := tx.NearestReading(t, atMs)
 	if err != nil || readingMs == 0 {
 		return nil, err
 	}
 	blank := &cell{model: model}
-	return blank, g.tx.Scan(t, store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: scanFields(g.fields)}, func(i *store.Interval) {
+	return blank, tx.Scan(t, store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: scanFields(g.fields)}, func(i *store.Interval) {
 		if i.Model == model && i.EndMs == readingMs {
 			blank.Known = i.Known
 		}

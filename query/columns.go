@@ -3,6 +3,7 @@ package query
 import (
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tokrec/tokrec/query/internal/calendar"
@@ -105,17 +106,21 @@ func addBars[Row grouped](report *Report[Row], r Request, after, title string) {
 	if !r.hasPeriods() {
 		return
 	}
-	longest := map[string]float64{}
-	for _, row := range report.Rows {
-		longest[row.bar().scale] = max(longest[row.bar().scale], row.bar().length)
-	}
+	rows := report.Rows
+	longest := sync.OnceValue(func() map[string]float64 { // only a table asks
+		longest := map[string]float64{}
+		for _, row := range rows {
+			longest[row.bar().scale] = max(longest[row.bar().scale], row.bar().length)
+		}
+		return longest
+	})
 	at := slices.IndexFunc(report.columns, func(c column[Row]) bool { return c.Name == after })
 	report.columns = slices.Insert(report.columns, at+1, newColumn("", title, render.Bar, func(row *Row) render.Cell {
 		b := (*row).bar()
 		if b.length == 0 {
 			return render.Cell{Known: !b.isGap}
 		}
-		return render.Cell{Known: true, Float: b.length / longest[b.scale]}
+		return render.Cell{Known: true, Float: b.length / longest()[b.scale]}
 	}))
 }
 

@@ -10,9 +10,10 @@ import (
 )
 
 // addTarget folds one target's cells into the rows and the total.
-func (g *grid) addTarget(t *store.Target) (err error) {
+func (g *grid) addTarget(read *reader) error {
+	t, tr := read.target, read.trust
 	if g.probes {
-		if err := g.addProbes(t); err != nil {
+		if err := g.addProbes(read.tx, t); err != nil {
 			return err
 		}
 	}
@@ -20,47 +21,39 @@ func (g *grid) addTarget(t *store.Target) (err error) {
 	if attempts.LastReadingMs == 0 {
 		return nil
 	}
-	if g.events, err = g.tx.AppendEvents(g.events[:0], t, g.sinceMs, g.untilMs); err != nil {
-		return err
-	}
-	tr, err := g.trustIn(t, g.events)
-	if err != nil {
-		return err
-	}
-	if err := g.readCells(t); err != nil {
-		return err
-	}
 
 	lastMs := attempts.LastAttemptMs
 	if !t.Retired {
 		lastMs = max(lastMs, g.nowMs)
 	}
 	var earlier []*cell
-	all, members := g.cells.bySlice, make(members, len(g.edgesMs))
+	var lacking store.FieldSet
+	all, members := read.cells.bySlice, make(members, len(g.edgesMs))
 	for slice, present := range all {
 		stretch := g.slice(slice)
 		if len(present) == 0 && (stretch.UntilMs <= attempts.FirstAttemptMs || stretch.FromMs >= lastMs) {
 			continue
 		}
 		if len(present) == 0 {
-			blank, err := g.blankCell(t, stretch.FromMs, earlier)
+			blank, err := g.blankCell(read.tx, t, stretch.FromMs, earlier)
 			if err != nil {
 				return err
 			}
 			if blank != nil {
-				*g.cells.at(slice, blank.model) = *blank
+				*read.cells.at(slice, blank.model) = *blank
 			}
 		}
 		earlier = all[slice]
 		// A router's model that could not be read has a row too.
 		for model, holes := range tr.holes {
 			if model != "" && len(holes.Touching(stretch)) > 0 {
-				g.cells.at(slice, model).Known |= store.Fields(store.UncachedTokens, store.GenerationTokens)
+				read.cells.at(slice, model).Known |= store.Fields(store.UncachedTokens, store.GenerationTokens)
 			}
 		}
 		for _, c := range all[slice] {
 			if passes(g.Models, c.model) {
 				g.addCell(t, slice, c, members)
+				lacking |= c.Lacking
 			}
 		}
 		if len(g.rows) > maxRows {
@@ -71,7 +64,8 @@ func (g *grid) addTarget(t *store.Target) (err error) {
 		g.addTrust(t, &tr, r, models)
 	}
 	if len(members) > 0 {
-		g.facts.note(g.scope, t, g.events)
+		g.facts.note(g.scope, t, read.events)
+		g.facts.noteLacking(t.Name, lacking)
 	}
 	if !g.hasPeriods() {
 		g.memberships = append(g.memberships, membership{t, tr, members})
@@ -94,7 +88,6 @@ func (g *grid) addCell(t *store.Target, slice int, c *cell, members members) {
 	own.flows = append(own.flows, c.carried...)
 	own.estimated += c.estimated
 	g.total.estimated += c.atWindow
-	g.facts.noteLacking(t.Name, c.Lacking)
 
 	cost, priced := decimal.Decimal{}, true
 	if g.cost && len(g.Billing.Prices) > 0 {
@@ -142,8 +135,8 @@ func (g *grid) addTrust(t *store.Target, tr *trust, r *row, models []string) {
 	}
 }
 
-func (g *grid) addProbes(t *store.Target) error {
-	probes, err := g.tx.Probes(t, g.cutsMs[0], g.cutsMs[len(g.cutsMs)-1])
+func (g *grid) addProbes(tx *store.Tx, t *store.Target) error {
+	probes, err := tx.Probes(t, g.cutsMs[0], g.cutsMs[len(g.cutsMs)-1])
 	for i := range probes {
 		if p := &probes[i]; passes(g.Models, p.Model) {
 			r := g.rowOf(indexAt(g.cutsMs, p.AtMs), t.Name, p.Model)

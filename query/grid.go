@@ -109,15 +109,13 @@ type grid struct {
 	edgesMs, cutsMs            []int64
 	byOwner, byTarget, byModel bool
 
-	rows  map[rowKey]*row
-	total row
-	facts facts
+	rows map[rowKey]*row
+	// byPeriod has the same rows, nearly sorted.
+	byPeriod [][]*row
+	total    row
+	facts    facts
 	// memberships are kept for a sparkline.
 	memberships []membership
-
-	// Each target in turn uses these, since fresh memory is much of a short query's time.
-	events []store.Event
-	cells  cells
 }
 
 func (s *scope) tabulate(n needs) (*grid, error) {
@@ -130,13 +128,8 @@ func (s *scope) tabulate(n needs) (*grid, error) {
 	}
 	const likelyRowsAtMost = 1 << 16
 	g.rows = make(map[rowKey]*row, min((len(g.edgesMs)-1)*len(s.targets), likelyRowsAtMost))
-	g.cells.bySlice = make([][]*cell, len(g.cutsMs)-1)
-	for _, t := range s.targets {
-		if err := g.addTarget(t); err != nil {
-			return nil, err
-		}
-	}
-	return g, nil
+	g.byPeriod = make([][]*row, len(g.edgesMs))
+	return g, g.addTargets()
 }
 
 func (g *grid) cut() (err error) {
@@ -206,17 +199,14 @@ func (g *grid) rowOf(slice int, target, model string) *row {
 	r := g.rows[key]
 	if r == nil {
 		r = &row{Group: Group{g.time(g.edgesMs[key.period]), g.time(g.edgesMs[key.period+1]), key.owner, key.target, key.model}}
-		g.rows[key] = r
+		g.rows[key], g.byPeriod[key.period] = r, append(g.byPeriod[key.period], r)
 	}
 	return r
 }
 
 func (g *grid) sortedRows() []*row {
-	byPeriod, names := make([][]*row, len(g.edgesMs)), g.names()
-	for key, r := range g.rows {
-		byPeriod[key.period] = append(byPeriod[key.period], r)
-	}
-	for _, rows := range byPeriod {
+	names := g.names()
+	for _, rows := range g.byPeriod {
 		slices.SortFunc(rows, func(a, b *row) (order int) {
 			for i := 0; order == 0 && i < len(names); i++ {
 				order = cmp.Compare(a.name(names[i]), b.name(names[i]))
@@ -224,5 +214,5 @@ func (g *grid) sortedRows() []*row {
 			return order
 		})
 	}
-	return slices.Concat(byPeriod...)
+	return slices.Concat(g.byPeriod...)
 }

@@ -79,7 +79,7 @@ func (s *scope) lifeOf(t *store.Target, axis tally.Stretch) (l life, err error) 
 	if err != nil {
 		return l, err
 	}
-	tr, err := s.trustIn(t, events)
+	tr, err := s.trustIn(s.tx, t, events)
 	if err != nil {
 		return l, err
 	}

@@ -18,7 +18,7 @@ type trust struct {
 	settledMs map[string]int64
 }
 
-func (s *scope) trustIn(t *store.Target, events []store.Event) (trust, error) {
+func (s *scope) trustIn(tx *store.Tx, t *store.Target, events []store.Event) (trust, error) {
 	attempts := t.Span()
 	tr := trust{
 		span:    tally.Stretch{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
@@ -46,7 +46,7 @@ func (s *scope) trustIn(t *store.Target, events []store.Event) (trust, error) {
 	for _, settled := range append([]store.Settled{{UntilMs: t.Imported.LastReadingMs}}, t.Settled...) {
 		// A stamp from a clock that was ahead settles nothing.
 		if settled.UntilMs > s.nowMs {
-			readingMs, _, err := s.tx.NearestReading(t, s.nowMs)
+			readingMs, _, err := tx.NearestReading(t, s.nowMs)
 			if err != nil {
 				return tr, err
 			}

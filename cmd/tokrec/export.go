@@ -57,6 +57,7 @@ func (c *exportCmd) Run(a *app) error {
 		return err
 	}
 
+	postponeFirstCollection()
 	var report *query.Report[query.UsageRow]
 	if c.Format != openMetrics || c.hasChecks() {
 		if report, err = query.Usage(context.Background(), w.db, r); err != nil {
