@@ -19,6 +19,11 @@ const (
 	gateSuffix = ".gate"
 )
 
+// Files returns the paths of the ledger and of the lock files that may stand beside it.
+func (db DB) Files() []string {
+	return []string{db.Path, db.realPath() + writerSuffix, db.realPath() + gateSuffix}
+}
+
 const anotherWriter = "another tokrec that is recording, importing or editing it"
 
 func (db DB) sideLock(suffix string) *flock.Flock {

@@ -68,7 +68,10 @@ func (c *exportCmd) Run(a *app) error {
 		}
 	}
 	if c.Format == openMetrics {
-		return w.writeOutput(c.Output, func(out io.Writer, _ query.Style) error {
+		return w.writeOutput(c.Output, func(out io.Writer, style query.Style) error {
+			if style.Terminal {
+				out = spelledOut{out}
+			}
 			return query.WriteOpenMetrics(context.Background(), out, w.db, r)
 		})
 	}

@@ -12,10 +12,10 @@ import (
 	"time"
 )
 
-// newDamageRig has 30 imported days of model0 and a few ticks of brain.
+// newDamageRig has 60 imported days of model0 and a few ticks of brain.
 func newDamageRig(t *testing.T) (r *faultRig, history counts) {
 	r = newFaultRig(t)
-	history = r.writeHistory(30)
+	history = r.writeHistory(60)
 	r.run("import", "history.jsonl")
 	r.tick()
 	r.serve()
@@ -97,6 +97,19 @@ func TestUsageThatIsWhollyLostShowsAsUncovered(t *testing.T) {
 	}
 }
 
+func TestTimeAfterLostCountersIsUncovered(t *testing.T) {
+	t.Parallel()
+	r := newFaultRig(t)
+	r.tickAt(time.Now().Add(-10 * time.Minute))
+	r.tickAt(time.Now().Add(-9 * time.Minute))
+	r.must(os.WriteFile(r.db, bytes.ReplaceAll(r.readDB(), []byte(`"read_ms"`), []byte(`"READ_ms"`)), 0o600))
+	r.run("db", "salvage", "saved.db")
+	r.run(r.tickArgs("--db", "saved.db")...)
+	if out := r.run("query", "usage", "--db", "saved.db", "--format", "json"); !regexp.MustCompile(`"coverage": 0\.(0|1)`).MatchString(out) {
+		t.Error(out)
+	}
+}
+
 func TestDamageToAnOldDay(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(raw []byte){
@@ -117,7 +130,7 @@ func TestDamageToAnOldDay(t *testing.T) {
 			r.wantFailure(r.try("db", "backup", "copy.db"), "is damaged")
 			check := r.try("db", "check")
 			r.wantFailure(check, "tokrec db salvage")
-			days := regexp.MustCompile(`^damaged: (target model0, usage of model0 from 2025-02-\d\d to 2025-02-\d\d: unreadable\n)$`).FindStringSubmatch(check.stdout)
+			days := regexp.MustCompile(`^damaged: (target model0, usage of model0 from 2025-01-\d\d to 2025-01-\d\d: unreadable\n)$`).FindStringSubmatch(check.stdout)
 			if days == nil || r.usage(lastDays...) != intact {
 				t.Fatalf("check says %q, or the last days have changed", check.stdout)
 			}

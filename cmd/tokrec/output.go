@@ -4,8 +4,10 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/tokrec/tokrec/internal/atomicfile"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
 )
 
@@ -14,6 +16,8 @@ func (w *workspace) checkOutput(path string) error {
 	switch {
 	case sameFile(expandHome(path), w.db.Path):
 		return usagef("-o %s would overwrite the database; choose another file", path)
+	case slices.ContainsFunc(w.db.Files(), func(own string) bool { return sameFile(expandHome(path), own) }):
+		return usagef("-o %s would overwrite the database's lock; choose another file", path)
 	case sameFile(expandHome(path), w.config.Path):
 		return usagef("-o %s would overwrite the config; choose another file", path)
 	}
@@ -52,4 +56,12 @@ func (u untilDone) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return u.out.Write(p)
+}
+
+// spelledOut keeps control characters from a terminal.
+type spelledOut struct{ out io.Writer }
+
+func (s spelledOut) Write(p []byte) (int, error) {
+	_, err := io.WriteString(s.out, plain.Lines(string(p)))
+	return len(p), err
 }

@@ -75,3 +75,15 @@ func TestQuery_SuitsTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestNoFormatSendsAServersEscapesToATerminal(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.run("record", "@"+s.write("scrape", "vllm:prompt_tokens_total{model_name=\"\x1b[2Jwiped\"} 1\n"), "--at", "1m")
+	for _, format := range []string{"table", "csv", "json", "markdown", "openmetrics"} {
+		out := s.runOnTerminal(100, []string{"NO_COLOR=1"}, "export", "--since", "1h", "--format", format)
+		if strings.Contains(out, "\x1b") || !strings.Contains(out, "wiped") {
+			t.Errorf("%s: %q", format, out)
+		}
+	}
+}

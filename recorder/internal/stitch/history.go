@@ -69,6 +69,8 @@ type RoutedResult struct {
 func Load(t *store.Target) (*History, error) {
 	h := &History{Target: t, DefaultModel: t.Name}
 	if len(t.Recorder) == 0 {
+		// If a salvage lost the counters, the time until the next reading is not covered.
+		h.Server.AttemptMs = t.Live.LastAttemptMs
 		return h, nil
 	}
 	if err := json.Unmarshal(t.Recorder, &h.State); err != nil {
