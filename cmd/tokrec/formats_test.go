@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/csv"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/rogpeppe/go-internal/txtar"
+)
+
+// withReleasedDatabase returns a sandbox with a copy of the database in a folder of testdata.
+func withReleasedDatabase(t *testing.T, folder string) *sandbox {
+	content, err := os.ReadFile(filepath.Join(folder, "tokrec.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newSandbox(t)
+	s.write(filepath.Base(s.db), string(content))
+	return s
+}
+
+// csvColumns returns the rows of some columns; with no names given, of all but the prose.
+func csvColumns(t *testing.T, text string, names []string) (rows [][]string) {
+	records, err := csv.NewReader(strings.NewReader(text)).ReadAll()
+	if err != nil || len(records) < 2 {
+		t.Fatalf("no rows, or %v, in %s", err, text)
+	}
+	if names == nil {
+		names = slices.DeleteFunc(slices.Clone(records[0]), func(name string) bool { return name == "detail" })
+	}
+	for _, record := range records {
+		var row []string
+		for _, name := range names {
+			if at := slices.Index(records[0], name); at >= 0 {
+				row = append(row, record[at])
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
+	t.Parallel()
+	for _, folder := range []string{"testdata/format-1"} {
+		answers, err := txtar.ParseFile(filepath.Join(folder, "answers.txtar"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := withReleasedDatabase(t, folder)
+		s.run("db", "check")
+		window := strings.Fields("--since 2025-03-26 --until 2025-03-31T21:00 --tz Europe/Berlin --format csv")
+		for _, answer := range answers.Files {
+			args := slices.Insert(strings.Fields(answer.Name), 2, window...)
+			want := csvColumns(t, string(answer.Data), nil)
+			if diff := cmp.Diff(want, csvColumns(t, s.run(args...), want[0])); diff != "" {
+				t.Errorf("%s, %s (-want +got):\n%s", folder, answer.Name, diff)
+			}
+		}
+	}
+}
+
+func TestRecordingGoesOnFromFormat1(t *testing.T) {
+	t.Parallel()
+	s := withReleasedDatabase(t, "testdata/format-1")
+	s.run("record", "--at", "2025-03-29T00:25:00Z", "saved=@"+s.write("scrape", `process_start_time_seconds 1742000000
+vllm:prompt_tokens_total{model_name="m"} 9750
+vllm:generation_tokens_total{model_name="m"} 975
+vllm:request_success_total{model_name="m",finished_reason="error"} 96
+`))
+	if got, want := s.usage("--target", "saved"), (counts{1050, 105, 9}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
