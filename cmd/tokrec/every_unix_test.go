@@ -14,12 +14,8 @@ import (
 
 func TestRecordEveryGoesOnUntilItIsTerminated(t *testing.T) {
 	t.Parallel()
-	server, err := sim.Listen(sim.New(sim.Config{}))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer server.Stop()
-	s := newSandbox(t)
+	s := newRig(t)
+	server := s.server
 	loop := s.command("record", "--every", "50ms", server.URL)
 	out, err := loop.StdoutPipe()
 	if err == nil {

@@ -8,7 +8,7 @@ import (
 
 func TestClockStepsBackAMinute(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.tick()
 	r.serve()
 	r.tickAt(time.Now().Add(time.Minute))
@@ -29,7 +29,7 @@ func TestClockWasTenYearsAhead(t *testing.T) {
 	t.Parallel()
 	for name, earlierTicks := range map[string]int{"at the first tick": 0, "at the second": 1, "at a later one": 4} {
 		t.Run(name, func(t *testing.T) {
-			r := newFaultRig(t)
+			r := newRig(t)
 			for ago := earlierTicks; ago > 0; ago-- {
 				r.tickAt(time.Now().Add(-time.Duration(ago) * 5 * time.Minute))
 				r.serve()

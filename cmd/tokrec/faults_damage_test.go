@@ -13,8 +13,8 @@ import (
 )
 
 // newDamageRig has 60 imported days of model0 and a few ticks of brain.
-func newDamageRig(t *testing.T) (r *faultRig, history counts) {
-	r = newFaultRig(t)
+func newDamageRig(t *testing.T) (r *rig, history counts) {
+	r = newRig(t)
 	history = r.writeHistory(60)
 	r.run("import", "history.jsonl")
 	r.tick()
@@ -85,7 +85,7 @@ func TestUnusableFileIsRefusedUntouched(t *testing.T) {
 
 func TestUsageThatIsWhollyLostShowsAsUncovered(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.tickAt(time.Now().Add(-5 * time.Minute))
 	r.serve()
 	r.tick()
@@ -99,7 +99,7 @@ func TestUsageThatIsWhollyLostShowsAsUncovered(t *testing.T) {
 
 func TestTimeAfterLostCountersIsUncovered(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.tickAt(time.Now().Add(-10 * time.Minute))
 	r.tickAt(time.Now().Add(-9 * time.Minute))
 	r.must(os.WriteFile(r.db, bytes.ReplaceAll(r.readDB(), []byte(`"read_ms"`), []byte(`"READ_ms"`)), 0o600))

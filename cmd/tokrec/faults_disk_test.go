@@ -12,7 +12,7 @@ import (
 
 // tryWithRoom runs tokrec where no file can be written past a size. Unlike a
 // small file system, that needs no root.
-func (r *faultRig) tryWithRoom(sizeBytes int, args ...string) result {
+func (r *rig) tryWithRoom(sizeBytes int, args ...string) result {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.Command("sh", append([]string{"-c", fmt.Sprintf(`ulimit -f %d && exec tokrec "$@"`, sizeBytes/512), "sh"}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.dir, r.env, &stdout, &stderr
@@ -22,7 +22,7 @@ func (r *faultRig) tryWithRoom(sizeBytes int, args ...string) result {
 	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
-func (r *faultRig) wantFullDisk(got result, file string) {
+func (r *rig) wantFullDisk(got result, file string) {
 	r.t.Helper()
 	r.wantFailure(got, file+": file too large; nothing stored earlier is lost: make room and run again")
 	r.wantNoStrayFiles()
@@ -30,7 +30,7 @@ func (r *faultRig) wantFullDisk(got result, file string) {
 
 func TestFullDiskAtCreation(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	for _, room := range []int{0, 6 << 10, 16 << 10, 20 << 10} {
 		r.wantFullDisk(r.tryWithRoom(room, r.tickArgs()...), r.db)
 		if _, err := os.Stat(r.db); err == nil {
@@ -45,7 +45,7 @@ func TestFullDiskAtCreation(t *testing.T) {
 
 func TestFullDiskLater(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	history := r.writeHistory(40)
 	r.tick()
 	size := len(r.readDB())

@@ -19,7 +19,7 @@ var killRounds = flag.Int("kill-rounds", 1, "multiplies the number of kills in t
 
 // killer sends SIGKILL at random moments of a command's life.
 type killer struct {
-	*faultRig
+	*rig
 	random *rand.Rand
 	// lifetime follows how long the command takes, which depends on the machine's load.
 	lifetime time.Duration
@@ -28,7 +28,7 @@ type killer struct {
 }
 
 func newKiller(t *testing.T) *killer {
-	k := &killer{faultRig: newFaultRig(t), random: rand.New(rand.NewPCG(9, 9)), lifetime: 20 * time.Millisecond}
+	k := &killer{rig: newRig(t), random: rand.New(rand.NewPCG(9, 9)), lifetime: 20 * time.Millisecond}
 	t.Cleanup(func() { t.Logf("%d kills, %d of them after the file had begun to change", k.kills, k.midWrite) })
 	return k
 }

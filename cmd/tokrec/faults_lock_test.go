@@ -12,7 +12,7 @@ import (
 )
 
 // meanwhile runs a command over and over, until stop is called.
-func (r *faultRig) meanwhile(copies int, args ...string) (stop func()) {
+func (r *rig) meanwhile(copies int, args ...string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var group sync.WaitGroup
 	for range copies {
@@ -32,7 +32,7 @@ func (r *faultRig) meanwhile(copies int, args ...string) (stop func()) {
 
 func TestStalledReaderBlocksNoTick(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.writeHistory(30)
 	r.run("import", "history.jsonl")
 	r.tick()
@@ -57,7 +57,7 @@ func TestStalledReaderBlocksNoTick(t *testing.T) {
 
 func TestOverlappingQueriesBlockNoTick(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.writeHistory(30)
 	r.run("import", "history.jsonl")
 	r.tick()
@@ -72,7 +72,7 @@ func TestOverlappingQueriesBlockNoTick(t *testing.T) {
 
 func TestTicksGiveUpOnAHeldLock(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	r.tick()
 	r.serve()
 	db := store.DB{Path: r.db}
@@ -99,7 +99,7 @@ func TestTicksGiveUpOnAHeldLock(t *testing.T) {
 
 func TestDBCommandsAreSafeWhileTicksGoOn(t *testing.T) {
 	t.Parallel()
-	r := newFaultRig(t)
+	r := newRig(t)
 	history := r.writeHistory(10)
 	r.run("import", "history.jsonl")
 	r.run("import", "history.jsonl", "--prefix", "doomed/")

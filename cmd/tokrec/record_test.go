@@ -56,12 +56,8 @@ func TestARealLlamaServerIsCountedExactlyThroughRestarts(t *testing.T) {
 
 func TestTwentyTicksAtOnceCountNothingTwice(t *testing.T) {
 	t.Parallel()
-	server, err := sim.Listen(sim.New(sim.Config{}))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer server.Stop()
-	s := newSandbox(t)
+	s := newRig(t)
+	server := s.server
 	twenty := func(between func()) {
 		var ticks sync.WaitGroup
 		for range 20 {
