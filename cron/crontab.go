@@ -20,8 +20,8 @@ const (
 
 // Crontab schedules jobs in the user's crontab, and changes no line but their own.
 type Crontab struct {
-	// Command is the crontab program. The default is "crontab", on PATH.
-	Command string
+	// command is the crontab program. The default is "crontab", on PATH.
+	command string
 }
 
 var _ Scheduler = Crontab{}
@@ -54,7 +54,7 @@ func (c Crontab) Install(ctx context.Context, job Job) error {
 	}
 	old, err := c.read(ctx)
 	if errors.Is(err, exec.ErrNotFound) {
-		return errors.New("cannot install the entry: there is no crontab program on PATH; install cron, use --systemd, or keep tokrec record --every 5m running")
+		return errors.New("cannot install the entry: there is no crontab program on PATH; install cron, use --systemd, or keep `tokrec record --every 5m` running")
 	} else if err != nil {
 		return err
 	}
@@ -109,11 +109,11 @@ func (c Crontab) Remove(ctx context.Context, database string) (bool, error) {
 }
 
 func (c Crontab) read(ctx context.Context) (string, error) {
-	table, err := run(ctx, "", cmp.Or(c.Command, "crontab"), "-l")
+	table, err := run(ctx, "", cmp.Or(c.command, "crontab"), "-l")
 	if err == nil || table == "" && saysNoCrontab(err.Error()) {
 		return table, nil
 	}
-	return "", fmt.Errorf("cannot read the crontab: %w; see that crontab -l works, or use --systemd", err)
+	return "", fmt.Errorf("cannot read the crontab: %w; see that `crontab -l` works, or use --systemd", err)
 }
 
 // saysNoCrontab knows the words of Debian's cron, cronie and macOS, and those of BusyBox.
@@ -123,8 +123,8 @@ func saysNoCrontab(complaint string) bool {
 }
 
 func (c Crontab) write(ctx context.Context, table string) error {
-	if _, err := run(ctx, table, cmp.Or(c.Command, "crontab"), "-"); err != nil {
-		return fmt.Errorf("cannot write the crontab: %w; try crontab -e, where tokrec cron print gives the line", err)
+	if _, err := run(ctx, table, cmp.Or(c.command, "crontab"), "-"); err != nil {
+		return fmt.Errorf("cannot write the crontab: %w; try `crontab -e`, where `tokrec cron print` gives the line", err)
 	}
 	return nil
 }

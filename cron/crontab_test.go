@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
+
+	"github.com/tokrec/tokrec/internal/seeded"
 )
 
 const sampleEntry = "*/5 * * * * /bin/tokrec record --quiet --db /data/t.db brain=:8001 # managed by tokrec\n"
@@ -62,7 +64,7 @@ func contents(path string) string {
 func fakeCrontab(t *testing.T, table string) (Crontab, string) {
 	command := script(t, "crontab", `case $1 in -l) cat "$0.table";; -) cat >"$0.table";; *) exit 2;; esac`)
 	must(t, os.WriteFile(command+".table", []byte(table), 0o600))
-	return Crontab{Command: command}, command + ".table"
+	return Crontab{command: command}, command + ".table"
 }
 
 func TestOtherLinesStayByteForByte(t *testing.T) {
@@ -115,20 +117,20 @@ func TestWritesOnlyWhenTheOldCrontabIsKnown(t *testing.T) {
 		"You (lab) are not allowed to use this program (crontab)":                                  false,
 		"": false,
 	} {
-		c := Crontab{Command: script(t, "crontab", `if [ $1 = -l ]; then echo "`+complaint+`" >&2; exit 1; fi; cat >"$0.table"`)}
+		c := Crontab{command: script(t, "crontab", `if [ $1 = -l ]; then echo "`+complaint+`" >&2; exit 1; fi; cat >"$0.table"`)}
 		err := c.Install(t.Context(), sampleJob())
 		if isEmpty {
 			must(t, err)
-			equal(t, contents(c.Command+".table"), sampleEntry)
+			equal(t, contents(c.command+".table"), sampleEntry)
 		} else {
 			wantError(t, err, "cannot read the crontab: "+complaint)
-			equal(t, contents(c.Command+".table"), "")
+			equal(t, contents(c.command+".table"), "")
 		}
 	}
 }
 
 func TestRefusedWriteIsReported(t *testing.T) {
-	c := Crontab{Command: script(t, "crontab", `[ $1 = -l ] || { echo "disk full" >&2; exit 1; }`)}
+	c := Crontab{command: script(t, "crontab", `[ $1 = -l ] || { echo "disk full" >&2; exit 1; }`)}
 	wantError(t, c.Install(t.Context(), sampleJob()), "cannot write the crontab: disk full")
 }
 
@@ -149,7 +151,7 @@ func TestUnevenIntervalsNameTheNearest(t *testing.T) {
 		7 * time.Minute:        "use --every 6m or 10m, or keep the interval with --systemd",
 		90 * time.Minute:       "use --every 1h or 2h,",
 		30 * time.Second:       "use --every 1m, or keep the interval with --systemd",
-		500 * time.Millisecond: "use --every 1m, or keep the interval with tokrec record",
+		500 * time.Millisecond: "use --every 1m, or keep the interval with `tokrec record",
 		48 * time.Hour:         "use --every 24h,",
 		0:                      "above zero",
 	} {
@@ -206,7 +208,7 @@ func asCronPassesIt(command, unescaped string) string {
 
 func TestAnyJobSurvivesCronAndTheShell(t *testing.T) {
 	program := script(t, `my 'tok"rec\%\\ $HOME`, `printf '%s\n' "$0" "$@"`)
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		job := awkwardJob(t)
 		job.Program = program
 		line, err := Crontab{}.Render(job)

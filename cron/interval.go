@@ -60,9 +60,9 @@ func checkEven(every time.Duration) error {
 	case every <= 0:
 		return fmt.Errorf("cannot run every %v: the interval must be above zero; %s", every, advice)
 	case checkWholeSeconds(every) == nil:
-		advice += ", or keep the interval with --systemd or tokrec record --every"
+		advice += ", or keep the interval with --systemd or `tokrec record --every`"
 	default:
-		advice += ", or keep the interval with tokrec record --every"
+		advice += ", or keep the interval with `tokrec record --every`"
 	}
 	return fmt.Errorf("cron cannot run evenly every %s: it takes whole minutes that divide an hour, or hours that divide a day; %s",
 		exactly(every), advice)

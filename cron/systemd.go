@@ -21,8 +21,8 @@ import (
 type Systemd struct {
 	// UnitDir is the folder of user units, usually ~/.config/systemd/user. It is required.
 	UnitDir string
-	// Command is the systemctl program. The default is "systemctl", on PATH.
-	Command string
+	// command is the systemctl program. The default is "systemctl", on PATH.
+	command string
 }
 
 var _ Scheduler = Systemd{}
@@ -182,12 +182,12 @@ func (s Systemd) delete(database string) error {
 }
 
 func (s Systemd) isDisabled(ctx context.Context, timer string) bool {
-	state, _ := run(ctx, "", cmp.Or(s.Command, "systemctl"), "--user", "is-enabled", timer)
+	state, _ := run(ctx, "", cmp.Or(s.command, "systemctl"), "--user", "is-enabled", timer)
 	return strings.HasPrefix(state, "disabled") || strings.HasPrefix(state, "masked")
 }
 
 func (s Systemd) systemctl(ctx context.Context, args ...string) error {
-	_, err := run(ctx, "", cmp.Or(s.Command, "systemctl"), append([]string{"--user"}, args...)...)
+	_, err := run(ctx, "", cmp.Or(s.command, "systemctl"), append([]string{"--user"}, args...)...)
 	if errors.Is(err, exec.ErrNotFound) {
 		return errors.New("cannot use systemd: there is no systemctl program on PATH; leave out --systemd to use cron")
 	} else if err != nil {

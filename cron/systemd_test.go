@@ -10,14 +10,16 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/tokrec/tokrec/internal/seeded"
 )
 
-// fakeSystemd logs its calls to Command+".log", fails the verb in
-// Command+".fail", and answers is-enabled from Command+".state".
+// fakeSystemd logs its calls to command+".log", fails the verb in
+// command+".fail", and answers is-enabled from command+".state".
 func fakeSystemd(t *testing.T) Systemd {
 	return Systemd{
 		UnitDir: filepath.Join(t.TempDir(), "systemd", "user"),
-		Command: script(t, "systemctl", `
+		command: script(t, "systemctl", `
 			if [ "$2" = is-enabled ]; then cat "$0.state"; exit; fi
 			echo "$*" >>"$0.log"
 			if [ "$2" = "$(cat "$0.fail" 2>/dev/null)" ]; then echo "Failed to connect to bus" >&2; exit 1; fi`),
@@ -54,7 +56,7 @@ func TestTimerLifeCycle(t *testing.T) {
 	}
 	const reload, timer = "--user daemon-reload\n", name + ".timer\n"
 	install := reload + reload + "--user restart " + timer + "--user enable " + timer
-	equal(t, contents(s.Command+".log"), install+install+"--user disable --now "+timer+reload)
+	equal(t, contents(s.command+".log"), install+install+"--user disable --now "+timer+reload)
 }
 
 func TestFailedSystemctlChangesNoFile(t *testing.T) {
@@ -65,7 +67,7 @@ func TestFailedSystemctlChangesNoFile(t *testing.T) {
 				must(t, s.Install(t.Context(), job))
 			}
 			before := files(s)
-			must(t, os.WriteFile(s.Command+".fail", []byte(verb), 0o600))
+			must(t, os.WriteFile(s.command+".fail", []byte(verb), 0o600))
 			job.Probe, job.Every = true, time.Hour
 			wantError(t, s.Install(t.Context(), job), "Failed to connect to bus")
 			equal(t, files(s), before)
@@ -89,7 +91,7 @@ func TestFindsEditsToUnits(t *testing.T) {
 	must(t, err)
 	equal(t, got, job)
 
-	must(t, os.WriteFile(s.Command+".state", []byte("disabled\n"), 0o600))
+	must(t, os.WriteFile(s.command+".state", []byte("disabled\n"), 0o600))
 	_, found, err := s.Find(t.Context(), job.Database)
 	must(t, err)
 	equal(t, found, false)
@@ -108,7 +110,7 @@ func TestUnitQuoting(t *testing.T) {
 }
 
 func TestAnyJobSurvivesItsUnits(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		job := awkwardJob(t)
 		units, err := renderUnits(job)
 		must(t, err)

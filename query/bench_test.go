@@ -15,7 +15,7 @@ import (
 
 // BenchmarkAYearOfTenServers is for profiling; internal/bench times whole processes.
 func BenchmarkAYearOfTenServers(b *testing.B) {
-	end := time.Date(2026, 12, 20, 0, 0, 0, 0, time.UTC)
+	end := time.Date(2025, 12, 20, 0, 0, 0, 0, time.UTC)
 	var lines bytes.Buffer
 	if _, err := sim.WriteSnapshots(&lines, sim.SnapshotOptions{End: end}); err != nil {
 		b.Fatal(err)

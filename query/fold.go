@@ -22,10 +22,7 @@ func (g *grid) addTarget(read *reader) error {
 		return nil
 	}
 
-	lastMs := attempts.LastAttemptMs
-	if !t.Retired {
-		lastMs = max(lastMs, g.nowMs)
-	}
+	lastMs := g.spanEndMs(t)
 	var earlier []*cell
 	var lacking store.FieldSet
 	all, members := read.cells.bySlice, make(members, len(g.edgesMs))

@@ -136,9 +136,9 @@ func (g *grid) cut() (err error) {
 	periods := calendar.Periods{
 		SinceMs: g.sinceMs, UntilMs: g.untilMs, Zone: g.zone(), Unit: g.unit(), StepMs: g.Step.Milliseconds(),
 	}
-	lastMs := g.attempts.LastAttemptMs
-	if slices.ContainsFunc(g.targets, func(t *store.Target) bool { return !t.Retired }) {
-		lastMs = max(lastMs, g.nowMs)
+	var lastMs int64
+	for _, t := range g.targets {
+		lastMs = max(lastMs, g.spanEndMs(t))
 	}
 	g.edgesMs, err = periods.EdgesMs(cmp.Or(g.attempts.FirstAttemptMs, g.untilMs), lastMs, maxRows)
 	if errors.Is(err, calendar.ErrTooMany) || g.leastRows() > maxRows {

@@ -200,9 +200,9 @@ func human(kind render.Kind, cell render.Cell) string {
 // describeSource is for a reader who has never run tokrec.
 func describeSource(source string) string {
 	switch source {
-	case serverSource:
+	case store.FromServer:
 		return "real traffic"
-	case tickSource:
+	case store.FromTick:
 		return "probes"
 	}
 	return source + " probes"

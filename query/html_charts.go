@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/store"
 )
 
 func (p *periods) unknownSeries(name string) page.Series {
@@ -122,17 +123,17 @@ func (p *periods) trafficCharts() []page.Chart {
 
 // chartedLatency keeps real traffic and one kind of probe: probes of different sizes do not compare.
 func (p *periods) chartedLatency() []LatencyRow {
-	probes := manualSource
-	if slices.ContainsFunc(p.latency, func(r LatencyRow) bool { return r.Source == tickSource }) {
-		probes = tickSource
+	probes := store.FromManual
+	if slices.ContainsFunc(p.latency, func(r LatencyRow) bool { return r.Source == store.FromTick }) {
+		probes = store.FromTick
 	}
-	return slices.DeleteFunc(slices.Clone(p.latency), func(r LatencyRow) bool { return r.Source != serverSource && r.Source != probes })
+	return slices.DeleteFunc(slices.Clone(p.latency), func(r LatencyRow) bool { return r.Source != store.FromServer && r.Source != probes })
 }
 
 // latencyCharts takes the window's rows by target, to say whose latencies are drawn.
 func (p *periods) latencyCharts(byTarget []LatencyRow) (charts []page.Chart) {
 	charted := p.chartedLatency()
-	for _, source := range []string{serverSource, tickSource, manualSource} {
+	for _, source := range []string{store.FromServer, store.FromTick, store.FromManual} {
 		for _, chart := range []struct {
 			title   string
 			metrics []string

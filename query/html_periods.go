@@ -72,10 +72,8 @@ func (s *scope) readPeriods(shown []UsageRow) (*periods, error) {
 	firstMs, lastMs, usualGapMs := s.untilMs, s.sinceMs, int64(0)
 	for _, t := range s.targets {
 		if slices.ContainsFunc(shown, func(r UsageRow) bool { return r.Target == t.Name }) {
-			firstMs, lastMs = min(firstMs, t.Span().FirstAttemptMs), max(lastMs, t.Span().LastAttemptMs)
-			if usualGapMs = max(usualGapMs, t.UsualGapMs); !t.Retired {
-				lastMs = max(lastMs, s.nowMs)
-			}
+			firstMs, lastMs = min(firstMs, t.Span().FirstAttemptMs), max(lastMs, s.spanEndMs(t))
+			usualGapMs = max(usualGapMs, t.UsualGapMs)
 		}
 	}
 	length := s.time(min(lastMs, s.untilMs)).Sub(s.time(max(firstMs, s.sinceMs)))

@@ -66,9 +66,9 @@ func explainLatency(rows []LatencyRow) (notes []string) {
 			notes = append(notes, note)
 		}
 	}
-	add(func(r LatencyRow) bool { return r.Source == serverSource },
+	add(func(r LatencyRow) bool { return r.Source == store.FromServer },
 		"Real traffic is every request that a server timed, probes included; its percentiles are estimated from the server's buckets.")
-	add(func(r LatencyRow) bool { return r.Source != serverSource },
+	add(func(r LatencyRow) bool { return r.Source != store.FromServer },
 		"Probes are requests that tokrec sent and timed itself. Failed ones are in no percentile.")
 	add(func(r LatencyRow) bool { return r.Percentiles[0].Below || r.Percentiles[1].Above },
 		"< and > give the bound of the server's first or last bucket, which is all that is known. The charts draw that bound.")

@@ -182,7 +182,7 @@ func TestPageOfAYoungLedger(t *testing.T) {
 	}
 
 	var out bytes.Buffer
-	warnings, err := query.WriteHTML(t.Context(), &out, db, query.Request{Since: pageHour(0), Until: pageHour(1), Zone: time.UTC})
+	warnings, err := query.WriteHTML(t.Context(), &out, db, query.Request{Since: pageHour(0), Until: pageHour(1), Now: pageHour(24), Zone: time.UTC})
 	if err != nil || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "No data in this window") {
 		t.Errorf("an empty window gives %q, %v", warnings, err)
 	}
@@ -195,7 +195,7 @@ func importForPage(t testing.TB, options sim.SnapshotOptions) (db store.DB, toke
 	var lines bytes.Buffer
 	truth, err := sim.WriteSnapshots(&lines, options)
 	if err == nil {
-		_, err = recorder.Recorder{DB: db}.Import(t.Context(), []recorder.ImportFile{{Name: "lines", Content: &lines}}, recorder.ImportOptions{})
+		_, err = recorder.Recorder{DB: db, Now: func() time.Time { return time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC) }}.Import(t.Context(), []recorder.ImportFile{{Name: "lines", Content: &lines}}, recorder.ImportOptions{})
 	}
 	if err != nil {
 		t.Fatal(err)

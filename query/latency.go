@@ -35,7 +35,7 @@ func Latency(ctx context.Context, db store.DB, r Request) (*Report[LatencyRow], 
 func (s *scope) latency() (*Report[LatencyRow], error) {
 	n := needs{probes: true}
 	for _, m := range serverMetrics() {
-		if passes(s.Sources, serverSource) && passes(s.Metrics, m.name) {
+		if passes(s.Sources, store.FromServer) && passes(s.Metrics, m.name) {
 			n.metrics = append(n.metrics, m.metric)
 		}
 	}
@@ -136,7 +136,7 @@ func latencyNotes(rows []LatencyRow) (notes []string) {
 				notes = appendNew(notes, "< and > give the bound of the server's first or last bucket, which is all that is known.")
 			}
 		}
-		if r.Source == serverSource {
+		if r.Source == store.FromServer {
 			notes = appendNew(notes, "Source server is real traffic, probes included, estimated from the server's buckets.")
 		} else if *r.Failures > 0 {
 			notes = appendNew(notes, "Failed probes are in no percentile; `tokrec query probes` says why they failed.")

@@ -63,7 +63,7 @@ func (f *facts) note(s *scope, t *store.Target, events []store.Event) {
 	if t.Rounded {
 		f.rounded = append(f.rounded, t.Name)
 	}
-	if t.RestartSign == "counters" && span.FirstCountedMs != span.LastReadingMs {
+	if t.RestartSign == store.ByCounters && span.FirstCountedMs != span.LastReadingMs {
 		f.anonymous = append(f.anonymous, t.Name)
 	}
 }
@@ -195,7 +195,7 @@ func (s *scope) warnings() (warnings []string) {
 		}
 	}
 	for _, t := range s.targets {
-		if lastMs := t.Span().LastAttemptMs; lastMs > s.nowMs+clockSlackMs {
+		if lastMs := t.Span().LastAttemptMs; lastMs > s.nowMs+store.ClockSlack.Milliseconds() {
 			warnings = append(warnings, fmt.Sprintf("%s has stamps up to %s, so its recent tokens lie in the future; "+
 				"if the clock is right now, run `tokrec db rewind`", t.Name, s.time(lastMs).Format(minuteLayout)))
 		}

@@ -70,12 +70,6 @@ func (p Percentile) cell() render.Cell {
 	return cell
 }
 
-const (
-	tickSource   = "tick"
-	serverSource = "server"
-	manualSource = "manual"
-)
-
 type probeMetric struct {
 	name string
 	us   func(*store.Probe) int64
@@ -133,7 +127,7 @@ func probeLatency(probes []*store.Probe, source string, metric probeMetric, perc
 }
 
 func serverLatency(sum *tally.Sum, metric serverMetric, percents []float64) LatencyRow {
-	out := LatencyRow{Source: serverSource, Metric: metric.name}
+	out := LatencyRow{Source: store.FromServer, Metric: metric.name}
 	var histograms []store.Histogram
 	histograms, out.Count, out.MeanMs = sum.Latencies(metric.metric)
 	for _, percent := range percents {

@@ -122,11 +122,11 @@ func probeColumns(zone *time.Location) []column[ProbeRow] {
 	}
 }
 
-// LatencyOf is [Latency] for probes at hand instead of a ledger's. There must be one at least.
+// LatencyOf is [Latency] for probes at hand instead of a ledger's.
 func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
-	report := &Report[LatencyRow]{
-		Since: time.UnixMilli(runs[0].AtMs).In(zone), Until: time.UnixMilli(runs[len(runs)-1].AtMs + 1).In(zone),
-		columns: latencyColumns(Request{}),
+	report := &Report[LatencyRow]{columns: latencyColumns(Request{})}
+	if len(runs) > 0 {
+		report.Since, report.Until = time.UnixMilli(runs[0].AtMs).In(zone), time.UnixMilli(runs[len(runs)-1].AtMs+1).In(zone)
 	}
 	var rows []*row
 	for i, run := range runs {

@@ -23,9 +23,6 @@ type scope struct {
 	attempts store.Span
 }
 
-// clockSlackMs is how far ahead a stamp may be without the clock being in doubt.
-const clockSlackMs = int64(time.Hour / time.Millisecond)
-
 // view runs read with the file open. Nothing that read returns may need the file.
 func view[T any](ctx context.Context, db store.DB, r Request, read func(*scope) (T, error)) (result T, err error) {
 	if err := r.Check(); err != nil {
@@ -59,7 +56,7 @@ func newScope(tx *store.Tx, r Request, names []string) (*scope, error) {
 		s.attempts.FirstAttemptMs = min(cmp.Or(s.attempts.FirstAttemptMs, span.FirstAttemptMs), span.FirstAttemptMs)
 		s.attempts.LastAttemptMs = max(s.attempts.LastAttemptMs, span.LastAttemptMs)
 		// After the clock has stepped back a little, "now" still holds all that was recorded.
-		if span.LastAttemptMs <= s.nowMs+clockSlackMs {
+		if span.LastAttemptMs <= s.nowMs+store.ClockSlack.Milliseconds() {
 			latestMs = max(latestMs, span.LastAttemptMs)
 		}
 	}
@@ -77,6 +74,14 @@ func (s *scope) time(ms int64) time.Time { return time.UnixMilli(ms).In(s.zone()
 // isOverdue reports whether a target should have been tried again by now.
 func (s *scope) isOverdue(t *store.Target) bool {
 	return !t.Retired && store.Overdue(s.nowMs-t.Span().LastAttemptMs, t.UsualGapMs)
+}
+
+// spanEndMs is when a target's span ends: now, unless it is retired.
+func (s *scope) spanEndMs(t *store.Target) int64 {
+	if t.Retired {
+		return t.Span().LastAttemptMs
+	}
+	return max(t.Span().LastAttemptMs, s.nowMs)
 }
 
 // maxRows keeps a report within memory.

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,7 +11,14 @@ import (
 
 // TargetStatus says whether a target is being recorded.
 type TargetStatus struct {
-	*store.Target
+	// These are as in [store.Target].
+	Name, Address, Engine, RestartSign string
+	Models                             []string
+	State                              store.State
+	Detail                             string
+	Retired                            bool
+	// Each time is 0 where there is none.
+	LastAttemptMs, LastReadingMs, LastTickMs, UsualGapMs int64
 	// Overdue says that a tick should have come by now.
 	Overdue bool
 	// Today's tokens are nil for a target that has not been read today.
@@ -21,13 +27,13 @@ type TargetStatus struct {
 	Damage *store.Damage
 }
 
-// Status returns every target's. Of the request it uses Now and Zone.
-func Status(ctx context.Context, db store.DB, r Request) (all []TargetStatus, err error) {
-	now := cmp.Or(r.Now, time.Now()).In(r.zone())
-	today := Request{Now: now, Zone: r.Zone, Since: calendar.Midnight(now.Year(), now.Month(), now.Day(), r.zone()), By: []Dimension{None}}
+// Status returns every target's. Today is cut in now's zone.
+func Status(ctx context.Context, db store.DB, now time.Time) (all []TargetStatus, err error) {
+	zone := now.Location()
+	today := Request{Now: now, Zone: zone, Since: calendar.Midnight(now.Year(), now.Month(), now.Day(), zone), By: []Dimension{None}}
 	err = db.View(ctx, func(tx *store.Tx) error {
 		for _, name := range tx.Names() {
-			status := TargetStatus{Target: &store.Target{Name: name}}
+			status := TargetStatus{Name: name}
 			err := status.read(tx, today)
 			if damage, ok := errors.AsType[*store.Damage](err); ok {
 				status.Damage = damage
@@ -46,16 +52,20 @@ func (status *TargetStatus) read(tx *store.Tx, today Request) error {
 	if err != nil {
 		return err
 	}
-	status.Target = s.targets[0]
-	status.Overdue = status.Live.LastAttemptMs != 0 && s.isOverdue(status.Target)
+	t := s.targets[0]
+	*status = TargetStatus{
+		Name: t.Name, Address: t.Address, Engine: t.Engine, RestartSign: t.RestartSign, Models: t.Models,
+		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.isOverdue(t),
+		LastAttemptMs: t.Span().LastAttemptMs, LastReadingMs: t.Span().LastReadingMs, LastTickMs: t.LastTickMs, UsualGapMs: t.UsualGapMs,
+	}
 	if len(status.Models) == 0 {
-		readingMs, model, err := tx.NearestReading(status.Target, s.nowMs)
+		readingMs, model, err := tx.NearestReading(t, s.nowMs)
 		if err != nil || readingMs == 0 {
 			return err
 		}
 		status.Models = []string{model}
 	}
-	if status.Span().LastReadingMs < s.sinceMs {
+	if status.LastReadingMs < s.sinceMs {
 		return nil
 	}
 	g, err := s.tabulate(needs{})

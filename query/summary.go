@@ -86,9 +86,9 @@ func newSummaryRow(r *row) SummaryRow {
 		Restarts:                  r.Restarts, Coverage: r.coverage(),
 	}
 	percentiles := []float64{50, 95}
-	for _, source := range []string{tickSource, serverSource, manualSource} {
+	for _, source := range []string{store.FromTick, store.FromServer, store.FromManual} {
 		var ttft LatencyRow
-		if source == serverSource {
+		if source == store.FromServer {
 			ttft = serverLatency(&r.Sum, serverMetrics()[0], percentiles)
 		} else {
 			ttft = probeLatency(r.probes, source, probeMetrics()[0], percentiles)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/backfill"
 	"github.com/tokrec/tokrec/recorder/internal/snapshot"
@@ -60,9 +61,8 @@ type ImportedTarget struct {
 // none, and importing a line again changes nothing.
 func (r Recorder) Import(ctx context.Context, files []ImportFile, o ImportOptions) (Imported, error) {
 	// Live readings are stamped after the last line, so a line far ahead would push them there too.
-	const clockSlack = time.Hour
 	im := importer{
-		ImportOptions: o, files: files, latest: r.now().Add(clockSlack),
+		ImportOptions: o, files: files, latest: r.now().Add(store.ClockSlack),
 		byName: map[string]*importedLines{}, byTarget: map[string]*importedLines{},
 	}
 	for i := range files {
@@ -153,7 +153,7 @@ func (im *importer) add(line snapshot.Line, origin backfill.Origin) error {
 	target := im.byName[line.Name]
 	if target == nil {
 		name := im.targetName(line.Name)
-		if err := CheckName(name); err != nil {
+		if err := endpoint.CheckName(name); err != nil {
 			return im.bad(origin, err)
 		}
 		if target = im.byTarget[name]; target == nil {

@@ -5,25 +5,22 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/llamatest"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
 
-// llamaAnswer holds the fields of /props and /models that say what is loaded.
-type llamaAnswer struct {
-	IsSleeping bool `json:"is_sleeping"`
-	Data       []struct {
+type routersModels struct {
+	Data []struct {
 		ID     string
 		Status struct{ Value string }
 	}
 }
 
-func askLlama(t *testing.T, server *llamatest.Server, path string) (answer llamaAnswer) {
+func listModels(t *testing.T, server *llamatest.Server) (answer routersModels) {
 	t.Helper()
-	response, err := server.HTTP.Get(server.URL + path)
+	response, err := server.HTTP.Get(server.URL + "/models")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,21 +79,23 @@ func TestASleepingLlamaStaysAsleep(t *testing.T) {
 	llamatest.RequireFlag(t, "--sleep-idle-seconds")
 	server := llamatest.Start(t, llamatest.Options{Args: []string{"--sleep-idle-seconds", "2"}})
 	n, target := newNotebook(t, t.TempDir(), nil), recorder.Target{Address: server.Address, Probe: true}
-	server.Chat("WAKE UP", 1)
-	n.tick(recorder.Target{Address: server.Address})
-	before := server.Chat("BEFORE", 5)
-	for !askLlama(t, server, "/props").IsSleeping {
-		time.Sleep(50 * time.Millisecond)
+	var all []llamatest.Timings
+	// On a slow machine it may doze off again before the tick.
+	chatAndRead := func() bool {
+		all = append(all, server.Chat("HELLO", 5))
+		return n.tick(recorder.Target{Address: server.Address}).State == store.Up
 	}
+	llamatest.WaitUntil(t, "it is read", chatAndRead)
+	all = []llamatest.Timings{server.Chat("AFTER THE OPENING", 6)}
+	llamatest.WaitUntil(t, "it sleeps", server.IsAsleep)
 	for range 3 {
 		expectState(t, n.tick(target), store.Asleep, "asleep")
 	}
-	if !askLlama(t, server, "/props").IsSleeping {
+	if !server.IsAsleep() {
 		t.Error("ticks woke the server")
 	}
-	after := server.Chat("AFTER", 6)
-	n.tick(recorder.Target{Address: server.Address})
-	expectTimings(t, n, before, after)
+	llamatest.WaitUntil(t, "it is read", chatAndRead)
+	expectTimings(t, n, all...)
 }
 
 func TestALlamaRouterLoadsNothing(t *testing.T) {
@@ -107,7 +106,7 @@ func TestALlamaRouterLoadsNothing(t *testing.T) {
 		t.Helper()
 		expectState(t, n.tick(recorder.Target{Address: server.Address}), store.Up, "")
 		var loaded []string
-		for _, model := range askLlama(t, server, "/models").Data {
+		for _, model := range listModels(t, server).Data {
 			if model.Status.Value != "unloaded" {
 				loaded = append(loaded, model.ID)
 			}

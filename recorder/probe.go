@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -61,6 +60,9 @@ type Load struct {
 // Probe times real completions, one after another, and returns the runs after
 // the warm-ups. A failed run has an Error; it is no error of Probe's.
 func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (runs []ProbeRun, err error) {
+	if o.Label == store.FromTick || o.Label == store.FromServer {
+		return nil, fmt.Errorf("the label %s is the name of another source; choose a different one", o.Label)
+	}
 	s, err := r.newSession(target, o.Model, o.NoStore)
 	if err != nil {
 		return nil, err
@@ -112,7 +114,7 @@ func (c *claim) sendManual(ctx context.Context, model string, o ProbeOptions) Pr
 			o.OnText(text)
 		}
 	}
-	sent, err := c.send(ctx, request, cmp.Or(o.Label, "manual"), o.Timeout)
+	sent, err := c.send(ctx, request, cmp.Or(o.Label, store.FromManual), o.Timeout)
 	looking.Wait()
 	run := ProbeRun{Probe: sent, Target: c.visit.Name, AtFirstToken: load}
 	if serverError, ok := errors.AsType[*probe.ServerError](err); ok {
@@ -138,35 +140,4 @@ func (c *claim) lookAtLoad(ctx context.Context, model string) *Load {
 	}
 	slots.Wait()
 	return load
-}
-
-// WaitHealthy returns once the target's /health answers, or with what it last saw when ctx ends.
-func (r Recorder) WaitHealthy(ctx context.Context, target Target) error {
-	s, err := r.newSession(target, "", true)
-	if err != nil {
-		return err
-	}
-	v := s.visit
-	if err := errors.Join(load(nil, []*visit{v}), r.connect(v)); err != nil {
-		return err
-	}
-	defer v.close()
-	if err := probe.WaitHealthy(ctx, probe.Server{BaseURL: v.address.BaseURL(), HTTP: v.client.HTTP, Now: r.now}); err != nil {
-		return fmt.Errorf("%s did not become healthy: %w", v.Name, err)
-	}
-	return nil
-}
-
-// IsListening reports whether anything accepts connections at the target's address.
-func (t Target) IsListening(ctx context.Context) bool {
-	visits, err := newVisits([]Target{t})
-	if err != nil {
-		return false
-	}
-	network, address := visits[0].address.Dial()
-	connection, err := (&net.Dialer{Timeout: t.timeout()}).DialContext(ctx, network, address)
-	if err == nil {
-		connection.Close()
-	}
-	return err == nil
 }

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/textfile"
-	"github.com/tokrec/tokrec/recorder/internal/fetch"
-	"github.com/tokrec/tokrec/store"
 )
 
 // Target is a server to read.
@@ -46,32 +42,6 @@ type Target struct {
 // ErrBadTarget is wrapped by errors in how targets were given.
 var ErrBadTarget = errors.New("bad target")
 
-// Address is a checked address.
-type Address struct {
-	// URL is the address in full, and with an absolute path if it is a socket's.
-	URL string
-	// Key is equal for all spellings of one server's address.
-	Key string
-}
-
-// ParseAddress checks any spelling of an address.
-func ParseAddress(text string) (Address, error) {
-	address, err := fetch.ParseAddress(text)
-	return Address{address.String(), address.Key()}, err
-}
-
-// CheckName says why a text cannot name a target, or returns nil.
-func CheckName(name string) error {
-	const maxBytes = 255
-	switch {
-	case name == "" || len(name) > maxBytes:
-		return fmt.Errorf("a target's name takes 1 to %d bytes, and %q does not", maxBytes, plain.Excerpt(name))
-	case plain.Text(name) != name || strings.TrimSpace(name) != name:
-		return fmt.Errorf("the name %q has a control character, or a space at one end; leave that out", name)
-	}
-	return nil
-}
-
 func (t Target) timeout() time.Duration { return cmp.Or(t.Timeout, 10*time.Second) }
 
 func (t Target) apiKey() (string, error) {
@@ -93,26 +63,4 @@ func (t Target) apiKey() (string, error) {
 		return "", fmt.Errorf("%s is empty or has several lines; it should hold the key alone", source)
 	}
 	return key, nil
-}
-
-// knownAddresses returns the ledger's targets by the key of their address,
-// the one that was read last first. tx may be nil.
-func knownAddresses(tx *store.Tx) map[string][]*store.Target {
-	known := map[string][]*store.Target{}
-	if tx == nil {
-		return known
-	}
-	for _, name := range tx.Names() {
-		t, err := tx.Target(name)
-		if err != nil {
-			continue // it is reported when it is itself read
-		}
-		if address, err := fetch.ParseAddress(t.Address); err == nil {
-			known[address.Key()] = append(known[address.Key()], t)
-		}
-	}
-	for _, same := range known {
-		slices.SortFunc(same, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
-	}
-	return known
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -15,7 +14,6 @@ const (
 	tickProbeWords   = 16
 	tickProbeTokens  = 16
 	tickProbeTimeout = 30 * time.Second
-	tickProbeSource  = "tick"
 )
 
 // claimForTick returns nil for a target that is not to be probed now.
@@ -67,15 +65,7 @@ func (c *claim) sendTickProbe(tickCtx context.Context) {
 	request := probe.Request{
 		Model: c.model, Prompt: probe.RandomWords(tickProbeWords), Fresh: true, MaxTokens: tickProbeTokens,
 	}
-	if sent, _ := c.send(ctx, request, tickProbeSource, tickProbeTimeout); tickCtx.Err() == nil {
+	if sent, _ := c.send(ctx, request, store.FromTick, tickProbeTimeout); tickCtx.Err() == nil {
 		c.probes, c.visit.outcome.Probe = []store.Probe{sent}, &sent
 	}
-}
-
-func loadHistory(tx *store.Tx, name string) (*stitch.History, error) {
-	t, err := tx.Target(name)
-	if err != nil {
-		return nil, err
-	}
-	return stitch.Load(t)
 }

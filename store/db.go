@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/tokrec/tokrec/internal/atomicfile"
 )
 
 // DB names a ledger's file. It holds nothing open, so there is nothing to close.
@@ -152,19 +155,8 @@ func (db DB) lockExisting(ctx context.Context) (*Writer, error) {
 
 // realPath follows symbolic links, so that every name of a file shares its locks.
 func (db DB) realPath() string {
-	path := db.Path
-	for range 8 {
-		next, err := os.Readlink(path)
-		if err != nil {
-			break
-		}
-		if !filepath.IsAbs(next) {
-			// Join would clean away a ".." that follows a linked folder.
-			next = filepath.Dir(path) + string(filepath.Separator) + next
-		}
-		path = next
-	}
-	return path
+	path, _ := atomicfile.FollowLinks(db.Path) // a loop of links fails when it is opened
+	return cmp.Or(path, db.Path)
 }
 
 func (db DB) errMissing() error {

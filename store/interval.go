@@ -35,10 +35,9 @@ const (
 	ShownGenerationTokens
 	ShownRequests
 
-	// The highest readings among merged intervals. [Tx.Scan] works them out.
+	// RunningMax and the two fields after it are the highest of each gauge among
+	// merged intervals. [Tx.Scan] works them out.
 	RunningMax
-	WaitingMax
-	KVCacheBasisPointsMax
 )
 
 const fieldLimit = 32
@@ -116,4 +115,12 @@ type Histogram struct {
 	// Counts has one entry for each bound and a last one for all above. They are not cumulative.
 	Counts []int64 `json:"counts"`
 	SumMs  int64   `json:"sum_ms"`
+}
+
+// Count returns the number of samples.
+func (h Histogram) Count() (count int64) {
+	for _, n := range h.Counts {
+		count += n
+	}
+	return count
 }

@@ -54,10 +54,18 @@ type Event struct {
 	Requests         int64 `json:"requests,omitempty"`
 }
 
+// The sources of latencies, beside users' labels.
+const (
+	FromTick   = "tick"
+	FromManual = "manual"
+	// FromServer is real traffic, and so never a probe's source.
+	FromServer = "server"
+)
+
 // Probe is one timed request. Each number may be [Unknown].
 type Probe struct {
 	AtMs int64
-	// Source is "tick", "manual" or a user's label.
+	// Source is FromTick, FromManual or a user's label.
 	Source, Model string
 	// Error is empty for a success.
 	Error string

@@ -142,11 +142,12 @@ func TestRecordingStepsAroundALostPage(t *testing.T) {
 		}
 		must(t, appendTo(db, "a", batch))
 	}
-	sound := readFile(t, db)
+	sound, tried := readFile(t, db), 0
 	for at := 2 * boltfile.PageSize; at < len(sound); at += boltfile.PageSize {
 		if page := sound[at:][:boltfile.PageSize]; !bytes.Contains(page, []byte("live\x00a")) || bytes.Contains(page, []byte(`"series"`)) || bytes.Contains(page, []byte(`"format"`)) {
 			continue
 		}
+		tried++
 		raw := bytes.Clone(sound)
 		clear(raw[at:][:boltfile.PageSize])
 		must(t, os.WriteFile(db.Path, raw, 0o600))
@@ -157,5 +158,8 @@ func TestRecordingStepsAroundALostPage(t *testing.T) {
 		if got, err := generatedAfter(saved, "a", intervals[896].StartMs); err != nil || got != sumGenerated(intervals[896:]) {
 			t.Errorf("without page %d, the ticks since hold %d, %v", at/boltfile.PageSize, got, err)
 		}
+	}
+	if tried == 0 {
+		t.Error("no page holds only blocks")
 	}
 }

@@ -9,7 +9,7 @@ type Target struct {
 	Engine  string `json:"engine,omitempty"`
 	// Models are those of the last reading.
 	Models []string `json:"models,omitempty"`
-	// RestartSign says how restarts are told: "start_time", "header" or "counters".
+	// RestartSign is ByStartTime, ByHeader or ByCounters.
 	RestartSign string `json:"restart_sign,omitempty"`
 	// Rounded is set once a counter has grown past the digits that the server prints.
 	Rounded bool `json:"rounded,omitempty"`
@@ -70,6 +70,16 @@ func (s Span) join(other Span) Span {
 		LastReadingMs:  max(s.LastReadingMs, other.LastReadingMs),
 	}
 }
+
+// ClockSlack is how far a stamp may be ahead of the clock before one of them is in doubt.
+const ClockSlack = time.Hour
+
+// The ways in which a target's restarts are told.
+const (
+	ByStartTime = "start_time"
+	ByHeader    = "header"
+	ByCounters  = "counters"
+)
 
 // Overdue reports whether a tick should have come within a gap.
 func Overdue(gapMs, usualGapMs int64) bool {

@@ -143,7 +143,7 @@ func decodeTarget(payload []byte) (*Target, error) {
 	summary, state, _ := bytes.Cut(payload, []byte("\n"))
 	record := targetRecord{Target: &Target{Recorder: bytes.Clone(state)}}
 	if err := json.Unmarshal(summary, &record); err != nil {
-		return nil, fmt.Errorf("decode a target: %w", err)
+		return nil, fmt.Errorf("cannot decode a target: %w; run `tokrec db check`", err)
 	}
 	record.series = record.Series
 	return record.Target, nil

@@ -108,3 +108,13 @@ func (a *app) warn(format string, values ...any) {
 func (a *app) complain(err error) {
 	fmt.Fprintln(a.stderr, "tokrec: "+plain.Lines(err.Error()))
 }
+
+func example(lines string) string { return "Examples:\n\n  " + lines }
+
+func sizeOf(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "unknown size"
+	}
+	return plain.Bytes(info.Size())
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cron"
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/recorder"
 )
 
@@ -84,8 +85,8 @@ func (p *plan) dropped(old cron.Job) (objections []string) {
 		}
 	}
 	key := func(t recorder.Target) string {
-		address, _ := recorder.ParseAddress(t.Address) // checked when the target was made
-		return address.Key
+		address, _ := endpoint.Parse(t.Address) // checked when the target was made
+		return address.Key()
 	}
 	for _, was := range scheduled {
 		if !slices.ContainsFunc(p.targets, func(t recorder.Target) bool { return key(t) == key(was) || t.Name == was.Name && t.Name != "" }) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/store"
@@ -28,16 +27,6 @@ Examples:
   tokrec db check
   tokrec db backup tokrec-2026-11.db
   tokrec db retire old-server`
-}
-
-func example(lines string) string { return "Examples:\n\n  " + lines }
-
-func sizeOf(path string) string {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "unknown size"
-	}
-	return plain.Bytes(info.Size())
 }
 
 // withDatabase runs a command that needs no config, and that cleans up if it is interrupted.

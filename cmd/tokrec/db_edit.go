@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
@@ -67,7 +68,7 @@ func (*dbRenameCmd) Help() string {
 }
 
 func (c *dbRenameCmd) Run(a *app) error {
-	if err := recorder.CheckName(c.New); err != nil {
+	if err := endpoint.CheckName(c.New); err != nil {
 		return usagef("%w", err)
 	} else if c.Old == c.New {
 		return usagef("%s is its name already; give another as the second argument", c.New)

@@ -55,10 +55,10 @@ func TestKilledTick(t *testing.T) {
 	t.Parallel()
 	k := newKiller(t)
 	k.tick()
-	// The 1,024th interval seals a block, which is a second transaction to be killed in.
+	// The 2,048th interval seals a block, which is a second transaction to be killed in.
 	k.must(editTarget(t.Context(), store.DB{Path: k.db}, "brain", func(tx *store.Tx, target *store.Target) error {
 		idle := store.Interval{Model: "m", StartMs: target.Live.LastReadingMs, EndMs: target.Live.LastReadingMs}
-		return tx.Save(target, store.Batch{Intervals: slices.Repeat([]store.Interval{idle}, 1020)})
+		return tx.Save(target, store.Batch{Intervals: slices.Repeat([]store.Interval{idle}, 2044)})
 	}))
 	nearlyRipe := k.readDB()
 	for round := 0; k.kills < 120**killRounds; round++ {

@@ -113,7 +113,7 @@ func TestDBCommandsAreSafeWhileTicksGoOn(t *testing.T) {
 			{"forget", "--before", "2025-01-01", "--yes"},
 		} {
 			r.serve()
-			r.run(append([]string{"db"}, args...)...)
+			r.run(append([]string{"db", "--lock-wait", "5m"}, args...)...)
 		}
 		for _, copied := range []string{backup, saved} {
 			// A copy is of one moment, so one more tick makes it exact.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -110,4 +111,13 @@ func (s *sandbox) usage(flags ...string) counts {
 		s.t.Fatalf("%v in %s", err, out)
 	}
 	return report.Total
+}
+
+func wantMatches(t *testing.T, output string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile("(?m)" + pattern).MatchString(output) {
+			t.Errorf("no %s in:\n%s", pattern, output)
+		}
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
 )
 
 type probeCmd struct {
@@ -101,7 +102,7 @@ func (c *probeCmd) check(targets int) error {
 		return usagef("--format metric is for one target; name it alone, or use --format json")
 	case c.ServerLog != "" && c.Wait == 0 && c.Launch == "":
 		return usagef("--server-log is shown when the wait for the server fails; add --wait 2m")
-	case c.Label == "tick" || c.Label == "server":
+	case c.Label == store.FromTick || c.Label == store.FromServer:
 		return usagef("--label %s is the name of another source; choose a different one", c.Label)
 	case c.Label != plain.Text(strings.TrimSpace(c.Label)):
 		return usagef("--label has a control character, or a space at one end; leave that out")

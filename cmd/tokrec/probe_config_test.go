@@ -47,8 +47,8 @@ func TestUnusableLogLeavesRequestsUnknown(t *testing.T) {
 					since = time.Now().Add(time.Millisecond)
 				}
 			}
-			wantProbeOutput(t, warnings, `\Atokrec: warning: brain: requests are unknown: .*`+c.warning+`.*\n\z`)
-			wantProbeOutput(t, s.run("query", "usage", "--format=json", "--since", since.Format(time.RFC3339Nano)),
+			wantMatches(t, warnings, `\Atokrec: warning: brain: requests are unknown: .*`+c.warning+`.*\n\z`)
+			wantMatches(t, s.run("query", "usage", "--format=json", "--since", since.Format(time.RFC3339Nano)),
 				`"total": .*"generation_tokens": 2, "requests": null`)
 		})
 	}
@@ -77,15 +77,15 @@ func TestLogIsReadWhileTheServerIsDown(t *testing.T) {
 
 func TestLogOfAnotherEngineIsWarnedOf(t *testing.T) {
 	s, _ := sandboxWithSettings(t, sim.Config{}, "log = 'vllm.log'")
-	wantProbeOutput(t, s.try("record").stderr, "its log is not read")
+	wantMatches(t, s.try("record").stderr, "its log is not read")
 }
 
 func TestProbeSettingProbesEachTick(t *testing.T) {
 	s, _ := sandboxWithSettings(t, sim.Config{}, "probe = true")
-	wantProbeOutput(t, s.run("record"), "probe TTFT")
+	wantMatches(t, s.run("record"), "probe TTFT")
 }
 
 func TestProbeTellsOnceOfAKeyItCannotRead(t *testing.T) {
 	s, _ := sandboxWithSettings(t, sim.Config{APIKey: "secret"}, "api_key_file = 'missing'")
-	wantProbeOutput(t, s.try("probe", "--runs=2").stderr, `\Atokrec: warning: brain: cannot read api_key_file: .*\ntokrec: 2 of 2 runs failed`)
+	wantMatches(t, s.try("probe", "--runs=2").stderr, `\Atokrec: warning: brain: cannot read api_key_file: .*\ntokrec: 2 of 2 runs failed`)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/launch"
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/recorder"
 )
 
@@ -50,7 +51,7 @@ func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work fun
 	// No signal that can be caught, however often it comes, may leave the server running.
 	ctx, stop := untilSignalled()
 	defer stop()
-	if target.IsListening(ctx) {
+	if address, err := endpoint.Parse(target.Address); err == nil && address.IsListening(ctx) {
 		return fmt.Errorf("%s is already in use, so the probes would not reach the launched server; "+
 			"stop what listens there, or choose another port", target.Address)
 	}

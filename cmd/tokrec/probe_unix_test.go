@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/llamatest"
-	"github.com/tokrec/tokrec/recorder"
 )
 
 // startProbing returns once an endless `tokrec probe` has printed its first timed run.
@@ -49,7 +49,7 @@ func launchFlags(t *testing.T, s *sandbox) (address, launch string) {
 
 func wantLaunchUndone(t *testing.T, s *sandbox, address string) {
 	t.Helper()
-	if (recorder.Target{Address: address}).IsListening(t.Context()) {
+	if place, err := endpoint.Parse(address); err != nil || place.IsListening(t.Context()) {
 		t.Error("the server still runs")
 	}
 	if _, err := os.Stat(s.db); err == nil {
@@ -61,7 +61,7 @@ func TestLlamaIsLaunchedProbedAndStopped(t *testing.T) {
 	s := newSandbox(t)
 	address, launch := launchFlags(t, s)
 	out := s.run("probe", address, launch, "--runs=2", "--format=metric")
-	wantProbeOutput(t, out, `^METRIC ttft_ms=[\d.]+\nMETRIC tpot_ms=[\d.]+\nMETRIC latency_ms=[\d.]+$`, `success_count=2$`)
+	wantMatches(t, out, `^METRIC ttft_ms=[\d.]+\nMETRIC tpot_ms=[\d.]+\nMETRIC latency_ms=[\d.]+$`, `success_count=2$`)
 	wantLaunchUndone(t, s, address)
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
-	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 )
@@ -116,7 +115,7 @@ func (c *recordCmd) tick(ctx context.Context, w *workspace, targets []recorder.T
 		}
 	}
 	if missing := len(outcomes) - show.Reachable(outcomes); err == nil && c.Strict && missing > 0 {
-		return unmetf("%d of %s not up or asleep", missing, plain.Count(len(outcomes), "target"))
+		return unmetf("--strict wants every target up or asleep, and misses %d of %d", missing, len(outcomes))
 	}
 	return err
 }

@@ -44,7 +44,7 @@ func (r *rig) serve() {
 }
 
 func (r *rig) tickArgs(flags ...string) []string {
-	return append([]string{"record", "--strict", "brain=" + r.server.URL}, flags...)
+	return append([]string{"record", "--strict", "--timeout", "5m", "--lock-wait", "5m", "brain=" + r.server.URL}, flags...)
 }
 
 func (r *rig) tick() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
@@ -32,7 +33,7 @@ func (c *statusCmd) Run(a *app) error {
 	}
 	ctx := context.Background()
 	status := show.Status{Now: w.now().In(w.config.ZoneOrSystem()), Database: w.db.Path}
-	if status.Targets, err = query.Status(ctx, w.db, query.Request{Now: status.Now, Zone: status.Now.Location()}); err != nil {
+	if status.Targets, err = query.Status(ctx, w.db, status.Now); err != nil {
 		return err
 	}
 	status.Unrecorded = unrecorded(w.config, status.Targets)
@@ -63,7 +64,7 @@ func unrecorded(c *config.Config, recorded []query.TargetStatus) (names []string
 	hasName, hasAddress := map[string]bool{}, map[*recorder.Target]bool{}
 	for _, t := range recorded {
 		hasName[t.Name] = true
-		if address, err := recorder.ParseAddress(t.Address); err == nil {
+		if address, err := endpoint.Parse(t.Address); err == nil {
 			hasAddress[c.AtAddress(address)] = true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
@@ -57,7 +58,7 @@ func (w *workspace) liveTarget(name, place string) (recorder.Target, error) {
 	if configured := w.config.Named(place); configured != nil && name == "" {
 		return *configured, nil
 	}
-	address, err := recorder.ParseAddress(place)
+	address, err := endpoint.Parse(place)
 	if err != nil && name == "" {
 		if stored := w.storedAddress(place); stored != "" {
 			return w.liveTarget(place, stored)
@@ -77,7 +78,7 @@ func (w *workspace) liveTarget(name, place string) (recorder.Target, error) {
 	}
 	// A configured address keeps its spelling, so that its key never goes from https to http.
 	if target.Address == "" {
-		target.Address = address.URL
+		target.Address = address.String()
 	}
 	if target.APIKeyFile == "" && target.APIKeyEnv == "" {
 		target.APIKey = os.Getenv(keyVariable)
@@ -100,7 +101,7 @@ func (w *workspace) storedAddress(name string) (address string) {
 // warnOfRenamed tells of an address that the config knows under another name.
 func (w *workspace) warnOfRenamed(targets []recorder.Target) {
 	for _, t := range targets {
-		address, err := recorder.ParseAddress(t.Address)
+		address, err := endpoint.Parse(t.Address)
 		if configured := w.config.AtAddress(address); err == nil && configured != nil && configured.Name != "" && configured.Name != t.Name {
 			w.warn("%s: its address is configured as %s, and reading both counts it twice; keep to one name", t.Name, configured.Name)
 		}

@@ -51,7 +51,7 @@ func writeDirectly(path string, fill func(io.Writer) error) error {
 
 // replace takes a nil old for a new file.
 func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err error) {
-	target, err := followLinks(path)
+	target, err := FollowLinks(path)
 	if err != nil {
 		return failure(path, err)
 	}
@@ -93,9 +93,9 @@ func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err erro
 	return nil
 }
 
-// followLinks differs from filepath.EvalSymlinks in that the file at the end
+// FollowLinks differs from filepath.EvalSymlinks in that the file at the end
 // need not exist. It does not clean paths: ".." after a link is not textual.
-func followLinks(path string) (string, error) {
+func FollowLinks(path string) (string, error) {
 	const maxLinks = 40
 	for range maxLinks {
 		next, err := os.Readlink(path)

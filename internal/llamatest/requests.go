@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -82,4 +83,26 @@ func (s *Server) fetch(method, path string, body []byte) ([]byte, error) {
 		err = fmt.Errorf("%s: %s: %s", path, response.Status, reply)
 	}
 	return reply, err
+}
+
+// IsAsleep asks the server without waking it.
+func (s *Server) IsAsleep() bool {
+	s.t.Helper()
+	response, err := s.HTTP.Get(s.URL + "/props")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	props, _ := io.ReadAll(response.Body)
+	return strings.Contains(string(props), `"is_sleeping":true`)
+}
+
+// WaitUntil returns once a condition holds, and fails the test if it does not within minutes.
+func WaitUntil(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
 }

@@ -25,10 +25,10 @@ func Estimate(histograms []store.Histogram, share float64) (ms float64, side Sid
 	var total float64
 	var widestFirstNs int64
 	histograms = slices.DeleteFunc(slices.Clone(histograms), func(h store.Histogram) bool {
-		return len(h.BoundsNs) == 0 || Count(h) == 0
+		return len(h.BoundsNs) == 0 || h.Count() == 0
 	})
 	for _, h := range histograms {
-		boundsNs, total = append(boundsNs, h.BoundsNs...), total+float64(Count(h))
+		boundsNs, total = append(boundsNs, h.BoundsNs...), total+float64(h.Count())
 		widestFirstNs = max(widestFirstNs, h.BoundsNs[0])
 	}
 	if total == 0 {
@@ -74,14 +74,6 @@ func upTo(histograms []store.Histogram, latencyNs int64, openAsLow bool) (count 
 		case !isOpen:
 			count += inBucket * float64(latencyNs-h.BoundsNs[at-1]) / float64(h.BoundsNs[at]-h.BoundsNs[at-1])
 		}
-	}
-	return count
-}
-
-// Count returns a histogram's number of samples.
-func Count(h store.Histogram) (count int64) {
-	for _, n := range h.Counts {
-		count += n
 	}
 	return count
 }

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/tokrec/tokrec/query/internal/quantile"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -166,7 +165,7 @@ func (s *Sum) addHistogram(h store.Histogram, share func(int64) int64) {
 	}
 	// The sum follows the samples, not the time, so that a cut leaves the mean as it was.
 	if taken > 0 {
-		s.Histograms[at].SumMs += int64(float64(h.SumMs)*float64(taken)/float64(quantile.Count(h)) + 0.5)
+		s.Histograms[at].SumMs += int64(float64(h.SumMs)*float64(taken)/float64(h.Count()) + 0.5)
 	}
 }
 
@@ -226,7 +225,7 @@ func (s *Sum) Latencies(metric store.Metric) (histograms []store.Histogram, coun
 	for _, h := range s.Histograms {
 		if h.Metric == metric {
 			histograms = append(histograms, h)
-			mean.add(quotient{h.SumMs, quantile.Count(h)})
+			mean.add(quotient{h.SumMs, h.Count()})
 		}
 	}
 	return histograms, mean.denominator, mean.value()

@@ -81,7 +81,7 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 			}
 		}
 	}
-	return h.Close(tx)
+	return h.SaveImported(tx)
 }
 
 // restoreRemnant puts an interval in place of the opening balance that was just made of its line.

@@ -1,3 +1,4 @@
+// Package fetch asks a server for its counters, without waking or loading anything.
 package fetch
 
 import (
@@ -8,12 +9,13 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/textfile"
 )
 
 // Client talks to one server.
 type Client struct {
-	Address Address
+	Address endpoint.Address
 	// HTTP adds the key, uses no proxy and follows no redirect to another server.
 	HTTP *http.Client
 	key  string
@@ -21,7 +23,7 @@ type Client struct {
 
 // NewClient returns a client for an address. key and caFile may be empty, and
 // transport nil for the real network.
-func NewClient(address Address, key, caFile string, transport http.RoundTripper) (*Client, error) {
+func NewClient(address endpoint.Address, key, caFile string, transport http.RoundTripper) (*Client, error) {
 	if transport == nil {
 		network := &http.Transport{MaxResponseHeaderBytes: 1 << 20, DialContext: dialer(address)}
 		if caFile != "" {
@@ -36,7 +38,7 @@ func NewClient(address Address, key, caFile string, transport http.RoundTripper)
 	return &Client{address, &http.Client{Transport: keyed{transport, key}, CheckRedirect: checkRedirect}, key}, nil
 }
 
-func dialer(address Address) func(context.Context, string, string) (net.Conn, error) {
+func dialer(address endpoint.Address) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, host string) (net.Conn, error) {
 		if address.Socket != "" {
 			network, host = address.Dial()
@@ -48,7 +50,7 @@ func dialer(address Address) func(context.Context, string, string) (net.Conn, er
 func readRoots(path string) (*x509.CertPool, error) {
 	pem, err := textfile.Read(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read ca_file: %w", err)
+		return nil, fmt.Errorf("cannot read ca_file: %w; correct its path in the config", err)
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(pem) {

@@ -67,17 +67,18 @@ func tidyName(name string) string {
 	return strings.ToValidUTF8(name[:min(len(name), maxBytes)], "")
 }
 
-func routedQuery(routed string) string {
+// RoutedQuery has a router pass a request on to a model without loading it.
+func RoutedQuery(routed string) string {
 	if routed == "" {
 		return ""
 	}
-	return "?model=" + url.QueryEscape(routed) + "&autoload=false"
+	return "?autoload=false&model=" + strings.ReplaceAll(url.QueryEscape(routed), "+", "%20")
 }
 
 // askProps also returns the attempt's end, if the answer forbids going on to /metrics.
 func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.Attempt) {
 	var p props
-	response, body, err := c.getSmall(ctx, "/props"+routedQuery(routed))
+	response, body, err := c.getSmall(ctx, "/props"+RoutedQuery(routed))
 	switch {
 	case response == nil, err != nil && ctx.Err() != nil:
 		return p, new(c.failure(ctx, err))
@@ -92,7 +93,7 @@ func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.At
 }
 
 func (c *Client) readMetrics(ctx context.Context, routed string) stitch.Attempt {
-	response, err := c.get(ctx, "/metrics"+routedQuery(routed))
+	response, err := c.get(ctx, "/metrics"+RoutedQuery(routed))
 	if err != nil {
 		return c.failure(ctx, err)
 	}

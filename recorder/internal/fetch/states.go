@@ -26,7 +26,7 @@ import (
 const checkAddress = "check that the address is the LLM server's own, with any --api-prefix"
 
 func failed(state store.State, detail string) stitch.Attempt {
-	return stitch.Attempt{State: state, Detail: detail}
+	return stitch.Attempt{State: state, Detail: detail, NeedsPerson: state == store.Unauthorized || state == store.NoMetrics}
 }
 
 func loading() stitch.Attempt {
@@ -81,7 +81,7 @@ func refused(a *answer, body []byte, sentKey bool) stitch.Attempt {
 	case a.StatusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")):
 		return badResponse("a web server answers, and has no /metrics")
 	case a.StatusCode == http.StatusNotFound:
-		return failed(store.NoMetrics, "there is no /metrics; start SGLang with --enable-metrics, or "+checkAddress)
+		return failed(store.NoMetrics, "there is no /metrics; "+checkAddress+"; if it is SGLang, start it with --enable-metrics")
 	}
 	if to, err := url.Parse(a.Header.Get("Location")); err == nil && a.StatusCode/100 == 3 {
 		if to.Host == "" {
@@ -91,9 +91,6 @@ func refused(a *answer, body []byte, sentKey bool) stitch.Attempt {
 	}
 	return failed(store.BadResponse, "the server answered "+status+"; look at its log, and "+checkAddress)
 }
-
-// CertificateAdvice ends the detail of an attempt that failed for a certificate.
-const CertificateAdvice = "for a private CA, set the target's ca_file in the config"
 
 // failure turns the lack of an answer into an attempt.
 func (c *Client) failure(ctx context.Context, err error) stitch.Attempt {
@@ -113,7 +110,7 @@ func (c *Client) failure(ctx context.Context, err error) stitch.Attempt {
 	case ctx.Err() != nil:
 		return failed(store.Timeout, "no whole answer in time; if the server is only busy, raise the timeout")
 	case isCertificate:
-		return failed(store.Unreachable, cause+"; "+CertificateAdvice)
+		return stitch.Attempt{State: store.Unreachable, NeedsPerson: true, Detail: cause + "; for a private CA, set the target's ca_file in the config"}
 	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(cause, "does not look like a TLS handshake"):
 		return failed(store.Unreachable, "the server does not speak HTTPS; write its address with http://")
 	case strings.Contains(cause, "malformed"):

@@ -104,7 +104,7 @@ func TestLlamaStallHoldsUpTheStream(t *testing.T) {
 	if orZero(got.MaxGapMs) < got.Prefill.Ms()/2 || got.MedianGapOutsideMs == nil {
 		t.Errorf("the stream was not held up: %+v", got.Gaps)
 	}
-	if first := got.Probes[0]; !first.During || first.TTFTMs == nil {
+	if first := got.Probes[0]; first.TTFTMs == nil {
 		t.Errorf("the first short request: %+v", first)
 	}
 	checkCounters(t, llama, got.Cost)

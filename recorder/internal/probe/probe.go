@@ -11,12 +11,14 @@ import (
 	"mime"
 	"net/http"
 	"time"
+
+	"github.com/tokrec/tokrec/recorder/internal/engine"
 )
 
 // The engines whose requests or answers differ from the rest.
 const (
-	llamaCpp = "llama.cpp"
-	tgi      = "tgi"
+	llamaCpp = engine.LlamaCpp
+	tgi      = engine.TGI
 )
 
 // Server is what a probe is sent to.

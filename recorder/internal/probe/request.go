@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
+
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
 )
 
 const (
@@ -69,7 +70,7 @@ func (s Server) modelPath(path, model string) string {
 	if !s.Router {
 		return path
 	}
-	return path + "?autoload=false&model=" + strings.ReplaceAll(url.QueryEscape(model), "+", "%20")
+	return path + fetch.RoutedQuery(model)
 }
 
 // send returns a response with status 200, or an error.

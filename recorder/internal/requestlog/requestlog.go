@@ -45,7 +45,7 @@ func Read(path string, from Cursor) (requests int64, next Cursor, err error) {
 	case errors.Is(err, fs.ErrPermission):
 		err = problem("permission denied; let the user who runs tokrec read it")
 	}
-	return 0, from, fmt.Errorf("count requests in %s: %w", plain.Text(path), err)
+	return 0, from, fmt.Errorf("cannot count requests in %s: %w", plain.Text(path), err)
 }
 
 func read(path string, from Cursor) (int64, Cursor, error) {

@@ -200,9 +200,7 @@ func chat(t *testing.T, llama *llamatest.Server, log string, requests int) {
 	for range requests {
 		llama.Chat("HELLO", 4)
 	}
-	for deadline := time.Now().Add(time.Minute); logged() < want && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
+	llamatest.WaitUntil(t, "the log is written", func() bool { return logged() >= want })
 }
 
 func TestLlamaAcrossRestartAndRotation(t *testing.T) {

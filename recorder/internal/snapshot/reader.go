@@ -10,10 +10,11 @@ import (
 	"io"
 
 	"github.com/tokrec/tokrec/internal/textfile"
+	"github.com/tokrec/tokrec/store"
 )
 
 // Unknown stands for a value that is missing, null or an empty string.
-const Unknown = -1
+const Unknown = store.Unknown
 
 const maxLineBytes = 1 << 20
 
@@ -33,8 +34,6 @@ type BadLine struct {
 }
 
 func (b *BadLine) Error() string { return fmt.Sprintf("line %d: %v", b.Number, b.Err) }
-
-func (b *BadLine) Unwrap() error { return b.Err }
 
 // Reader reads snapshots in bounded memory.
 type Reader struct {

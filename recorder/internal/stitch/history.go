@@ -74,7 +74,7 @@ func Load(t *store.Target) (*History, error) {
 		return h, nil
 	}
 	if err := json.Unmarshal(t.Recorder, &h.State); err != nil {
-		return nil, fmt.Errorf("decode the recording state of %s: %w", t.Name, err)
+		return nil, fmt.Errorf("cannot decode the recording state of %s: %w; run `tokrec db check`", t.Name, err)
 	}
 	return h, nil
 }
@@ -182,8 +182,8 @@ func (h *History) processes() []*Process {
 	return processes
 }
 
-// Close stores the rest of an imported history, to which no attempt will be added.
-func (h *History) Close(tx *store.Tx) error {
+// SaveImported stores the rest of an imported history, to which no attempt will be added.
+func (h *History) SaveImported(tx *store.Tx) error {
 	if h.Target.Live == (store.Span{}) {
 		h.Target.UsualGapMs = h.usualGapMs(0)
 	}
@@ -230,11 +230,11 @@ func (p *Process) settledMs() int64 {
 func (i Identity) sign() string {
 	switch {
 	case i.StartedMs != 0:
-		return "start_time"
+		return store.ByStartTime
 	case i.Token != "":
-		return "header"
+		return store.ByHeader
 	}
-	return "counters"
+	return store.ByCounters
 }
 
 // Readdress is for a target whose address changed. That the old one was down

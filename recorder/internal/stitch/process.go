@@ -56,6 +56,8 @@ type Attempt struct {
 	AtMs, ClockMs int64
 	State         store.State
 	Detail        string
+	// NeedsPerson marks a trouble that will not pass by itself.
+	NeedsPerson bool
 	// Reading is set when State is Up.
 	Reading *Reading
 	// Logged is what the server's log adds to a reading; nil without a usable log.
@@ -88,10 +90,11 @@ const (
 
 // Result is what an attempt came to.
 type Result struct {
-	// State and Detail are the attempt's, unless its answer was stale.
-	State   store.State
-	Detail  string
-	Verdict Verdict
+	// The first three are the attempt's, unless its answer was stale.
+	NeedsPerson bool
+	State       store.State
+	Detail      string
+	Verdict     Verdict
 	// Counted is the prompt and generation tokens of this reading: new usage, or
 	// for Opened and Switched what was left out.
 	Counted struct{ PromptTokens, GenerationTokens int64 }
@@ -103,7 +106,7 @@ type Result struct {
 // Step stitches one attempt. Series with no model label go under defaultModel,
 // unless the server has named its model.
 func (p Process) Step(defaultModel string, a Attempt) (Process, Result) {
-	result := Result{State: a.State, Detail: a.Detail}
+	result := Result{State: a.State, Detail: a.Detail, NeedsPerson: a.NeedsPerson}
 	var j judgement
 	if a.State == store.Up {
 		if p.ReadClockMs > a.ClockMs+olderServerMs {

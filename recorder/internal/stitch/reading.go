@@ -1,5 +1,6 @@
 // Package stitch turns counters that die with each process into intervals that
-// add up. It does no I/O. docs/counting.md gives the rules, by the same numbers.
+// add up. [Process.Step] is a pure function, and [History] loads and saves what
+// it works on. docs/counting.md gives the rules, by the same numbers.
 package stitch
 
 import (
@@ -110,14 +111,6 @@ type Histogram struct {
 // CompareHistograms orders histograms by metric, then series.
 func CompareHistograms(a, b Histogram) int {
 	return cmp.Or(cmp.Compare(a.Metric, b.Metric), CompareSeries(a.Series, b.Series))
-}
-
-// Count returns the number of samples.
-func (h *Histogram) Count() (count int64) {
-	for _, n := range h.Counts {
-		count += n
-	}
-	return count
 }
 
 // Birth is when a scope's series were created. A reading's are sorted by [CompareBirths].

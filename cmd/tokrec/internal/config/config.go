@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/textfile"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
@@ -81,13 +82,13 @@ func (c *Config) take(content []byte) error {
 
 func (c *Config) addTarget(s *section) error {
 	var t recorder.Target
-	var address recorder.Address
+	var address endpoint.Address
 	err := s.read(
 		checkedText("name", func(name string) error {
 			if t.Name = name; c.Named(name) != nil {
 				return fmt.Errorf("an earlier target is named %q too; give each its own name", name)
 			}
-			return recorder.CheckName(name)
+			return endpoint.CheckName(name)
 		}),
 		checkedText("url", func(url string) (err error) {
 			address, err = c.newAddress(url)
@@ -107,25 +108,25 @@ func (c *Config) addTarget(s *section) error {
 	switch {
 	case err != nil:
 		return err
-	case address.URL == "":
+	case address.String() == "":
 		return errors.New(`this [[target]] has no url; add one like url = "http://127.0.0.1:8000"`)
 	case t.APIKeyFile != "" && t.APIKeyEnv != "":
 		return errors.New("this [[target]] has both api_key_file and api_key_env; keep one")
 	}
-	t.Address, t.APIKeyFile, t.CAFile, t.Log = address.URL, c.resolve(t.APIKeyFile), c.resolve(t.CAFile), c.resolve(t.Log)
-	c.byAddress[address.Key] = len(c.Targets)
+	t.Address, t.APIKeyFile, t.CAFile, t.Log = address.String(), c.resolve(t.APIKeyFile), c.resolve(t.CAFile), c.resolve(t.Log)
+	c.byAddress[address.Key()] = len(c.Targets)
 	c.Targets = append(c.Targets, t)
 	return nil
 }
 
-func (c *Config) newAddress(url string) (recorder.Address, error) {
+func (c *Config) newAddress(url string) (endpoint.Address, error) {
 	url = strings.TrimSpace(url)
 	if socket, ok := strings.CutPrefix(url, "unix://"); ok {
 		url = "unix://" + c.resolve(socket)
 	}
-	address, err := recorder.ParseAddress(url)
+	address, err := endpoint.Parse(url)
 	if err == nil && c.AtAddress(address) != nil {
-		err = fmt.Errorf("an earlier target has the address %s too, which would count it twice; remove one", address.URL)
+		err = fmt.Errorf("an earlier target has the address %s too, which would count it twice; remove one", address.String())
 	}
 	return address, err
 }
@@ -198,8 +199,8 @@ func (c *Config) Named(name string) *recorder.Target {
 }
 
 // AtAddress returns the configured target at an address, or nil.
-func (c *Config) AtAddress(address recorder.Address) *recorder.Target {
-	if i, ok := c.byAddress[address.Key]; ok {
+func (c *Config) AtAddress(address endpoint.Address) *recorder.Target {
+	if i, ok := c.byAddress[address.Key()]; ok {
 		return &c.Targets[i]
 	}
 	return nil

@@ -21,7 +21,6 @@ const (
 // Process is a shell command and all that it started.
 type Process struct {
 	pid     int
-	grace   time.Duration
 	pipe    *os.File
 	output  outputTail
 	drained chan struct{} // closed when the output has ended
@@ -34,23 +33,23 @@ type Process struct {
 // the terminal's Ctrl-C does not reach: the caller must call Stop.
 func Start(command string) (*Process, error) {
 	if strings.TrimSpace(command) == "" {
-		return nil, errors.New("launch the server: the command is empty; give the command line that starts it")
+		return nil, errors.New("cannot launch the server: the command is empty; give the command line that starts it")
 	}
 	// With a pipe of our own, Wait returns when the shell exits, whatever
 	// children it leaves behind.
 	reader, writer, err := os.Pipe()
 	if err != nil {
-		return nil, fmt.Errorf("launch the server: %w", err)
+		return nil, fmt.Errorf("cannot launch the server: %w", err)
 	}
 	defer writer.Close()
 	cmd := shell(command)
 	cmd.Stdout, cmd.Stderr = writer, writer
 	if err := cmd.Start(); err != nil {
 		_ = reader.Close()
-		return nil, fmt.Errorf("launch the server: %w", err)
+		return nil, fmt.Errorf("cannot launch the server: %w", err)
 	}
 	p := &Process{
-		pid: cmd.Process.Pid, grace: stopGrace, pipe: reader,
+		pid: cmd.Process.Pid, pipe: reader,
 		drained: make(chan struct{}), exited: make(chan struct{}),
 	}
 	go func() {
@@ -87,8 +86,8 @@ func (p *Process) Tail(lines int) string { return p.output.last(lines) }
 // also from another goroutine.
 func (p *Process) Stop() {
 	p.stop.Do(func() {
-		endGroup(p.pid, p.grace)
-		waitFor(p.exited, p.grace)
+		endGroup(p.pid, stopGrace)
+		waitFor(p.exited, stopGrace)
 		waitFor(p.drained, outputGrace)
 		_ = p.pipe.Close()
 		waitFor(p.drained, outputGrace)

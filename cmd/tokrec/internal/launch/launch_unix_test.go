@@ -35,7 +35,7 @@ func TestExitGivesStatusAndOutput(t *testing.T) {
 	}
 }
 
-func TestStopEndsChildren(t *testing.T) {
+func TestEndGroupEndsChildren(t *testing.T) {
 	for name, command := range map[string]string{
 		"child":             "(echo ready; exec sleep 600) & wait",
 		"orphan":            "(echo ready; exec sleep 600) &",
@@ -44,9 +44,8 @@ func TestStopEndsChildren(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := startReady(t, command)
-			p.grace = 100 * time.Millisecond
 			// The output ends by itself only when every process has let go of it.
-			endGroup(p.pid, p.grace)
+			endGroup(p.pid, 100*time.Millisecond)
 			select {
 			case <-p.drained:
 			case <-time.After(time.Minute):

@@ -41,10 +41,10 @@ func (s Status) LastTick() (last time.Time) {
 	for _, t := range s.Targets {
 		tickMs := t.LastTickMs
 		if t.Address == "" {
-			tickMs = min(tickMs, t.Live.LastAttemptMs) // loading an old scrape does not make the ledger current
+			tickMs = min(tickMs, t.LastAttemptMs) // loading an old scrape does not make the ledger current
 		}
 		// After a clock that was ahead, only the ticks that are not in the future count.
-		if tick := s.time(tickMs); tick != nil && tick.After(last) && tick.Before(s.Now.Add(time.Hour)) {
+		if tick := s.time(tickMs); tick != nil && tick.After(last) && tick.Before(s.Now.Add(store.ClockSlack)) {
 			last = *tick
 		}
 	}
@@ -100,18 +100,17 @@ func state(t query.TargetStatus) string {
 // warning says what needs doing about a target, or is empty. It does not hold
 // the target's name, so that targets with the same trouble can share one.
 func (s Status) warning(t query.TargetStatus, isAlive bool) string {
-	span := t.Span()
 	switch {
 	case t.Damage != nil:
 		return "the records are damaged; run `tokrec db check`"
 	case t.Retired:
 		return ""
-	case time.UnixMilli(span.LastAttemptMs).After(s.Now.Add(time.Hour)):
+	case time.UnixMilli(t.LastAttemptMs).After(s.Now.Add(store.ClockSlack)):
 		return "there are stamps in the future; if the clock is right now, run `tokrec db rewind`"
 	}
 	var parts []string
-	age := s.Now.Sub(time.UnixMilli(span.LastReadingMs))
-	isSilent := span.LastReadingMs != 0 && age > 24*time.Hour
+	age := s.Now.Sub(time.UnixMilli(t.LastReadingMs))
+	isSilent := t.LastReadingMs != 0 && age > 24*time.Hour
 	if isSilent {
 		parts = append(parts, "no reading for "+plain.Duration(age))
 	}
@@ -123,7 +122,7 @@ func (s Status) warning(t query.TargetStatus, isAlive bool) string {
 		parts = append(parts, cmp.Or(t.Detail, string(t.State)))
 	}
 	switch {
-	case span.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
+	case t.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
 		parts = append(parts, "if it was a mistake, run `tokrec db forget --target NAME --yes`")
 	case isLeftOut || isSilent && t.State != store.Up && t.State != store.Asleep:
 		parts = append(parts, "if it is gone for good, run `tokrec db retire NAME`")
@@ -148,7 +147,7 @@ func (s Status) warnings() (lines []string) {
 		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
 			"`tokrec cron install` with no target schedules all that are there.")
 	}
-	if slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return t.RestartSign == "counters" && !t.Retired }) {
+	if slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return t.RestartSign == store.ByCounters && !t.Retired }) {
 		lines = append(lines, "Where only counters tell of a restart, one can hide; shorter gaps between ticks make that rarer.")
 	}
 	return lines
@@ -216,7 +215,7 @@ func (s Status) Write(w io.Writer, style table.Style) error {
 		return plain.Int(*n)
 	}
 	for i, t := range s.Targets {
-		addRow(columns, t.Name, state(t), s.ago(t.Span().LastReadingMs), cmp.Or(t.Engine, unknown(style)),
+		addRow(columns, t.Name, state(t), s.ago(t.LastReadingMs), cmp.Or(t.Engine, unknown(style)),
 			cmp.Or(strings.Join(t.Models, ", "), unknown(style)), cmp.Or(strings.ReplaceAll(t.RestartSign, "_", " "), unknown(style)),
 			count(t.PromptTokensToday), count(t.GenerationTokensToday))
 		if !t.Retired && t.State != "" {

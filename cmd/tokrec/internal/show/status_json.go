@@ -56,7 +56,7 @@ func (s Status) WriteJSON(w io.Writer) error {
 		out.Targets = append(out.Targets, targetJSON{
 			Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
 			Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: state(t),
-			LastAttempt: s.time(t.Span().LastAttemptMs), LastReading: s.time(t.Span().LastReadingMs), RestartSign: orNull(t.RestartSign),
+			LastAttempt: s.time(t.LastAttemptMs), LastReading: s.time(t.LastReadingMs), RestartSign: orNull(t.RestartSign),
 			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(s.warning(t, out.Alive)),
 		})
 	}

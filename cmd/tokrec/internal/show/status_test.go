@@ -17,10 +17,10 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 	const day = 24 * time.Hour
 	target := func(name string, state store.State, tickAge, readingAge time.Duration) query.TargetStatus {
 		tickMs := now.Add(-tickAge).UnixMilli()
-		return query.TargetStatus{Overdue: tickAge > 15*time.Minute, Target: &store.Target{
+		return query.TargetStatus{
 			Name: name, Address: "http://" + name + ":8000", State: state, LastTickMs: tickMs,
-			Live: store.Span{FirstAttemptMs: 1, LastAttemptMs: tickMs, LastReadingMs: now.Add(-readingAge).UnixMilli()},
-		}}
+			LastAttemptMs: tickMs, LastReadingMs: now.Add(-readingAge).UnixMilli(), Overdue: tickAge > 15*time.Minute,
+		}
 	}
 	up := func(name string, age time.Duration) query.TargetStatus { return target(name, store.Up, age, age) }
 	every := func(kind string, every time.Duration) *Schedule {
@@ -44,7 +44,7 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"down for days", targets{target("a", store.Down, 0, 2*day)}, nil, "a: no reading for 2d; down; if it is gone for good", "Not recording"},
 		{"asleep for days", targets{target("a", store.Asleep, 0, 2*day)}, nil, "a: no reading for 2d", "retire"},
 		{"the clock was ahead", targets{target("a", store.Up, -day, -day)}, nil, "tokrec db rewind", "Recording"},
-		{"damaged", targets{{Target: &store.Target{Name: "a"}, Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
+		{"damaged", targets{{Name: "a", Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
 	} {
 		var out strings.Builder
 		err := Status{Now: now, Targets: c.targets, Schedule: c.schedule}.Write(&out, table.Style{})

@@ -1,8 +1,9 @@
-// Package fetch asks a server for its counters, without waking or loading anything.
-package fetch
+// Package endpoint reads the addresses and names by which users point at servers.
+package endpoint
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const socketScheme = "unix://"
@@ -21,8 +23,8 @@ type Address struct {
 	url    url.URL
 }
 
-// ParseAddress reads any spelling of an address. Its errors never repeat a password.
-func ParseAddress(text string) (Address, error) {
+// Parse reads any spelling of an address. Its errors never repeat a password.
+func Parse(text string) (Address, error) {
 	if path, ok := strings.CutPrefix(text, socketScheme); ok {
 		if path = trimEndpoint(path); path == "" {
 			return Address{}, errors.New("unix:// needs the socket's path, as in unix:///run/llama.sock")
@@ -52,7 +54,10 @@ func ParseAddress(text string) (Address, error) {
 }
 
 func trimEndpoint(path string) string {
-	path = strings.TrimSuffix(strings.TrimRight(path, "/"), "/metrics")
+	path = strings.TrimRight(path, "/")
+	for _, endpoint := range []string{"/metrics", "/v1/chat/completions", "/v1/completions"} {
+		path = strings.TrimSuffix(path, endpoint)
+	}
 	return strings.TrimRight(strings.TrimSuffix(path, "/v1"), "/")
 }
 
@@ -99,4 +104,14 @@ func (a Address) Dial() (network, address string) {
 		return "unix", a.Socket
 	}
 	return "tcp", net.JoinHostPort(a.url.Hostname(), cmp.Or(a.url.Port(), a.url.Scheme))
+}
+
+// IsListening reports whether anything accepts connections there.
+func (a Address) IsListening(ctx context.Context) bool {
+	network, address := a.Dial()
+	connection, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, network, address)
+	if err == nil {
+		connection.Close()
+	}
+	return err == nil
 }

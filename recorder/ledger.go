@@ -1,0 +1,127 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// load names the visits and gives each its history. One whose record is
+// damaged gets an error instead. With a nil tx the histories are blank.
+func load(tx *store.Tx, visits []*visit) error {
+	known := sync.OnceValue(func() map[string][]*store.Target { return knownAddresses(tx) })
+	for _, v := range visits {
+		stored, err := v.find(tx, known)
+		if err == nil {
+			v.history, err = stitch.Load(stored)
+		}
+		v.outcome = Outcome{Target: v.Name, Err: err}
+		if err != nil || v.Saved != nil {
+			continue
+		}
+		if old, err := endpoint.Parse(stored.Address); err != nil || old.Key() != v.address.Key() {
+			v.history.Readdress()
+		}
+		stored.Address = v.address.String()
+	}
+	if tx != nil && slices.ContainsFunc(tx.Names(), func(name string) bool { return !isVisited(visits, name) }) {
+		warnOfTwins(visits, known())
+	}
+	return checkNamesDiffer(visits)
+}
+
+func isVisited(visits []*visit, name string) bool {
+	return slices.ContainsFunc(visits, func(v *visit) bool { return v.Name == name })
+}
+
+func warnOfTwins(visits []*visit, known map[string][]*store.Target) {
+	for _, v := range visits {
+		if v.Saved != nil || v.outcome.Err != nil {
+			continue
+		}
+		for _, twin := range known[v.address.Key()] {
+			if !twin.Retired && !isVisited(visits, twin.Name) {
+				v.warn("twin", "its address is also recorded as "+twin.Name+", and reading both counts it twice; "+
+					"keep to one name, and end the other with `tokrec db retire`")
+				break
+			}
+		}
+	}
+}
+
+func (v *visit) find(tx *store.Tx, known func() map[string][]*store.Target) (*store.Target, error) {
+	if v.Name == "" {
+		v.Name = plain.Text(v.address.DefaultName())
+		switch same := known()[v.address.Key()]; {
+		case len(same) > 0:
+			v.Name = same[0].Name
+		case v.address.Socket != "" && tx != nil && tx.Has(v.Name):
+			v.Name = plain.Text(v.address.Socket) // a socket in another folder has the short name
+		}
+	}
+	if tx == nil {
+		return &store.Target{Name: v.Name}, nil
+	}
+	return tx.Target(v.Name)
+}
+
+// knownAddresses returns the ledger's targets by the key of their address,
+// the one that was read last first. tx may be nil.
+func knownAddresses(tx *store.Tx) map[string][]*store.Target {
+	known := map[string][]*store.Target{}
+	if tx == nil {
+		return known
+	}
+	for _, name := range tx.Names() {
+		t, err := tx.Target(name)
+		if err != nil {
+			continue // it is reported when it is itself read
+		}
+		if address, err := endpoint.Parse(t.Address); err == nil {
+			known[address.Key()] = append(known[address.Key()], t)
+		}
+	}
+	for _, same := range known {
+		slices.SortFunc(same, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
+	}
+	return known
+}
+
+func loadHistory(tx *store.Tx, name string) (*stitch.History, error) {
+	t, err := tx.Target(name)
+	if err != nil {
+		return nil, err
+	}
+	return stitch.Load(t)
+}
+
+// save stores the visits in one transaction. If one's records are damaged, the
+// others are stored without it.
+func save(ctx context.Context, w *store.Writer, visits []*visit) error {
+	for len(visits) > 0 {
+		failed := -1
+		err := w.Update(ctx, func(tx *store.Tx) error {
+			for i, v := range visits {
+				failed = i
+				if err := v.history.Save(tx); err != nil {
+					return err
+				}
+			}
+			failed = -1
+			return nil
+		})
+		if _, damaged := errors.AsType[*store.Damage](err); !damaged || failed < 0 {
+			return err
+		}
+		visits[failed].outcome.Err = err
+		visits = slices.Delete(slices.Clone(visits), failed, failed+1)
+	}
+	return nil
+}
