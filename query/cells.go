@@ -118,8 +118,11 @@ func (g *grid) blankCell(tx *store.Tx, t *store.Target, atMs int64, earlier []*c
 		return &cell{model: last.model, Sum: tally.Sum{Known: last.Known}}, nil
 	}
 	readingMs, model, err := tx.NearestReading(t, atMs)
-	if err != nil || readingMs == 0 {
+	if err != nil || readingMs == 0 && len(t.Models) == 0 {
 		return nil, err
+	}
+	if readingMs == 0 { // every reading has been forgotten
+		return &cell{model: t.Models[0], Sum: tally.Sum{Known: store.Fields(store.UncachedTokens, store.GenerationTokens)}}, nil
 	}
 	blank := &cell{model: model}
 	return blank, tx.Scan(t, store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: scanFields(g.fields)}, func(i *store.Interval) {

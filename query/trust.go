@@ -36,6 +36,10 @@ func (s *scope) trustIn(tx *store.Tx, t *store.Target, events []store.Event) (tr
 	}
 	for _, e := range events {
 		if e.Kind == store.Uncovered {
+			// Failed live attempts take nothing from the time that an import has covered.
+			if e.UntilMs > t.Imported.LastAttemptMs {
+				e.FromMs = max(e.FromMs, t.Imported.LastAttemptMs)
+			}
 			hole(e.Model, e.FromMs, e.UntilMs)
 		}
 	}

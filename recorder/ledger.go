@@ -13,6 +13,33 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
+// loadToWrite is load for a writer. A name that is new, for an address known
+// only by its default name, takes that history over instead of splitting it.
+func (r Recorder) loadToWrite(ctx context.Context, w *store.Writer, visits []*visit) error {
+	loadAll := func(tx *store.Tx) error { return load(tx, visits) }
+	err := r.DB.View(ctx, loadAll)
+	if err != nil || !slices.ContainsFunc(visits, func(v *visit) bool { return v.unnamed != nil }) {
+		return err
+	}
+	formerNames := map[*visit]string{}
+	err = w.Update(ctx, func(tx *store.Tx) (err error) {
+		for _, v := range visits {
+			if v.unnamed != nil && err == nil {
+				formerNames[v] = v.unnamed.Name
+				err = tx.Rename(v.unnamed, v.Name)
+			}
+		}
+		return err
+	})
+	if err = cmp.Or(err, r.DB.View(ctx, loadAll)); err != nil {
+		return err
+	}
+	for v, name := range formerNames {
+		v.warn("named", "it was recorded as "+name+" until now, and that history has taken the new name")
+	}
+	return nil
+}
+
 // load names the visits and gives each its history. One whose record is
 // damaged gets an error instead. With a nil tx the histories are blank.
 func load(tx *store.Tx, visits []*visit) error {
@@ -22,17 +49,17 @@ func load(tx *store.Tx, visits []*visit) error {
 		if err == nil {
 			v.history, err = stitch.Load(stored)
 		}
-		v.outcome = Outcome{Target: v.Name, Err: err}
+		v.outcome, v.troubles, v.unnamed = Outcome{Target: v.Name, Err: err}, nil, nil
 		if err != nil || v.Saved != nil {
 			continue
 		}
-		if old, err := endpoint.Parse(stored.Address); err != nil || old.Key() != v.address.Key() {
+		if !v.address.Is(stored.Address) {
 			v.history.Readdress()
 		}
 		stored.Address = v.address.String()
 	}
 	if tx != nil && slices.ContainsFunc(tx.Names(), func(name string) bool { return !isVisited(visits, name) }) {
-		warnOfTwins(visits, known())
+		noteTwins(visits, known())
 	}
 	return checkNamesDiffer(visits)
 }
@@ -41,13 +68,15 @@ func isVisited(visits []*visit, name string) bool {
 	return slices.ContainsFunc(visits, func(v *visit) bool { return v.Name == name })
 }
 
-func warnOfTwins(visits []*visit, known map[string][]*store.Target) {
+func noteTwins(visits []*visit, known map[string][]*store.Target) {
 	for _, v := range visits {
 		if v.Saved != nil || v.outcome.Err != nil {
 			continue
 		}
 		for _, twin := range known[v.address.Key()] {
-			if !twin.Retired && !isVisited(visits, twin.Name) {
+			if isNew := v.history.Target.Span() == (store.Span{}); isNew && twin.Name == v.address.DefaultName() && !isVisited(visits, twin.Name) {
+				v.unnamed = twin
+			} else if !twin.Retired && !isVisited(visits, twin.Name) {
 				v.warn("twin", "its address is also recorded as "+twin.Name+", and reading both counts it twice; "+
 					"keep to one name, and end the other with `tokrec db retire`")
 				break

@@ -60,7 +60,7 @@ func (r Recorder) tick(ctx context.Context, visits []*visit) ([]*claim, error) {
 		return nil, err
 	}
 	defer w.Unlock()
-	if err := r.DB.View(ctx, func(tx *store.Tx) error { return load(tx, visits) }); err != nil {
+	if err := r.loadToWrite(ctx, w, visits); err != nil {
 		return nil, err
 	}
 	if err := checkSavedTimes(visits); err != nil {

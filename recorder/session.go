@@ -109,7 +109,7 @@ func (s *session) read(ctx context.Context, then func()) error {
 		return err
 	}
 	defer w.Unlock()
-	if err := s.recorder.DB.View(ctx, func(tx *store.Tx) error { return load(tx, visits) }); err != nil {
+	if err := s.recorder.loadToWrite(ctx, w, visits); err != nil {
 		return err
 	}
 	if err := observe(); err != nil {

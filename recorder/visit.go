@@ -21,6 +21,8 @@ type visit struct {
 	address endpoint.Address
 	client  *fetch.Client
 	history *stitch.History
+	// unnamed is the same server under its default name, if Name is new to the ledger.
+	unnamed *store.Target
 
 	seen    stitch.Observation
 	outcome Outcome

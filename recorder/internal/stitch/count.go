@@ -48,9 +48,12 @@ func (s *Seen) addCounters(r *Reading, intervals []store.Interval) []Counter {
 		c := &r.Counters[i]
 		var base int64
 		old := counterpart(s.Counters, r.Counters, i)
-		if old != nil {
+		switch {
+		case old != nil && old.Missed == longAbsence:
+			base = min(old.Value, c.Value)
+		case old != nil:
 			base = old.Value
-		} else if c.Since > s.Revision {
+		case c.Since > s.Revision:
 			base = c.Value
 		}
 		// A counter that is no witness may dip; it counts again once it is past its old value.

@@ -105,6 +105,9 @@ func (h *History) Record(o Observation) Outcome {
 		}
 		o.AtMs = max(o.AtMs, h.Target.Span().LastAttemptMs+1)
 		h.Target.Retired = false
+		if h.Server.ReadMs == 0 && h.Target.Imported.LastReadingMs > h.Server.GoneMs {
+			h.Server.FirstGoneMs, h.Server.GoneMs = 0, 0 // imported lines hold what it has served since
+		}
 	}
 	h.noteGap(o)
 	span.FirstAttemptMs, span.LastAttemptMs = cmp.Or(span.FirstAttemptMs, o.AtMs), o.AtMs
@@ -137,8 +140,10 @@ func (h *History) step(p *Process, a Attempt) (result Result) {
 }
 
 func (h *History) add(intervals []store.Interval) {
-	if span := h.span(); len(intervals) > 0 && span.FirstCountedMs == 0 {
-		span.FirstCountedMs = intervals[0].StartMs
+	if span := h.span(); len(intervals) > 0 {
+		// After `db forget`, an interval can begin before what is left of the span.
+		startMs := intervals[0].StartMs
+		span.FirstCountedMs, span.FirstAttemptMs = cmp.Or(span.FirstCountedMs, startMs), min(span.FirstAttemptMs, startMs)
 	}
 	h.Batch.Intervals = append(h.Batch.Intervals, intervals...)
 }
@@ -240,9 +245,18 @@ func (i Identity) sign() string {
 // Readdress is for a target whose address changed. That the old one was down
 // says nothing of when the server at the new one started.
 func (h *History) Readdress() {
-	if h.Server.ReadMs == 0 {
+	if h.Server.Mixed = h.Server.ReadMs != 0; !h.Server.Mixed {
 		h.Server.FirstGoneMs, h.Server.GoneMs = 0, 0
 	}
+}
+
+// Retire ends the target's span, with nothing held back for a probe that was killed.
+func (h *History) Retire() {
+	for _, p := range h.processes() {
+		p.Leases = nil
+		h.add(p.release())
+	}
+	h.Target.Retired = true
 }
 
 // Retime moves every stamp in the state, as store.Tx.Rewind has moved those of the history.

@@ -47,6 +47,9 @@ func (p *Process) judge(atMs int64, r *Reading) judgement {
 		if reason := base.signOfRestart(r); reason != "" {
 			return p.judgeNewProcess(atMs, r, reason)
 		}
+		if p.Mixed && p.isFlood(tokensIn(r.Counters)-tokensIn(base.Counters), atMs-p.ReadMs) {
+			return p.switched(atMs, "far more tokens than this target could have served since the last reading")
+		}
 	}
 	switch fell := identified && base.witnessFell(r); {
 	case fell && p.Stale:
@@ -75,7 +78,7 @@ func (p *Process) judgeFirst(atMs int64, r *Reading) judgement {
 		readyMs = max(readyMs, birth.AtMs)
 	}
 	startMs := p.startAfterRestart(atMs, r.Identity.StartedMs)
-	if readyMs != 0 && readyMs < p.FirstGoneMs-olderServerMs || readyMs == 0 && p.isFlood(r, atMs-startMs) {
+	if readyMs != 0 && readyMs < p.FirstGoneMs-olderServerMs || readyMs == 0 && p.isFlood(tokensIn(r.Counters), atMs-startMs) {
 		return opening
 	}
 	return judgement{verdict: Started, startMs: startMs, coveredFromMs: startMs}
@@ -89,7 +92,7 @@ func (p *Process) judgeNewProcess(atMs int64, r *Reading, reason string) judgeme
 		return p.switched(atMs, "this process was running before the last reading")
 	case r.Identity.known() && slices.ContainsFunc(p.Recent, r.Identity.same):
 		return p.switched(atMs, "an earlier process answers again")
-	case startedMs == 0 && p.isFlood(r, atMs-j.startMs):
+	case startedMs == 0 && p.isFlood(tokensIn(r.Counters), atMs-j.startMs):
 		return p.switched(atMs, "far more tokens than this target could have served since a restart")
 	}
 	return j
@@ -129,13 +132,16 @@ func (p *Process) startAfterRestart(atMs, startedMs int64) int64 {
 	return max(p.ReadMs, p.GoneMs, startedMs)
 }
 
-func (p *Process) isFlood(r *Reading, lengthMs int64) bool {
-	var tokens int64
-	for _, c := range r.Counters {
+func tokensIn(counters []Counter) (tokens int64) {
+	for _, c := range counters {
 		if isToken(c) {
 			tokens += c.Value
 		}
 	}
+	return tokens
+}
+
+func (p *Process) isFlood(tokens, lengthMs int64) bool {
 	return tokens > floodTokens && tokensPerSecond(tokens, lengthMs) > floodRateFactor*p.BusiestTokensPerSecond
 }
 
@@ -182,12 +188,12 @@ func (s *Seen) signOfRestart(r *Reading) string {
 func (s *Seen) witnessFell(r *Reading) bool {
 	for i := range r.Counters {
 		c := &r.Counters[i]
-		if old := counterpart(s.Counters, r.Counters, i); c.Witness && old != nil && c.Value < old.Value {
+		if old := counterpart(s.Counters, r.Counters, i); c.Witness && old != nil && old.Missed < longAbsence && c.Value < old.Value {
 			return true
 		}
 	}
 	for i, h := range r.Histograms {
-		if old := counterpart(s.Histograms, r.Histograms, i); old != nil && h.Count() < old.Count() {
+		if old := counterpart(s.Histograms, r.Histograms, i); old != nil && old.Missed < longAbsence && h.Count() < old.Count() {
 			return true
 		}
 	}

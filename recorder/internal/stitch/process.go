@@ -19,7 +19,9 @@ type Process struct {
 	// Recent are the identities that this one replaced.
 	Recent []Identity `json:"recent,omitempty"`
 	// Stale is set after an answer that fell under an unchanged identity.
-	Stale                  bool    `json:"stale,omitempty"`
+	Stale bool `json:"stale,omitempty"`
+	// Mixed is set once another server has answered for this one, or its address has changed.
+	Mixed                  bool    `json:"mixed,omitempty"`
 	BusiestTokensPerSecond float64 `json:"busiest_tokens_per_second,omitempty"`
 
 	Timeline
@@ -162,7 +164,7 @@ func (p *Process) read(defaultModel string, a Attempt, j judgement, result *Resu
 		tokens := result.Counted.PromptTokens + result.Counted.GenerationTokens
 		p.BusiestTokensPerSecond = max(p.BusiestTokensPerSecond, tokensPerSecond(tokens, a.AtMs-j.startMs))
 	}
-	result.Verdict = j.verdict
+	result.Verdict, p.Mixed = j.verdict, p.Mixed || j.verdict == Switched
 	result.Events = append(result.Events, p.closeHoles(a.AtMs, j.coveredFromMs)...)
 	p.Seen, p.Stale = next, false
 	p.ReadMs, p.ReadClockMs, p.FirstGoneMs, p.GoneMs = a.AtMs, a.ClockMs, 0, 0

@@ -71,6 +71,15 @@ type Series struct {
 	Labels string `json:"labels,omitempty"`
 }
 
+// Absence counts the latest readings that lacked a series, up to longAbsence.
+type Absence struct {
+	Missed int `json:"missed,omitempty"`
+}
+
+// A series that stays away for this long may be left from before a hidden
+// restart. Its coming back lower must not make every other count from zero.
+const longAbsence = 2
+
 // CompareSeries orders series by model first.
 func CompareSeries(a, b Series) int {
 	return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Engine, b.Engine), cmp.Compare(a.Labels, b.Labels))
@@ -79,6 +88,7 @@ func CompareSeries(a, b Series) int {
 // Counter is one series that only rises while its process lives.
 type Counter struct {
 	Series
+	Absence
 	// Field is what it adds to; 0 for one that is only a witness.
 	Field store.Field `json:"field,omitempty"`
 	// Rank orders metrics that count the same thing. Only the lowest that a model has is used.
@@ -105,6 +115,7 @@ func CompareCounters(a, b Counter) int {
 // A reading's histograms are sorted by [CompareHistograms].
 type Histogram struct {
 	Series
+	Absence
 	store.Histogram
 }
 

@@ -13,9 +13,10 @@ func (h *History) recordRouter(o Observation) (own Result, models []RoutedResult
 	for _, listed := range o.Models {
 		// A model that has never been loaded needs no state: the router's own stands for it.
 		if listed.State != store.Down && h.Process(listed.Model) == &h.Server {
-			server := &h.Server
-			p := Process{Routed: listed.Model, Timeline: Timeline{FirstGoneMs: server.FirstGoneMs, GoneMs: server.GoneMs}}
-			h.Routed = append(h.Routed, p)
+			s := &h.Server
+			h.Routed = append(h.Routed, Process{Routed: listed.Model, Timeline: Timeline{
+				AttemptMs: s.GoneMs, State: store.Down, FirstGoneMs: s.FirstGoneMs, GoneMs: s.GoneMs, VacantMs: s.VacantMs,
+			}})
 		}
 	}
 	bridged := false
@@ -63,6 +64,8 @@ func (h *History) followServer(atMs int64, state store.State) {
 		// While the router is silent, its own holes stand for a model that was not loaded.
 		if replaced || p.VacantMs != p.AttemptMs {
 			p.note(atMs, state)
+		} else if isGone(state) {
+			p.GoneMs = atMs
 		}
 		if replaced {
 			p.VacantMs = atMs

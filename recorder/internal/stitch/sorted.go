@@ -11,6 +11,7 @@ type keyed[T any] interface {
 	*T
 	sameKey(*T) bool
 	compare(T) int
+	miss()
 }
 
 func (c *Counter) sameKey(other *Counter) bool {
@@ -26,6 +27,9 @@ func (b *Birth) sameKey(other *Birth) bool { return b.Scope == other.Scope }
 func (c *Counter) compare(other Counter) int     { return CompareCounters(*c, other) }
 func (h *Histogram) compare(other Histogram) int { return CompareHistograms(*h, other) }
 func (b *Birth) compare(other Birth) int         { return CompareBirths(*b, other) }
+
+func (a *Absence) miss() { a.Missed = min(a.Missed+1, longAbsence) }
+func (*Birth) miss()     {}
 
 // counterpart returns the item of a sorted list that stands for the same series
 // as others[i], or nil. Successive readings nearly always have it in the same place.
@@ -46,6 +50,7 @@ func overlay[T any, P keyed[T]](older, newer []T) []T {
 	for i := range older {
 		if counterpart[T, P](newer, older, i) == nil {
 			all = append(all, older[i])
+			P(&all[len(all)-1]).miss()
 		}
 	}
 	if len(all) > len(newer) {

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tokrec/tokrec/store"
 )
@@ -32,4 +33,19 @@ func (r Recorder) Rewind(ctx context.Context) (rewound []string, err error) {
 		return nil
 	})
 	return rewound, err
+}
+
+// Retire ends a target's span at its last attempt and keeps its history. Recording it again undoes that.
+func (r Recorder) Retire(ctx context.Context, name string) error {
+	return r.DB.Edit(ctx, func(tx *store.Tx) error {
+		if !tx.Has(name) {
+			return fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
+		}
+		h, err := loadHistory(tx, name)
+		if err != nil {
+			return err
+		}
+		h.Retire()
+		return h.Save(tx)
+	})
 }
