@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -42,6 +44,7 @@ func (s *scope) events() (*Report[EventRow], error) {
 		if lastMs := t.Span().LastAttemptMs; s.isOverdue(t) && lastMs < s.untilMs && s.nowMs > s.sinceMs {
 			events = append(events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: s.nowMs, Detail: "no tick since; see `tokrec status`"})
 		}
+		explainRestarts(t, events)
 		for _, e := range events {
 			if e.Kind != store.Uncovered && (e.Model == "" || passes(s.Models, e.Model)) {
 				report.Rows = append(report.Rows, s.newEventRow(t.Name, e))
@@ -62,6 +65,31 @@ func (s *scope) events() (*Report[EventRow], error) {
 		}
 	}
 	return report, nil
+}
+
+// explainRestarts adds to each restart's detail the uncovered time that led up to it.
+func explainRestarts(t *store.Target, events []store.Event) {
+	var restarts []*store.Event
+	for i := range events {
+		if kind := events[i].Kind; kind == store.Restart || kind == store.Switched {
+			restarts = append(restarts, &events[i])
+		}
+	}
+	slices.SortFunc(restarts, func(a, b *store.Event) int { return cmp.Compare(a.FromMs, b.FromMs) })
+	holes := map[*store.Event]tally.Union{}
+	for _, hole := range events {
+		if hole.Kind != store.Uncovered || hole.UntilMs <= t.Live.FirstCountedMs && hole.UntilMs > t.Imported.LastAttemptMs {
+			continue // before the first reading, the attempts' own states explain it
+		}
+		later := restarts[sort.Search(len(restarts), func(i int) bool { return restarts[i].FromMs >= hole.UntilMs }):]
+		if at := slices.IndexFunc(later, func(e *store.Event) bool { return hole.Model == "" || hole.Model == e.Model }); at >= 0 {
+			holes[later[at]] = append(holes[later[at]], tally.Stretch{FromMs: hole.FromMs, UntilMs: hole.UntilMs})
+		}
+	}
+	for restart, own := range holes {
+		ms := tally.NewUnion(own).MsWithin(tally.Stretch{UntilMs: restart.FromMs})
+		restart.Detail += ", after " + plain.Duration(time.Duration(ms)*time.Millisecond) + " unobserved"
+	}
 }
 
 func eventLength(r *EventRow) render.Cell {

@@ -87,8 +87,9 @@ func (g *grid) notes() (notes []string) {
 			notes = append(notes, fmt.Sprintf(format, listOf(names)))
 		}
 	}
+	again := plain.Arguments(g.facts.readOnce...)
 	add(g.facts.readOnce, "%s: one reading so far. Usage is counted from the next one on: "+
-		"run `tokrec record` again, or schedule it with `tokrec cron install`.")
+		"run `tokrec record "+again+"` again, or schedule it with `tokrec cron install "+again+"`.")
 	add(g.facts.overdue, "No tick has read %s since "+g.time(g.facts.overdueSinceMs).Format(minuteLayout)+
 		"; see `tokrec status`. For a server that is gone for good, run `tokrec db retire NAME`.")
 	add(g.facts.switched, "Another server answered in place of %s, and its tokens are left out; see `tokrec query events`.")
@@ -215,6 +216,6 @@ func (s *scope) adviceForNoRows() string {
 	case len(s.Models) > 0 && s.attempts.FirstAttemptMs < s.untilMs:
 		return "No model matches in this window. Leave out --model to see the models, or try --since all."
 	}
-	return fmt.Sprintf("No data in this window. The history runs from %s to %s; try --since all.",
-		s.time(s.attempts.FirstAttemptMs).Format(minuteLayout), s.time(s.attempts.LastAttemptMs).Format(minuteLayout))
+	return fmt.Sprintf("No data in this window, which ends at %s. The history runs from %s to %s; try --since all.",
+		s.time(s.untilMs).Format(minuteLayout), s.time(s.attempts.FirstAttemptMs).Format(minuteLayout), s.time(s.attempts.LastAttemptMs).Format(minuteLayout))
 }

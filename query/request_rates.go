@@ -43,7 +43,7 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 		)
 		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
 		if len(report.Rows) > 0 && (report.Total.Requests == nil || g.total.Lacking.Has(store.Requests)) {
-			report.Notes = append(report.Notes, "A server with no request counter needs its `log` named in the config.")
+			report.Notes = append(report.Notes, "llama.cpp counts no requests: start it with --log-file, and name that file as its `log` in the config.")
 		}
 		return report, nil
 	})

@@ -84,7 +84,7 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 	}
 	if len(g.facts.unpriced) > 0 {
 		report.Warnings = append(report.Warnings,
-			"no price covers tokens of "+listOf(g.facts.unpriced)+", so their rows have no cost; add a [[price]] that does")
+			"no price covers tokens of "+listOf(g.facts.unpriced)+", so their rows have no cost; give each kind of token a price, in a [[price]] or with --price")
 	}
 	return report, nil
 }

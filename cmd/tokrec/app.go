@@ -118,3 +118,13 @@ func sizeOf(path string) string {
 	}
 	return plain.Bytes(info.Size())
 }
+
+// asMessage gives a report's footnote the lower-case start and open end of other messages.
+func asMessage(note string) string {
+	for _, word := range []string{"No ", "Nothing ", "One "} {
+		if rest, ok := strings.CutPrefix(note, word); ok {
+			note = strings.ToLower(word) + rest
+		}
+	}
+	return strings.TrimSuffix(note, ".")
+}

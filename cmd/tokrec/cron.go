@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -111,6 +112,7 @@ func (c *cronInstallCmd) Run(a *app) error {
 	}
 	ctx := context.Background()
 	objections := p.objections()
+	var changes []string
 	var others []scheduler
 	for _, s := range schedulers() {
 		old, found, err := s.Find(ctx, p.job.Database)
@@ -118,7 +120,7 @@ func (c *cronInstallCmd) Run(a *app) error {
 			return err
 		}
 		if found {
-			objections = append(objections, p.dropped(old)...)
+			objections, changes = append(objections, p.dropped(old)...), append(changes, p.changedFrom(old)...)
 		}
 		if found && s.kind != p.scheduler.kind {
 			others = append(others, s)
@@ -127,8 +129,8 @@ func (c *cronInstallCmd) Run(a *app) error {
 	if len(objections) > 0 && !c.Force {
 		return usagef("nothing was installed (--force overrides this): %s", strings.Join(objections, "\ntokrec: and "))
 	}
-	for _, objection := range objections {
-		p.warn("%s", objection)
+	for _, warning := range slices.Concat(objections, changes) {
+		p.warn("%s", warning)
 	}
 
 	for i := range p.targets {
@@ -145,7 +147,11 @@ func (c *cronInstallCmd) Run(a *app) error {
 			return err
 		}
 	}
-	p.say("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(p.job.Every), p.scheduler.kind)
+	how := p.scheduler.kind
+	if c.Probe {
+		how += ", with probes"
+	}
+	p.say("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(p.job.Every), how)
 	if c.Systemd {
 		p.say("To keep it running while you are logged out: loginctl enable-linger")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cron"
 	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder"
 )
 
@@ -94,4 +95,15 @@ func (p *plan) dropped(old cron.Job) (objections []string) {
 		}
 	}
 	return objections
+}
+
+// changedFrom tells of the old job's flags that this one, perhaps by oversight, does not repeat.
+func (p *plan) changedFrom(old cron.Job) (changes []string) {
+	if old.Probe && !p.job.Probe {
+		changes = append(changes, "the old entry had --probe; give that again to keep it")
+	}
+	if old.Every != 0 && old.Every != p.job.Every {
+		changes = append(changes, "the old entry ran every "+plain.Duration(old.Every)+"; give that as --every to keep it")
+	}
+	return changes
 }

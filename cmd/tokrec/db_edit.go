@@ -75,6 +75,7 @@ func (c *dbRenameCmd) Run(a *app) error {
 	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
 		var joined bool
+		c.Old = storedName(db, c.Old)
 		err := editTarget(ctx, db, c.Old, func(tx *store.Tx, t *store.Target) error {
 			joined = tx.Has(c.New)
 			return tx.Rename(t, c.New)
@@ -103,10 +104,8 @@ func (*dbRetireCmd) Help() string {
 
 func (c *dbRetireCmd) Run(a *app) error {
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		err := editTarget(ctx, db, c.Name, func(tx *store.Tx, t *store.Target) error {
-			t.Retired = true
-			return tx.Save(t, store.Batch{})
-		})
+		c.Name = storedName(db, c.Name)
+		err := recorder.Recorder{DB: db}.Retire(ctx, c.Name)
 		if err == nil {
 			a.say("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
 		}
@@ -134,7 +133,7 @@ func (c *dbForgetCmd) Run(a *app) error {
 	if len(c.Target) == 0 && c.Before == nil {
 		return usagef("say what to forget, with --target, --before or both")
 	}
-	c.Target = slices.Compact(slices.Sorted(slices.Values(c.Target)))
+	c.Target = slices.Compact(slices.Sorted(slices.Values(storedNames(w.db, c.Target))))
 	whose := cmp.Or(strings.Join(c.Target, ", "), "every target")
 	what, forget := "the whole history of "+whose, (*store.Tx).Delete
 	if c.Before != nil {

@@ -79,9 +79,17 @@ func (a *app) run(args []string) error {
 		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
 			command = failed.Context.Selected().FullPath()
 		}
+		if slices.ContainsFunc(args, isTimeOfDay) {
+			err = fmt.Errorf(`%w; a time with a space in it needs quotes, as in "yesterday 22:00"`, err)
+		}
 		return usagef("%w (see `%s --help`)", err, command)
 	}
 	return parsed.Run(a)
+}
+
+func isTimeOfDay(arg string) bool {
+	_, err := time.Parse("15:04", arg)
+	return err == nil
 }
 
 // newParser knows only the command that the first argument names, if it names

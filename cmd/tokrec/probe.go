@@ -136,11 +136,13 @@ func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Targ
 	printer := show.RunPrinter{Style: w.style()}
 	defer printer.End(lines)
 	defer w.progress("")
+	var lastError string
 	o.OnRun = func(run recorder.ProbeRun) {
 		if w.progress(""); run.AtFirstToken != nil {
 			fmt.Fprintf(w.stderr, "\nAt the first token: %s\n\n", show.Load(*run.AtFirstToken))
 		}
-		if c.Format != "table" && run.Error != "" {
+		if c.Format != "table" && run.Error != "" && run.Error != lastError {
+			lastError = run.Error
 			w.warn("%s: %s", run.Target, show.Failure(run))
 		} else if c.Format == "table" && printer.Print(lines, run) != nil {
 			cancel() // nobody reads on, as after `| head`

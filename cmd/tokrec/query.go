@@ -113,6 +113,6 @@ func warnOf[Row any](w *workspace, report *query.Report[Row], format query.Forma
 		w.warn("%s", warning)
 	}
 	if len(report.Rows) == 0 && (format == query.CSV || format == query.JSON) {
-		w.warn("%s", strings.Join(report.Notes, " "))
+		w.warn("%s", asMessage(strings.Join(report.Notes, " ")))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
 )
 
 type recordCmd struct {
@@ -74,6 +75,8 @@ func (c *recordCmd) applyFlags(w *workspace, targets []recorder.Target) (err err
 			return usagef("--at: %w", err)
 		} else if at.Year() < 2000 {
 			return usagef("--at: %s is before there were LLM servers; check the year", c.At)
+		} else if at.After(w.now().Add(store.ClockSlack)) {
+			w.warn("--at %s is in the future, and later readings are stamped after it; if that is a mistake, run `tokrec db rewind`", c.At)
 		}
 	}
 	if c.Every != 0 && c.Strict {

@@ -36,7 +36,7 @@ func (c *statusCmd) Run(a *app) error {
 	if status.Targets, err = query.Status(ctx, w.db, status.Now); err != nil {
 		return err
 	}
-	status.Unrecorded = unrecorded(w.config, status.Targets)
+	status.Unrecorded, status.HasConfiguredTargets = unrecorded(w.config, status.Targets), len(w.config.Targets) > 0
 	if info, err := os.Stat(w.db.Path); err == nil {
 		status.SizeBytes = info.Size()
 	}

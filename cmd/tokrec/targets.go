@@ -64,7 +64,7 @@ func (w *workspace) liveTarget(name, place string) (recorder.Target, error) {
 			return w.liveTarget(place, stored)
 		}
 		if !strings.ContainsAny(place, ":/@") {
-			return recorder.Target{}, usagef("no target is named %q; give a configured name, or an address like :8000 or host:8000", place)
+			return recorder.Target{}, usagef("no target with an address is named %q; give a configured name, or an address like :8000 or host:8000", place)
 		}
 	}
 	if err != nil {
@@ -128,4 +128,32 @@ func (w *workspace) savedTarget(name, file string) (recorder.Target, error) {
 		name = defaultName
 	}
 	return recorder.Target{Name: name, Saved: content}, nil
+}
+
+// storedName lets an address such as :8000 stand for the target that was last read there.
+func storedName(db store.DB, text string) string {
+	address, err := endpoint.Parse(text)
+	if err != nil {
+		return text
+	}
+	name, latestMs := text, int64(0)
+	_ = db.View(context.Background(), func(tx *store.Tx) error { // the command itself reports any trouble
+		if tx.Has(text) {
+			return nil
+		}
+		for _, candidate := range tx.Names() {
+			if t, err := tx.Target(candidate); err == nil && address.Is(t.Address) && t.Live.LastAttemptMs > latestMs {
+				name, latestMs = candidate, t.Live.LastAttemptMs
+			}
+		}
+		return nil
+	})
+	return name
+}
+
+func storedNames(db store.DB, texts []string) (names []string) {
+	for _, text := range texts {
+		names = append(names, storedName(db, text))
+	}
+	return names
 }

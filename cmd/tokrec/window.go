@@ -29,7 +29,7 @@ type groupFlags struct {
 // request applies the flags. defaults gives the window for when no flag does.
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
-		Now: w.now(), Targets: f.Target, Models: f.Model, IncludeProbes: f.IncludeProbes,
+		Now: w.now(), Targets: storedNames(w.db, f.Target), Models: f.Model, IncludeProbes: f.IncludeProbes,
 		Billing: w.config.Billing, Step: time.Duration(groups.Step),
 	}
 	if f.TZ == "" {

@@ -90,6 +90,12 @@ func (a Address) Key() string {
 	return net.JoinHostPort(host, port) + a.url.Path
 }
 
+// Is reports whether a text is a spelling of this address.
+func (a Address) Is(text string) bool {
+	other, err := Parse(text)
+	return err == nil && other.Key() == a.Key()
+}
+
 // DefaultName is the name of a target that was given none.
 func (a Address) DefaultName() string {
 	if a.Socket != "" {

@@ -2,6 +2,7 @@
 package plain
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -126,4 +127,17 @@ func Number(v float64) string {
 		return strconv.FormatFloat(v, 'f', 1, 64)
 	}
 	return Grouped(strconv.FormatFloat(v, 'f', 0, 64))
+}
+
+// Arguments writes names as a command's arguments, or as NAME if a shell would misread one or they are many.
+func Arguments(names ...string) string {
+	const most = 4
+	isSpecial := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._:/-", r)
+	}
+	misread := func(name string) bool { return strings.HasPrefix(name, "-") || strings.ContainsFunc(name, isSpecial) }
+	if len(names) == 0 || len(names) > most || slices.ContainsFunc(names, misread) {
+		return "NAME"
+	}
+	return strings.Join(names, " ")
 }

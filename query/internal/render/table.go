@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -106,9 +107,14 @@ func Markdown(w io.Writer, s *Sheet) error {
 		fmt.Fprintln(out)
 	}
 	for _, note := range s.Notes {
-		fmt.Fprintf(out, "- %s\n", escapeListMark(escaper.Replace(plain.Text(note))))
+		fmt.Fprintf(out, "- %s\n", escapeListMark(withCodeSpans(escaper.Replace(plain.Text(note)))))
 	}
 	return out.Flush()
+}
+
+// withCodeSpans unescapes the backticks around a command that holds nothing of Markdown's.
+func withCodeSpans(escaped string) string {
+	return regexp.MustCompile(`\\\x60([a-zA-Z0-9 .:/-]+)\\\x60`).ReplaceAllString(escaped, "`$1`")
 }
 
 // escapeListMark keeps a text that begins like "+ " or "1. " from starting a list.

@@ -26,8 +26,9 @@ type Status struct {
 	SizeBytes int64
 	Targets   []query.TargetStatus
 	// Unrecorded names the configured targets that no tick has tried.
-	Unrecorded []string
-	Schedule   *Schedule
+	Unrecorded           []string
+	HasConfiguredTargets bool
+	Schedule             *Schedule
 }
 
 // Schedule is the database's entry in the crontab or in systemd.
@@ -123,11 +124,19 @@ func (s Status) warning(t query.TargetStatus, isAlive bool) string {
 	}
 	switch {
 	case t.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
-		parts = append(parts, "if it was a mistake, run `tokrec db forget --target NAME --yes`")
+		parts = append(parts, "if it was a mistake, take it out of the schedule and run `tokrec db forget --target NAME --yes`")
 	case isLeftOut || isSilent && t.State != store.Up && t.State != store.Asleep:
 		parts = append(parts, "if it is gone for good, run `tokrec db retire NAME`")
 	}
 	return strings.Join(parts, "; ")
+}
+
+// naming fills in the target of a warning's command, if it is about only one.
+func naming(warning string, names ...string) string {
+	if len(names) > 1 {
+		return warning
+	}
+	return strings.NewReplacer(" NAME`", " "+plain.Arguments(names...)+"`", " NAME --yes", " "+plain.Arguments(names...)+" --yes").Replace(warning)
 }
 
 // warnings returns each warning once, after the names of all the targets that have it.
@@ -141,7 +150,7 @@ func (s Status) warnings() (lines []string) {
 		}
 	}
 	for i, warning := range lines {
-		lines[i] = strings.Join(names[warning], ", ") + ": " + warning + "."
+		lines[i] = strings.Join(names[warning], ", ") + ": " + naming(warning, names[warning]...) + "."
 	}
 	if len(s.Unrecorded) > 0 {
 		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
@@ -168,7 +177,17 @@ func (s Status) headline() (string, table.Colour) {
 
 func (s Status) scheduleLine() string {
 	if s.Schedule == nil {
-		return "Schedule: none found. Unless something else runs the ticks, run `tokrec cron install`."
+		command := "tokrec cron install"
+		if !s.HasConfiguredTargets {
+			var names []string
+			for _, t := range s.Targets {
+				if t.Address != "" && !t.Retired {
+					names = append(names, t.Name)
+				}
+			}
+			command += " " + strings.Replace(plain.Arguments(names...), "NAME", "TARGET...", 1)
+		}
+		return "Schedule: none found. Unless something else runs the ticks, run `" + command + "`."
 	}
 	line := "Schedule: " + s.Schedule.Kind
 	if s.Schedule.Every != 0 {
