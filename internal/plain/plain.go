@@ -129,7 +129,10 @@ func Number(v float64) string {
 	return Grouped(strconv.FormatFloat(v, 'f', 0, 64))
 }
 
-// Arguments writes names as a command's arguments, or as NAME if a shell would misread one or they are many.
+// AnyName stands in a command for a name that the user is to fill in.
+const AnyName = "NAME"
+
+// Arguments writes names as a command's arguments, or as AnyName if a shell would misread one or they are many.
 func Arguments(names ...string) string {
 	const most = 4
 	isSpecial := func(r rune) bool {
@@ -137,7 +140,7 @@ func Arguments(names ...string) string {
 	}
 	misread := func(name string) bool { return strings.HasPrefix(name, "-") || strings.ContainsFunc(name, isSpecial) }
 	if len(names) == 0 || len(names) > most || slices.ContainsFunc(names, misread) {
-		return "NAME"
+		return AnyName
 	}
 	return strings.Join(names, " ")
 }

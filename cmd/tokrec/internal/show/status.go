@@ -98,9 +98,9 @@ func state(t query.TargetStatus) string {
 	return cmp.Or(string(t.State), "imported")
 }
 
-// warning says what needs doing about a target, or is empty. It does not hold
-// the target's name, so that targets with the same trouble can share one.
-func (s Status) warning(t query.TargetStatus, isAlive bool) string {
+// warning says what needs doing about a target, or is empty. Its commands
+// take argument for the target, so that targets with the same trouble can share one.
+func (s Status) warning(t query.TargetStatus, isAlive bool, argument string) string {
 	switch {
 	case t.Damage != nil:
 		return "the records are damaged; run `tokrec db check`"
@@ -124,33 +124,30 @@ func (s Status) warning(t query.TargetStatus, isAlive bool) string {
 	}
 	switch {
 	case t.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
-		parts = append(parts, "if it was a mistake, take it out of the schedule and run `tokrec db forget --target NAME --yes`")
+		parts = append(parts, "if it was a mistake, take it out of the schedule and run `tokrec db forget --target "+argument+" --yes`")
 	case isLeftOut || isSilent && t.State != store.Up && t.State != store.Asleep:
-		parts = append(parts, "if it is gone for good, run `tokrec db retire NAME`")
+		parts = append(parts, "if it is gone for good, run `tokrec db retire "+argument+"`")
 	}
 	return strings.Join(parts, "; ")
-}
-
-// naming fills in the target of a warning's command, if it is about only one.
-func naming(warning string, names ...string) string {
-	if len(names) > 1 {
-		return warning
-	}
-	return strings.NewReplacer(" NAME`", " "+plain.Arguments(names...)+"`", " NAME --yes", " "+plain.Arguments(names...)+" --yes").Replace(warning)
 }
 
 // warnings returns each warning once, after the names of all the targets that have it.
 func (s Status) warnings() (lines []string) {
 	names, isAlive := map[string][]string{}, s.isAlive()
 	for _, t := range s.Targets {
-		if warning := s.warning(t, isAlive); warning != "" {
-			if names[warning] = append(names[warning], t.Name); len(names[warning]) == 1 {
-				lines = append(lines, warning)
-			}
-		}
+		shared := s.warning(t, isAlive, plain.AnyName)
+		names[shared] = append(names[shared], t.Name)
 	}
-	for i, warning := range lines {
-		lines[i] = strings.Join(names[warning], ", ") + ": " + naming(warning, names[warning]...) + "."
+	for _, t := range s.Targets {
+		warning := s.warning(t, isAlive, plain.AnyName)
+		sharers := names[warning]
+		if warning == "" || sharers[0] != t.Name {
+			continue
+		}
+		if len(sharers) == 1 {
+			warning = s.warning(t, isAlive, plain.Arguments(t.Name))
+		}
+		lines = append(lines, strings.Join(sharers, ", ")+": "+warning+".")
 	}
 	if len(s.Unrecorded) > 0 {
 		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
@@ -185,7 +182,11 @@ func (s Status) scheduleLine() string {
 					names = append(names, t.Name)
 				}
 			}
-			command += " " + strings.Replace(plain.Arguments(names...), "NAME", "TARGET...", 1)
+			targets := plain.Arguments(names...)
+			if targets == plain.AnyName {
+				targets = "TARGET..."
+			}
+			command += " " + targets
 		}
 		return "Schedule: none found. Unless something else runs the ticks, run `" + command + "`."
 	}

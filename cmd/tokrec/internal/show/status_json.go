@@ -4,6 +4,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/tokrec/tokrec/internal/plain"
 )
 
 type statusJSON struct {
@@ -57,7 +59,7 @@ func (s Status) WriteJSON(w io.Writer) error {
 			Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
 			Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: state(t),
 			LastAttempt: s.time(t.LastAttemptMs), LastReading: s.time(t.LastReadingMs), RestartSign: orNull(t.RestartSign),
-			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(naming(s.warning(t, out.Alive), t.Name)),
+			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(s.warning(t, out.Alive, plain.Arguments(t.Name))),
 		})
 	}
 	if job := s.Schedule; job != nil {

@@ -40,6 +40,8 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"the program is gone", targets{up("a", 0)}, &Schedule{"crontab", cron.Job{Program: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
 		{"the config is gone", targets{up("a", 0)}, &Schedule{"crontab", cron.Job{Config: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
 		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b, c: not being read; schedule it", "a:"},
+		{"advice names its one target", targets{up("a", 0), up("b", time.Hour)}, nil, "retire b`", "NAME"},
+		{"a name that holds NAME", targets{up("HOSTNAME", 0)}, nil, "install HOSTNAME`", "TARGET"},
 		{"down for hours", targets{target("a", store.Down, 0, 5*time.Hour)}, nil, "a: down.", "retire"},
 		{"down for days", targets{target("a", store.Down, 0, 2*day)}, nil, "a: no reading for 2d; down; if it is gone for good", "Not recording"},
 		{"asleep for days", targets{target("a", store.Asleep, 0, 2*day)}, nil, "a: no reading for 2d", "retire"},
