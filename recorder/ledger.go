@@ -31,7 +31,10 @@ func (r Recorder) loadToWrite(ctx context.Context, w *store.Writer, visits []*vi
 		}
 		return err
 	})
-	if err = cmp.Or(err, r.DB.View(ctx, loadAll)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := r.DB.View(ctx, loadAll); err != nil {
 		return err
 	}
 	for v, name := range formerNames {

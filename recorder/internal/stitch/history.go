@@ -105,8 +105,8 @@ func (h *History) Record(o Observation) Outcome {
 		}
 		o.AtMs = max(o.AtMs, h.Target.Span().LastAttemptMs+1)
 		h.Target.Retired = false
-		if h.Server.ReadMs == 0 && h.Target.Imported.LastReadingMs > h.Server.GoneMs {
-			h.Server.FirstGoneMs, h.Server.GoneMs = 0, 0 // imported lines hold what it has served since
+		if h.Target.Imported.LastReadingMs > h.Server.GoneMs {
+			h.Server.expectOpening() // imported lines hold what it has served since
 		}
 	}
 	h.noteGap(o)
@@ -245,9 +245,8 @@ func (i Identity) sign() string {
 // Readdress is for a target whose address changed. That the old one was down
 // says nothing of when the server at the new one started.
 func (h *History) Readdress() {
-	if h.Server.Mixed = h.Server.ReadMs != 0; !h.Server.Mixed {
-		h.Server.FirstGoneMs, h.Server.GoneMs = 0, 0
-	}
+	h.Server.Mixed = h.Server.ReadMs != 0
+	h.Server.expectOpening()
 }
 
 // Retire ends the target's span, with nothing held back for a probe that was killed.

@@ -58,6 +58,13 @@ func (t *Timeline) note(atMs int64, state store.State) {
 	t.AttemptMs, t.State = atMs, state
 }
 
+// expectOpening makes a first reading that is yet to come an opening balance, whatever was seen down.
+func (t *Timeline) expectOpening() {
+	if t.ReadMs == 0 {
+		t.FirstGoneMs, t.GoneMs = 0, 0
+	}
+}
+
 func (t *Timeline) endRun() []store.Event {
 	run := t.Run
 	if t.Run = (store.Event{}); run.Kind == "" {
