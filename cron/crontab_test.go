@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
 const sampleEntry = "*/5 * * * * /bin/tokrec record --quiet --db /data/t.db brain=:8001 # managed by tokrec\n"

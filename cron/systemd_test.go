@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
 // fakeSystemd logs its calls to command+".log", fails the verb in

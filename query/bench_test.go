@@ -13,7 +13,7 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// BenchmarkAYearOfTenServers is for profiling; internal/bench times whole processes.
+// BenchmarkAYearOfTenServers is for profiling; internal/cmd/bench times whole processes.
 func BenchmarkAYearOfTenServers(b *testing.B) {
 	end := time.Date(2025, 12, 20, 0, 0, 0, 0, time.UTC)
 	var lines bytes.Buffer

@@ -11,8 +11,8 @@ import (
 	"github.com/shopspring/decimal"
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 	"github.com/tokrec/tokrec/query"
 )
 

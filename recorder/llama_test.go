@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokrec/tokrec/internal/llamatest"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )

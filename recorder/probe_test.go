@@ -15,8 +15,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"

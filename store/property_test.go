@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
 // mirror does to slices what it does to a ledger.

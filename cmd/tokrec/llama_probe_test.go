@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokrec/tokrec/internal/llamatest"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/recorder"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
-	"github.com/tokrec/tokrec/internal/llamatest"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 )
 
 // startProbing returns once an endless `tokrec probe` has printed its first timed run.

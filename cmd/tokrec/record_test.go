@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tokrec/tokrec/internal/llamatest"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 )
 
 func TestARealLlamaServerIsCountedExactlyThroughRestarts(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
 	"github.com/tokrec/tokrec/internal/table"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
 func cells(texts ...string) (all []table.Cell) {

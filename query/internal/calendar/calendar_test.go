@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
 func zoneNamed(t testing.TB, name string) *time.Location {

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tokrec/tokrec/internal/seeded"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
 	"github.com/tokrec/tokrec/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/llamatest"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 )
 
 func startLlama(t *testing.T, o llamatest.Options) (*llamatest.Server, Server) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/llamatest"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 )
 
 const (

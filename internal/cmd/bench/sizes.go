@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/peers"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/peers"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )

@@ -1,7 +1,7 @@
 // Command cmd writes a tiny model for trying tokrec against a real llama-server:
 //
-//	go run ./internal/tinygguf/cmd tiny.gguf
-//	go run ./internal/tinygguf/cmd slow.gguf -layers 16 -width 128
+//	go run ./internal/testutil/tinygguf/cmd tiny.gguf
+//	go run ./internal/testutil/tinygguf/cmd slow.gguf -layers 16 -width 128
 package main
 
 import (
@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/tokrec/tokrec/internal/tinygguf"
+	"github.com/tokrec/tokrec/internal/testutil/tinygguf"
 )
 
 func main() {

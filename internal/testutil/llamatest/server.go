@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/tinygguf"
+	"github.com/tokrec/tokrec/internal/testutil/tinygguf"
 )
 
 const (

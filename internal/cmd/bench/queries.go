@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/peers"
+	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
 
 func (b *bench) imports() ([]row, error) {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tokrec/tokrec/internal/peers"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
 
 // totals are usage by model.

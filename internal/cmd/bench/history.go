@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/atomicfile"
-	"github.com/tokrec/tokrec/internal/peers"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
 
 const (

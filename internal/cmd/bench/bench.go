@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokrec/tokrec/internal/peers"
+	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
 
 //go:embed script.py

@@ -1,7 +1,7 @@
 // Command bench measures tokrec beside Prometheus, VictoriaMetrics and a Python
 // cron script, and prints a Markdown table. Run it inside the checkout:
 //
-//	go run ./internal/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60]
+//	go run ./internal/cmd/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60]
 //
 // It fails if an answer is wrong, but not if a target is missed.
 package main
