@@ -67,7 +67,7 @@ func intervalTable(intervals []Interval) *codec.Table {
 		if !shape.Known.Has(totalOf) {
 			totalOf = 0
 		}
-		add(int(f), totalOf, func(i *Interval) int64 { return i.Values[f] })
+		add(int(f), totalOf, func(i *Interval) int64 { return i.Value(f) })
 	}
 	for h, histogram := range shape.Histograms {
 		table.Lists = append(table.Lists, append([]int64{int64(histogram.Metric)}, histogram.BoundsNs...))

@@ -1,5 +1,10 @@
 package store
 
+import (
+	"iter"
+	"math/bits"
+)
+
 // Field names one figure of an [Interval]. Its number is its column in the
 // file, so fields are only ever added at the end.
 type Field uint8
@@ -40,7 +45,38 @@ const (
 	RunningMax
 )
 
-const fieldLimit = 32
+// Further counts, spread evenly over the interval like the first ones.
+const (
+	// EstimatedTokens are those of the interval's tokens whose time or kind is not known exactly.
+	EstimatedTokens Field = RunningMax + 3 + iota
+	// UpMs adds up the time for which each replica served the model. It is stored
+	// only for a target with replicas; otherwise the interval's own length stands for it.
+	UpMs
+	// ProgressSteps rises whenever the server works, even while no token counter does.
+	ProgressSteps
+	// DraftTokens were proposed by speculative decoding, and AcceptedDraftTokens kept.
+	DraftTokens
+	AcceptedDraftTokens
+)
+
+// Further values of an imported line, from which the line can be rebuilt.
+const (
+	ShownCachedTokens Field = AcceptedDraftTokens + 1 + iota
+	ShownStartedMs
+)
+
+// Interval.Values holds the fields below valuesLength, and Interval.More the rest.
+const (
+	valuesLength = 32
+	fieldLimit   = 40
+)
+
+// CountFields returns the fields that are spread over an interval and summed,
+// without those that hold probes' share.
+func CountFields() FieldSet {
+	return Fields(UncachedTokens, CachedTokens, GenerationTokens, Requests, FinishedLength, PrefillMs, DecodeMs,
+		Aborted, Failed, FinishedRepetition, Preemptions, EstimatedTokens, UpMs, ProgressSteps, DraftTokens, AcceptedDraftTokens)
+}
 
 // OfProbes returns the field that holds probes' share of f, if there is one.
 func (f Field) OfProbes() (Field, bool) {
@@ -61,6 +97,17 @@ func Fields(fields ...Field) (set FieldSet) {
 // Has reports whether f is in the set.
 func (s FieldSet) Has(f Field) bool { return s&(1<<f) != 0 }
 
+// All yields the set's fields in ascending order.
+func (s FieldSet) All() iter.Seq[Field] {
+	return func(yield func(Field) bool) {
+		for rest := uint64(s); rest != 0; rest &= rest - 1 {
+			if !yield(Field(bits.TrailingZeros64(rest))) {
+				return
+			}
+		}
+	}
+}
+
 // Interval is what one model served between two readings. The first reading
 // gives an interval of no length and no counts.
 type Interval struct {
@@ -68,9 +115,11 @@ type Interval struct {
 	StartMs int64  `json:"start_ms"`
 	EndMs   int64  `json:"end_ms"`
 	// Known holds the fields that the server reports. The others are unknown, not zero.
-	Known      FieldSet          `json:"known"`
-	Values     [fieldLimit]int64 `json:"values"`
-	Histograms []Histogram       `json:"histograms,omitempty"`
+	Known FieldSet `json:"known"`
+	// Values and More hold the fields by number; [Interval.Value] reads either.
+	Values     [valuesLength]int64              `json:"values"`
+	More       [fieldLimit - valuesLength]int64 `json:"more,omitzero"`
+	Histograms []Histogram                      `json:"histograms,omitempty"`
 	// Readings is how many intervals [Tx.Scan] merged into this one.
 	Readings int64 `json:"-"`
 }
@@ -78,7 +127,17 @@ type Interval struct {
 // Add adds n to a field and makes it known.
 func (i *Interval) Add(f Field, n int64) {
 	i.Known |= 1 << f
-	i.Values[f] += n
+	*i.slot(f) += n
+}
+
+// Value returns a field's value, which is 0 if the field is unknown.
+func (i *Interval) Value(f Field) int64 { return *i.slot(f) }
+
+func (i *Interval) slot(f Field) *int64 {
+	if f < valuesLength {
+		return &i.Values[f]
+	}
+	return &i.More[f-valuesLength]
 }
 
 // AddKnown is Add, unless n is [Unknown].
@@ -93,7 +152,7 @@ func (i *Interval) Get(f Field) int64 {
 	if !i.Known.Has(f) {
 		return Unknown
 	}
-	return i.Values[f]
+	return i.Value(f)
 }
 
 // Metric names a latency that servers keep a histogram of. The numbers are in the file.
@@ -105,6 +164,9 @@ const (
 	InterToken
 	EndToEnd
 	Queue
+	// Prefill and PerOutputToken come from request records.
+	Prefill
+	PerOutputToken
 )
 
 // Histogram counts latencies by bucket.

@@ -37,6 +37,19 @@ const (
 	// Uncovered is time in which tokens may have been served unseen. All other
 	// time between a target's first and last attempt is covered.
 	Uncovered EventKind = "uncovered"
+	// Accepted has the tokens of an Opening or Switched event that a person chose
+	// to count, and that event's time, model and source.
+	Accepted EventKind = "accepted"
+	// Voided has the tokens that a person took out of its time.
+	Voided EventKind = "voided"
+	// Lost is request records that could not be read, with their number or tokens where known.
+	Lost EventKind = "lost"
+	// Paused is the time from a retired target's last attempt to the tick that
+	// took it up again. It is no part of the target's span.
+	Paused EventKind = "paused"
+	// Run begins a process, or a time in which a target's replicas ran the same
+	// Version and ModelFile. It lasts until the model's next Run.
+	Run EventKind = "run"
 )
 
 // Event is something that happened to a target, at a moment or over a stretch.
@@ -52,6 +65,18 @@ type Event struct {
 	CachedTokens     int64 `json:"cached_tokens,omitempty"`
 	GenerationTokens int64 `json:"generation_tokens,omitempty"`
 	Requests         int64 `json:"requests,omitempty"`
+
+	// Source names the replica, or the process within a merged answer. It is empty for a target that has only one.
+	Source string `json:"source,omitempty"`
+	// Sources, if above 1, says that an Uncovered event concerns one of so many, and so counts for that share of its time.
+	Sources int64 `json:"sources,omitempty"`
+	// Process is the identity of the process behind an Opening or Switched event, if it has one.
+	Process string `json:"process,omitempty"`
+	// Shared marks a Switched event that comes from several processes at one address.
+	Shared bool `json:"shared,omitempty"`
+	// Version and ModelFile are those of a Run, where the server tells them.
+	Version   string `json:"version,omitempty"`
+	ModelFile string `json:"model_file,omitempty"`
 }
 
 // The sources of latencies, beside users' labels.

@@ -109,7 +109,7 @@ func (s *blockScanner) plan(block *codec.Block) {
 	for i := range block.Columns {
 		column := &block.Columns[i]
 		if f := Field(column.ID); column.ID < fieldLimit && s.Fields.Has(f) && column.TotalOf == 0 {
-			r := route{column: column, sum: &s.interval.Values[f]}
+			r := route{column: column, sum: s.interval.slot(f)}
 			if f >= Running && f <= KVCacheBasisPoints {
 				r.max = &s.interval.Values[f-Running+RunningMax]
 			}

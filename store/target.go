@@ -26,6 +26,14 @@ type Target struct {
 
 	// Settled says how far further recording can no longer change the history.
 	Settled []Settled `json:"settled,omitempty"`
+	// FinalMs is the time before which no tick changes anything. It never moves
+	// back. It is 0 in a target last written in format 1, for which Settled holds.
+	FinalMs int64 `json:"final_ms,omitempty"`
+	// Replicas is how many addresses the last tick listed, or 0 for a target with one address.
+	Replicas   int `json:"replicas,omitempty"`
+	ReplicasUp int `json:"replicas_up,omitempty"`
+	// Caveats say why tokens are, or were, being left out.
+	Caveats []Caveat `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.
 	Pending []Event `json:"pending,omitempty"`
 
@@ -50,6 +58,28 @@ type Settled struct {
 	Model   string `json:"model,omitempty"`
 	UntilMs int64  `json:"until_ms"`
 }
+
+// Caveat is a lasting reason why a target's figures are too low.
+type Caveat struct {
+	Kind CaveatKind `json:"kind"`
+	// Detail gives the cause and the next step.
+	Detail string `json:"detail"`
+	FromMs int64  `json:"from_ms"`
+	// UntilMs is 0 while the caveat lasts.
+	UntilMs int64 `json:"until_ms,omitempty"`
+}
+
+// CaveatKind is one of the kinds below.
+type CaveatKind string
+
+// The kinds of caveat. All but NeedsLog are faults that a person should end.
+const (
+	SeveralProcesses CaveatKind = "several_processes"
+	NoTokenCounters  CaveatKind = "no_token_counters"
+	LogNotUnderstood CaveatKind = "log_not_understood"
+	// NeedsLog is for a server whose counters omit tokens that its log would show.
+	NeedsLog CaveatKind = "needs_log"
+)
 
 // Span returns the ends of the whole history.
 func (t *Target) Span() Span {
