@@ -18,7 +18,7 @@ import (
 // probe's tokens being billed (rule 11). It must be settled.
 type claim struct {
 	visit  *visit
-	ticket stitch.Ticket
+	ticket stitch.LeaseID
 	server probe.Server
 	// model is the ledger's name for the model, or empty if the server gave no reading.
 	model string
@@ -32,12 +32,15 @@ type claim struct {
 
 // readingOf returns the visit's reading of a model, or of its first one if model is empty.
 func (v *visit) readingOf(model string) (reading *stitch.Reading, routed string) {
-	for _, m := range v.seen.Models {
-		if m.Reading != nil && (model == "" || model == m.Model) {
-			return m.Reading, m.Model
+	for _, m := range v.answer.Sources {
+		if !v.answer.Router {
+			return m.Reading, ""
+		}
+		if m.Reading != nil && (model == "" || model == m.Name) {
+			return m.Reading, m.Name
 		}
 	}
-	return v.seen.Reading, ""
+	return nil, ""
 }
 
 // claim leases the process that serves a model, for a probe that takes timeout at most.
@@ -56,7 +59,7 @@ func (r Recorder) claim(v *visit, model string, timeout time.Duration) *claim {
 		c.cachedKnown = slices.ContainsFunc(reading.Counters, func(c stitch.Counter) bool { return c.Field == store.CachedTokens })
 	}
 	now := r.now()
-	c.ticket = v.history.Lease(routed, rand.Uint64(), stitch.Stretch{FromMs: now.UnixMilli(), UntilMs: now.Add(timeout + grace).UnixMilli()})
+	c.ticket = v.history.Lease(v.answer.Address, routed, rand.Uint64(), stitch.TimeRange{FromMs: now.UnixMilli(), UntilMs: now.Add(timeout + grace).UnixMilli()})
 	return c
 }
 

@@ -50,7 +50,7 @@ func load(tx *store.Tx, visits []*visit) error {
 	for _, v := range visits {
 		stored, err := v.find(tx, known)
 		if err == nil {
-			v.history, err = stitch.Load(stored)
+			v.history, err = stitch.Load(tx, stored)
 		}
 		v.outcome, v.troubles, v.unnamed = Outcome{Target: v.Name, Err: err}, nil, nil
 		if err != nil || v.Saved != nil {
@@ -131,7 +131,7 @@ func loadHistory(tx *store.Tx, name string) (*stitch.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stitch.Load(t)
+	return stitch.Load(tx, t)
 }
 
 // save stores the visits in one transaction. If one's records are damaged, the

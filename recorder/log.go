@@ -25,13 +25,16 @@ type logState struct {
 // readLog adds the log's requests to the observation. The log is also read
 // while the server is down, since its restart will wipe it. The function
 // returned is to be called with what the observation came to.
-func (v *visit) readLog() func(stitch.Result) {
-	nothing := func(stitch.Result) {}
-	reading := v.seen.Reading
+func (v *visit) readLog() func(stitch.SourceResult) {
+	nothing := func(stitch.SourceResult) {}
+	var reading *stitch.Reading
+	if !v.answer.Router {
+		reading, _ = v.readingOf("")
+	}
 	switch {
 	case v.Log == "":
 		return nothing
-	case v.seen.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
+	case v.answer.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
 		v.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
 		return nothing
 	}
@@ -47,7 +50,7 @@ func (v *visit) readLog() func(stitch.Result) {
 		}
 		return nothing
 	}
-	if state.Requests += requests; v.seen.State == store.Down {
+	if state.Requests += requests; v.answer.State == store.Down {
 		if state.Requests = v.history.WithoutProbes(state.Requests); !state.InStep {
 			requests, state = 0, logState{Path: v.Log, InStep: true} // they were served before recording began
 		}
@@ -59,9 +62,9 @@ func (v *visit) readLog() func(stitch.Result) {
 		v.seen.Logged = &logged
 	}
 
-	return func(result stitch.Result) {
+	return func(result stitch.SourceResult) {
 		if result.Verdict != stitch.NoReading {
-			if state.Stale = state.Stale || logged.Missed(result.Counted.GenerationTokens); state.Stale {
+			if state.Stale = state.Stale || logged.Missed(result.GenerationTokens); state.Stale {
 				v.warn("log", "requests are unknown: tokens were served but "+v.Log+
 					" did not grow; start llama-server with that --log-file, at its default verbosity")
 			}

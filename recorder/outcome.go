@@ -42,16 +42,8 @@ type Warning struct {
 	Began bool
 }
 
-func (o *Outcome) describe(result stitch.Result, p *stitch.Process) {
-	o.State, o.Detail = result.State, result.Detail
-	if result.Verdict == stitch.NoReading {
-		return
-	}
-	o.Engine, o.Models = p.Engine, p.Models
-	o.PromptTokens, o.GenerationTokens = result.Counted.PromptTokens, result.Counted.GenerationTokens
-	for _, event := range result.Events {
-		if event.Kind == store.Opening || event.Kind == store.Restart || event.Kind == store.Switched {
-			o.Event, o.Detail = event.Kind, event.Detail
-		}
-	}
+func (o *Outcome) describe(result stitch.SourceResult) {
+	o.State, o.Detail, o.Event = result.State, result.Detail, result.Event
+	o.Engine, o.Models = result.Engine, result.Models
+	o.PromptTokens, o.GenerationTokens = result.PromptTokens, result.GenerationTokens
 }

@@ -133,7 +133,7 @@ func (c *claim) lookAtLoad(ctx context.Context, model string) *Load {
 			load.BusySlots, load.Slots = int64(busy), int64(total)
 		}
 	})
-	now := visit{seen: c.visit.client.Observe(ctx, c.server.Router)}
+	now := visit{answer: c.visit.client.Observe(ctx, c.server.Router)}
 	if reading, _ := now.readingOf(model); reading != nil {
 		m := reading.Models[0]
 		load.Running, load.Waiting, load.KVCacheBasisPoints = m.Running, m.Waiting, m.KVCacheBasisPoints

@@ -72,7 +72,7 @@ func (r Recorder) tick(ctx context.Context, visits []*visit) ([]*claim, error) {
 		if v.outcome.Err != nil || v.skip(tickMs) {
 			return
 		}
-		if r.observe(ctx, v); ctx.Err() != nil && v.seen.State != store.Up {
+		if r.observe(ctx, v); ctx.Err() != nil && v.answer.State != store.Up {
 			v.outcome.Err = ctx.Err()
 			return
 		}

@@ -92,7 +92,7 @@ func (s *session) read(ctx context.Context, then func()) error {
 		if s.open != nil {
 			s.open.settle(v.history)
 		}
-		s.open, v.seen.Extra = nil, true
+		s.open, v.seen.Manual = nil, true
 		v.stitch()
 		then()
 		return nil

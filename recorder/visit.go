@@ -25,6 +25,7 @@ type visit struct {
 	unnamed *store.Target
 
 	seen    stitch.Observation
+	answer  stitch.Answer
 	outcome Outcome
 	// troubles name what this attempt found that a person should hear of.
 	troubles []string
@@ -69,19 +70,20 @@ func checkNamesDiffer(visits []*visit) error {
 // observe reads the server. It touches nothing that another visit does.
 func (r Recorder) observe(ctx context.Context, v *visit) {
 	if v.Saved != nil {
-		v.seen = fetch.Saved(v.Saved)
-		v.seen.AtMs = cmp.Or(v.SavedAt, r.now()).UnixMilli()
+		v.answer = fetch.Saved(v.Saved)
+		v.seen = stitch.Observation{AtMs: cmp.Or(v.SavedAt, r.now()).UnixMilli(), Answers: []stitch.Answer{v.answer}}
 		return
 	}
 	if err := r.connect(v); err != nil {
-		v.seen = stitch.Observation{Attempt: stitch.Attempt{State: store.Unreachable, Detail: err.Error(), NeedsPerson: true}}
+		v.answer = stitch.Answer{Status: stitch.Status{State: store.Unreachable, Detail: err.Error(), NeedsPerson: true}}
 	} else {
 		ctx, cancel := context.WithTimeout(ctx, v.timeout())
 		defer cancel()
 		last := v.history.Target
-		v.seen = v.client.Observe(ctx, last.State != store.Up || last.Engine == engine.LlamaCpp || last.Engine == "" || v.history.IsRouter)
+		v.answer = v.client.Observe(ctx, last.State != store.Up || last.Engine == engine.LlamaCpp || last.Engine == "" || v.history.IsRouter)
 	}
-	v.seen.AtMs, v.seen.MinIntervalMs = r.now().UnixMilli(), v.MinInterval.Milliseconds()
+	v.answer.Address = v.address.Key()
+	v.seen = stitch.Observation{AtMs: r.now().UnixMilli(), Answers: []stitch.Answer{v.answer}, MinIntervalMs: v.MinInterval.Milliseconds()}
 }
 
 func (r Recorder) connect(v *visit) (err error) {
@@ -112,20 +114,25 @@ func (v *visit) stitch() {
 	}
 	finishLog := v.readLog()
 	stitched := h.Record(v.seen)
-	finishLog(stitched.Result)
+	own := stitch.SourceResult{Status: stitched.Status}
+	routedResults := stitched.Sources
+	if !v.answer.Router {
+		own, routedResults = stitched.Sources[0], nil
+	}
+	finishLog(own)
 
-	v.outcome.describe(stitched.Result, &h.Server)
+	v.outcome.describe(own)
 	v.outcome.Alert = stitched.NeedsPerson && v.begins(string(stitched.State))
 	v.outcome.Router = h.IsRouter && stitched.State == store.Up
-	for _, model := range stitched.Models {
+	for _, model := range routedResults {
 		routed := Outcome{Target: v.Name}
-		routed.describe(model.Result, h.Process(model.Model))
-		routed.Models = []string{model.Model}
-		routed.Alert = model.NeedsPerson && v.begins(string(model.State)+" "+model.Model)
+		routed.describe(model)
+		routed.Models = []string{model.Name}
+		routed.Alert = model.NeedsPerson && v.begins(string(model.State)+" "+model.Name)
 		v.outcome.Routed = append(v.outcome.Routed, routed)
 	}
 	// Cron has heard nothing of what a probe's own reading found.
-	if !v.seen.Extra {
+	if !v.seen.Manual {
 		h.Warned = v.troubles
 	}
 }

@@ -65,7 +65,7 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 	for _, s := range stints {
 		h.DefaultModel = s.model
 		for _, line := range s.lines {
-			switch verdict := h.Record(reader.observe(line)).Verdict; {
+			switch verdict := h.Record(reader.observe(line)).Sources[0].Verdict; {
 			case verdict == stitch.NoReading:
 				continue
 			case verdict == stitch.Opened && s.remnant != nil:
@@ -109,16 +109,16 @@ type lineReader struct {
 
 func (r *lineReader) observe(line Line) stitch.Observation {
 	if line.IsFailure() {
-		return stitch.Observation{Attempt: stitch.Attempt{
-			AtMs: line.AtMs, State: store.BadResponse, Detail: "the imported line is all zeros, as for an empty scrape",
-		}}
+		return stitch.Observation{AtMs: line.AtMs, Answers: []stitch.Answer{{Status: stitch.Status{
+			State: store.BadResponse, Detail: "the imported line is all zeros, as for an empty scrape",
+		}}}}
 	}
 	r.model[0] = stitch.Model{Running: line.Running, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}
 	r.reading.Engine, r.reading.Models, r.reading.Counters = "imported", r.model[:], r.reading.Counters[:0]
 	r.add(store.UncachedTokens, line.Prompt)
 	r.add(store.GenerationTokens, line.Generation)
 	r.add(store.Requests, line.Requests)
-	return stitch.Observation{Attempt: stitch.Attempt{AtMs: line.AtMs, State: store.Up, Reading: &r.reading}}
+	return stitch.Observation{AtMs: line.AtMs, Answers: []stitch.Answer{stitch.AnswerOf(&r.reading)}}
 }
 
 func (r *lineReader) add(f store.Field, value int64) {
@@ -129,5 +129,5 @@ func (r *lineReader) add(f store.Field, value int64) {
 		r.reading.Revision++
 		r.since[f] = r.reading.Revision
 	}
-	r.reading.Counters = append(r.reading.Counters, stitch.Counter{Field: f, Value: value, Witness: true, Since: r.since[f]})
+	r.reading.Counters = append(r.reading.Counters, stitch.Counter{Field: f, Value: value, DetectsReset: true, Since: r.since[f]})
 }

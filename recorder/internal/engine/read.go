@@ -59,16 +59,16 @@ func (e *engine) read(found samples) (_ *stitch.Reading, err error) {
 	}
 	for _, s := range found[e.prefix+birthMetric] {
 		if isCount(s.value * 1000) {
-			r.Births = append(r.Births, stitch.Birth{Scope: s.Scope, AtMs: milliseconds(s.value)})
+			r.Created = append(r.Created, stitch.SeriesCreated{Scope: s.Scope, AtMs: milliseconds(s.value)})
 		}
 	}
 	r.Rounded = e.roundedFrom > 0 && slices.ContainsFunc(r.Counters, func(c stitch.Counter) bool {
-		return c.Witness && c.Value >= e.roundedFrom
+		return c.DetectsReset && c.Value >= e.roundedFrom
 	})
 	r.Dormant = slices.ContainsFunc(found[e.prefix+e.sleepState], func(s sample) bool {
 		return s.Labels == `sleep_state="awake"` && s.value == 0
 	})
-	r.Births = slices.CompactFunc(r.Births, func(a, b stitch.Birth) bool { return a.Scope == b.Scope })
+	r.Created = slices.CompactFunc(r.Created, func(a, b stitch.SeriesCreated) bool { return a.Scope == b.Scope })
 	slices.SortFunc(r.Histograms, stitch.CompareHistograms)
 	return r, nil
 }
@@ -93,7 +93,7 @@ func (e *engine) readCounters(found samples) (counters []stitch.Counter, _ error
 			}
 			total += s.value
 			counters = append(counters, stitch.Counter{
-				Series: s.Series, Field: c.field, Rank: c.rank, Witness: c.witness, Since: c.since,
+				Series: s.Series, Field: c.field, Rank: c.rank, DetectsReset: c.witness, Since: c.since,
 				Value: int64(math.Round(s.value)),
 			})
 		}

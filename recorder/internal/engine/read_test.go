@@ -20,9 +20,10 @@ func served(t *testing.T, body string) store.Interval {
 		t.Fatal(err)
 	}
 	atMs := max(r.Identity.StartedMs, 1000)
-	p, _ := stitch.Process{}.Step("target", stitch.Attempt{AtMs: atMs, State: store.Down})
-	_, result := p.Step("target", stitch.Attempt{AtMs: atMs + 1, State: store.Up, Reading: r})
-	return result.Intervals[0]
+	h, _ := stitch.Load(nil, &store.Target{Name: "target"})
+	h.Record(stitch.Observation{AtMs: atMs, Answers: []stitch.Answer{{Status: stitch.Status{State: store.Down}}}})
+	h.Record(stitch.Observation{AtMs: atMs + 1, Answers: []stitch.Answer{stitch.AnswerOf(r)}})
+	return h.Batch.Intervals[0]
 }
 
 type figures map[store.Field]int64
@@ -110,9 +111,10 @@ func FuzzRead(f *testing.F) {
 				t.Fatalf("a malformed histogram %+v", h)
 			}
 		}
-		p, _ := stitch.Process{}.Step("target", stitch.Attempt{AtMs: 1000, State: store.Up, Reading: r})
-		_, again := p.Step("target", stitch.Attempt{AtMs: 2000, State: store.Up, Reading: r})
-		if again.Verdict != stitch.Continued || again.Counted.PromptTokens != 0 || again.Counted.GenerationTokens != 0 {
+		h, _ := stitch.Load(nil, &store.Target{Name: "target"})
+		h.Record(stitch.Observation{AtMs: 1000, Answers: []stitch.Answer{stitch.AnswerOf(r)}})
+		again := h.Record(stitch.Observation{AtMs: 2000, Answers: []stitch.Answer{stitch.AnswerOf(r)}}).Sources[0]
+		if again.Verdict != stitch.Continued || again.PromptTokens != 0 || again.GenerationTokens != 0 {
 			t.Fatalf("the same body a second time gave %+v", again)
 		}
 	})

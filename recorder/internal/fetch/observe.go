@@ -19,25 +19,29 @@ import (
 
 // Observe tries to read the server. The observation has no time yet. askProps
 // is rule 10's, for a server that may be llama.cpp, which /metrics would wake.
-func (c *Client) Observe(ctx context.Context, askProps bool) stitch.Observation {
+func (c *Client) Observe(ctx context.Context, askProps bool) stitch.Answer {
 	var p props
 	if askProps {
-		var refusal *stitch.Attempt
+		var refusal *stitch.Status
 		if p, refusal = c.askProps(ctx, ""); refusal != nil {
-			return stitch.Observation{Attempt: *refusal}
+			return stitch.Answer{Status: *refusal}
 		}
 		if p.Role == "router" {
 			return c.observeRouter(ctx)
 		}
 	}
 	attempt := c.readMetrics(ctx, "")
-	if r := attempt.Reading; r != nil && r.Models[0].Label == "" {
+	for _, source := range attempt.Sources {
+		r := source.Reading
+		if r.Models[0].Label != "" {
+			continue
+		}
 		if r.Name = p.modelName(); r.Name == "" {
 			r.Name = c.askModelName(ctx, r.Engine)
 		}
 		r.Name = tidyName(r.Name)
 	}
-	return stitch.Observation{Attempt: attempt}
+	return attempt
 }
 
 // IsAwake reports whether llama.cpp would serve a request without loading
@@ -76,7 +80,7 @@ func RoutedQuery(routed string) string {
 }
 
 // askProps also returns the attempt's end, if the answer forbids going on to /metrics.
-func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.Attempt) {
+func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.Status) {
 	var p props
 	response, body, err := c.getSmall(ctx, "/props"+RoutedQuery(routed))
 	switch {
@@ -92,18 +96,18 @@ func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.At
 	return p, nil
 }
 
-func (c *Client) readMetrics(ctx context.Context, routed string) stitch.Attempt {
+func (c *Client) readMetrics(ctx context.Context, routed string) stitch.Answer {
 	response, err := c.get(ctx, "/metrics"+RoutedQuery(routed))
 	if err != nil {
-		return c.failure(ctx, err)
+		return stitch.Answer{Status: c.failure(ctx, err)}
 	}
 	defer response.Body.Close()
 	if routed != "" && response.StatusCode == http.StatusBadRequest {
-		return stitch.Attempt{State: store.Down} // unloaded since it was listed
+		return stitch.Answer{Status: stitch.Status{State: store.Down}} // unloaded since it was listed
 	}
 	attempt := interpret(response, false, c.key != "")
 	if attempt.State == store.BadResponse && ctx.Err() != nil {
-		return c.failure(ctx, ctx.Err())
+		return stitch.Answer{Status: c.failure(ctx, ctx.Err())}
 	}
 	attempt.Detail = c.Redact(attempt.Detail)
 	return attempt
@@ -135,43 +139,47 @@ func (c *Client) askModelName(ctx context.Context, engineName string) string {
 	return list.Data[0].ID
 }
 
-func (c *Client) observeRouter(ctx context.Context) stitch.Observation {
+func (c *Client) observeRouter(ctx context.Context) stitch.Answer {
 	const maxModels, readAtOnce = 1000, 16
 	var list modelList
 	response, body, err := c.getSmall(ctx, "/models")
 	switch {
 	case err != nil:
-		return stitch.Observation{Attempt: c.failure(ctx, err)}
+		return stitch.Answer{Status: c.failure(ctx, err)}
 	case response.StatusCode != http.StatusOK:
-		return stitch.Observation{Attempt: refused(response, body, c.key != "")}
+		return stitch.Answer{Status: refused(response, body, c.key != "")}
 	case json.Unmarshal(body, &list) != nil || len(list.Data) > maxModels:
-		return stitch.Observation{Attempt: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
+		return stitch.Answer{Status: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
 	}
 
-	models := make([]stitch.RoutedAttempt, len(list.Data))
+	models := make([]stitch.Source, len(list.Data))
 	var group errgroup.Group
 	group.SetLimit(readAtOnce)
 	for i, listed := range list.Data {
-		models[i] = stitch.RoutedAttempt{Model: cmp.Or(tidyName(listed.ID), "unnamed"), Attempt: stitch.Attempt{State: store.Down}}
+		models[i] = stitch.Source{Name: cmp.Or(tidyName(listed.ID), "unnamed"), Status: stitch.Status{State: store.Down}}
 		switch listed.Status.Value {
 		case "loading":
-			models[i].Attempt = loading()
+			models[i].Status = loading()
 		case "sleeping":
-			models[i].Attempt = asleep()
+			models[i].Status = asleep()
 		case "loaded":
 			group.Go(func() error {
 				// Some builds list a sleeping model as loaded, so its own word is asked too.
 				if _, refusal := c.askProps(ctx, listed.ID); refusal != nil {
-					models[i].Attempt = *refusal
+					models[i].Status = *refusal
 				} else {
-					models[i].Attempt = c.readMetrics(ctx, listed.ID)
+					routed := c.readMetrics(ctx, listed.ID)
+					models[i].Status = routed.Status
+					if routed.State == store.Up {
+						models[i].Reading = routed.Sources[0].Reading
+					}
 				}
 				return nil
 			})
 		}
 	}
 	_ = group.Wait() // failures are states, not errors
-	return stitch.Observation{Attempt: stitch.Attempt{State: store.Up}, Models: models}
+	return stitch.Answer{Status: stitch.Status{State: store.Up}, Router: true, Sources: models}
 }
 
 func (c *Client) get(ctx context.Context, path string) (*http.Response, error) {

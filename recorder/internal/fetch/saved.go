@@ -13,7 +13,7 @@ import (
 )
 
 // Saved reads a saved scrape, with or without the headers that `curl -i` puts before it.
-func Saved(content []byte) stitch.Observation {
+func Saved(content []byte) stitch.Answer {
 	reader := bufio.NewReader(textfile.NewReader(bytes.NewReader(content)))
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(reader)}
 	// With -L, or through a proxy, several responses' headers come before the body.
@@ -32,7 +32,7 @@ func Saved(content []byte) stitch.Observation {
 			response.Header.Set(name, strings.TrimSpace(value))
 		}
 	}
-	return stitch.Observation{Attempt: interpret(response, true, false)}
+	return interpret(response, true, false)
 }
 
 // startsWithStatus skips white space, and reports whether a status line follows.

@@ -43,7 +43,8 @@ func TestAnswersOfRealLlamaServers(t *testing.T) {
 	} {
 		o := Saved([]byte(capture(t, name)))
 		got := summary{State: o.State}
-		if r := o.Reading; r != nil {
+		for _, source := range o.Sources {
+			r := source.Reading
 			got.Identity, got.Rounded, got.Running, got.Waiting = r.Identity.Token, r.Rounded, r.Models[0].Running, r.Models[0].Waiting
 			got.Prompt, got.Generation = r.Counters[0].Value, r.Counters[1].Value
 		}
@@ -70,7 +71,7 @@ func TestAScrapeReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"after a redirect":    "HTTP/1.1 307 Temporary Redirect\nLocation: /metrics/\n\n" + clean,
 		"HTTP/2's lower case": strings.NewReplacer("HTTP/1.1 200 OK", "HTTP/2 200", "Process-Start-Time-Unix", "process-start-time-unix").Replace(clean),
 	} {
-		if diff := cmp.Diff(want, Saved([]byte(saved))); diff != "" || want.Reading == nil {
+		if diff := cmp.Diff(want, Saved([]byte(saved))); diff != "" || want.Sources == nil {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}

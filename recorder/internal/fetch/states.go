@@ -25,39 +25,39 @@ import (
 
 const checkAddress = "check that the address is the LLM server's own, with any --api-prefix"
 
-func failed(state store.State, detail string) stitch.Attempt {
-	return stitch.Attempt{State: state, Detail: detail, NeedsPerson: state == store.Unauthorized || state == store.NoMetrics}
+func failed(state store.State, detail string) stitch.Status {
+	return stitch.Status{State: state, Detail: detail, NeedsPerson: state == store.Unauthorized || state == store.NoMetrics}
 }
 
-func loading() stitch.Attempt {
+func loading() stitch.Status {
 	return failed(store.Loading, "the model is still loading; a later tick will read it")
 }
 
-func asleep() stitch.Attempt {
+func asleep() stitch.Status {
 	return failed(store.Asleep, "the model is asleep; it is read again once something wakes it")
 }
 
-func badResponse(cause string) stitch.Attempt {
+func badResponse(cause string) stitch.Status {
 	return failed(store.BadResponse, cause+"; "+checkAddress)
 }
 
 // interpret turns the answer of /metrics into an attempt.
-func interpret(response *http.Response, whole, sentKey bool) stitch.Attempt {
+func interpret(response *http.Response, whole, sentKey bool) stitch.Answer {
 	if response.StatusCode != http.StatusOK {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
-		return refused(&answer{response.StatusCode, response.Header}, body, sentKey)
+		return stitch.Answer{Status: refused(&answer{response.StatusCode, response.Header}, body, sentKey)}
 	}
 	reading, err := engine.Read(response.Body, whole)
 	switch {
 	case errors.Is(err, engine.ErrNoEngine):
-		return failed(store.NoMetrics, err.Error()+"; if it is vLLM, start it without --disable-log-stats; otherwise "+checkAddress)
+		return stitch.Answer{Status: failed(store.NoMetrics, err.Error()+"; if it is vLLM, start it without --disable-log-stats; otherwise "+checkAddress)}
 	case err != nil:
-		return badResponse(err.Error())
+		return stitch.Answer{Status: badResponse(err.Error())}
 	}
 	if token := response.Header.Get("Process-Start-Time-Unix"); token != "" {
 		reading.Identity = stitch.Identity{Token: tidyName(token)}
 	}
-	return stitch.Attempt{State: store.Up, Reading: reading}
+	return stitch.AnswerOf(reading)
 }
 
 // isLoading is strict, because a first reading after it counts in full: a proxy's 503 does not do.
@@ -66,7 +66,7 @@ func isLoading(status int, body []byte) bool {
 		(bytes.Contains(bytes.ToLower(body), []byte("loading")) || bytes.Contains(body, []byte("unavailable_error")))
 }
 
-func refused(a *answer, body []byte, sentKey bool) stitch.Attempt {
+func refused(a *answer, body []byte, sentKey bool) stitch.Status {
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", a.StatusCode, http.StatusText(a.StatusCode)))
 	wantsKey := a.StatusCode == http.StatusUnauthorized || a.StatusCode == http.StatusForbidden
 	switch {
@@ -93,7 +93,7 @@ func refused(a *answer, body []byte, sentKey bool) stitch.Attempt {
 }
 
 // failure turns the lack of an answer into an attempt.
-func (c *Client) failure(ctx context.Context, err error) stitch.Attempt {
+func (c *Client) failure(ctx context.Context, err error) stitch.Status {
 	if urlError, ok := errors.AsType[*url.Error](err); ok {
 		err = urlError.Err
 	}
@@ -110,7 +110,7 @@ func (c *Client) failure(ctx context.Context, err error) stitch.Attempt {
 	case ctx.Err() != nil:
 		return failed(store.Timeout, "no whole answer in time; if the server is only busy, raise the timeout")
 	case isCertificate:
-		return stitch.Attempt{State: store.Unreachable, NeedsPerson: true, Detail: cause + "; for a private CA, set the target's ca_file in the config"}
+		return stitch.Status{State: store.Unreachable, NeedsPerson: true, Detail: cause + "; for a private CA, set the target's ca_file in the config"}
 	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(cause, "does not look like a TLS handshake"):
 		return failed(store.Unreachable, "the server does not speak HTTPS; write its address with http://")
 	case strings.Contains(cause, "malformed"):

@@ -21,7 +21,7 @@ func (s *Seen) count(r *Reading, logged *Logged, fromStart bool) (Seen, []store.
 		PromptIncludesCached: r.PromptIncludesCached, Labels: r.labels(),
 		Counters:   overlay(s.Counters, s.addCounters(r, intervals)),
 		Histograms: overlay(s.Histograms, r.Histograms),
-		Births:     overlay(s.Births, r.Births),
+		Created:    overlay(s.Created, r.Created),
 	}
 	if r.Identity.known() {
 		next.Identity = r.Identity

@@ -29,15 +29,16 @@ type State struct {
 	GapsMs []int64 `json:"gaps_ms,omitempty"`
 	TickMs int64   `json:"tick_ms,omitempty"`
 	// Log is where the server's log was left. Stitching does not look inside.
-	Log json.RawMessage `json:"log,omitempty"`
+	Log       json.RawMessage `json:"log,omitempty"`
+	LastHints Hints           `json:"hints,omitzero"`
 	// Warned names what the last tick warned of, so that cron hears of it once.
 	Warned []string `json:"warned,omitempty"`
 }
 
-// Observation is one try at reading a target.
-type Observation struct {
-	// Attempt's time is the clock's. For a router that answers it is Up, with no reading.
-	Attempt
+// legacyObservation is one try at reading a target.
+type legacyObservation struct {
+	// legacyScrape's time is the clock's. For a router that answers it is Up, with no reading.
+	legacyScrape
 	// Models are a router's; those that it does not list are taken as unloaded.
 	Models []RoutedAttempt
 	// Extra marks an attempt that is no tick, and so says nothing of the schedule.
@@ -49,11 +50,11 @@ type Observation struct {
 // RoutedAttempt is one try at reading a model behind a router.
 type RoutedAttempt struct {
 	Model string
-	Attempt
+	legacyScrape
 }
 
-// Outcome is what an observation came to: the target's own result, then those of a router's models.
-type Outcome struct {
+// legacyOutcome is what an observation came to: the target's own result, then those of a router's models.
+type legacyOutcome struct {
 	AtMs int64
 	Result
 	Models []RoutedResult
@@ -66,7 +67,7 @@ type RoutedResult struct {
 }
 
 // Load returns the live history of a stored target.
-func Load(t *store.Target) (*History, error) {
+func Load(_ *store.Tx, t *store.Target) (*History, error) {
 	h := &History{Target: t, DefaultModel: t.Name}
 	if len(t.Recorder) == 0 {
 		// If a salvage lost the counters, the time until the next reading is not covered.
@@ -97,7 +98,7 @@ func (h *History) span() *store.Span {
 }
 
 // Record stitches one observation. By rule 9 its stamp is after the last one.
-func (h *History) Record(o Observation) Outcome {
+func (h *History) record(o legacyObservation) legacyOutcome {
 	span := h.span()
 	if o.ClockMs = o.AtMs; !h.Batch.Imported {
 		for _, p := range h.processes() {
@@ -112,11 +113,11 @@ func (h *History) Record(o Observation) Outcome {
 	h.noteGap(o)
 	span.FirstAttemptMs, span.LastAttemptMs = cmp.Or(span.FirstAttemptMs, o.AtMs), o.AtMs
 
-	outcome := Outcome{AtMs: o.AtMs}
+	outcome := legacyOutcome{AtMs: o.AtMs}
 	if o.State == store.Up && o.Reading == nil {
 		outcome.Result, outcome.Models = h.recordRouter(o)
 	} else {
-		outcome.Result = h.step(&h.Server, o.Attempt)
+		outcome.Result = h.step(&h.Server, o.legacyScrape)
 		h.followServer(o.AtMs, outcome.State)
 	}
 	if outcome.Verdict == NoReading {
@@ -128,7 +129,7 @@ func (h *History) Record(o Observation) Outcome {
 	return outcome
 }
 
-func (h *History) step(p *Process, a Attempt) (result Result) {
+func (h *History) step(p *Process, a legacyScrape) (result Result) {
 	*p, result = p.Step(h.DefaultModel, a)
 	h.add(result.Intervals)
 	h.Batch.Events = append(h.Batch.Events, result.Events...)
@@ -149,7 +150,7 @@ func (h *History) add(intervals []store.Interval) {
 }
 
 // noteGap records an overdue tick and learns the usual gap.
-func (h *History) noteGap(o Observation) {
+func (h *History) noteGap(o legacyObservation) {
 	const gapsKept = 9
 	lastMs := h.span().LastAttemptMs
 	// Nearly every gap is too short to need the usual one worked out.

@@ -23,7 +23,7 @@ type judgement struct {
 	// startMs is where the interval begins. From coveredFromMs on, nothing was missed.
 	startMs, coveredFromMs int64
 	// reborn lists the scopes that restarted, when the process itself did not.
-	reborn []Birth
+	reborn []SeriesCreated
 }
 
 // judge applies rules 4 to 8.
@@ -74,7 +74,7 @@ func (p *Process) judgeFirst(atMs int64, r *Reading) judgement {
 	// A server refuses connections while it loads, however long that takes, and
 	// creates its counters afterwards.
 	readyMs := r.Identity.StartedMs
-	for _, birth := range r.Births {
+	for _, birth := range r.Created {
 		readyMs = max(readyMs, birth.AtMs)
 	}
 	startMs := p.startAfterRestart(atMs, r.Identity.StartedMs)
@@ -98,7 +98,7 @@ func (p *Process) judgeNewProcess(atMs int64, r *Reading, reason string) judgeme
 	return j
 }
 
-func (p *Process) judgeRebirth(atMs int64, r *Reading, reborn []Birth) judgement {
+func (p *Process) judgeRebirth(atMs int64, r *Reading, reborn []SeriesCreated) judgement {
 	earliestMs := atMs
 	for _, birth := range reborn {
 		earliestMs = min(earliestMs, birth.AtMs)
@@ -107,7 +107,7 @@ func (p *Process) judgeRebirth(atMs int64, r *Reading, reborn []Birth) judgement
 		return p.switched(atMs, "these counters existed before the last reading")
 	}
 	j := p.restarted(atMs, earliestMs, "the engine's counters were created anew")
-	if j.reborn = reborn; len(reborn) < len(r.Births) {
+	if j.reborn = reborn; len(reborn) < len(r.Created) {
 		j.startMs = p.ReadMs // the other engines served all along
 	}
 	return j
@@ -150,9 +150,9 @@ func tokensPerSecond(tokens, lengthMs int64) float64 {
 	return float64(tokens) / max(float64(lengthMs)/1000, 60)
 }
 
-func (s *Seen) rebornIn(r *Reading) (reborn []Birth) {
-	for i, birth := range r.Births {
-		if old := counterpart(s.Births, r.Births, i); old != nil && old.AtMs != birth.AtMs {
+func (s *Seen) rebornIn(r *Reading) (reborn []SeriesCreated) {
+	for i, birth := range r.Created {
+		if old := counterpart(s.Created, r.Created, i); old != nil && old.AtMs != birth.AtMs {
 			reborn = append(reborn, birth)
 		}
 	}
@@ -160,11 +160,11 @@ func (s *Seen) rebornIn(r *Reading) (reborn []Birth) {
 }
 
 // without forgets the series of reborn scopes.
-func (s Seen) without(reborn []Birth) Seen {
+func (s Seen) without(reborn []SeriesCreated) Seen {
 	if len(reborn) == 0 {
 		return s
 	}
-	gone := func(scope Scope) bool { return counterpart(reborn, []Birth{{Scope: scope}}, 0) != nil }
+	gone := func(scope Scope) bool { return counterpart(reborn, []SeriesCreated{{Scope: scope}}, 0) != nil }
 	s.Counters = slices.DeleteFunc(slices.Clone(s.Counters), func(c Counter) bool { return gone(c.Scope) })
 	s.Histograms = slices.DeleteFunc(slices.Clone(s.Histograms), func(h Histogram) bool { return gone(h.Scope) })
 	return s
@@ -188,7 +188,7 @@ func (s *Seen) signOfRestart(r *Reading) string {
 func (s *Seen) witnessFell(r *Reading) bool {
 	for i := range r.Counters {
 		c := &r.Counters[i]
-		if old := counterpart(s.Counters, r.Counters, i); c.Witness && old != nil && old.Missed < longAbsence && c.Value < old.Value {
+		if old := counterpart(s.Counters, r.Counters, i); c.DetectsReset && old != nil && old.Missed < longAbsence && c.Value < old.Value {
 			return true
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// Ticket is a prober's claim on the process that it has just read.
-type Ticket struct {
+// LeaseID is a prober's claim on the process that it has just read.
+type LeaseID struct {
 	id         uint64
 	routed     string
 	generation int
@@ -15,17 +15,17 @@ type Ticket struct {
 
 // Lease holds back the intervals of the process that serves a model, until
 // [History.Settle] or the end of the stretch.
-func (h *History) Lease(model string, id uint64, during Stretch) Ticket {
+func (h *History) Lease(_, model string, id uint64, during TimeRange) LeaseID {
 	p := &h.Server
 	if h.IsRouter {
 		p = h.Process(model)
 	}
 	p.Leases = append(p.Leases, Lease{id, during})
-	return Ticket{id, p.Routed, p.Generation}
+	return LeaseID{id, p.Routed, p.Generation}
 }
 
 // Settle ends a lease. The cost is owed only if the process is still the one that was probed.
-func (h *History) Settle(ticket Ticket, cost store.Interval) {
+func (h *History) Settle(ticket LeaseID, cost store.Interval) {
 	p := h.Process(ticket.routed)
 	if p.Generation != ticket.generation {
 		return

@@ -21,7 +21,7 @@ type Probing struct {
 // Lease is a probe in flight. Its times are the clock's, not stamps.
 type Lease struct {
 	ID uint64 `json:"id,string"`
-	Stretch
+	TimeRange
 }
 
 // dropLapsedLeases forgets probes whose process was killed.

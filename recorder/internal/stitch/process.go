@@ -39,9 +39,9 @@ type Seen struct {
 	Labels []string `json:"labels,omitempty"`
 	Models []string `json:"models,omitempty"`
 
-	Counters   []Counter   `json:"counters,omitempty"`
-	Histograms []Histogram `json:"histograms,omitempty"`
-	Births     []Birth     `json:"births,omitempty"`
+	Counters   []Counter       `json:"counters,omitempty"`
+	Histograms []Histogram     `json:"histograms,omitempty"`
+	Created    []SeriesCreated `json:"births,omitempty"`
 	// Carried are cache hits that exceeded the last interval's prompt.
 	Carried []Carry `json:"carried,omitempty"`
 }
@@ -52,8 +52,8 @@ type Carry struct {
 	Tokens int64  `json:"tokens"`
 }
 
-// Attempt is one try at reading a process.
-type Attempt struct {
+// legacyScrape is one try at reading a process.
+type legacyScrape struct {
 	// AtMs is the stamp, which by rule 9 may be ahead of ClockMs, the clock's own time.
 	AtMs, ClockMs int64
 	State         store.State
@@ -107,7 +107,7 @@ type Result struct {
 
 // Step stitches one attempt. Series with no model label go under defaultModel,
 // unless the server has named its model.
-func (p Process) Step(defaultModel string, a Attempt) (Process, Result) {
+func (p Process) Step(defaultModel string, a legacyScrape) (Process, Result) {
 	result := Result{State: a.State, Detail: a.Detail, NeedsPerson: a.NeedsPerson}
 	var j judgement
 	if a.State == store.Up {
@@ -132,7 +132,7 @@ func (p Process) Step(defaultModel string, a Attempt) (Process, Result) {
 	return p, result
 }
 
-func (p *Process) read(defaultModel string, a Attempt, j judgement, result *Result) {
+func (p *Process) read(defaultModel string, a legacyScrape, j judgement, result *Result) {
 	r := a.Reading
 	base := p.without(j.reborn)
 	if j.verdict != Continued && j.reborn == nil {

@@ -26,13 +26,19 @@ type Reading struct {
 	Dormant bool
 	// Name is what the server calls its model, for series with no model label.
 	Name string
+	// Version and ModelFile say what the server runs, where it tells. Empty means as before.
+	Version, ModelFile string
+	// NeedsLog says that the counters omit cached prompts, embeddings and cancelled output.
+	NeedsLog bool
+	// Working says that the answer shows requests running although it has no token series.
+	Working bool
 
 	// Models has at least one entry. A series whose model is not among them belongs to the first.
 	Models []Model
 	// Counters are sorted by [CompareCounters].
 	Counters   []Counter
 	Histograms []Histogram
-	Births     []Birth
+	Created    []SeriesCreated
 }
 
 // Identity tells one process from the next. The zero value is no identity.
@@ -94,8 +100,10 @@ type Counter struct {
 	// Rank orders metrics that count the same thing. Only the lowest that a model has is used.
 	Rank  int   `json:"rank,omitempty"`
 	Value int64 `json:"value"`
-	// Witness says that a fall means another process.
-	Witness bool `json:"-"`
+	// DetectsReset says that a fall means another process.
+	DetectsReset bool `json:"-"`
+	// RunsAhead marks cache hits that can be counted before their prompt is.
+	RunsAhead bool `json:"-"`
 	// Since is the revision that first followed this metric.
 	Since int `json:"-"`
 }
@@ -124,14 +132,14 @@ func CompareHistograms(a, b Histogram) int {
 	return cmp.Or(cmp.Compare(a.Metric, b.Metric), CompareSeries(a.Series, b.Series))
 }
 
-// Birth is when a scope's series were created. A reading's are sorted by [CompareBirths].
-type Birth struct {
+// SeriesCreated is when a scope's series were created. A reading's are sorted by [CompareCreated].
+type SeriesCreated struct {
 	Scope
 	AtMs int64 `json:"at_ms"`
 }
 
-// CompareBirths orders births by scope.
-func CompareBirths(a, b Birth) int {
+// CompareCreated orders births by scope.
+func CompareCreated(a, b SeriesCreated) int {
 	return CompareSeries(Series{Scope: a.Scope}, Series{Scope: b.Scope})
 }
 

@@ -9,7 +9,7 @@ import (
 const notLoaded = "the model is not loaded"
 
 // recordRouter stitches each model that a router has, or once had, in a process of its own.
-func (h *History) recordRouter(o Observation) (own Result, models []RoutedResult) {
+func (h *History) recordRouter(o legacyObservation) (own Result, models []RoutedResult) {
 	for _, listed := range o.Models {
 		// A model that has never been loaded needs no state: the router's own stands for it.
 		if listed.State != store.Down && h.Process(listed.Model) == &h.Server {
@@ -22,9 +22,9 @@ func (h *History) recordRouter(o Observation) (own Result, models []RoutedResult
 	bridged := false
 	for i := range h.Routed {
 		p := &h.Routed[i]
-		attempt := Attempt{State: store.Down, Detail: notLoaded}
+		attempt := legacyScrape{State: store.Down, Detail: notLoaded}
 		if at := slices.IndexFunc(o.Models, func(m RoutedAttempt) bool { return m.Model == p.Routed }); at >= 0 && o.Models[at].State != store.Down {
-			attempt = o.Models[at].Attempt
+			attempt = o.Models[at].legacyScrape
 		}
 		attempt.AtMs, attempt.ClockMs = o.AtMs, o.ClockMs
 		result := h.step(p, attempt)

@@ -22,14 +22,14 @@ func (h *Histogram) sameKey(other *Histogram) bool {
 	return h.Metric == other.Metric && h.Series == other.Series
 }
 
-func (b *Birth) sameKey(other *Birth) bool { return b.Scope == other.Scope }
+func (b *SeriesCreated) sameKey(other *SeriesCreated) bool { return b.Scope == other.Scope }
 
-func (c *Counter) compare(other Counter) int     { return CompareCounters(*c, other) }
-func (h *Histogram) compare(other Histogram) int { return CompareHistograms(*h, other) }
-func (b *Birth) compare(other Birth) int         { return CompareBirths(*b, other) }
+func (c *Counter) compare(other Counter) int             { return CompareCounters(*c, other) }
+func (h *Histogram) compare(other Histogram) int         { return CompareHistograms(*h, other) }
+func (b *SeriesCreated) compare(other SeriesCreated) int { return CompareCreated(*b, other) }
 
-func (a *Absence) miss() { a.Missed = min(a.Missed+1, longAbsence) }
-func (*Birth) miss()     {}
+func (a *Absence) miss()     { a.Missed = min(a.Missed+1, longAbsence) }
+func (*SeriesCreated) miss() {}
 
 // counterpart returns the item of a sorted list that stands for the same series
 // as others[i], or nil. Successive readings nearly always have it in the same place.

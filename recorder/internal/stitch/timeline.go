@@ -21,11 +21,11 @@ type Timeline struct {
 	// Run is the attempts, all in one state other than up, that the next may extend.
 	Run store.Event `json:"run,omitzero"`
 	// Holes are uncovered, unless the next reading's interval covers them.
-	Holes []Stretch `json:"holes,omitempty"`
+	Holes []TimeRange `json:"holes,omitempty"`
 }
 
-// Stretch is a length of time.
-type Stretch struct {
+// TimeRange is a length of time.
+type TimeRange struct {
 	FromMs  int64 `json:"from_ms"`
 	UntilMs int64 `json:"until_ms"`
 }
@@ -85,7 +85,7 @@ func (t *Timeline) addHole(untilMs int64) {
 		t.Holes[last].UntilMs = untilMs
 		return
 	}
-	t.Holes = append(t.Holes, Stretch{t.AttemptMs, untilMs})
+	t.Holes = append(t.Holes, TimeRange{t.AttemptMs, untilMs})
 }
 
 // closeHoles returns the holes that a reading leaves uncovered for good.

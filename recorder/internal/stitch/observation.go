@@ -1,0 +1,136 @@
+package stitch
+
+import "github.com/tokrec/tokrec/store"
+
+// Observation is one try at reading a target.
+type Observation struct {
+	// AtMs is the clock's time.
+	AtMs int64
+	// Answers has one answer for a target with one address. For replicas it has
+	// one for each that is listed, and may be empty. An import of raw samples may
+	// give one replica several answers, oldest first.
+	Answers []Answer
+	// HasReplicas says that the answers are the target's list of replicas.
+	HasReplicas bool
+	// Manual marks an attempt that is no tick, and so says nothing of the schedule.
+	Manual bool
+	// MinIntervalMs is the least time between readings that the target allows.
+	MinIntervalMs int64
+	// Logged is what the server's log adds; nil without a usable log.
+	Logged *Logged
+}
+
+// Answer is what one address showed.
+type Answer struct {
+	// Address is the same for every spelling of one address. It is empty for a
+	// saved scrape or an imported line, which continue the target's only address.
+	Address string
+	// ClockMs, unless 0, is when the answer was given, if that was before the observation.
+	ClockMs int64
+	// Status is that of the address itself.
+	Status
+	// Hints are for the next try at this address.
+	Hints Hints
+	// Router says that llama.cpp's router answered.
+	Router bool
+	// Sources are the processes that the address speaks for, if its state is Up.
+	// One that it showed before and now leaves out has gone.
+	Sources []Source
+}
+
+// Source is one process within an answer.
+type Source struct {
+	// Name tells it from the answer's other sources: a router's model, or the
+	// labels of a merged body. It is empty for a server that speaks only for itself.
+	Name string
+	Status
+	// Reading is set when the state is Up.
+	Reading *Reading
+}
+
+// Status is how a try at reading ended.
+type Status struct {
+	State store.State
+	// Detail says why the state is not Up, and what to do.
+	Detail string
+	// NeedsPerson marks a trouble that will not pass by itself.
+	NeedsPerson bool
+}
+
+// AnswerOf returns the answer of a server that speaks only for itself.
+func AnswerOf(reading *Reading) Answer {
+	up := Status{State: store.Up}
+	return Answer{Status: up, Sources: []Source{{Status: up, Reading: reading}}}
+}
+
+// TickResult is what an observation came to.
+type TickResult struct {
+	// AtMs is the observation's timestamp, which can be ahead of the clock.
+	AtMs int64
+	// Status is the target's. With replicas it is Up if any of them is.
+	Status
+	// Sources has a result for each source that the observation says something of.
+	Sources []SourceResult
+	// Alerts tell of tokens that are being left out. A lasting one is repeated at each tick.
+	Alerts []Alert
+}
+
+// SourceResult is what an observation came to for one source.
+type SourceResult struct {
+	// Address and Name are those of the answer and of the source.
+	Address, Name string
+	Status
+	Verdict Verdict
+	Engine  string
+	// Models are the names under which the reading's models are stored, in their order.
+	Models []string
+	// Event is store.Opening, store.Restart or store.Switched, or empty. Detail then gives its reason.
+	Event store.EventKind
+	// The tokens that were new to this reading. An opening or a switch leaves them out of usage.
+	PromptTokens, GenerationTokens int64
+}
+
+// Alert is something that a person should hear of once.
+type Alert struct {
+	// Subject is the same for as long as the trouble is.
+	Subject string
+	// Text gives the cause and the next step.
+	Text string
+}
+
+// Hints returns those of an address's last answer.
+func (h *History) Hints(_ string) Hints { return h.LastHints }
+
+// Record stitches one observation.
+func (h *History) Record(o Observation) TickResult {
+	answer := o.Answers[0]
+	h.LastHints = answer.Hints
+	old := legacyObservation{Extra: o.Manual, MinIntervalMs: o.MinIntervalMs}
+	old.legacyScrape = legacyScrape{AtMs: o.AtMs, State: answer.State, Detail: answer.Detail, NeedsPerson: answer.NeedsPerson, Logged: o.Logged}
+	for _, s := range answer.Sources {
+		if answer.Router {
+			old.Models = append(old.Models, RoutedAttempt{s.Name, legacyScrape{State: s.State, Detail: s.Detail, NeedsPerson: s.NeedsPerson, Reading: s.Reading}})
+		} else {
+			old.Reading = s.Reading
+		}
+	}
+	outcome := h.record(old)
+	tick := TickResult{AtMs: outcome.AtMs, Status: Status{outcome.State, outcome.Detail, outcome.NeedsPerson}}
+	if !answer.Router {
+		outcome.Models = []RoutedResult{{"", outcome.Result}}
+	}
+	for _, m := range outcome.Models {
+		result := SourceResult{Address: answer.Address, Name: m.Model, Status: Status{m.State, m.Detail, m.NeedsPerson}, Verdict: m.Verdict}
+		if m.Verdict != NoReading {
+			result.Engine, result.Models = h.Process(m.Model).Engine, h.Process(m.Model).Models
+			result.PromptTokens, result.GenerationTokens = m.Counted.PromptTokens, m.Counted.GenerationTokens
+		}
+		for _, event := range m.Events {
+			if event.Kind == store.Opening || event.Kind == store.Restart || event.Kind == store.Switched {
+				result.Event, result.Detail = event.Kind, event.Detail
+			}
+		}
+		tick.Sources = append(tick.Sources, result)
+	}
+	return tick
+}
