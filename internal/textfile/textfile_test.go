@@ -63,7 +63,7 @@ func TestRead(t *testing.T) {
 
 func TestReadRefusesALargeFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.gguf")
-	if err := os.WriteFile(path, make([]byte, maxSmallBytes+1), 0o600); err != nil {
+	if err := os.WriteFile(path, make([]byte, maxFileBytes+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "over 8 MiB") {
