@@ -96,8 +96,8 @@ func interruptible() (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// say writes a line of results.
-func (a *app) say(format string, values ...any) {
+// printf writes one line to standard output, with control characters escaped.
+func (a *app) printf(format string, values ...any) {
 	fmt.Fprintln(a.stdout, plain.Text(fmt.Sprintf(format, values...)))
 }
 
@@ -105,13 +105,13 @@ func (a *app) warn(format string, values ...any) {
 	fmt.Fprintln(a.stderr, "tokrec: warning: "+plain.Text(fmt.Sprintf(format, values...)))
 }
 
-func (a *app) complain(err error) {
+func (a *app) printError(err error) {
 	fmt.Fprintln(a.stderr, "tokrec: "+plain.Lines(err.Error()))
 }
 
 func example(lines string) string { return "Examples:\n\n  " + lines }
 
-func sizeOf(path string) string {
+func fileSize(path string) string {
 	info, err := os.Stat(path)
 	if err != nil {
 		return "unknown size"

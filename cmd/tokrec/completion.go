@@ -32,7 +32,7 @@ func (c *completionCmd) Run(a *app) error {
 
 func (a *app) complete(root *kong.Node, words []string) error {
 	for _, candidate := range complete.Candidates(root, words, a.targetNames) {
-		a.say("%s", candidate)
+		a.printf("%s", candidate)
 	}
 	return nil
 }

@@ -151,9 +151,9 @@ func (c *cronInstallCmd) Run(a *app) error {
 	if c.Probe {
 		how += ", with probes"
 	}
-	p.say("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(p.job.Every), how)
+	p.printf("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(p.job.Every), how)
 	if c.Systemd {
-		p.say("To keep it running while you are logged out: loginctl enable-linger")
+		p.printf("To keep it running while you are logged out: loginctl enable-linger")
 	}
 	return nil
 }
@@ -207,12 +207,12 @@ func (c *cronRemoveCmd) Run(a *app) error {
 			return err
 		}
 		if removed {
-			a.say("Removed the %s entry for %s.", s.kind, db.Path)
+			a.printf("Removed the %s entry for %s.", s.kind, db.Path)
 		}
 		removedAny = removedAny || removed
 	}
 	if !removedAny {
-		a.say("Nothing is scheduled for %s.", db.Path)
+		a.printf("Nothing is scheduled for %s.", db.Path)
 	}
 	return nil
 }

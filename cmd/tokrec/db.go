@@ -59,12 +59,12 @@ func (*dbCheckCmd) Run(a *app) error {
 			return err
 		}
 		for _, damage := range findings.Damage {
-			a.say("damaged: %s", damage.String())
+			a.printf("damaged: %s", damage.String())
 		}
 		if len(findings.Damage) > 0 {
 			return fmt.Errorf("%s is damaged; `tokrec db salvage NEW.db` copies all that is intact", db.Path)
 		}
-		a.say("%s is ok: %s, %s, %s.", db.Path, plain.Count(findings.Targets, "target"), plain.Count(findings.Records, "record"), sizeOf(db.Path))
+		a.printf("%s is ok: %s, %s, %s.", db.Path, plain.Count(findings.Targets, "target"), plain.Count(findings.Records, "record"), fileSize(db.Path))
 		return nil
 	})
 }
@@ -84,7 +84,7 @@ func (c *dbBackupCmd) Run(a *app) error {
 		if err := db.Backup(ctx, path); err != nil {
 			return err
 		}
-		a.say("Wrote %s (%s).", path, sizeOf(path))
+		a.printf("Wrote %s (%s).", path, fileSize(path))
 		return nil
 	})
 }
@@ -95,11 +95,11 @@ func (*dbCompactCmd) Help() string { return example("tokrec db compact") }
 
 func (*dbCompactCmd) Run(a *app) error {
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		before := sizeOf(db.Path)
+		before := fileSize(db.Path)
 		if err := db.Compact(ctx); err != nil {
 			return err
 		}
-		a.say("Compacted %s from %s to %s.", db.Path, before, sizeOf(db.Path))
+		a.printf("Compacted %s from %s to %s.", db.Path, before, fileSize(db.Path))
 		return nil
 	})
 }
@@ -121,13 +121,13 @@ func (c *dbSalvageCmd) Run(a *app) error {
 			return err
 		}
 		for _, damage := range findings.Damage {
-			a.say("lost: %s", damage.String())
+			a.printf("lost: %s", damage.String())
 		}
 		if len(findings.Damage) == 0 {
-			a.say("Nothing is known to be lost.")
+			a.printf("Nothing is known to be lost.")
 		}
-		a.say("Saved %s of %s in %s.", plain.Count(findings.Records, "record"), plain.Count(findings.Targets, "target"), path)
-		a.say("Look at it with --db, then move it over %s to go on recording into it.", db.Path)
+		a.printf("Saved %s of %s in %s.", plain.Count(findings.Records, "record"), plain.Count(findings.Targets, "target"), path)
+		a.printf("Look at it with --db, then move it over %s to go on recording into it.", db.Path)
 		return nil
 	})
 }

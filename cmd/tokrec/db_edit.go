@@ -49,9 +49,9 @@ func (*dbRewindCmd) Run(a *app) error {
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
 		names, err := recorder.Recorder{DB: db, Now: a.now}.Rewind(ctx)
 		if err == nil && len(names) == 0 {
-			a.say("Nothing is stamped in the future.")
+			a.printf("Nothing is stamped in the future.")
 		} else if err == nil {
-			a.say("Folded the future stamps of %s into the present.", strings.Join(names, ", "))
+			a.printf("Folded the future stamps of %s into the present.", strings.Join(names, ", "))
 		}
 		return err
 	})
@@ -89,7 +89,7 @@ func (c *dbRenameCmd) Run(a *app) error {
 		if joined {
 			done = "Joined"
 		}
-		a.say("%s %s to %s. If the config or the schedule has the old name, change it there too.", done, c.Old, c.New)
+		a.printf("%s %s to %s. If the config or the schedule has the old name, change it there too.", done, c.Old, c.New)
 		return nil
 	})
 }
@@ -107,7 +107,7 @@ func (c *dbRetireCmd) Run(a *app) error {
 		c.Name = storedName(db, c.Name)
 		err := recorder.Recorder{DB: db}.Retire(ctx, c.Name)
 		if err == nil {
-			a.say("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
+			a.printf("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
 		}
 		return err
 	})
@@ -153,7 +153,7 @@ func (c *dbForgetCmd) Run(a *app) error {
 			return err
 		}
 		a.compactAfterEdit(ctx, db)
-		a.say("Deleted %s. The file is now %s.", what, sizeOf(db.Path))
+		a.printf("Deleted %s. The file is now %s.", what, fileSize(db.Path))
 		return nil
 	})
 }

@@ -51,8 +51,8 @@ func (*demoCmd) Run(a *app) error {
 	}
 
 	w := &workspace{a, db, &config.Config{}}
-	w.say("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp (%s),", week.Brain.Name, week.Attic.Name)
-	w.say("read every 10 minutes through restarts, an outage and a slow night, into %s.", sizeOf(db.Path))
+	w.printf("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp (%s),", week.Brain.Name, week.Attic.Name)
+	w.printf("read every 10 minutes through restarts, an outage and a slow night, into %s.", fileSize(db.Path))
 	for _, step := range demoSteps(week, now) {
 		step.request.Now, step.request.Zone = now, now.Location()
 		fmt.Fprintf(w.stdout, "\n\n%s\n\n", w.style().Paint(table.Green, "$ tokrec query "+step.command))
@@ -60,10 +60,10 @@ func (*demoCmd) Run(a *app) error {
 			return err
 		}
 	}
-	w.say("")
-	w.say("All of that was simulated. For a real server: tokrec record :8000")
+	w.printf("")
+	w.printf("All of that was simulated. For a real server: tokrec record :8000")
 	if a.flags.DB != "" {
-		w.say("To explore this week further: tokrec query --db %s --since 7d", db.Path)
+		w.printf("To explore this week further: tokrec query --db %s --since 7d", db.Path)
 	}
 	return nil
 }

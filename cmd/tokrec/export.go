@@ -70,7 +70,7 @@ func (c *exportCmd) Run(a *app) error {
 	if c.Format == openMetrics {
 		return w.writeOutput(c.Output, func(out io.Writer, style query.Style) error {
 			if style.Terminal {
-				out = spelledOut{out}
+				out = escapingWriter{out}
 			}
 			return query.WriteOpenMetrics(context.Background(), out, w.db, r)
 		})
@@ -104,7 +104,7 @@ func (c *exportCmd) check(report *query.Report[query.UsageRow]) error {
 		shortfall = "the window has no rows; see `tokrec status`"
 	}
 	if shortfall != "" {
-		return unmetf("nothing was written: %s", shortfall)
+		return checkFailedf("nothing was written: %s", shortfall)
 	}
 	return nil
 }

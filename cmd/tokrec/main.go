@@ -120,8 +120,8 @@ func usagef(format string, values ...any) error {
 	return statusError{fmt.Errorf(format, values...), 2}
 }
 
-// unmetf is for a check that does not hold.
-func unmetf(format string, values ...any) error {
+// checkFailedf is for a check that does not hold.
+func checkFailedf(format string, values ...any) error {
 	return statusError{fmt.Errorf(format, values...), 3}
 }
 
@@ -132,7 +132,7 @@ func (a *app) exitStatus(err error) int {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	a.complain(err)
+	a.printError(err)
 	if coded, ok := errors.AsType[statusError](err); ok {
 		return coded.status
 	}

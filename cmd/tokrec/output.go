@@ -38,30 +38,30 @@ func (w *workspace) writeOutput(path string, write func(io.Writer, query.Style) 
 	ctx, stop := interruptible()
 	defer stop()
 	return atomicfile.Write(expandHome(path), func(out io.Writer) error {
-		if err := write(untilDone{ctx, out}, query.Style{Unicode: true}); err != nil {
+		if err := write(contextWriter{ctx, out}, query.Style{Unicode: true}); err != nil {
 			return err
 		}
 		return ctx.Err()
 	})
 }
 
-// untilDone fails once its context has ended.
-type untilDone struct {
+// contextWriter fails once its context has ended.
+type contextWriter struct {
 	ctx context.Context
 	out io.Writer
 }
 
-func (u untilDone) Write(p []byte) (int, error) {
+func (u contextWriter) Write(p []byte) (int, error) {
 	if err := u.ctx.Err(); err != nil {
 		return 0, err
 	}
 	return u.out.Write(p)
 }
 
-// spelledOut keeps control characters from a terminal.
-type spelledOut struct{ out io.Writer }
+// escapingWriter keeps control characters from a terminal.
+type escapingWriter struct{ out io.Writer }
 
-func (s spelledOut) Write(p []byte) (int, error) {
+func (s escapingWriter) Write(p []byte) (int, error) {
 	_, err := io.WriteString(s.out, plain.Lines(string(p)))
 	return len(p), err
 }

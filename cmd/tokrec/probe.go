@@ -173,7 +173,7 @@ func failedRuns(runs []query.ProbeRow) []query.ProbeRow {
 
 func checkRuns(runs []query.ProbeRow) error {
 	if failed := failedRuns(runs); len(failed) > 0 {
-		return unmetf("%d of %s failed: %s", len(failed), plain.Count(len(runs), "run"), failed[0].Error)
+		return checkFailedf("%d of %s failed: %s", len(failed), plain.Count(len(runs), "run"), failed[0].Error)
 	}
 	return nil
 }

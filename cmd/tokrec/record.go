@@ -58,7 +58,7 @@ func (c *recordCmd) Run(a *app) error {
 		if err := c.tick(ctx, w, targets); errors.Is(err, recorder.ErrBadTarget) {
 			return err
 		} else if err != nil && ctx.Err() == nil {
-			w.complain(err) // a full disk or a held lock may pass
+			w.printError(err) // a full disk or a held lock may pass
 		}
 		select {
 		case <-ticker:
@@ -118,7 +118,7 @@ func (c *recordCmd) tick(ctx context.Context, w *workspace, targets []recorder.T
 		}
 	}
 	if missing := len(outcomes) - show.Reachable(outcomes); err == nil && c.Strict && missing > 0 {
-		return unmetf("--strict wants every target up or asleep, and misses %d of %d", missing, len(outcomes))
+		return checkFailedf("--strict wants every target up or asleep, and misses %d of %d", missing, len(outcomes))
 	}
 	return err
 }

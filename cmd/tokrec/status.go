@@ -86,9 +86,9 @@ func (c *statusCmd) check(status show.Status) error {
 	switch age := status.Now.Sub(last); {
 	case c.MaxAge == 0:
 	case last.IsZero():
-		return unmetf("no tick has run yet; start with `tokrec cron install`")
+		return checkFailedf("no tick has run yet; start with `tokrec cron install`")
 	case age > time.Duration(c.MaxAge):
-		return unmetf("the last tick was %s ago, and --max-age is %s", plain.Duration(age), plain.Duration(time.Duration(c.MaxAge)))
+		return checkFailedf("the last tick was %s ago, and --max-age is %s", plain.Duration(age), plain.Duration(time.Duration(c.MaxAge)))
 	}
 	return nil
 }
