@@ -22,6 +22,9 @@ type Recorder struct {
 	Now func() time.Time
 	// Transport carries all requests; nil means the network.
 	Transport http.RoundTripper
+	// LookupHost returns the IP addresses of a "dns+" target's host; nil means
+	// the system's resolver. Its contract is that of [net.Resolver.LookupHost].
+	LookupHost func(ctx context.Context, host string) ([]string, error)
 }
 
 func (r Recorder) now() time.Time {

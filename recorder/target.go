@@ -18,7 +18,14 @@ type Target struct {
 	// ledger knows the address, or else is made from the address.
 	Name string
 	// Address is http[s]://host:port[/prefix], host:port, :port or unix:///path.sock.
+	// With "dns+" before it, every IP address of the host is a replica.
 	Address string
+	// Replicas, in place of Address, are the addresses of several servers that
+	// are recorded under one name. Name is then required.
+	Replicas []string
+	// FileSD, in place of Address, is a glob pattern for JSON files in
+	// Prometheus's file_sd format, which list the replicas. Name is then required.
+	FileSD string
 
 	// The key is APIKey, or else is read at each tick from a file or an environment variable.
 	APIKey, APIKeyFile, APIKeyEnv string

@@ -32,6 +32,8 @@ type Target struct {
 	// Replicas is how many addresses the last tick listed, or 0 for a target with one address.
 	Replicas   int `json:"replicas,omitempty"`
 	ReplicasUp int `json:"replicas_up,omitempty"`
+	// ReplicaAddresses is the last list of replicas that could be made.
+	ReplicaAddresses []string `json:"replica_addresses,omitempty"`
 	// Caveats say why tokens are, or were, being left out.
 	Caveats []Caveat `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.
