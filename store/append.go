@@ -34,23 +34,26 @@ func (s series) isRipe() bool {
 	return s.OpenRows >= s.rowsPerBlock() || s.OpenBytes >= sealedBytes
 }
 
+// storedModel returns a model's name as JSON keeps it.
+func storedModel(model string) string { return strings.ToValidUTF8(model, "\uFFFD") }
+
 func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 	add := func(kind seriesKind, model string, table *codec.Table) error {
-		s := t.seriesFor(seriesName{kind, strings.ToValidUTF8(model, "\uFFFD"), batch.Imported}) // as JSON keeps it
+		s := t.seriesFor(seriesName{kind, storedModel(model), batch.Imported})
 		if batch.Imported {
-			return tx.appendSealed(t.Name, s, table)
+			return tx.appendImported(t.Name, s, table)
 		}
 		if tx.hasHoles() && !tx.canAppend(s) {
 			s = tx.continueElsewhere(t, s.seriesName)
 		}
 		return tx.appendOpen(t.Name, s, table)
 	}
-	for rest := batch.Intervals; len(rest) > 0; {
-		run := rest[:sameShapeLength(rest[:min(len(rest), sealedRows)])]
-		if err := add(intervalSeries, run[0].Model, intervalTable(run)); err != nil {
-			return err
+	for _, intervals := range groupByModel(batch.Intervals) {
+		for table := range intervalTables(intervals) {
+			if err := add(intervalSeries, intervals[0].Model, table); err != nil {
+				return err
+			}
 		}
-		rest = rest[len(run):]
 	}
 	for run := range slices.Chunk(batch.Attempts, sealedRows) {
 		if err := add(attemptSeries, "", tableOf(run, (*Attempt).cells)); err != nil {
@@ -97,51 +100,79 @@ func (tx *Tx) continueElsewhere(t *Target, name seriesName) *series {
 // appendOpen adds rows to the series' last open block, or begins another.
 func (tx *Tx) appendOpen(target string, s *series, rows *codec.Table) error {
 	s.OpenRows += rows.Rows()
-	previousKeyMs := s.LastKeyMs
-	// A damaged last block is left for a salvage, and recording goes on behind it.
-	if last, link, size, err := tx.lastOpenBlock(s); err == nil && last.Rows() < openBlockRows && last.Join(rows) {
-		if err := tx.ledger.Delete(s.key(s.LastKeyMs)); err != nil {
-			return err
-		}
-		rows, previousKeyMs = last, link.PreviousKeyMs
-		s.OpenBytes -= size
+	rows, removedBytes, err := tx.joinLastBlock(tx.ledger, s, rows, openBlockRows)
+	if err != nil {
+		return err
 	}
-	size, err := tx.putBlock(tx.ledger, target, s, previousKeyMs, rows)
-	s.OpenBytes += size
+	size, err := tx.putBlock(tx.ledger, target, s, rows)
+	s.OpenBytes += size - removedBytes
 	return err
 }
 
-func (tx *Tx) lastOpenBlock(s *series) (_ *codec.Table, _ codec.Link, size int, err error) {
-	defer catchFault(debug.SetPanicOnFault(true), &err, &Damage{})
-	key := s.key(s.LastKeyMs)
-	payload, err := codec.Unwrap(key, tx.ledger.Get(key))
+// appendImported adds rows to the series' last sealed block, or begins another.
+// An import has no open blocks, so that a large one is written only once.
+func (tx *Tx) appendImported(target string, s *series, rows *codec.Table) error {
+	bucket, err := tx.sealedBucket(s)
 	if err != nil {
-		return nil, codec.Link{}, 0, err
+		return err
 	}
-	var block codec.Block
-	if err := block.Parse(payload); err != nil {
-		return nil, codec.Link{}, 0, err
+	if rows.Rows() < s.rowsPerBlock() {
+		rows, _, err = tx.joinLastBlock(bucket, s, rows, s.rowsPerBlock())
+		if err != nil {
+			return err
+		}
 	}
-	table, err := block.Table()
-	return table, block.Link, len(payload), err
+	return tx.appendSealed(target, s, rows)
+}
+
+// joinLastBlock takes the series' last block out of the bucket and returns its
+// rows joined with the new ones, and its size. If that block has fullRows or
+// other columns, it stays, and the new rows come back alone. So does a damaged
+// block: it is left for a salvage, and recording goes on behind it.
+func (tx *Tx) joinLastBlock(bucket *bbolt.Bucket, s *series, rows *codec.Table, fullRows int) (*codec.Table, int, error) {
+	key := s.key(s.LastKeyMs)
+	block, size, readable := readBlock(bucket, key)
+	if !readable || block.Rows >= fullRows || size >= sealedBytes {
+		return rows, 0, nil
+	}
+	if joined, err := block.Table(); err == nil && joined.Join(rows) {
+		s.LastKeyMs = block.PreviousKeyMs
+		return joined, size, bucket.Delete(key)
+	}
+	return rows, 0, nil
+}
+
+func readBlock(bucket *bbolt.Bucket, key []byte) (block codec.Block, size int, readable bool) {
+	var fault error
+	defer catchFault(debug.SetPanicOnFault(true), &fault, &Damage{})
+	payload, err := codec.Unwrap(key, bucket.Get(key))
+	readable = err == nil && block.Parse(payload) == nil
+	return block, len(payload), readable
 }
 
 // appendSealed adds a block to a series that has no open ones.
 func (tx *Tx) appendSealed(target string, s *series, rows *codec.Table) error {
-	bucket, err := tx.bolt.CreateBucketIfNotExists(s.prefix())
+	bucket, err := tx.sealedBucket(s)
 	if err != nil {
 		return err
 	}
-	if err := tx.checkTree(bucket, boltfile.Branches); err != nil {
-		return err
-	}
-	bucket.FillPercent = 1
-	_, err = tx.putBlock(bucket, target, s, s.LastKeyMs, rows)
+	_, err = tx.putBlock(bucket, target, s, rows)
 	s.SealedKeyMs = s.LastKeyMs
 	return err
 }
 
-func (tx *Tx) putBlock(bucket *bbolt.Bucket, target string, s *series, previousKeyMs int64, rows *codec.Table) (size int, err error) {
+// sealedBucket returns the series' own bucket, ready to be written.
+func (tx *Tx) sealedBucket(s *series) (*bbolt.Bucket, error) {
+	bucket, err := tx.bolt.CreateBucketIfNotExists(s.prefix())
+	if err != nil {
+		return nil, err
+	}
+	bucket.FillPercent = 1
+	return bucket, tx.checkTree(bucket, boltfile.Branches)
+}
+
+func (tx *Tx) putBlock(bucket *bbolt.Bucket, target string, s *series, rows *codec.Table) (size int, err error) {
+	previousKeyMs := s.LastKeyMs
 	payload := codec.AppendBlock(nil, codec.Link{PreviousKeyMs: previousKeyMs, Label: s.label(target)}, rows)
 	s.LastKeyMs = max(slices.Max(rows.EndsMs), previousKeyMs+1)
 	return len(payload), tx.put(bucket, s.key(s.LastKeyMs), payload)
@@ -167,7 +198,7 @@ func (tx *Tx) seal(name string) error {
 		if err := out.flush(); err != nil {
 			return err
 		}
-		if err := tx.deleteOpenBlocks(&open); err != nil {
+		if err := deleteKeysAfter(tx.ledger, &open, 0); err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,8 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 				return err
 			}
 		}
-		return nil
+		_, err := tx.ClosedMonths()
+		return err
 	}))
 	if err != nil || len(findings.Damage) == 0 {
 		return findings, err

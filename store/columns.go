@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/tokrec/tokrec/store/internal/codec"
@@ -13,20 +14,46 @@ const histogramColumnRange = 1024
 
 func histogramColumn(histogram, offset int) int { return (histogram+1)*histogramColumnRange + offset }
 
-// sameShapeLength counts the leading intervals that can share a block. All rows
-// of a block have the same columns, so that unknown never has to be stored.
-func sameShapeLength(intervals []Interval) int {
-	first := &intervals[0]
-	for i := range intervals {
-		other := &intervals[i]
-		if other.Model != first.Model || other.Known != first.Known ||
-			!slices.EqualFunc(first.Histograms, other.Histograms, func(a, b Histogram) bool {
-				return a.Metric == b.Metric && slices.Equal(a.BoundsNs, b.BoundsNs)
-			}) {
-			return i
+// sameShape reports whether two intervals can share a block. All rows of a
+// block have the same columns, so that unknown never has to be stored.
+func sameShape(a, b *Interval) bool {
+	sameBuckets := func(a, b Histogram) bool { return a.Metric == b.Metric && slices.Equal(a.BoundsNs, b.BoundsNs) }
+	return a.Known == b.Known && slices.EqualFunc(a.Histograms, b.Histograms, sameBuckets)
+}
+
+// groupByModel splits intervals by model, keeping their order.
+func groupByModel(intervals []Interval) [][]Interval {
+	var groups [][]Interval
+	for rest := intervals; len(rest) > 0; {
+		length := 1
+		for length < len(rest) && rest[length].Model == rest[0].Model {
+			length++
+		}
+		run := rest[:length:length]
+		rest = rest[length:]
+		if at := slices.IndexFunc(groups, func(group []Interval) bool { return group[0].Model == run[0].Model }); at >= 0 {
+			groups[at] = append(groups[at], run...)
+		} else {
+			groups = append(groups, run)
 		}
 	}
-	return len(intervals)
+	return groups
+}
+
+// intervalTables yields one model's intervals as tables that each fit a block.
+func intervalTables(intervals []Interval) iter.Seq[*codec.Table] {
+	return func(yield func(*codec.Table) bool) {
+		for rest := intervals; len(rest) > 0; {
+			length := 1
+			for length < min(len(rest), sealedRows) && sameShape(&rest[0], &rest[length]) {
+				length++
+			}
+			if !yield(intervalTable(rest[:length])) {
+				return
+			}
+			rest = rest[length:]
+		}
+	}
 }
 
 // counted returns the field whose running total an imported counter nearly is.
@@ -36,6 +63,8 @@ func (f Field) counted() Field {
 		return UncachedTokens
 	case ShownGenerationTokens:
 		return GenerationTokens
+	case ShownCachedTokens:
+		return CachedTokens
 	case ShownRequests:
 		return Requests
 	}
@@ -79,16 +108,30 @@ func intervalTable(intervals []Interval) *codec.Table {
 	return table
 }
 
-// visitIntervals visits each row's fields, without histograms.
-func visitIntervals(model string, table *codec.Table, visit func(*Interval)) {
-	var interval Interval
-	for row := range table.Rows() {
-		interval = Interval{Model: model, StartMs: table.StartsMs[row], EndMs: table.EndsMs[row], Readings: 1}
+// intervalAt returns a row's fields, without histograms.
+func intervalAt(model string, table *codec.Table, row int) Interval {
+	interval := Interval{Model: model, StartMs: table.StartsMs[row], EndMs: table.EndsMs[row], Readings: 1}
+	for _, column := range table.Numbers {
+		if column.ID < fieldLimit {
+			interval.Add(Field(column.ID), column.Values[row])
+		}
+	}
+	return interval
+}
+
+func histogramsAt(table *codec.Table, row int) []Histogram {
+	var histograms []Histogram
+	for h, list := range table.Lists {
+		histogram := Histogram{Metric: Metric(list[0]), BoundsNs: list[1:], Counts: make([]int64, len(list))}
 		for _, column := range table.Numbers {
-			if column.ID < fieldLimit {
-				interval.Add(Field(column.ID), column.Values[row])
+			offset := column.ID - histogramColumn(h, 0)
+			if offset == 0 {
+				histogram.SumMs = column.Values[row]
+			} else if offset > 0 && offset <= len(histogram.Counts) {
+				histogram.Counts[offset-1] = column.Values[row]
 			}
 		}
-		visit(&interval)
+		histograms = append(histograms, histogram)
 	}
+	return histograms
 }

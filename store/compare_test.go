@@ -59,8 +59,9 @@ func (h *history) answer(cutsMs []int64) answers {
 			if i.EndMs >= sinceMs && i.StartMs < untilMs {
 				a.add(cutsMs, &i, 1, i.Values[Running])
 			}
-			if firstMs = cmp.Or(firstMs, i.EndMs); i.EndMs <= sinceMs {
-				a.nearestMs = i.EndMs
+			firstMs = min(cmp.Or(firstMs, i.EndMs), i.EndMs)
+			if i.EndMs <= sinceMs {
+				a.nearestMs = max(a.nearestMs, i.EndMs)
 			}
 		}
 		for _, e := range batch.Events {

@@ -55,7 +55,11 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 					return err
 				}
 			}
-			return nil
+			months, err := from.ClosedMonths()
+			if err != nil {
+				return err
+			}
+			return to.addMonths(months)
 		})
 	}
 }

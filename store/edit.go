@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"go.etcd.io/bbolt"
+
 	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
@@ -31,37 +33,45 @@ func (tx *Tx) DropImported(t *Target) error {
 }
 
 func (tx *Tx) dropSeries(t *Target, chosen func(series) bool) error {
+	tx.guard.suspect(t.Name, allTime)
 	for _, s := range t.series {
 		if chosen(s) {
-			if err := tx.deleteBlocks(&s); err != nil {
+			if err := tx.deleteBlocksAfter(&s, 0); err != nil {
 				return err
 			}
 		}
 	}
-	t.series = slices.DeleteFunc(t.series, chosen)
+	t.series = slices.DeleteFunc(slices.Clone(t.series), chosen)
 	return nil
 }
 
-func (tx *Tx) deleteBlocks(s *series) error {
-	if sealed := tx.bolt.Bucket(s.prefix()); sealed != nil {
-		if err := tx.checkTree(sealed, boltfile.Leaves); err != nil {
-			return err
+// deleteBlocksAfter deletes a series' blocks whose key time is after keyMs. With 0 its bucket goes too.
+func (tx *Tx) deleteBlocksAfter(s *series, keyMs int64) error {
+	if sealed := tx.bolt.Bucket(s.prefix()); sealed != nil && keyMs < s.SealedKeyMs {
+		err := tx.checkTree(sealed, boltfile.Leaves)
+		switch {
+		case err != nil:
+		case keyMs == 0:
+			err = tx.bolt.DeleteBucket(s.prefix())
+		default:
+			err = deleteKeysAfter(sealed, s, keyMs)
 		}
-		if err := tx.bolt.DeleteBucket(s.prefix()); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return tx.deleteOpenBlocks(s)
+	return deleteKeysAfter(tx.ledger, s, keyMs)
 }
 
-func (tx *Tx) deleteOpenBlocks(s *series) error {
+func deleteKeysAfter(bucket *bbolt.Bucket, s *series, keyMs int64) error {
 	var keys [][]byte
-	prefix, cursor := s.prefix(), tx.ledger.Cursor()
-	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+	prefix := s.prefix()
+	cursor := bucket.Cursor()
+	for key, _ := cursor.Seek(s.key(keyMs + 1)); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
 		keys = append(keys, key)
 	}
 	for _, key := range keys {
-		if err := tx.ledger.Delete(key); err != nil {
+		if err := bucket.Delete(key); err != nil {
 			return err
 		}
 	}
@@ -72,26 +82,57 @@ func (tx *Tx) deleteOpenBlocks(s *series) error {
 // when one holds only imported history and the other only what was recorded after it.
 func (tx *Tx) Rename(t *Target, name string) error {
 	oldName := t.Name
+	holder := func(ClosedMonth) string { return oldName }
 	if tx.Has(name) {
-		other, err := tx.Target(name)
+		imported, err := tx.Target(name)
 		if err != nil {
 			return err
 		}
 		if t.Live == (Span{}) {
-			t, other = other, t
+			t, imported = imported, t
 		}
-		overlap := t.Live.FirstCountedMs != 0 && other.Imported.LastAttemptMs >= t.Live.FirstCountedMs
-		if t.Imported != (Span{}) || other.Live != (Span{}) || overlap {
-			return fmt.Errorf("a target named %s exists already, and only an imported history can be joined "+
-				"to one recorded after it; choose another name", name)
+		liveName, importedName := t.Name, imported.Name
+		if err := tx.join(t, imported, name); err != nil {
+			return err
 		}
-		t.Imported, t.series = other.Imported, append(t.series, other.series...)
+		holder = func(m ClosedMonth) string {
+			if m.SinceMs <= t.Imported.LastAttemptMs {
+				return importedName
+			}
+			return liveName
+		}
 	}
+	if err := tx.renameInMonths(oldName, name, holder); err != nil {
+		return err
+	}
+	tx.guard.rename(oldName, name)
 	t.Name = name
 	if err := tx.unlist(oldName); err != nil {
 		return err
 	}
 	return tx.Save(t, Batch{})
+}
+
+// join adds one target's imported history to another's live one.
+func (tx *Tx) join(live, imported *Target, name string) error {
+	importEndMs := imported.Imported.LastAttemptMs
+	overlaps := live.Live.FirstCountedMs != 0 && importEndMs >= live.Live.FirstCountedMs
+	if live.Imported != (Span{}) || imported.Live != (Span{}) || overlaps {
+		return fmt.Errorf("a target named %s exists already, and only an imported history can be joined "+
+			"to one recorded after it; choose another name", name)
+	}
+	// Between the two histories, two targets' rows would become one, or time would become uncovered.
+	liveStartMs := live.Live.FirstAttemptMs
+	seam := timeRange{min(importEndMs, liveStartMs), max(importEndMs, liveStartMs)}
+	for _, month := range tx.guard.months {
+		if importEndMs != 0 && liveStartMs != 0 && seam.fromMs < month.UntilMs && seam.untilMs > month.SinceMs {
+			return errChangesMonth(name, month.Name)
+		}
+	}
+	live.Imported = imported.Imported
+	live.series = slices.Concat(live.series, imported.series)
+	live.Caveats = slices.Concat(imported.Caveats, live.Caveats)
+	return nil
 }
 
 // Forget removes what ended before a time. An interval that crosses it stays
@@ -185,19 +226,22 @@ func (tx *Tx) Rewind(t *Target, nowMs int64) (func(int64) int64, error) {
 
 // rewrite passes each series that goes on past afterMs through edit, into a new series.
 func (tx *Tx) rewrite(t *Target, afterMs int64, edit func(seriesKind, *codec.Table)) error {
+	tx.guard.suspect(t.Name, allTime)
+	t.series = slices.Clone(t.series)
 	for i, old := range t.series {
 		if old.LastKeyMs <= afterMs {
 			continue
 		}
 		t.series[i] = newSeries(old.seriesName)
+		t.series[i].AfterKeyMs = old.AfterKeyMs
 		if err := copySeries(tx, &old, tx, &t.series[i], t.Name, edit); err != nil {
 			return err
 		}
-		if err := tx.deleteBlocks(&old); err != nil {
+		if err := tx.deleteBlocksAfter(&old, 0); err != nil {
 			return err
 		}
 	}
-	t.series = slices.DeleteFunc(t.series, func(s series) bool { return s.LastKeyMs == 0 })
+	t.series = slices.DeleteFunc(t.series, func(s series) bool { return s.LastKeyMs == 0 && s.AfterKeyMs == 0 })
 	return nil
 }
 

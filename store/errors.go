@@ -13,6 +13,9 @@ import (
 // ErrNoDatabase is wrapped by the error for reading a file that does not exist.
 var ErrNoDatabase = errors.New("no database")
 
+// ErrClosedMonth is wrapped by the error of a transaction that would change a [ClosedMonth].
+var ErrClosedMonth = errors.New("the month is closed")
+
 // Damage is a part of the file that cannot be trusted. It is never summed.
 type Damage struct {
 	Path string

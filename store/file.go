@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,6 +145,9 @@ func (f *file) update(change func(*Tx) error) error {
 		if err := change(tx); err != nil {
 			return err
 		}
+		if err := tx.checkClosedMonths(); err != nil {
+			return err
+		}
 		return tx.saveCatalog()
 	})
 }
@@ -183,7 +187,7 @@ func catchFault(panickedOnFault bool, err *error, damage *Damage) {
 		*err = fmt.Errorf("a bug in %s: %v; please report it", culprit, cause)
 		return
 	}
-	damage.Cause = "a page is unreadable"
+	damage.Cause = cmp.Or(damage.Cause, "a page is unreadable")
 	*err = damage
 }
 

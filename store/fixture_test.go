@@ -77,6 +77,9 @@ func checkInvariants(db DB) error {
 			err = errors.Join(err, fault)
 		}
 		buckets, keys := 1, 1
+		if tx.bolt.Bucket([]byte(monthBucket)) != nil {
+			buckets++
+		}
 		for _, name := range tx.Names() {
 			t, targetErr := tx.Target(name)
 			if keys++; targetErr != nil {

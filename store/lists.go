@@ -12,10 +12,16 @@ type cells struct {
 	startMs, endMs *int64
 	numbers        []*int64
 	texts          []*string
+	// flags are number columns of 0 or 1. Their IDs begin at firstFlagColumn.
+	flags []*bool
+	// absent stands for a number whose column a block lacks.
+	absent int64
 }
 
+const firstFlagColumn = 64
+
 func (a *Attempt) cells() cells {
-	return cells{&a.AtMs, &a.AtMs, nil, []*string{(*string)(&a.State)}}
+	return cells{startMs: &a.AtMs, endMs: &a.AtMs, texts: []*string{(*string)(&a.State)}}
 }
 
 // eventKindColumn is the first of the texts below.
@@ -23,34 +29,53 @@ const eventKindColumn = 1
 
 func (e *Event) cells() cells {
 	return cells{
-		&e.FromMs, &e.UntilMs,
-		[]*int64{&e.PromptTokens, &e.CachedTokens, &e.GenerationTokens, &e.Requests},
-		[]*string{(*string)(&e.Kind), &e.Model, &e.Detail},
+		startMs: &e.FromMs,
+		endMs:   &e.UntilMs,
+		numbers: []*int64{&e.PromptTokens, &e.CachedTokens, &e.GenerationTokens, &e.Requests, &e.Sources},
+		texts:   []*string{(*string)(&e.Kind), &e.Model, &e.Detail, &e.Source, &e.Process, &e.Version, &e.ModelFile},
+		flags:   []*bool{&e.Shared},
 	}
 }
 
 func (p *Probe) cells() cells {
 	return cells{
-		&p.AtMs, &p.AtMs,
-		[]*int64{
+		startMs: &p.AtMs,
+		endMs:   &p.AtMs,
+		numbers: []*int64{
 			&p.TTFTUs, &p.TPOTUs, &p.EndToEndUs, &p.MaxGapUs, &p.PromptTokens, &p.GenerationTokens,
 			&p.PrefillTokensPerHour, &p.DecodeTokensPerHour, &p.Running, &p.Waiting, &p.KVCacheBasisPoints,
 		},
-		[]*string{&p.Source, &p.Model, &p.Error},
+		texts:  []*string{&p.Source, &p.Model, &p.Error},
+		absent: Unknown,
 	}
 }
 
 func tableOf[R Attempt | Event | Probe](records []R, cellsOf func(*R) cells) *codec.Table {
-	first := cellsOf(&records[0])
-	table := &codec.Table{Numbers: make([]codec.Numbers, len(first.numbers)), Texts: make([]codec.Texts, len(first.texts))}
+	table := &codec.Table{}
+	shape := cellsOf(&records[0])
+	for i := range shape.numbers {
+		table.Numbers = append(table.Numbers, codec.Numbers{ID: i + 1, Values: make([]int64, len(records))})
+	}
+	for i := range shape.flags {
+		table.Numbers = append(table.Numbers, codec.Numbers{ID: firstFlagColumn + i, Values: make([]int64, len(records))})
+	}
+	for i := range shape.texts {
+		table.Texts = append(table.Texts, codec.Texts{ID: i + 1, Values: make([]string, len(records))})
+	}
 	for row := range records {
 		c := cellsOf(&records[row])
-		table.StartsMs, table.EndsMs = append(table.StartsMs, *c.startMs), append(table.EndsMs, *c.endMs)
+		table.StartsMs = append(table.StartsMs, *c.startMs)
+		table.EndsMs = append(table.EndsMs, *c.endMs)
 		for i, number := range c.numbers {
-			table.Numbers[i] = codec.Numbers{ID: i + 1, Values: append(table.Numbers[i].Values, *number)}
+			table.Numbers[i].Values[row] = *number
+		}
+		for i, flag := range c.flags {
+			if *flag {
+				table.Numbers[len(c.numbers)+i].Values[row] = 1
+			}
 		}
 		for i, text := range c.texts {
-			table.Texts[i] = codec.Texts{ID: i + 1, Values: append(table.Texts[i].Values, *text)}
+			table.Texts[i].Values[row] = *text
 		}
 	}
 	return table
@@ -68,7 +93,10 @@ func appendList[R Attempt | Event | Probe](
 				continue
 			}
 			for i, number := range c.numbers {
-				*number = table.Number(row, i+1, Unknown)
+				*number = table.Number(row, i+1, c.absent)
+			}
+			for i, flag := range c.flags {
+				*flag = table.Number(row, firstFlagColumn+i, 0) != 0
 			}
 			for i, text := range c.texts {
 				*text = table.Text(row, i+1)
@@ -106,13 +134,17 @@ func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
 // ImportedHistory visits each imported interval, model by model, and returns
 // the imported attempts that left none.
 func (tx *Tx) ImportedHistory(t *Target, visit func(*Interval)) ([]Attempt, error) {
+	var interval Interval
 	for i := range t.series {
 		s := &t.series[i]
 		if !s.Imported || s.Kind != intervalSeries {
 			continue
 		}
 		err := tx.walkTables(t.Name, s, 0, math.MaxInt64, func(table *codec.Table) error {
-			visitIntervals(s.Model, table, visit)
+			for row := range table.Rows() {
+				interval = intervalAt(s.Model, table, row)
+				visit(&interval)
+			}
 			return nil
 		})
 		if err != nil {

@@ -46,12 +46,10 @@ func (tx *Tx) readingsAround(target string, s *series, atMs int64) (beforeMs, af
 		if beforeMs, afterMs = block.PreviousKeyMs, times.EndMs(after); after > 0 {
 			beforeMs = times.EndMs(after - 1)
 		}
-		return cmp.Or(times.Err(), errFound)
+		return cmp.Or(times.Err(), errStopWalk)
 	})
-	if errors.Is(err, errFound) {
+	if errors.Is(err, errStopWalk) {
 		err = nil
 	}
 	return beforeMs, afterMs, err
 }
-
-var errFound = errors.New("found")

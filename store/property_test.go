@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -38,6 +39,7 @@ func TestLedgerAgreesWithSlices(t *testing.T) {
 		steps := map[string]func(*rapid.T, string){
 			"ticks": m.ticks, "more ticks": m.ticks, "bulk": m.bulk, "import": m.importAnew, "forget": m.forget,
 			"rewind": m.rewind, "rename": m.rename, "delete": m.delete, "copy": m.copy,
+			"replace": m.replace, "replace again": m.replace, "import more": m.importMore,
 		}
 		m.bulk(t, "a")
 		for _, step := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(steps))), 1, 10).Draw(t, "steps") {
@@ -68,7 +70,10 @@ func (m *mirror) generate(atMs *int64, ticks int, imported bool) Batch {
 			batch.Probes = append(batch.Probes, Probe{AtMs: *atMs, Source: "tick", TTFTUs: r.Int64N(1e6), Running: Unknown})
 			// Events come in no order, and may reach far back.
 			untilMs := *atMs - r.Int64N(3)*tickMs
-			batch.Events = append(batch.Events, Event{Kind: Switched, FromMs: untilMs - r.Int64N(dayMs), UntilMs: untilMs, Requests: r.Int64()})
+			batch.Events = append(batch.Events, Event{
+				Kind: Switched, FromMs: untilMs - r.Int64N(dayMs), UntilMs: untilMs, Requests: r.Int64(),
+				Source: "s", Sources: r.Int64N(3), Process: "p", Shared: r.IntN(2) == 0, Version: "v", ModelFile: "f",
+			})
 		}
 		for _, model := range models {
 			i := Interval{Model: model, StartMs: startMs, EndMs: *atMs}
@@ -95,8 +100,7 @@ func (m *mirror) add(t *rapid.T, name string, batch Batch) {
 	if batch.Imported {
 		all = &m.targets[name].imported
 	}
-	all.Intervals, all.Attempts = append(all.Intervals, batch.Intervals...), append(all.Attempts, batch.Attempts...)
-	all.Events, all.Probes = append(all.Events, batch.Events...), append(all.Probes, batch.Probes...)
+	all.append(batch)
 }
 
 func (m *mirror) ticks(t *rapid.T, name string) {
@@ -122,6 +126,77 @@ func (m *mirror) importAnew(t *rapid.T, name string) {
 	}
 	atMs := importEpochMs
 	m.add(t, name, m.generate(&atMs, 1+m.random.IntN(1200), true))
+}
+
+// importMore adds a few small batches to the imported history, in one transaction.
+func (m *mirror) importMore(t *rapid.T, name string) {
+	h := m.targets[name]
+	if h == nil || len(h.imported.Intervals) == 0 {
+		return
+	}
+	must(t, editTarget(m.db, name, func(tx *Tx, target *Target) error {
+		atMs := target.Imported.LastAttemptMs
+		for range 3 {
+			batch := m.generate(&atMs, 1+m.random.IntN(20), true)
+			h.imported.append(batch)
+			must(t, saveWithSpan(tx, target, batch))
+		}
+		return nil
+	}))
+}
+
+// replace drops, splits and changes the intervals in a range.
+func (m *mirror) replace(t *rapid.T, name string) {
+	h := m.targets[name]
+	if h == nil || h.crowded {
+		return
+	}
+	sinceMs, untilMs := m.someTime(h), m.someTime(h)
+	if m.random.IntN(2) == 0 {
+		sinceMs, untilMs = m.nowMs-12*tickMs, math.MaxInt64
+	}
+	batch, imported := &h.live, sinceMs < epochMs-2*dayMs
+	if imported {
+		batch = &h.imported
+	}
+	edit := func(i Interval) []Interval {
+		i.Values[UncachedTokens]++
+		if i.EndMs%3 == 0 && i.EndMs != m.nowMs {
+			return nil
+		}
+		if i.EndMs%3 == 1 && i.EndMs-i.StartMs > 2 {
+			first, second := i, i
+			first.EndMs = i.StartMs + 1
+			second.StartMs = first.EndMs
+			return []Interval{first, second}
+		}
+		return []Interval{i}
+	}
+	var want []Interval
+	for _, i := range batch.Intervals {
+		if i.EndMs >= sinceMs && i.StartMs <= untilMs {
+			want = append(want, edit(i)...)
+		} else {
+			want = append(want, i)
+		}
+	}
+	batch.Intervals = want
+	must(t, editTarget(m.db, name, func(tx *Tx, target *Target) error {
+		must(t, tx.Replace(target, imported, sinceMs, untilMs, func(stored []Interval) (edited []Interval, _ error) {
+			for _, i := range stored {
+				edited = append(edited, edit(i)...)
+			}
+			return edited, nil
+		}))
+		return tx.Save(target, Batch{})
+	}))
+}
+
+func (b *Batch) append(more Batch) {
+	b.Intervals = append(b.Intervals, more.Intervals...)
+	b.Attempts = append(b.Attempts, more.Attempts...)
+	b.Events = append(b.Events, more.Events...)
+	b.Probes = append(b.Probes, more.Probes...)
 }
 
 // someTime is often exactly at, or just beside, the end of an interval.

@@ -24,6 +24,9 @@ type remains struct {
 	blocks map[uint64][]foundBlock
 	// lostTargets are in the catalog, but nothing is left of them.
 	lostTargets []string
+	months      []ClosedMonth
+	// lostMonths are closed in the catalog, but their bills are gone.
+	lostMonths []string
 	// serial is that of the newest transaction of which there is a sign.
 	serial uint64
 }
@@ -76,6 +79,7 @@ func sift(path string, raw []byte, index liveIndex) (*remains, error) {
 			r.addTarget(e)
 		}
 	}
+	r.addMonths(envelopes, listed, listedSerial)
 	r.addBlocks(envelopes)
 	r.adoptOrphans(current)
 	for _, t := range r.targets {
@@ -99,6 +103,27 @@ func newestCatalog(envelopes []codec.Envelope, index liveIndex) (listed catalog,
 		return listed, 0
 	}
 	return listed, envelopes[at].Serial
+}
+
+// addMonths keeps the newest record of each month that the catalog lists as closed, or that was closed after it.
+func (r *remains) addMonths(envelopes []codec.Envelope, listed catalog, listedSerial uint64) {
+	isKept := func(name string) bool {
+		return slices.ContainsFunc(r.months, func(m ClosedMonth) bool { return m.Name == name })
+	}
+	for _, e := range envelopes {
+		if !bytes.HasPrefix(e.Key, []byte(monthPrefix)) {
+			continue
+		}
+		m, err := decodeMonth(e.Payload)
+		if err == nil && !isKept(m.Name) && (e.Serial > listedSerial || slices.Contains(listed.Closed, m.entry())) {
+			r.months = append(r.months, m)
+		}
+	}
+	for _, entry := range listed.Closed {
+		if !isKept(entry.Name) {
+			r.lostMonths = append(r.lostMonths, entry.Name)
+		}
+	}
 }
 
 // addBlocks passes over blocks that a record written since then does not reach to.
@@ -242,6 +267,9 @@ func (r *remains) gaps(t *survivor, s *series) (gaps []*Damage) {
 }
 
 func (r *remains) losses() (losses []*Damage) {
+	for _, name := range r.lostMonths {
+		losses = append(losses, monthDamage(r.path, name))
+	}
 	for _, name := range r.lostTargets {
 		losses = append(losses, &Damage{Path: r.path, Target: name, Part: "its whole history", Cause: "unreadable"})
 	}

@@ -27,7 +27,7 @@ func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
 				return err
 			}
 		}
-		return nil
+		return tx.addMonths(remains.months)
 	})
 }
 

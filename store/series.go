@@ -29,11 +29,13 @@ type series struct {
 	seriesName
 	// ID is random and never used again, so that a stale copy of a block in a
 	// free page cannot be taken for another series' block.
-	ID          uint64 `json:"id,string"`
-	SealedKeyMs int64  `json:"sealed_key_ms,omitempty"`
-	LastKeyMs   int64  `json:"last_key_ms"`
-	OpenRows    int    `json:"open_rows,omitempty"`
-	OpenBytes   int    `json:"open_bytes,omitempty"`
+	ID uint64 `json:"id,string"`
+	// AfterKeyMs is set on a series that [Tx.Replace] began: the earlier series of its name end at that key time.
+	AfterKeyMs  int64 `json:"after_key_ms,omitempty"`
+	SealedKeyMs int64 `json:"sealed_key_ms,omitempty"`
+	LastKeyMs   int64 `json:"last_key_ms"`
+	OpenRows    int   `json:"open_rows,omitempty"`
+	OpenBytes   int   `json:"open_bytes,omitempty"`
 }
 
 func newSeries(name seriesName) series {

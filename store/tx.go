@@ -27,6 +27,8 @@ const (
 type catalog struct {
 	Format  int      `json:"format"`
 	Targets []string `json:"targets"`
+	// Closed lists the closed months, oldest first.
+	Closed []monthEntry `json:"closed,omitempty"`
 }
 
 // Tx is a transaction. It is valid only in the function that was given it.
@@ -37,6 +39,7 @@ type Tx struct {
 
 	catalog        catalog
 	catalogChanged bool
+	guard          monthGuard
 	// ripe names the targets that have enough open blocks to seal.
 	ripe []string
 }
@@ -44,6 +47,7 @@ type Tx struct {
 func (tx *Tx) begin() (err error) {
 	if tx.file.isNew() {
 		tx.catalog, tx.catalogChanged = catalog{Format: formatVersion}, true
+		tx.guard = newMonthGuard(nil)
 		tx.ledger, err = tx.bolt.CreateBucket([]byte(ledgerBucket))
 		return err
 	}
@@ -68,6 +72,7 @@ func (tx *Tx) begin() (err error) {
 	if tx.catalog.Format > formatVersion {
 		return errNewer(tx.file.path, tx.catalog.Format)
 	}
+	tx.guard = newMonthGuard(tx.catalog.Closed)
 	return nil
 }
 
@@ -152,6 +157,7 @@ func decodeTarget(payload []byte) (*Target, error) {
 // Save stores t and adds the batch to its history. No update may have come between loading t and this one.
 func (tx *Tx) Save(t *Target, batch Batch) error {
 	t.series = slices.Clone(t.series) // a copy of t stays as it was, to try again with
+	tx.noteSave(t, batch)
 	if err := tx.appendBatch(t, batch); err != nil {
 		return err
 	}

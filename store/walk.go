@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"runtime/debug"
 
 	"go.etcd.io/bbolt"
@@ -9,6 +10,9 @@ import (
 	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
+
+// errStopWalk is returned by a visitor that has found what it was looking for.
+var errStopWalk = errors.New("stop the walk")
 
 // walk visits the blocks of a series that touch [sinceMs, untilMs), in order.
 // The block is reused, and points into the file. A block on the way that is
