@@ -14,7 +14,7 @@ import (
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/backfill"
-	"github.com/tokrec/tokrec/recorder/internal/snapshot"
+	"github.com/tokrec/tokrec/recorder/internal/importer/jsonl"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -115,17 +115,18 @@ type importedLines struct {
 func (im *importer) read(ctx context.Context, file int32) error {
 	const linesPerProgress = 1 << 15
 	name := im.files[file].Name
-	reader, err := snapshot.NewReader(im.files[file].Content)
+	reader, err := jsonl.NewReader(im.files[file].Content)
 	for err == nil {
-		var line snapshot.Line
-		line, err = reader.Next()
+		var line jsonl.Line
+		var model string
+		model, line, err = reader.Next()
 		if err == nil {
-			if refusal := im.add(line, backfill.Origin{File: file, Number: int32(reader.Number())}); refusal != nil {
+			if refusal := im.add(model, line, backfill.Origin{File: file, Number: int32(reader.Number())}); refusal != nil {
 				return refusal
 			}
-		} else if bad, ok := errors.AsType[*snapshot.BadLine](err); ok {
+		} else if bad, ok := errors.AsType[*jsonl.BadLine](err); ok {
 			origin := backfill.Origin{File: file, Number: int32(bad.Number)}
-			if err = nil; bad.Torn {
+			if err = nil; bad.Unfinished {
 				im.warnf("%s is cut short, and was left out", im.place(origin))
 			} else if refusal := im.bad(origin, bad.Err); refusal != nil {
 				return refusal
@@ -146,20 +147,20 @@ func (im *importer) read(ctx context.Context, file int32) error {
 	return fmt.Errorf("cannot read %s: %w; nothing was stored", name, err)
 }
 
-func (im *importer) add(line snapshot.Line, origin backfill.Origin) error {
+func (im *importer) add(model string, line jsonl.Line, origin backfill.Origin) error {
 	if line.AtMs > im.latest.UnixMilli() {
 		return im.bad(origin, fmt.Errorf("its time, %s, is in the future; check the clock and the zone of the host that wrote it", time.UnixMilli(line.AtMs).UTC().Format(time.RFC3339)))
 	}
-	target := im.byName[line.Name]
+	target := im.byName[model]
 	if target == nil {
-		name := im.targetName(line.Name)
+		name := im.targetName(model)
 		if err := endpoint.CheckName(name); err != nil {
 			return im.bad(origin, err)
 		}
 		if target = im.byTarget[name]; target == nil {
-			target = &importedLines{model: backfill.Model{Default: strings.TrimSpace(line.Name)}}
+			target = &importedLines{model: backfill.Model{Default: strings.TrimSpace(model)}}
 		}
-		im.byName[line.Name], im.byTarget[name] = target, target
+		im.byName[strings.Clone(model)], im.byTarget[name] = target, target
 	}
 	target.lines = append(target.lines, backfill.Line{
 		AtMs: line.AtMs, Prompt: line.Prompt, Generation: line.Generation, Requests: line.Requests, Running: line.Running,

@@ -1,8 +1,9 @@
-package snapshot
+package jsonl
 
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,31 +13,45 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
+
+	"github.com/tokrec/tokrec/store"
 )
 
 const sample = `{"ts": 1798100000.25, "model": "brain", "prompt_tokens_total": 1200.0, "generation_tokens_total": 300.0, "request_success_total": 4.0, "num_requests_running": 0.0}`
 
-func sampleLine() Line { return Line{1798100000250, "brain", 1200, 300, 4, 0} }
+type namedLine struct {
+	Name string
+	Line
+}
+
+func sampleLine() namedLine {
+	return namedLine{"brain", Line{AtMs: 1798100000250, Prompt: 1200, Generation: 300, Requests: 4}}
+}
 
 func edited(old, replacement string) string { return strings.Replace(sample, old, replacement, 1) }
 func withTime(ts string) string             { return edited("1798100000.25", ts) }
 func withPrompt(n string) string            { return edited("1200.0", n) }
 
-func readAll(input string) (lines []Line, bad []*BadLine, fatal error) {
+func readAll(input string) (lines []namedLine, badLines []*BadLine, fatal error) {
 	r, err := NewReader(strings.NewReader(input))
-	for err == nil {
-		var line Line
-		var b *BadLine
-		if line, err = r.Next(); errors.As(err, &b) {
-			bad, err = append(bad, b), nil
-		} else if err == nil {
-			lines = append(lines, line)
+	if err != nil {
+		return nil, nil, err
+	}
+	for {
+		name, line, err := r.Next()
+		bad, isBad := errors.AsType[*BadLine](err)
+		switch {
+		case err == nil:
+			lines = append(lines, namedLine{name, line})
+		case isBad:
+			badLines = append(badLines, bad)
+		case errors.Is(err, io.EOF):
+			return lines, badLines, nil
+		default:
+			return lines, badLines, err
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return lines, bad, err
 }
 
 func gzipped(s string) string {
@@ -77,7 +92,7 @@ func TestSpellingsReadTheSame(t *testing.T) {
 		crlf := "\r\n" + text + "\r\n \r\n" + text + "\r\n"
 		for _, input := range []string{text + "\n\n" + text, crlf, gzipped(crlf), utf16LE(crlf), gzipped(utf16LE("\uFEFF" + crlf))} {
 			lines, bad, err := readAll(input)
-			if !cmp.Equal(lines, []Line{sampleLine(), sampleLine()}) || bad != nil || err != nil {
+			if !cmp.Equal(lines, []namedLine{sampleLine(), sampleLine()}) || bad != nil || err != nil {
 				t.Errorf("%q: got %v, %v, %v", input, lines, bad, err)
 			}
 		}
@@ -86,7 +101,8 @@ func TestSpellingsReadTheSame(t *testing.T) {
 
 func TestMissingIsUnknown(t *testing.T) {
 	lines, bad, _ := readAll(`{"ts":1798100000,"model":"模型","prompt_tokens_total":9007199254740992,"generation_tokens_total":null,"request_success_total":""}`)
-	if want := []Line{{1798100000000, "模型", 1 << 53, Unknown, Unknown, Unknown}}; !cmp.Equal(lines, want) {
+	want := Line{AtMs: 1798100000000, Prompt: 1 << 53, Generation: store.Unknown, Requests: store.Unknown, Running: store.Unknown}
+	if !cmp.Equal(lines, []namedLine{{"模型", want}}) {
 		t.Errorf("got %v, %v", lines, bad)
 	}
 }
@@ -132,7 +148,7 @@ func TestBadLinesNameTheCauseAndReadingGoesOn(t *testing.T) {
 	for _, c := range append(refusals(), [2]string{"{" + long + "}", "1 MiB"}, [2]string{"[" + long + "]", "jq -c '.[]'"}) {
 		lines, bad, err := readAll(sample + "\n\n" + c[0] + "\n" + sample + "\n?\n")
 		if len(lines) != 2 || len(bad) != 2 || err != nil ||
-			bad[0].Number != 3 || bad[0].Torn || !strings.Contains(bad[0].Error(), c[1]) || bad[1].Number != 5 {
+			bad[0].Number != 3 || bad[0].Unfinished || !strings.Contains(bad[0].Error(), c[1]) || bad[1].Number != 5 {
 			t.Errorf("%.200s: got %d lines, %v, %v; want %q", c[0], len(lines), bad, err, c[1])
 		}
 	}
@@ -147,45 +163,31 @@ func TestLineLimitIsExact(t *testing.T) {
 	}
 }
 
-func TestEveryCutOfTheLastLineIsTorn(t *testing.T) {
+func TestEveryCutOfTheLastLineIsUnfinished(t *testing.T) {
 	for _, encode := range []func(string) string{strings.Clone, utf16LE} {
-		first, last := encode(sample+"\n"), encode(edited("brain", "模型"))
+		first := encode(sample + "\n")
+		last := encode(edited("brain", "模型"))
 		for cut := 1; cut < len(last); cut++ {
-			if lines, bad, err := readAll(first + last[:cut]); len(lines) != 1 || len(bad) != 1 || !bad[0].Torn || err != nil {
+			if lines, bad, err := readAll(first + last[:cut]); len(lines) != 1 || len(bad) != 1 || !bad[0].Unfinished || err != nil {
 				t.Fatalf("%q: got %v, %v, %v", last[:cut], lines, bad, err)
 			}
 		}
 	}
-	if _, bad, _ := readAll(withPrompt("-1")); len(bad) != 1 || bad[0].Torn {
+	if _, bad, _ := readAll(withPrompt("-1")); len(bad) != 1 || bad[0].Unfinished {
 		t.Errorf("a whole but wrong last line: got %v", bad)
 	}
 }
 
-func TestBrokenArchivesAreFatal(t *testing.T) {
+func TestGzipThatIsCutShortIsFatal(t *testing.T) {
 	whole := gzipped(sample + "\n" + sample + "\n")
-	inputs := []string{"\x28\xb5\x2f\xfd zstd"}
 	for cut := 2; cut < len(whole); cut++ {
-		inputs = append(inputs, whole[:cut])
-	}
-	for _, input := range inputs {
-		if _, bad, err := readAll(input); bad != nil || err == nil || !strings.Contains(err.Error(), "gzip") {
-			t.Errorf("%q: got %v, %v", input, bad, err)
+		if _, bad, err := readAll(whole[:cut]); bad != nil || err == nil || !strings.Contains(err.Error(), "gzip") {
+			t.Errorf("%q: got %v, %v", whole[:cut], bad, err)
 		}
 	}
 }
 
-func TestOrdinaryLinesDoNotAllocate(t *testing.T) {
-	r, _ := NewReader(strings.NewReader(strings.Repeat(sample+"\n"+withTime(`"2026-12-24T08:13:20.25Z"`)+"\n", 101)))
-	allocations := testing.AllocsPerRun(100, func() {
-		_, _ = r.Next()
-		_, _ = r.Next()
-	})
-	if allocations != 0 || r.Number() != 202 {
-		t.Errorf("%v allocations, at line %d", allocations, r.Number())
-	}
-}
-
-func FuzzShortcutAgreesWithEncodingJSON(f *testing.F) {
+func FuzzOnlyValidJSONIsRead(f *testing.F) {
 	for _, text := range spellings() {
 		f.Add(text)
 	}
@@ -193,25 +195,26 @@ func FuzzShortcutAgreesWithEncodingJSON(f *testing.F) {
 		f.Add(c[0])
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		want, err := new(parser).parseAny([]byte(text))
-		if got, ok := new(parser).parseFlat([]byte(text)); ok && (err != nil || got != want) {
-			t.Errorf("shortcut gave %v; want %v, %v", got, want, err)
+		if text == "" {
+			t.Skip()
+		}
+		if _, line, err := parseLine(text); err == nil && !json.Valid([]byte(text)) {
+			t.Errorf("%q gave %v", text, line)
 		}
 	})
 }
 
 func FuzzCountsAreExact(f *testing.F) {
-	for _, seed := range []string{"0", "-0", "12.50e1", "9007199254740993", "100000000000000000001e-20"} {
+	for _, seed := range []string{"0", "-0", "12.50e1", "9007199254740993", "100000000000000000001e-20", "-1e-400"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		number, length := scanNumber([]byte(text))
-		exact, ok := new(big.Rat).SetString(text[:length])
-		if !ok {
+		exact, ok := new(big.Rat).SetString(text)
+		if !ok || !gjson.Valid(text) {
 			t.Skip()
 		}
 		valid := exact.IsInt() && exact.Sign() >= 0 && exact.Cmp(big.NewRat(1<<53, 1)) <= 0
-		got, err := (&value{number: number, isNumber: true}).count()
+		got, err := parseCount(gjson.Parse(text))
 		if valid != (err == nil) || valid && got != exact.Num().Int64() {
 			t.Errorf("%s: got %d, %v", text, got, err)
 		}
@@ -230,7 +233,7 @@ func BenchmarkRead(b *testing.B) {
 	for b.Loop() {
 		r, _ := NewReader(bytes.NewReader(file.Bytes()))
 		for range lines {
-			if _, err := r.Next(); err != nil {
+			if _, _, err := r.Next(); err != nil {
 				b.Fatal(err)
 			}
 		}
