@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/tokrec/tokrec/recorder/internal/probe"
@@ -10,17 +9,22 @@ import (
 
 // WaitHealthy returns once the target's /health answers, or with what it last saw when ctx ends.
 func (r Recorder) WaitHealthy(ctx context.Context, target Target) error {
-	s, err := r.newSession(target, "", true)
+	runs, err := r.newRuns([]Target{target})
 	if err != nil {
 		return err
 	}
-	v := s.visit
-	if err := errors.Join(load(nil, []*visit{v}), r.connect(v)); err != nil {
+	defer closeRuns(runs)
+	if err := load(nil, runs); err != nil {
 		return err
 	}
-	defer v.close()
-	if err := probe.WaitHealthy(ctx, probe.Server{BaseURL: v.address.BaseURL(), HTTP: v.client.HTTP, Now: r.now}); err != nil {
-		return fmt.Errorf("%s did not become healthy: %w", v.Name, err)
+	run := runs[0]
+	client, err := run.clients.get(run.input.address)
+	if err != nil {
+		return err
+	}
+	server := probe.Server{BaseURL: client.Address.BaseURL(), HTTP: client.HTTP, Now: r.now}
+	if err := probe.WaitHealthy(ctx, server); err != nil {
+		return fmt.Errorf("%s did not become healthy: %w", run.input.Name, err)
 	}
 	return nil
 }

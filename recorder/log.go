@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
@@ -22,54 +23,58 @@ type logState struct {
 	Stale bool `json:"stale,omitempty"`
 }
 
-// readLog adds the log's requests to the observation. The log is also read
-// while the server is down, since its restart will wipe it. The function
-// returned is to be called with what the observation came to.
-func (v *visit) readLog() func(stitch.SourceResult) {
-	nothing := func(stitch.SourceResult) {}
+// readLog adds what the target's log shows to run.observation. The pipeline calls
+// it after the answers are fetched and before they are stitched, and ctx ends at
+// the target's timeout. The function returned gets the result of the stitching.
+//
+// The log is also read while the server is down, since its restart will wipe it.
+func (run *targetRun) readLog(_ context.Context) (afterStitch func(stitch.TickResult)) {
+	nothing := func(stitch.TickResult) {}
+	answer := run.observation.Answers[0]
 	var reading *stitch.Reading
-	if !v.answer.Router {
-		reading, _ = v.readingOf("")
+	if !answer.Router && len(answer.Sources) > 0 {
+		reading = answer.Sources[0].Reading
 	}
 	switch {
-	case v.Log == "":
+	case run.input.Log == "":
 		return nothing
-	case v.answer.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
-		v.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
+	case answer.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
+		run.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
 		return nothing
 	}
 
 	var state logState
-	if json.Unmarshal(v.history.Log, &state) != nil || state.Path != v.Log {
-		state = logState{Path: v.Log}
+	if json.Unmarshal(run.history.Log, &state) != nil || state.Path != run.input.Log {
+		state = logState{Path: run.input.Log}
 	}
-	requests, cursor, err := requestlog.Read(v.Log, state.Cursor)
+	requests, cursor, err := requestlog.Read(run.input.Log, state.Cursor)
 	if err != nil {
 		if reading != nil {
-			v.warn("log", "requests are unknown: "+err.Error())
+			run.warn("log", "requests are unknown: "+err.Error())
 		}
 		return nothing
 	}
-	if state.Requests += requests; v.answer.State == store.Down {
-		if state.Requests = v.history.WithoutProbes(state.Requests); !state.InStep {
-			requests, state = 0, logState{Path: v.Log, InStep: true} // they were served before recording began
+	if state.Requests += requests; answer.State == store.Down {
+		if state.Requests = run.history.WithoutProbes(state.Requests); !state.InStep {
+			requests, state = 0, logState{Path: run.input.Log, InStep: true} // they were served before recording began
 		}
 	}
 	state.Grew = state.Grew || cursor.Offset > 0 && (cursor.Offset != state.Cursor.Offset || cursor.Hash != state.Cursor.Hash) || requests > 0
 	state.Cursor = cursor
 	logged := stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}
 	if state.Stale = state.Stale && !state.Grew; !state.Stale {
-		v.seen.Logged = &logged
+		run.observation.Logged = &logged
 	}
 
-	return func(result stitch.SourceResult) {
-		if result.Verdict != stitch.NoReading {
+	return func(tick stitch.TickResult) {
+		if len(tick.Sources) > 0 && tick.Sources[0].Verdict != stitch.NoReading {
+			result := tick.Sources[0]
 			if state.Stale = state.Stale || logged.Missed(result.GenerationTokens); state.Stale {
-				v.warn("log", "requests are unknown: tokens were served but "+v.Log+
+				run.warn("log", "requests are unknown: tokens were served but "+run.input.Log+
 					" did not grow; start llama-server with that --log-file, at its default verbosity")
 			}
 			state.Requests, state.Grew, state.InStep = 0, false, true
 		}
-		v.history.Log, _ = json.Marshal(state) // numbers and strings always encode
+		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
 	}
 }

@@ -1,6 +1,8 @@
 package recorder
 
 import (
+	"slices"
+
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -16,7 +18,7 @@ type Outcome struct {
 	State store.State
 	// Detail says why the state is not up, and what to do; or what showed a restart or a switch.
 	Detail string
-	// Alert is set at the first attempt to meet a trouble that only a person can end.
+	// Alert is set at the first attempt to meet a fault that only a person can end.
 	Alert    bool
 	Warnings []Warning
 
@@ -35,15 +37,70 @@ type Outcome struct {
 	Probe *store.Probe
 }
 
-// Warning is a trouble that did not stop the attempt.
+// Warning is a problem that did not stop the attempt.
 type Warning struct {
 	Text string
-	// Began is false if the tick before had the same trouble.
+	// Began is false if the tick before had the same problem.
 	Began bool
 }
 
-func (o *Outcome) describe(result stitch.SourceResult) {
-	o.State, o.Detail, o.Event = result.State, result.Detail, result.Event
-	o.Engine, o.Models = result.Engine, result.Models
-	o.PromptTokens, o.GenerationTokens = result.PromptTokens, result.GenerationTokens
+// report is the output of one target's run: its outcome, and what is needed to
+// give each warning only once.
+type report struct {
+	outcome Outcome
+	// lastWarnings and activeWarnings are the subjects of the last tick's warnings and of this run's.
+	lastWarnings, activeWarnings []string
+}
+
+// warn adds a warning to the outcome. Its subject must stay the same for as long as the problem lasts.
+func (r *report) warn(subject, text string) {
+	r.outcome.Warnings = append(r.outcome.Warnings, Warning{Text: text, Began: r.raise(subject)})
+}
+
+// raise marks a subject as active, and reports whether it was not at the last tick.
+func (r *report) raise(subject string) (isNew bool) {
+	r.activeWarnings = append(r.activeWarnings, subject)
+	return !slices.Contains(r.lastWarnings, subject)
+}
+
+// describe fills in the outcome from a stitched observation.
+func (r *report) describe(observation stitch.Observation, result stitch.TickResult) {
+	r.outcome.State = result.State
+	r.outcome.Detail = result.Detail
+	if result.NeedsPerson {
+		r.outcome.Alert = r.raise(string(result.State))
+	}
+	for _, alert := range result.Alerts {
+		r.warn(alert.Subject, alert.Text)
+	}
+	switch {
+	case result.State != store.Up:
+	case observation.Answers[0].Router:
+		r.describeRouter(result.Sources)
+	case len(result.Sources) == 1:
+		r.outcome.setReading(result.Sources[0])
+	}
+}
+
+func (r *report) describeRouter(models []stitch.SourceResult) {
+	r.outcome.Router = true
+	for _, model := range models {
+		routed := Outcome{Target: r.outcome.Target, State: model.State}
+		routed.setReading(model)
+		routed.Models = []string{model.Name}
+		if model.NeedsPerson {
+			routed.Alert = r.raise(string(model.State) + " " + model.Name)
+		}
+		r.outcome.Routed = append(r.outcome.Routed, routed)
+	}
+}
+
+// setReading copies what one process's reading came to.
+func (o *Outcome) setReading(source stitch.SourceResult) {
+	o.Detail = source.Detail
+	o.Event = source.Event
+	o.Engine = source.Engine
+	o.Models = source.Models
+	o.PromptTokens = source.PromptTokens
+	o.GenerationTokens = source.GenerationTokens
 }

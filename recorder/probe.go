@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/probe"
+	"github.com/tokrec/tokrec/recorder/internal/probing"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -36,7 +38,7 @@ type ProbeOptions struct {
 	OnText func(string)
 	// OnRun, if set, gets each run as it ends.
 	OnRun func(ProbeRun)
-	// OnWarning, if set, gets each trouble of the readings between the runs, once.
+	// OnWarning, if set, gets each warning from the readings between the runs, once.
 	OnWarning func(Warning)
 }
 
@@ -63,30 +65,32 @@ func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (run
 	if o.Label == store.FromTick || o.Label == store.FromServer {
 		return nil, fmt.Errorf("the label %s is the name of another source; choose a different one", o.Label)
 	}
-	s, err := r.newSession(target, o.Model, o.NoStore)
+	reader, err := r.newSessionReader(target)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.end(ctx)) }()
+	defer reader.run.close()
+	reader.noStore = o.NoStore
+	reader.onWarning = o.OnWarning
+	session := probing.NewSession(reader.read, o.Model)
+	if !o.NoStore {
+		defer func() { err = errors.Join(err, session.End(ctx)) }()
+	}
+
 	o.Timeout = cmp.Or(o.Timeout, 2*time.Minute)
-	warned := map[string]bool{}
 	for i := range o.Warmup + o.Runs {
-		c, err := s.next(ctx, o.Timeout)
-		for _, warning := range s.visit.outcome.Warnings {
-			if !warned[warning.Text] && o.OnWarning != nil {
-				o.OnWarning(warning)
-			}
-			warned[warning.Text] = true
-		}
+		lease, err := session.Next(ctx, o.Timeout)
 		if err != nil {
 			return runs, err
 		}
-		run := c.sendManual(ctx, s.model, o)
+		run := sendManualProbe(ctx, lease, session.Model(), o)
 		if ctx.Err() != nil {
 			return runs, ctx.Err()
 		}
-		if run.Warmup = i < o.Warmup; !run.Warmup {
-			runs, c.probes = append(runs, run), []store.Probe{run.Probe}
+		run.Warmup = i < o.Warmup
+		if !run.Warmup {
+			runs = append(runs, run)
+			lease.Keep(run.Probe)
 		}
 		if o.OnRun != nil {
 			o.OnRun(run)
@@ -95,49 +99,66 @@ func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (run
 	return runs, nil
 }
 
-func (c *claim) sendManual(ctx context.Context, model string, o ProbeOptions) ProbeRun {
+func sendManualProbe(ctx context.Context, lease *probing.Lease, model string, o ProbeOptions) ProbeRun {
 	request := probe.Request{
 		Model: model, Prompt: o.Prompt, MaxTokens: o.MaxTokens, Temperature: o.Temperature, NoStream: o.NoStream,
 	}
 	if o.Prompt == "" {
-		request.Prompt, request.Fresh = probe.RandomWords(o.PromptWords), true
+		request.Prompt = probe.RandomWords(o.PromptWords)
+		request.Fresh = true
 	}
 	if o.Completions {
 		request.API = probe.Completions
 	}
+
+	// The load is read in the background, so that it does not delay the reply's next chunk.
 	var load *Load
-	var looking sync.WaitGroup
+	var loadReader sync.WaitGroup
 	if o.OnText != nil {
-		look := sync.OnceFunc(func() { looking.Go(func() { load = c.lookAtLoad(ctx, model) }) })
+		startReadingLoad := sync.OnceFunc(func() {
+			loadReader.Go(func() { load = new(Load(lease.CurrentLoad(ctx, model))) })
+		})
 		request.OnText = func(text string) {
-			look()
+			startReadingLoad()
 			o.OnText(text)
 		}
 	}
-	sent, err := c.send(ctx, request, cmp.Or(o.Label, store.FromManual), o.Timeout)
-	looking.Wait()
-	run := ProbeRun{Probe: sent, Target: c.visit.Name, AtFirstToken: load}
-	if serverError, ok := errors.AsType[*probe.ServerError](err); ok {
-		run.ServerMessage = c.visit.client.Redact(serverError.Message)
-	}
-	return run
+	sent, serverMessage := lease.Send(ctx, request, cmp.Or(o.Label, store.FromManual), o.Timeout)
+	loadReader.Wait()
+	return ProbeRun{Probe: sent, Target: lease.Target, ServerMessage: serverMessage, AtFirstToken: load}
 }
 
-func (c *claim) lookAtLoad(ctx context.Context, model string) *Load {
-	ctx, cancel := context.WithTimeout(ctx, c.visit.timeout())
-	defer cancel()
-	load := &Load{store.Unknown, store.Unknown, store.Unknown, store.Unknown, store.Unknown}
-	var slots sync.WaitGroup
-	slots.Go(func() {
-		if busy, total, ok := probe.Slots(ctx, c.server, model); ok {
-			load.BusySlots, load.Slots = int64(busy), int64(total)
-		}
-	})
-	now := visit{answer: c.visit.client.Observe(ctx, c.server.Router)}
-	if reading, _ := now.readingOf(model); reading != nil {
-		m := reading.Models[0]
-		load.Running, load.Waiting, load.KVCacheBasisPoints = m.Running, m.Waiting, m.KVCacheBasisPoints
+// sessionReader takes the readings of a probe session, through the same pipeline as a tick.
+type sessionReader struct {
+	recorder Recorder
+	run      *targetRun
+	noStore  bool
+	// onWarning, if set, gets each warning once. reported holds the texts that it has had.
+	onWarning func(Warning)
+	reported  map[string]bool
+}
+
+func (r Recorder) newSessionReader(target Target) (*sessionReader, error) {
+	runs, err := r.newRuns([]Target{target})
+	if err != nil {
+		return nil, err
 	}
-	slots.Wait()
-	return load
+	return &sessionReader{recorder: r, run: runs[0], reported: map[string]bool{}}, nil
+}
+
+// read is a [probing.ReadFunc].
+func (s *sessionReader) read(ctx context.Context, beforeStitch func(*stitch.History), afterStitch func(probing.Snapshot)) error {
+	reading := pipeline{
+		recorder: s.recorder, manual: true, noStore: s.noStore,
+		beforeStitch: func(run *targetRun) { beforeStitch(run.history) },
+		afterStitch:  func(run *targetRun) { afterStitch(run.snapshot()) },
+	}
+	err := reading.run(ctx, []*targetRun{s.run})
+	for _, warning := range s.run.outcome.Warnings {
+		if s.onWarning != nil && !s.reported[warning.Text] {
+			s.onWarning(warning)
+		}
+		s.reported[warning.Text] = true
+	}
+	return cmp.Or(err, s.run.outcome.Err)
 }

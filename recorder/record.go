@@ -7,11 +7,10 @@ package recorder
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -34,103 +33,69 @@ func (r Recorder) now() time.Time {
 	return r.Now()
 }
 
-// Record reads the targets side by side and stores what they show, then sends
+// Record reads the targets concurrently and stores what they show, then sends
 // the probes that they ask for. It returns an outcome for each target, in order.
 // If ctx ends early, the attempts that it cut short are not stored.
 func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, error) {
-	visits, err := newVisits(targets)
+	runs, err := r.newRuns(targets)
 	if err != nil {
 		return nil, err
 	}
-	defer each(visits, (*visit).close)
-	probes, err := r.tick(ctx, visits)
-	if err != nil {
+	defer closeRuns(runs)
+	tick := pipeline{recorder: r, afterStitch: (*targetRun).leaseForTickProbe}
+	if err := tick.run(ctx, runs); err != nil {
 		return nil, err
 	}
-	err = r.sendTickProbes(ctx, probes)
-	outcomes := make([]Outcome, len(visits))
-	for i, v := range visits {
-		outcomes[i] = v.outcome
+	err = r.sendTickProbes(ctx, runs)
+	outcomes := make([]Outcome, len(runs))
+	for i, run := range runs {
+		outcomes[i] = run.outcome
 	}
 	return outcomes, err
 }
 
-// tick holds the lock from loading the states to storing them, so that no two
-// ticks count from the same reading.
-func (r Recorder) tick(ctx context.Context, visits []*visit) ([]*claim, error) {
-	w, err := r.DB.Lock(ctx)
-	if err != nil {
-		return nil, err
+// leaseForTickProbe takes the lease for the tick's probe, if the target asks for one and can take it.
+func (run *targetRun) leaseForTickProbe() {
+	if run.input.Probe && run.input.Saved == nil {
+		run.tickLease = probing.LeaseForTick(run.snapshot())
 	}
-	defer w.Unlock()
-	if err := r.loadToWrite(ctx, w, visits); err != nil {
-		return nil, err
-	}
-	if err := checkSavedTimes(visits); err != nil {
-		return nil, err
-	}
+}
 
-	tickMs := r.now().UnixMilli()
-	each(visits, func(v *visit) {
-		if v.outcome.Err != nil || v.skip(tickMs) {
-			return
+// sendTickProbes runs with the readings stored and the lock released, so that
+// a slow probe endangers no reading and delays no other tick.
+func (r Recorder) sendTickProbes(ctx context.Context, runs []*targetRun) error {
+	var probed []*targetRun
+	for _, run := range runs {
+		if run.tickLease != nil && run.outcome.Err == nil {
+			probed = append(probed, run)
 		}
-		if r.observe(ctx, v); ctx.Err() != nil && v.answer.State != store.Up {
-			v.outcome.Err = ctx.Err()
-			return
-		}
-		v.stitch()
+	}
+	if len(probed) == 0 {
+		return nil
+	}
+	concurrently(probed, func(run *targetRun) {
+		run.outcome.Probe = run.tickLease.SendTickProbe(ctx)
 	})
-
-	var read []*visit
-	var claims []*claim
-	for _, v := range visits {
-		if v.outcome.Err != nil {
-			continue
+	return r.DB.Edit(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		for _, run := range probed {
+			if err := run.settleTickProbe(tx); err != nil {
+				return err
+			}
 		}
-		v.history.Target.LastTickMs, read = tickMs, append(read, v)
-		if c := r.claimForTick(v); c != nil {
-			claims = append(claims, c)
-		}
-	}
-	return claims, save(context.WithoutCancel(ctx), w, read)
+		return nil
+	})
 }
 
-// each runs work on all items at once, so that one that hangs delays no other.
-func each[T *visit | *claim](items []T, work func(T)) {
-	if len(items) == 1 {
-		work(items[0])
-		return
+// settleTickProbe stores the probe and its cost. It loads the history again,
+// since another tick may have changed it while the lock was released.
+func (run *targetRun) settleTickProbe(tx *store.Tx) error {
+	if !tx.Has(run.input.Name) {
+		return nil // it was renamed or forgotten meanwhile
 	}
-	var group sync.WaitGroup
-	for _, item := range items {
-		group.Go(func() { work(item) })
+	history, err := loadHistory(tx, run.input.Name)
+	if err != nil {
+		return err
 	}
-	group.Wait()
-}
-
-func checkSavedTimes(visits []*visit) error {
-	for _, v := range visits {
-		if v.SavedAt.IsZero() || v.outcome.Err != nil {
-			continue
-		}
-		if lastMs := v.history.Target.Span().LastAttemptMs; v.SavedAt.UnixMilli() <= lastMs {
-			return fmt.Errorf("the scrape's time is not after the last attempt on %s (%s); "+
-				"record saved scrapes oldest first, or under another name",
-				v.Name, time.UnixMilli(lastMs).In(v.SavedAt.Location()).Format(time.RFC3339Nano))
-		}
-	}
-	return nil
-}
-
-// skip applies MinInterval. Only a reading keeps a server awake, so only one counts.
-func (v *visit) skip(nowMs int64) bool {
-	last := v.history.Target
-	sinceMs := nowMs - last.Live.LastReadingMs
-	if v.Saved != nil || last.State != store.Up || sinceMs < 0 || sinceMs >= v.MinInterval.Milliseconds() {
-		return false
-	}
-	last.UsualGapMs = max(last.UsualGapMs, v.MinInterval.Milliseconds())
-	v.outcome.Skipped, v.outcome.State = true, last.State
-	return true
+	run.tickLease.Settle(history)
+	return history.Save(tx)
 }

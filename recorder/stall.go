@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/probe"
+	"github.com/tokrec/tokrec/recorder/internal/probing"
 )
 
 // StallOptions describe a stall.
@@ -57,38 +58,44 @@ type StallProbe struct {
 	Error  *string  `json:"error"`
 }
 
-// Stall sends a long prompt while a stream is generating. Of all this it stores
-// only what keeps its tokens out of usage. If only that fails, the measurement
-// comes with the error.
+// Stall sends a long prompt while a stream is generating. It stores only the
+// tokens that it cost, to keep them out of usage. If storing them fails, it
+// returns both the measurement and the error.
 func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ Stall, err error) {
-	s, err := r.newSession(target, o.Model, false)
+	reader, err := r.newSessionReader(target)
 	if err != nil {
 		return Stall{}, err
 	}
-	defer func() { err = errors.Join(err, s.end(ctx)) }()
-	timeout := cmp.Or(o.Timeout, time.Hour)
-	c, err := s.next(ctx, timeout)
-	if err != nil {
-		return Stall{}, err
-	}
-	stallCtx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	result, err := probe.Stall(stallCtx, c.server, probe.StallOptions{
-		Model: s.model, Words: o.Words, Probes: o.Probes, ProbeEvery: o.ProbeEvery, SecondLong: o.SecondLong,
-	})
-	if c.cost = result.Cost; err != nil && ctx.Err() != nil {
-		return Stall{}, ctx.Err()
-	} else if err != nil {
-		return Stall{}, fmt.Errorf("cannot measure a stall on %s: %w", s.visit.Name, err)
-	}
+	defer reader.run.close()
+	session := probing.NewSession(reader.read, o.Model)
+	defer func() { err = errors.Join(err, session.End(ctx)) }()
 
+	timeout := cmp.Or(o.Timeout, time.Hour)
+	lease, err := session.Next(ctx, timeout)
+	if err != nil {
+		return Stall{}, err
+	}
+	result, err := lease.Stall(ctx, timeout, probe.StallOptions{
+		Model: session.Model(), Words: o.Words, Probes: o.Probes, ProbeEvery: o.ProbeEvery, SecondLong: o.SecondLong,
+	})
+	switch {
+	case err == nil:
+		return newStall(lease, result), nil
+	case ctx.Err() != nil:
+		return Stall{}, ctx.Err()
+	}
+	return Stall{}, fmt.Errorf("cannot measure a stall on %s: %w", lease.Target, err)
+}
+
+func newStall(lease *probing.Lease, result probe.StallResult) Stall {
 	stall := Stall{
-		Target: s.visit.Name, Words: result.Words, PromptTokens: result.PromptTokens, PrefillMs: result.Prefill.Ms(),
+		Target: lease.Target, Words: result.Words, PromptTokens: result.PromptTokens, PrefillMs: result.Prefill.Ms(),
 		MaxGapMs: result.MaxGapMs, GapsOver1s: result.GapsOver1s, TotalGapMs: result.TotalGapMs,
 		MedianGapOutsideMs: result.MedianGapOutsideMs, StreamRestarts: result.StreamRestarts, Probes: []StallProbe{},
 	}
 	if second := result.SecondLong; second != nil {
-		stall.SecondLongSentMs, stall.SecondLongMs = &second.StartMs, new(second.Ms())
+		stall.SecondLongSentMs = &second.StartMs
+		stall.SecondLongMs = new(second.Ms())
 	}
 	for _, gap := range result.Gaps {
 		stall.ChunksMs = append(stall.ChunksMs, gap.EndMs)
@@ -101,7 +108,7 @@ func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ S
 		stall.Probes = append(stall.Probes, p)
 	}
 	stall.roundToMicroseconds()
-	return stall, nil
+	return stall
 }
 
 // roundToMicroseconds gives the times the precision of a stored probe's.

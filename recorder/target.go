@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/textfile"
 )
 
@@ -51,23 +52,76 @@ var ErrBadTarget = errors.New("bad target")
 
 func (t Target) timeout() time.Duration { return cmp.Or(t.Timeout, 10*time.Second) }
 
+// apiKey returns the key to send, or "" if the target has none.
 func (t Target) apiKey() (string, error) {
-	key, source := t.APIKey, "the key"
 	switch {
-	case key != "":
+	case t.APIKey != "":
+		return trimKey(t.APIKey, "the key")
 	case t.APIKeyFile != "":
 		content, err := textfile.Read(t.APIKeyFile)
 		if err != nil {
 			return "", fmt.Errorf("cannot read api_key_file: %w", err)
 		}
-		key, source = string(content), t.APIKeyFile
+		return trimKey(string(content), t.APIKeyFile)
 	case t.APIKeyEnv != "":
-		key, source = os.Getenv(t.APIKeyEnv), "$"+t.APIKeyEnv
-	default:
-		return "", nil
+		return trimKey(os.Getenv(t.APIKeyEnv), "$"+t.APIKeyEnv)
 	}
-	if key = strings.TrimSpace(key); key == "" || strings.ContainsFunc(key, unicode.IsControl) {
-		return "", fmt.Errorf("%s is empty or has several lines; it should hold the key alone", source)
+	return "", nil
+}
+
+// trimKey strips the space around a key. origin names where it came from, for the error.
+func trimKey(key, origin string) (string, error) {
+	key = strings.TrimSpace(key)
+	if key == "" || strings.ContainsFunc(key, unicode.IsControl) {
+		return "", fmt.Errorf("%s is empty or has several lines; it should hold the key alone", origin)
 	}
 	return key, nil
+}
+
+// parsedTarget is a target that has passed the checks that need no ledger.
+type parsedTarget struct {
+	Target
+	// address is the zero value for a saved scrape.
+	address endpoint.Address
+}
+
+// parseTargets checks each target, and that no two have the same address.
+func parseTargets(targets []Target) ([]parsedTarget, error) {
+	parsed := make([]parsedTarget, len(targets))
+	taken := map[string]bool{}
+	for i, target := range targets {
+		var err error
+		parsed[i], err = parseTarget(target)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBadTarget, err)
+		}
+		for _, address := range parsed[i].givenAddresses() {
+			if taken[address.Key()] {
+				return nil, fmt.Errorf("%w: %s is given twice, which would count it twice; leave one out", ErrBadTarget, address)
+			}
+			taken[address.Key()] = true
+		}
+	}
+	return parsed, nil
+}
+
+func parseTarget(t Target) (parsedTarget, error) {
+	parsed := parsedTarget{Target: t}
+	if t.Saved != nil {
+		return parsed, endpoint.CheckName(t.Name)
+	}
+	var err error
+	parsed.address, err = endpoint.Parse(t.Address)
+	if err != nil || t.Name == "" {
+		return parsed, err
+	}
+	return parsed, endpoint.CheckName(t.Name)
+}
+
+// givenAddresses returns the addresses that are written in the target.
+func (t parsedTarget) givenAddresses() []endpoint.Address {
+	if t.Saved != nil {
+		return nil
+	}
+	return []endpoint.Address{t.address}
 }
