@@ -13,7 +13,8 @@ import (
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
-const formatVersion = 1
+// formatVersion is the format that this release writes. It reads all earlier ones.
+const formatVersion = 2
 
 // All that a tick touches is in one bucket: the catalog, the targets and the open blocks.
 const (
@@ -89,10 +90,13 @@ func (tx *Tx) checkTree(bucket *bbolt.Bucket, depth boltfile.Depth) error {
 // hasHoles reports whether a writer has to step around unreadable pages.
 func (tx *Tx) hasHoles() bool { return !tx.file.isNew() && tx.file.pages.HasHoles }
 
+// saveCatalog ends every write. It raises an older file's format in the same
+// transaction, so that no older release can misread what was written.
 func (tx *Tx) saveCatalog() error {
-	if !tx.catalogChanged {
+	if !tx.catalogChanged && tx.catalog.Format == formatVersion {
 		return nil
 	}
+	tx.catalog.Format = formatVersion
 	payload, err := json.Marshal(tx.catalog)
 	if err != nil {
 		return err

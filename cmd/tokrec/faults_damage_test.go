@@ -32,14 +32,14 @@ func oldBlockAt(raw []byte) (at int) {
 	return at + 500
 }
 
-// withFormat2 changes the version in every copy of the catalog, checksum included.
-func withFormat2(raw []byte) []byte {
+// withFormat3 changes the version in every copy of the catalog, checksum included.
+func withFormat3(raw []byte) []byte {
 	for {
-		at := bytes.Index(raw, []byte(`{"format":1,`))
+		at := bytes.Index(raw, []byte(`{"format":2,`))
 		if at < 0 {
 			return raw
 		}
-		raw[at+len(`{"format":`)] = '2'
+		raw[at+len(`{"format":`)] = '3'
 		envelope := raw[bytes.LastIndex(raw[:at], []byte("\x89TKR")):]
 		end := binary.LittleEndian.Uint32(envelope[4:]) - 4
 		binary.LittleEndian.PutUint32(envelope[end:], crc32.ChecksumIEEE(envelope[:end]))
@@ -61,7 +61,7 @@ func TestUnusableFileIsRefusedUntouched(t *testing.T) {
 		{"zeroed start", "not a tokrec database", func(raw []byte) []byte { clear(raw[:8192]); return raw }, true},
 		{"flipped header", "header pages", func(raw []byte) []byte { raw[4096+50] ^= 1; return raw }, true},
 		{"foreign", "not a tokrec database", func([]byte) []byte { return bytes.Repeat([]byte("SQLite format 3\x00"), 999) }, false},
-		{"newer", "has format version 2", withFormat2, false},
+		{"newer", "has format version 3", withFormat3, false},
 	} {
 		raw := c.spoil(bytes.Clone(sound))
 		r.must(os.WriteFile(r.db, raw, 0o600))
