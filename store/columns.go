@@ -17,7 +17,9 @@ func histogramColumn(histogram, offset int) int { return (histogram+1)*histogram
 // sameShape reports whether two intervals can share a block. All rows of a
 // block have the same columns, so that unknown never has to be stored.
 func sameShape(a, b *Interval) bool {
-	sameBuckets := func(a, b Histogram) bool { return a.Metric == b.Metric && slices.Equal(a.BoundsNs, b.BoundsNs) }
+	sameBuckets := func(a, b Histogram) bool {
+		return a.Metric == b.Metric && slices.Equal(a.BoundsNs, b.BoundsNs) && (a.SumMs == Unknown) == (b.SumMs == Unknown)
+	}
 	return a.Known == b.Known && slices.EqualFunc(a.Histograms, b.Histograms, sameBuckets)
 }
 
@@ -100,7 +102,9 @@ func intervalTable(intervals []Interval) *codec.Table {
 	}
 	for h, histogram := range shape.Histograms {
 		table.Lists = append(table.Lists, append([]int64{int64(histogram.Metric)}, histogram.BoundsNs...))
-		add(histogramColumn(h, 0), 0, func(i *Interval) int64 { return i.Histograms[h].SumMs })
+		if histogram.SumMs != Unknown {
+			add(histogramColumn(h, 0), 0, func(i *Interval) int64 { return i.Histograms[h].SumMs })
+		}
 		for bucket := range histogram.Counts {
 			add(histogramColumn(h, 1+bucket), 0, func(i *Interval) int64 { return i.Histograms[h].Counts[bucket] })
 		}
@@ -122,7 +126,7 @@ func intervalAt(model string, table *codec.Table, row int) Interval {
 func histogramsAt(table *codec.Table, row int) []Histogram {
 	var histograms []Histogram
 	for h, list := range table.Lists {
-		histogram := Histogram{Metric: Metric(list[0]), BoundsNs: list[1:], Counts: make([]int64, len(list))}
+		histogram := Histogram{Metric: Metric(list[0]), BoundsNs: list[1:], Counts: make([]int64, len(list)), SumMs: Unknown}
 		for _, column := range table.Numbers {
 			offset := column.ID - histogramColumn(h, 0)
 			if offset == 0 {

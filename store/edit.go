@@ -28,7 +28,7 @@ func (tx *Tx) unlist(name string) error {
 
 // DropImported removes a target's imported history. The caller saves the target.
 func (tx *Tx) DropImported(t *Target) error {
-	t.Imported = Span{}
+	t.clearImported()
 	return tx.dropSeries(t, func(s series) bool { return s.Imported })
 }
 
@@ -130,6 +130,8 @@ func (tx *Tx) join(live, imported *Target, name string) error {
 		}
 	}
 	live.Imported = imported.Imported
+	live.ImportedPending = imported.ImportedPending
+	live.Importer = imported.Importer
 	live.series = slices.Concat(live.series, imported.series)
 	live.Caveats = slices.Concat(imported.Caveats, live.Caveats)
 	return nil
@@ -153,7 +155,7 @@ func (tx *Tx) Forget(t *Target, beforeMs int64) error {
 		return err
 	}
 	if t.Imported.LastAttemptMs < beforeMs {
-		t.Imported = Span{}
+		t.clearImported()
 	}
 	for _, span := range []*Span{&t.Live, &t.Imported} {
 		if *span != (Span{}) {

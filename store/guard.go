@@ -97,7 +97,7 @@ func (tx *Tx) noteSave(t *Target, batch Batch) {
 	reachesBack := func(e Event) bool { return e.limitsCoverage() && e.FromMs < closedUntilMs }
 	spanChanged := stored.Imported != t.Imported ||
 		stored.Live.FirstAttemptMs != t.Live.FirstAttemptMs || stored.Live.LastAttemptMs > t.Live.LastAttemptMs
-	if spanChanged || slices.ContainsFunc(slices.Concat(batch.Events, t.Pending, stored.Pending), reachesBack) {
+	if spanChanged || slices.ContainsFunc(slices.Concat(batch.Events, t.pendingEvents(), stored.pendingEvents()), reachesBack) {
 		tx.guard.suspect(t.Name, timeRange{})
 	}
 }

@@ -176,7 +176,8 @@ type Histogram struct {
 	BoundsNs []int64 `json:"bounds_ns"`
 	// Counts has one entry for each bound and a last one for all above. They are not cumulative.
 	Counts []int64 `json:"counts"`
-	SumMs  int64   `json:"sum_ms"`
+	// SumMs may be [Unknown].
+	SumMs int64 `json:"sum_ms"`
 }
 
 // Count returns the number of samples.

@@ -118,7 +118,7 @@ func appendList[R Attempt | Event | Probe](
 // AppendEvents appends the stored and pending events that touch [sinceMs, untilMs), in no order.
 func (tx *Tx) AppendEvents(events []Event, t *Target, sinceMs, untilMs int64) ([]Event, error) {
 	events, err := appendList(events, tx, t, func(s seriesName) bool { return s.Kind == eventSeries }, sinceMs, untilMs, (*Event).cells)
-	for _, e := range t.Pending {
+	for _, e := range t.pendingEvents() {
 		if e.FromMs < untilMs && e.UntilMs >= sinceMs {
 			events = append(events, e)
 		}

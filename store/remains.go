@@ -243,6 +243,7 @@ func (r *remains) catchUp(t *survivor) {
 		}
 	}
 	if t.outdated {
+		t.Importer, t.ImportedPending = nil, nil
 		t.Recorder, t.Pending, t.Settled = nil, nil, []Settled{{UntilMs: t.Live.LastReadingMs}}
 	}
 }

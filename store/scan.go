@@ -124,15 +124,15 @@ func (s *blockScanner) plan(block *codec.Block) {
 		if len(list) == 0 || !slices.Contains(s.Metrics, Metric(list[0])) {
 			continue
 		}
-		s.interval.Histograms = append(s.interval.Histograms, Histogram{Metric(list[0]), list[1:], make([]int64, len(list)), 0})
+		s.interval.Histograms = append(s.interval.Histograms, Histogram{Metric(list[0]), list[1:], make([]int64, len(list)), Unknown})
 		histogram := &s.interval.Histograms[len(s.interval.Histograms)-1]
 		for i := range block.Columns {
 			column := &block.Columns[i]
 			switch offset := column.ID - histogramColumn(h, 0); {
-			case offset < 0 || offset > len(histogram.Counts) || column.Max == 0:
+			case offset < 0 || offset > len(histogram.Counts):
 			case offset == 0:
 				s.routes = append(s.routes, route{column: column, sum: &histogram.SumMs})
-			default:
+			case column.Max != 0:
 				s.routes = append(s.routes, route{column: column, sum: &histogram.Counts[offset-1]})
 			}
 		}

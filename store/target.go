@@ -1,6 +1,9 @@
 package store
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Target is what the ledger knows of a named server, apart from its history.
 type Target struct {
@@ -38,9 +41,13 @@ type Target struct {
 	Caveats []Caveat `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.
 	Pending []Event `json:"pending,omitempty"`
+	// ImportedPending are the same for the imported history.
+	ImportedPending []Event `json:"imported_pending,omitempty"`
 
 	// Recorder is the recorder's own state. The store does not look inside.
 	Recorder []byte `json:"-"`
+	// Importer is the same for the imported history, and goes when that does.
+	Importer []byte `json:"-"`
 
 	series []series
 }
@@ -82,6 +89,16 @@ const (
 	// NeedsLog is for a server whose counters omit tokens that its log would show.
 	NeedsLog CaveatKind = "needs_log"
 )
+
+// pendingEvents returns the events of both histories that no block holds yet.
+func (t *Target) pendingEvents() []Event { return slices.Concat(t.Pending, t.ImportedPending) }
+
+// clearImported forgets all that the record says of the imported history.
+func (t *Target) clearImported() {
+	t.Imported = Span{}
+	t.ImportedPending = nil
+	t.Importer = nil
+}
 
 // Span returns the ends of the whole history.
 func (t *Target) Span() Span {

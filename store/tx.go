@@ -126,10 +126,11 @@ func (tx *Tx) Has(name string) bool {
 
 const targetRecordPart = "its index and recording state"
 
-// targetRecord is a target as stored: this JSON, a newline, and the recorder's state.
+// targetRecord is a target as stored: this JSON, a newline, the importer's state and the recorder's.
 type targetRecord struct {
 	*Target
-	Series []series `json:"series"`
+	Series        []series `json:"series"`
+	ImporterBytes uint     `json:"importer_bytes,omitempty"`
 }
 
 // Target returns the target of a name, or a blank one if the ledger holds none.
@@ -150,10 +151,15 @@ func (tx *Tx) Target(name string) (_ *Target, err error) {
 
 func decodeTarget(payload []byte) (*Target, error) {
 	summary, state, _ := bytes.Cut(payload, []byte("\n"))
-	record := targetRecord{Target: &Target{Recorder: bytes.Clone(state)}}
+	record := targetRecord{Target: &Target{}}
 	if err := json.Unmarshal(summary, &record); err != nil {
 		return nil, fmt.Errorf("cannot decode a target: %w; run `tokrec db check`", err)
 	}
+	importerBytes := min(record.ImporterBytes, uint(len(state)))
+	if importerBytes > 0 {
+		record.Importer = bytes.Clone(state[:importerBytes])
+	}
+	record.Recorder = bytes.Clone(state[importerBytes:])
 	record.series = record.Series
 	return record.Target, nil
 }
@@ -171,9 +177,9 @@ func (tx *Tx) Save(t *Target, batch Batch) error {
 	if at, found := slices.BinarySearch(tx.catalog.Targets, t.Name); !found {
 		tx.catalog.Targets, tx.catalogChanged = slices.Insert(tx.catalog.Targets, at, t.Name), true
 	}
-	summary, err := json.Marshal(targetRecord{t, t.series})
+	summary, err := json.Marshal(targetRecord{t, t.series, uint(len(t.Importer))})
 	if err != nil {
 		return err
 	}
-	return tx.put(tx.ledger, []byte(targetPrefix+t.Name), slices.Concat(summary, []byte("\n"), t.Recorder))
+	return tx.put(tx.ledger, []byte(targetPrefix+t.Name), slices.Concat(summary, []byte("\n"), t.Importer, t.Recorder))
 }
