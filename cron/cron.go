@@ -28,6 +28,8 @@ type Job struct {
 	// Every is zero in a found job whose schedule was edited into one that is no plain interval.
 	Every time.Duration
 	Probe bool
+	// Log is the --log of a job with one target, or empty.
+	Log string
 }
 
 // Scheduler keeps jobs, each known by the path of its database.
@@ -55,6 +57,9 @@ func (j Job) arguments() ([]string, error) {
 	if j.Probe {
 		args = append(args, "--probe")
 	}
+	if j.Log != "" {
+		args = append(args, "--log", j.Log)
+	}
 	if slices.ContainsFunc(j.Targets, isFlag) {
 		args = append(args, "--")
 	}
@@ -75,6 +80,10 @@ func (j Job) arguments() ([]string, error) {
 
 func isFlag(arg string) bool { return strings.HasPrefix(arg, "-") }
 
+func takesValue(flag string) bool {
+	return slices.Contains([]string{"--db", "--config", "--log", "--lock-wait", "--timeout", "--every", "--at"}, flag)
+}
+
 // isNoncharacter matches the code points that systemd refuses as not UTF-8.
 func isNoncharacter(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_Point, r) }
 
@@ -88,7 +97,7 @@ func parseArguments(args []string) (job Job, ok bool) {
 	job.Program = args[start-1]
 	for i := start + 1; i < len(args); i++ {
 		flag, value, hasValue := strings.Cut(args[i], "=")
-		if !hasValue && i+1 < len(args) && slices.Contains([]string{"--db", "--config", "--lock-wait", "--timeout", "--every", "--at"}, flag) {
+		if !hasValue && takesValue(flag) && i+1 < len(args) {
 			i++
 			value = args[i]
 		}
@@ -100,6 +109,8 @@ func parseArguments(args []string) (job Job, ok bool) {
 			job.Database = value
 		case flag == "--config":
 			job.Config = value
+		case flag == "--log":
+			job.Log = value
 		case flag == "--probe":
 			job.Probe = value != "false"
 		case !isFlag(flag):
@@ -115,16 +126,18 @@ func isBare(arg string) bool {
 	return arg != "" && strings.Trim(arg, safe) == ""
 }
 
-// run returns the program's output also when it fails. The error then quotes its complaint.
+// run returns the program's output also when it fails. The error then quotes its standard error.
 func run(ctx context.Context, input, program string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "LC_ALL=C") // complaints are matched in English
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
+	cmd.Env = append(os.Environ(), "LC_ALL=C") // error messages are matched in English
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()
-	if complaint := plain.Excerpt(stderr.String()); err != nil && complaint != "" {
-		err = fmt.Errorf("%s (%w)", complaint, err)
+	if message := plain.Excerpt(stderr.String()); err != nil && message != "" {
+		err = fmt.Errorf("%s (%w)", message, err)
 	}
 	return stdout.String(), err
 }

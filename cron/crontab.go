@@ -83,7 +83,8 @@ func (c Crontab) Find(ctx context.Context, database string) (Job, bool, error) {
 	for line := range strings.Lines(table) {
 		job, ok := parseEntry(line, database)
 		if ok && !found {
-			first, found = job, true
+			first = job
+			found = true
 		}
 		for _, target := range job.Targets {
 			if !slices.Contains(first.Targets, target) {
@@ -116,10 +117,11 @@ func (c Crontab) read(ctx context.Context) (string, error) {
 	return "", fmt.Errorf("cannot read the crontab: %w; see that `crontab -l` works, or use --systemd", err)
 }
 
-// saysNoCrontab knows the words of Debian's cron, cronie and macOS, and those of BusyBox.
-func saysNoCrontab(complaint string) bool {
-	return strings.Contains(complaint, "no crontab for ") ||
-		strings.Contains(complaint, "can't open '") && strings.Contains(complaint, "': No such file or directory")
+// saysNoCrontab reports whether an error only means that the user has no crontab
+// yet, in the words of Debian's cron, cronie, macOS or BusyBox.
+func saysNoCrontab(message string) bool {
+	return strings.Contains(message, "no crontab for ") ||
+		strings.Contains(message, "can't open '") && strings.Contains(message, "': No such file or directory")
 }
 
 func (c Crontab) write(ctx context.Context, table string) error {
@@ -145,7 +147,7 @@ func replaceEntries(table, database, entry string) (replaced string, found bool)
 
 // parseEntry returns the job on a line that is live, has the marker and records into database.
 func parseEntry(line, database string) (Job, bool) {
-	commands, comment := splitCommands(line)
+	commands, comment := splitCommands(strings.ReplaceAll(line, quotedHash, "#"))
 	if !strings.Contains(comment, marker) {
 		return Job{}, false
 	}

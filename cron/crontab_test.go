@@ -107,8 +107,13 @@ func TestFindsEditedEntries(t *testing.T) {
 	}
 }
 
+func TestFindsAnEarlierReleasesEntryWithAQuotedHash(t *testing.T) {
+	_, found := parseEntry(strings.Replace(sampleEntry, "/data/t.db", "'/data/#1.db'", 1), "/data/#1.db")
+	equal(t, found, true)
+}
+
 func TestWritesOnlyWhenTheOldCrontabIsKnown(t *testing.T) {
-	for complaint, isEmpty := range map[string]bool{
+	for message, isEmpty := range map[string]bool{
 		"no crontab for lab":                                   true,
 		"crontab: no crontab for lab":                          true,
 		"crontab: can't open 'lab': No such file or directory": true,
@@ -117,13 +122,13 @@ func TestWritesOnlyWhenTheOldCrontabIsKnown(t *testing.T) {
 		"You (lab) are not allowed to use this program (crontab)":                                  false,
 		"": false,
 	} {
-		c := Crontab{command: script(t, "crontab", `if [ $1 = -l ]; then echo "`+complaint+`" >&2; exit 1; fi; cat >"$0.table"`)}
+		c := Crontab{command: script(t, "crontab", `if [ $1 = -l ]; then echo "`+message+`" >&2; exit 1; fi; cat >"$0.table"`)}
 		err := c.Install(t.Context(), sampleJob())
 		if isEmpty {
 			must(t, err)
 			equal(t, contents(c.command+".table"), sampleEntry)
 		} else {
-			wantError(t, err, "cannot read the crontab: "+complaint)
+			wantError(t, err, "cannot read the crontab: "+message)
 			equal(t, contents(c.command+".table"), "")
 		}
 	}
@@ -185,6 +190,7 @@ func awkwardJob(t *rapid.T) Job {
 		Program:  "/" + text.Draw(t, "program"),
 		Database: "/" + text.Draw(t, "database"),
 		Config:   "/" + text.Draw(t, "config"),
+		Log:      text.Draw(t, "log"),
 		Targets:  rapid.SliceOfN(text, 0, 3).Draw(t, "targets"),
 		Every:    rapid.SampledFrom(evenIntervals()).Draw(t, "every"),
 		Probe:    rapid.Bool().Draw(t, "probe"),
@@ -197,7 +203,8 @@ func asCronPassesIt(command, unescaped string) string {
 	var out []byte
 	for i := 0; i < len(command) && command[i] != '%'; i++ {
 		if command[i] == '\\' && i+1 < len(command) {
-			if i++; !strings.Contains(unescaped, command[i:i+1]) {
+			i++
+			if !strings.Contains(unescaped, command[i:i+1]) {
 				out = append(out, '\\')
 			}
 		}
@@ -218,7 +225,8 @@ func TestAnyJobSurvivesCronAndTheShell(t *testing.T) {
 
 		args, _ := job.arguments()
 		command := strings.SplitN(line, " ", 6)[5]
-		dialects := []string{command, asCronPassesIt(command, `%`), asCronPassesIt(command, `%\`)}
+		inBusyBox, _, _ := strings.Cut(command, "#")
+		dialects := []string{command, inBusyBox + "\n", asCronPassesIt(command, `%`), asCronPassesIt(command, `%\`)}
 		shell := exec.Command("/bin/sh", "-c", strings.Join(dialects, ""))
 		shell.Env = []string{}
 		out, err := shell.CombinedOutput()

@@ -65,19 +65,19 @@ func checkEven(every time.Duration) error {
 		advice += ", or keep the interval with `tokrec record --every`"
 	}
 	return fmt.Errorf("cron cannot run evenly every %s: it takes whole minutes that divide an hour, or hours that divide a day; %s",
-		exactly(every), advice)
+		exactDuration(every), advice)
 }
 
 func checkWholeSeconds(every time.Duration) error {
 	if every < time.Second || every%time.Second != 0 {
 		return fmt.Errorf("cannot set a timer for every %s: it takes whole seconds, 1s at least; use --every %s",
-			exactly(every), exactly(max(every.Round(time.Second), time.Second)))
+			exactDuration(every), exactDuration(max(every.Round(time.Second), time.Second)))
 	}
 	return nil
 }
 
-// exactly is d.String without trailing zero units. Unlike plain.Duration, it never rounds.
-func exactly(d time.Duration) string {
+// exactDuration is d.String without trailing zero units. Unlike plain.Duration, it never rounds.
+func exactDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
@@ -92,7 +92,8 @@ func parseTimeFields(fields []string) time.Duration {
 	if len(fields) != 5 || strings.Join(fields[2:], " ") != "* * *" {
 		return 0
 	}
-	minutes, hours := parseStep(fields[0], 60), parseStep(fields[1], 24)
+	minutes := parseStep(fields[0], 60)
+	hours := parseStep(fields[1], 24)
 	switch {
 	case hours == 1:
 		return time.Duration(minutes) * time.Minute

@@ -2,6 +2,10 @@ package cron
 
 import "strings"
 
+// quotedHash stands for # inside single quotes. BusyBox's cron cuts a line at
+// any #, quoted or not, so the shell has to produce the character.
+const quotedHash = `'"$(printf '\043')"'`
+
 // quoteForCron quotes arg for cron and then the shell, in a way that every cron
 // reads alike. Most end the command at % and turn \% into %, but BusyBox passes
 // both on, so \% stands outside quotes, where the shell would do the same. Some
@@ -10,7 +14,7 @@ func quoteForCron(arg string) string {
 	if isBare(arg) {
 		return arg
 	}
-	return "'" + strings.NewReplacer(`'`, `'\''`, `%`, `'\%'`, `\`, `\''`).Replace(arg) + "'"
+	return "'" + strings.NewReplacer(`'`, `'\''`, `%`, `'\%'`, `\`, `\''`, `#`, quotedHash).Replace(arg) + "'"
 }
 
 // splitCommands returns the words of each command in a crontab line, and the
@@ -39,7 +43,8 @@ func splitCommands(line string) (commands [][]string, comment string) {
 		case quote != 0:
 			word.WriteByte(c)
 		case c == '\'' || c == '"':
-			quote, inWord = c, true
+			quote = c
+			inWord = true
 		case c == '#' && !inWord:
 			return append(commands, words), line[i:]
 		case strings.IndexByte(" \t\r\n", c) >= 0:
@@ -49,7 +54,8 @@ func splitCommands(line string) (commands [][]string, comment string) {
 				inWord = false // the 2 of 2>&1
 			}
 			endWord()
-			commands, words = append(commands, words), nil
+			commands = append(commands, words)
+			words = nil
 		default:
 			word.WriteByte(c)
 			inWord = true

@@ -77,8 +77,8 @@ func (s Systemd) activate(ctx context.Context, units []unitFile, database string
 	return nil
 }
 
-// restore runs even when ctx was cancelled. It ignores failures of systemctl,
-// which has most likely just been reported as failing.
+// restore puts the old units back, even when ctx was cancelled. It ignores failures
+// of systemctl, which has most likely just been reported as failing.
 func (s Systemd) restore(ctx context.Context, old []unitFile, database string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// unitName has no suffix. Installed units are found by it, so it must never change.
+// unitName returns the name of a database's units, with no suffix.
+// Installed units are found by it, so it must never change.
 func unitName(database string) string {
 	sum := sha256.Sum256([]byte(path.Clean(database)))
 	return fmt.Sprintf("tokrec-%x", sum[:6])
@@ -58,7 +59,7 @@ func renderUnits(job Job) ([]unitFile, error) {
 	name := unitName(job.Database)
 	return []unitFile{
 		{name + ".service", fmt.Sprintf(serviceFormat, strings.Join(args, " "))},
-		{name + ".timer", fmt.Sprintf(timerFormat, exactly(job.Every), job.Every/time.Second)},
+		{name + ".timer", fmt.Sprintf(timerFormat, exactDuration(job.Every), job.Every/time.Second)},
 	}, nil
 }
 
@@ -82,7 +83,8 @@ func parseUnits(service, timer string) (Job, bool) {
 // setting returns the last value that a unit gives to key.
 func setting(unit, key string) (value string) {
 	for line := range strings.Lines(strings.ReplaceAll(unit, "\\\n", " ")) {
-		if k, v, ok := strings.Cut(line, "="); ok && strings.TrimSpace(k) == key {
+		k, v, ok := strings.Cut(line, "=")
+		if ok && strings.TrimSpace(k) == key {
 			value = strings.TrimSpace(v)
 		}
 	}
