@@ -15,7 +15,10 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -35,31 +38,57 @@ type workspace struct {
 	config *config.Config
 }
 
-// workspace fails for a config that is wrong, so commands that need none use database.
+// workspace fails for any mistake in the config. Commands that need no config use database instead.
 func (a *app) workspace() (*workspace, error) {
+	w, err := a.recordingWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	return w, w.billingError()
+}
+
+// recordingWorkspace is workspace, but it lets a mistake in a price or an owner pass.
+func (a *app) recordingWorkspace() (*workspace, error) {
 	db, err := a.database()
 	if err != nil {
 		return nil, err
 	}
-	w := &workspace{a, db, &config.Config{}}
-	path := cmp.Or(a.flags.Config, os.Getenv("TOKREC_CONFIG"))
+	path := a.configPath()
 	if path == "" {
-		folder := xdgFolder("XDG_CONFIG_HOME", ".config")
-		path = filepath.Join(folder, "tokrec", "config.toml")
-		if _, err := os.Stat(path); folder == "" || errors.Is(err, fs.ErrNotExist) {
-			return w, nil
-		}
+		return &workspace{a, db, &config.Config{}}, nil
 	}
-	if w.config, err = config.Load(expandHome(path)); err != nil {
+	loaded, err := config.Load(path)
+	if err != nil {
 		return nil, usagef("%w", err)
 	}
-	return w, nil
+	return &workspace{a, db, loaded}, nil
+}
+
+func (w *workspace) billingError() error {
+	if w.config.BillingErr == nil {
+		return nil
+	}
+	return usagef("%w", w.config.BillingErr)
+}
+
+// configPath returns "" if no config is named and the default one does not exist.
+func (a *app) configPath() string {
+	if named := cmp.Or(a.flags.Config, os.Getenv("TOKREC_CONFIG")); named != "" {
+		return expandHome(named)
+	}
+	folder := paths.XDGFolder("XDG_CONFIG_HOME", ".config")
+	path := filepath.Join(folder, "tokrec", "config.toml")
+	_, err := os.Stat(path)
+	if folder == "" || errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return path
 }
 
 func (a *app) database() (store.DB, error) {
 	path := expandHome(cmp.Or(a.flags.DB, os.Getenv("TOKREC_DB")))
 	if path == "" {
-		folder := xdgFolder("XDG_DATA_HOME", ".local/share")
+		folder := paths.XDGFolder("XDG_DATA_HOME", ".local/share")
 		if folder == "" {
 			return store.DB{}, usagef("there is no home folder to keep the database in; name a file with --db")
 		}
@@ -70,26 +99,25 @@ func (a *app) database() (store.DB, error) {
 
 func (w *workspace) recorder() recorder.Recorder { return recorder.Recorder{DB: w.db, Now: w.now} }
 
-// xdgFolder returns "" if there is neither the variable nor a home folder.
-func xdgFolder(variable, inHome string) string {
-	if folder := os.Getenv(variable); filepath.IsAbs(folder) {
-		return folder
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		return filepath.Join(home, inHome)
-	}
-	return ""
+// resolver returns the resolver for a command's target arguments.
+func (w *workspace) resolver(command string) *targets.Resolver {
+	return &targets.Resolver{Config: w.config, DB: w.db, Command: command, Stdin: w.stdin}
 }
 
-// expandHome does what a shell leaves undone in --db=~/x.
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
-		return filepath.Join(home, path[2:])
+// parseTime reads a flag's time in the config's zone.
+func (w *workspace) parseTime(flag, text string) (time.Time, error) {
+	parsed, err := query.ParseTime(text, w.now().In(w.config.ZoneOrSystem()))
+	if err != nil {
+		return parsed, usagef("%s: %w", flag, err)
 	}
-	return path
+	return parsed, nil
 }
 
-// interruptible gives a command the chance to clean up. A second signal kills it.
+// expandHome is short for [paths.ExpandHome], which every flag with a path goes through.
+func expandHome(path string) string { return paths.ExpandHome(path) }
+
+// interruptible returns a context that SIGINT or SIGTERM ends, so that a command
+// can clean up. A second signal kills the process.
 func interruptible() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
@@ -105,9 +133,19 @@ func (a *app) warn(format string, values ...any) {
 	fmt.Fprintln(a.stderr, "tokrec: warning: "+plain.Text(fmt.Sprintf(format, values...)))
 }
 
+// printError writes an error, or each of several that were joined, after the program's name.
 func (a *app) printError(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && isJoined(err, joined.Unwrap()) {
+		for _, part := range joined.Unwrap() {
+			a.printError(part)
+		}
+		return
+	}
 	fmt.Fprintln(a.stderr, "tokrec: "+plain.Lines(err.Error()))
 }
+
+// isJoined tells the result of [errors.Join] from a message that wraps several errors in words of its own.
+func isJoined(err error, parts []error) bool { return err.Error() == errors.Join(parts...).Error() }
 
 func example(lines string) string { return "Examples:\n\n  " + lines }
 

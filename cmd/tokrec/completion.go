@@ -40,7 +40,7 @@ func (a *app) complete(root *kong.Node, words []string) error {
 // targetNames returns what it can find at once, of the configured and the recorded targets.
 func (a *app) targetNames(db, configPath string) (names []string) {
 	a.flags = globalFlags{DB: db, Config: configPath, LockWait: config.Duration(200 * time.Millisecond)}
-	w, err := a.workspace()
+	w, err := a.recordingWorkspace()
 	if err != nil {
 		return nil
 	}

@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
-	"github.com/tokrec/tokrec/cron"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder"
 )
@@ -28,71 +28,43 @@ func (*cronCmd) Help() string {
   tokrec cron remove`
 }
 
-type scheduler struct {
-	cron.Scheduler
-	kind string
-}
-
-// schedulers returns the crontab, then systemd if there is a folder for its units.
-func schedulers() []scheduler {
-	all := []scheduler{{cron.Crontab{}, "crontab"}}
-	if folder := xdgFolder("XDG_CONFIG_HOME", ".config"); folder != "" {
-		all = append(all, scheduler{cron.Systemd{UnitDir: filepath.Join(folder, "systemd", "user")}, "systemd"})
-	}
-	return all
-}
-
 type jobFlags struct {
 	Targets []string        `arg:"" optional:"" name:"target" help:"[NAME=]ADDRESS or a configured name. Default: whatever is configured at each tick."`
 	Every   config.Duration `default:"5m" help:"The time between ticks."`
 	Probe   bool            `help:"Send each target one small probe at each tick."`
+	Log     string          `placeholder:"PATH" help:"Count one target's usage from its log: a file, journal:UNIT or journal-user:UNIT."`
 	Systemd bool            `help:"Use a systemd user timer instead of the crontab."`
 }
 
-// plan is a job that its scheduler can run.
-type plan struct {
-	*workspace
-	scheduler scheduler
-	job       cron.Job
-	entry     string
-	targets   []recorder.Target
-}
+// recordFlags returns the flags of the `tokrec record` that is to be scheduled.
+func (f jobFlags) recordFlags() *recordCmd { return &recordCmd{Probe: f.Probe, Log: f.Log} }
 
-func (f jobFlags) plan(a *app, command string) (*plan, error) {
-	w, err := a.workspace()
+// plan returns the job, and the targets that it would read.
+func (f jobFlags) plan(ctx context.Context, w *workspace, command string) (*schedule.Plan, []recorder.Target, error) {
+	if err := checkOneTargetForLog(w, f.Log, f.Targets); err != nil {
+		return nil, nil, err
+	}
+	resolver := w.resolver(command)
+	resolved, err := resolver.Resolve(ctx, f.Targets)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	all := schedulers()
-	p := &plan{workspace: w, scheduler: all[0]}
-	if f.Systemd && len(all) == 1 {
-		return nil, usagef("there is no home folder to keep systemd's units in; set HOME")
-	} else if f.Systemd {
-		p.scheduler = all[1]
+	if err := f.recordFlags().applyFlags(w, resolved); err != nil {
+		return nil, nil, err
 	}
-	if p.targets, err = w.targets(command, f.Targets); err != nil {
-		return nil, err
+	plan, err := schedule.NewPlan(resolver, schedule.Request{
+		Args: f.Targets, Targets: resolved, Log: absoluteLog(f.Log),
+		Every: time.Duration(f.Every), Probe: f.Probe, Systemd: f.Systemd,
+	})
+	if err != nil {
+		return nil, nil, usagef("%w", err)
 	}
-	p.job = cron.Job{Database: absolute(w.db.Path), Config: w.config.Path, Every: time.Duration(f.Every), Probe: f.Probe}
-	if p.job.Program, err = ownPath(); err != nil {
-		return nil, err
-	}
-	for i, spec := range f.Targets {
-		// A socket's path must hold in any folder; all else is written as it was typed.
-		if name, place := w.splitSpec(spec); strings.HasPrefix(place, "unix://") {
-			spec = strings.TrimPrefix(name+"="+p.targets[i].Address, "=")
-		}
-		p.job.Targets = append(p.job.Targets, spec)
-	}
-	if p.entry, err = p.scheduler.Render(p.job); err != nil {
-		return nil, usagef("%w", err)
-	}
-	return p, nil
+	return plan, resolved, nil
 }
 
 type cronInstallCmd struct {
 	jobFlags
-	Force bool `help:"Install although a scheduled target is dropped, the binary is in a temporary folder, or a key is only in this shell."`
+	Force bool `help:"Install although a scheduled target or log is dropped, the binary is in a temporary folder, or a key is only in this shell."`
 }
 
 func (*cronInstallCmd) Help() string {
@@ -101,59 +73,46 @@ func (*cronInstallCmd) Help() string {
 Examples:
 
   tokrec cron install :8000
+  tokrec cron install :8080 --log llama.log
   tokrec cron install --every 1m --probe
   tokrec cron install brain=gpu1:8000 attic=:8080 --systemd`
 }
 
 func (c *cronInstallCmd) Run(a *app) error {
-	p, err := c.plan(a, "cron install")
+	w, err := a.workspace()
 	if err != nil {
 		return err
 	}
 	ctx := context.Background()
-	objections := p.objections()
-	var changes []string
-	var others []scheduler
-	for _, s := range schedulers() {
-		old, found, err := s.Find(ctx, p.job.Database)
-		if err != nil && s.kind == p.scheduler.kind {
-			return err
-		}
-		if found {
-			objections, changes = append(objections, p.dropped(old)...), append(changes, p.changedFrom(old)...)
-		}
-		if found && s.kind != p.scheduler.kind {
-			others = append(others, s)
-		}
+	plan, resolved, err := c.plan(ctx, w, "cron install")
+	if err != nil {
+		return err
 	}
+	replaced, err := plan.Installed(ctx)
+	if err != nil {
+		return err
+	}
+	objections := plan.Objections(ctx, replaced)
 	if len(objections) > 0 && !c.Force {
 		return usagef("nothing was installed (--force overrides this): %s", strings.Join(objections, "\ntokrec: and "))
 	}
-	for _, warning := range slices.Concat(objections, changes) {
-		p.warn("%s", warning)
+	for _, warning := range slices.Concat(objections, plan.Changes(replaced)) {
+		w.warn("%s", warning)
 	}
 
-	for i := range p.targets {
-		p.targets[i].Probe = p.targets[i].Probe || c.Probe
-	}
-	if err := new(recordCmd).tick(ctx, p.workspace, p.targets); err != nil {
+	if err := c.recordFlags().tick(ctx, w, resolved); err != nil {
 		return fmt.Errorf("nothing was installed, because the trial tick failed: %w", err)
 	}
-	if err := p.scheduler.Install(ctx, p.job); err != nil {
+	if err := plan.Install(ctx, replaced); err != nil {
 		return err
 	}
-	for _, s := range others {
-		if _, err := s.Remove(ctx, p.job.Database); err != nil {
-			return err
-		}
-	}
-	how := p.scheduler.kind
+	how := plan.Scheduler.Kind
 	if c.Probe {
 		how += ", with probes"
 	}
-	p.printf("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(p.job.Every), how)
+	w.printf("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(plan.Job.Every), how)
 	if c.Systemd {
-		p.printf("To keep it running while you are logged out: loginctl enable-linger")
+		w.printf("To keep it running while you are logged out: loginctl enable-linger")
 	}
 	return nil
 }
@@ -168,14 +127,19 @@ func (*cronPrintCmd) Help() string {
 }
 
 func (c *cronPrintCmd) Run(a *app) error {
-	p, err := c.plan(a, "cron print")
+	w, err := a.workspace()
 	if err != nil {
 		return err
 	}
-	for _, objection := range p.objections() {
-		p.warn("%s", objection)
+	ctx := context.Background()
+	plan, _, err := c.plan(ctx, w, "cron print")
+	if err != nil {
+		return err
 	}
-	_, err = fmt.Fprint(p.stdout, p.entry)
+	for _, objection := range plan.Objections(ctx, nil) {
+		w.warn("%s", objection)
+	}
+	_, err = fmt.Fprint(w.stdout, plan.Text)
 	return err
 }
 
@@ -197,17 +161,17 @@ func (c *cronRemoveCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	all, removedAny := schedulers(), false
-	if c.Systemd {
-		all = all[1:]
-	}
-	for _, s := range all {
-		removed, err := s.Remove(context.Background(), absolute(db.Path))
+	removedAny := false
+	for _, s := range schedule.Schedulers() {
+		if c.Systemd && s.Kind != schedule.Systemd {
+			continue
+		}
+		removed, err := s.Remove(context.Background(), paths.Absolute(db.Path))
 		if err != nil {
 			return err
 		}
 		if removed {
-			a.printf("Removed the %s entry for %s.", s.kind, db.Path)
+			a.printf("Removed the %s entry for %s.", s.Kind, db.Path)
 		}
 		removedAny = removedAny || removed
 	}

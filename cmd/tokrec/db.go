@@ -13,9 +13,9 @@ type dbCmd struct {
 	Backup  dbBackupCmd  `cmd:"" help:"Write a compact copy, verifying all that goes into it."`
 	Compact dbCompactCmd `cmd:"" help:"Give unused space back."`
 	Salvage dbSalvageCmd `cmd:"" help:"Copy all that is intact into a new database."`
-	Rewind  dbRewindCmd  `cmd:"" help:"Fold what was stamped in the future into the present."`
+	Rewind  dbRewindCmd  `cmd:"" help:"Move readings with timestamps in the future back to the present."`
 	Rename  dbRenameCmd  `cmd:"" help:"Give a target another name."`
-	Retire  dbRetireCmd  `cmd:"" help:"End a target's span at its last attempt, keeping its history."`
+	Retire  dbRetireCmd  `cmd:"" help:"Mark targets as gone for good, keeping their history."`
 	Forget  dbForgetCmd  `cmd:"" help:"Delete a target, or what is older than a time."`
 }
 

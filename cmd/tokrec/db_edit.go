@@ -8,31 +8,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/endpoint"
-	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
 
-func storedTarget(tx *store.Tx, name string) (*store.Target, error) {
-	if !tx.Has(name) {
-		return nil, fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
-	}
-	return tx.Target(name)
-}
-
 // editTarget changes one target, in one transaction.
 func editTarget(ctx context.Context, db store.DB, name string, change func(*store.Tx, *store.Target) error) error {
-	return db.Edit(ctx, func(tx *store.Tx) error {
-		t, err := storedTarget(tx, name)
-		if err != nil {
-			return err
-		}
-		return change(tx, t)
-	})
+	return db.Edit(ctx, eachTarget([]string{name}, change))
 }
 
-// compactAfterEdit only warns of a failure, because the edit has landed.
+// compactAfterEdit removes the old bytes from the file. It only warns of a failure, because the edit is stored.
 func (a *app) compactAfterEdit(ctx context.Context, db store.DB) {
 	if err := db.Compact(ctx); err != nil {
 		a.warn("the change is made, but the file still holds the old bytes until `tokrec db compact` succeeds: %v", err)
@@ -48,12 +35,15 @@ func (*dbRewindCmd) Help() string {
 func (*dbRewindCmd) Run(a *app) error {
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
 		names, err := recorder.Recorder{DB: db, Now: a.now}.Rewind(ctx)
-		if err == nil && len(names) == 0 {
-			a.printf("Nothing is stamped in the future.")
-		} else if err == nil {
-			a.printf("Folded the future stamps of %s into the present.", strings.Join(names, ", "))
+		switch {
+		case err != nil:
+			return err
+		case len(names) == 0:
+			a.printf("No timestamp is in the future.")
+		default:
+			a.printf("Moved the future readings of %s back to the present.", strings.Join(names, ", "))
 		}
-		return err
+		return nil
 	})
 }
 
@@ -70,14 +60,20 @@ func (*dbRenameCmd) Help() string {
 func (c *dbRenameCmd) Run(a *app) error {
 	if err := endpoint.CheckName(c.New); err != nil {
 		return usagef("%w", err)
-	} else if c.Old == c.New {
-		return usagef("%s is its name already; give another as the second argument", c.New)
 	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		var joined bool
-		c.Old = storedName(db, c.Old)
-		err := editTarget(ctx, db, c.Old, func(tx *store.Tx, t *store.Target) error {
-			joined = tx.Has(c.New)
+		oldName, err := targets.Existing(ctx, db, c.Old)
+		if err != nil {
+			return err
+		}
+		if oldName == c.New {
+			return usagef("%s is its name already; give another as the second argument", c.New)
+		}
+		verb := "Renamed"
+		err = editTarget(ctx, db, oldName, func(tx *store.Tx, t *store.Target) error {
+			if tx.Has(c.New) {
+				verb = "Joined"
+			}
 			return tx.Rename(t, c.New)
 		})
 		if err != nil {
@@ -85,31 +81,41 @@ func (c *dbRenameCmd) Run(a *app) error {
 		}
 		// Each block names its target for a salvage, and a compaction writes them anew.
 		a.compactAfterEdit(ctx, db)
-		done := "Renamed"
-		if joined {
-			done = "Joined"
-		}
-		a.printf("%s %s to %s. If the config or the schedule has the old name, change it there too.", done, c.Old, c.New)
+		a.printf("%s %s to %s. If the config or the schedule has the old name, change it there too.", verb, oldName, c.New)
 		return nil
 	})
 }
 
 type dbRetireCmd struct {
-	Name string `arg:"" help:"The target."`
+	Names []string `arg:"" name:"name" help:"The targets; * matches any text."`
 }
 
 func (*dbRetireCmd) Help() string {
-	return "Its rows become final and no more are added. Recording it again undoes that.\n\n" + example("tokrec db retire old-server")
+	return "A retired target's rows are final, and it gets no more until it is recorded again.\n\n" +
+		example("tokrec db retire old-server\n  tokrec db retire attic 'pod-*'")
 }
 
 func (c *dbRetireCmd) Run(a *app) error {
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		c.Name = storedName(db, c.Name)
-		err := recorder.Recorder{DB: db}.Retire(ctx, c.Name)
-		if err == nil {
-			a.printf("Retired %s. Take it out of the config and the schedule, or the next tick undoes this.", c.Name)
+		names, err := targets.Matching(ctx, db, c.Names)
+		if err != nil {
+			return err
 		}
-		return err
+		for i, name := range names {
+			err := recorder.Recorder{DB: db, Now: a.now}.Retire(ctx, name)
+			if err != nil && i > 0 {
+				return fmt.Errorf("only %s could be retired: %w", strings.Join(names[:i], ", "), err)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		pronoun := "it"
+		if len(names) > 1 {
+			pronoun = "them"
+		}
+		a.printf("Retired %s. Take %s out of the config and the schedule, or the next tick records %[2]s again.", strings.Join(names, ", "), pronoun)
+		return nil
 	})
 }
 
@@ -133,23 +139,31 @@ func (c *dbForgetCmd) Run(a *app) error {
 	if len(c.Target) == 0 && c.Before == nil {
 		return usagef("say what to forget, with --target, --before or both")
 	}
-	c.Target = slices.Compact(slices.Sorted(slices.Values(storedNames(w.db, c.Target))))
-	whose := cmp.Or(strings.Join(c.Target, ", "), "every target")
-	what, forget := "the whole history of "+whose, (*store.Tx).Delete
+	names, err := targets.Filter(context.Background(), w.db, c.Target)
+	if err != nil {
+		return err
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	whose := cmp.Or(strings.Join(names, ", "), "every target")
+	what := "the whole history of " + whose
+	forget := (*store.Tx).Delete
 	if c.Before != nil {
-		before, err := query.ParseTime(*c.Before, w.now().In(w.config.ZoneOrSystem()))
+		before, err := w.parseTime("--before", *c.Before)
 		if err != nil {
-			return usagef("--before: %w", err)
+			return err
 		}
 		what = "the history of " + whose + " before " + before.Format(time.RFC3339)
 		forget = func(tx *store.Tx, t *store.Target) error { return tx.Forget(t, before.UnixMilli()) }
 	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
 		if !c.Yes {
-			return cmp.Or(db.View(ctx, c.eachTarget(func(*store.Tx, *store.Target) error { return nil })),
-				usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what))
+			onlyLookUp := func(*store.Tx, *store.Target) error { return nil }
+			if err := db.View(ctx, eachTarget(names, onlyLookUp)); err != nil {
+				return err
+			}
+			return usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what)
 		}
-		if err := db.Edit(ctx, c.eachTarget(forget)); err != nil {
+		if err := db.Edit(ctx, eachTarget(names, forget)); err != nil {
 			return err
 		}
 		a.compactAfterEdit(ctx, db)
@@ -158,18 +172,21 @@ func (c *dbForgetCmd) Run(a *app) error {
 	})
 }
 
-func (c *dbForgetCmd) eachTarget(do func(*store.Tx, *store.Target) error) func(*store.Tx) error {
+// eachTarget returns a transaction that calls do for the named targets, or with no names for all.
+func eachTarget(names []string, do func(*store.Tx, *store.Target) error) func(*store.Tx) error {
 	return func(tx *store.Tx) error {
-		names := c.Target
 		if len(names) == 0 {
 			names = tx.Names()
 		}
 		for _, name := range names {
-			t, err := storedTarget(tx, name)
-			if err == nil {
-				err = do(tx, t)
+			if !tx.Has(name) {
+				return targets.NotFound(name)
 			}
+			t, err := tx.Target(name)
 			if err != nil {
+				return err
+			}
+			if err := do(tx, t); err != nil {
 				return err
 			}
 		}

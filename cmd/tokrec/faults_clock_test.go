@@ -44,7 +44,7 @@ func TestClockWasTenYearsAhead(t *testing.T) {
 			r.tick()
 			r.wantExact("--until", time.Now().AddDate(11, 0, 0).Format(time.DateOnly))
 
-			if out := r.run("db", "rewind"); out != "Folded the future stamps of brain into the present.\n" {
+			if out := r.run("db", "rewind"); out != "Moved the future readings of brain back to the present.\n" {
 				t.Errorf("rewind says %q", out)
 			}
 			r.wantExact("--since", "1h")

@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"io"
-	"os"
 	"slices"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
 	"github.com/tokrec/tokrec/internal/atomicfile"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
@@ -14,20 +14,14 @@ import (
 // checkOutput refuses to let -o replace the database or the config, under any of their names.
 func (w *workspace) checkOutput(path string) error {
 	switch {
-	case sameFile(expandHome(path), w.db.Path):
+	case paths.Same(expandHome(path), w.db.Path):
 		return usagef("-o %s would overwrite the database; choose another file", path)
-	case slices.ContainsFunc(w.db.Files(), func(own string) bool { return sameFile(expandHome(path), own) }):
+	case slices.ContainsFunc(w.db.Files(), func(own string) bool { return paths.Same(expandHome(path), own) }):
 		return usagef("-o %s would overwrite the database's lock; choose another file", path)
-	case sameFile(expandHome(path), w.config.Path):
+	case paths.Same(expandHome(path), w.config.Path):
 		return usagef("-o %s would overwrite the config; choose another file", path)
 	}
 	return nil
-}
-
-func sameFile(a, b string) bool {
-	aInfo, aErr := os.Stat(a)
-	bInfo, bErr := os.Stat(b)
-	return aErr == nil && bErr == nil && os.SameFile(aInfo, bInfo)
 }
 
 // writeOutput writes to standard output for "" or "-", and otherwise a file, whole or not at all.
@@ -45,20 +39,20 @@ func (w *workspace) writeOutput(path string, write func(io.Writer, query.Style) 
 	})
 }
 
-// contextWriter fails once its context has ended.
+// contextWriter is a writer that fails once its context has ended.
 type contextWriter struct {
 	ctx context.Context
 	out io.Writer
 }
 
-func (u contextWriter) Write(p []byte) (int, error) {
-	if err := u.ctx.Err(); err != nil {
+func (c contextWriter) Write(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return u.out.Write(p)
+	return c.out.Write(p)
 }
 
-// escapingWriter keeps control characters from a terminal.
+// escapingWriter escapes control characters, so that a terminal does not act on them.
 type escapingWriter struct{ out io.Writer }
 
 func (s escapingWriter) Write(p []byte) (int, error) {

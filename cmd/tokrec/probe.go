@@ -57,7 +57,7 @@ func (c *probeCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	targets, err := w.targets("probe", c.Targets)
+	targets, err := w.resolver("probe").Resolve(context.Background(), c.Targets)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,8 @@ func (c *probeCmd) Run(a *app) error {
 			for _, run := range done {
 				runs = append(runs, query.ProbeRow{Target: run.Target, Probe: run.Probe})
 			}
-			if failure = errors.Join(failure, err); errors.Is(err, context.Canceled) {
+			failure = errors.Join(failure, err)
+			if errors.Is(err, context.Canceled) {
 				return failure
 			}
 		}
@@ -118,7 +119,7 @@ func outOfRange(flag string, least, most int64) error {
 func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Target) ([]recorder.ProbeRun, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	o := recorder.ProbeOptions{
+	options := recorder.ProbeOptions{
 		Runs: c.Runs, Warmup: c.Warmup, MaxTokens: c.MaxTokens, Prompt: c.Prompt, PromptWords: c.PromptWords,
 		Model: c.Model, Completions: c.API == "completions", NoStream: c.NoStream, Temperature: c.Temperature,
 		Timeout: time.Duration(c.Timeout), Label: c.Label, NoStore: c.NoStore || c.Launch != "",
@@ -126,10 +127,11 @@ func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Targ
 	}
 	var lines io.Writer = w.stdout
 	if c.Show {
-		// The table waits for the replies, which would tear it apart.
-		held := new(bytes.Buffer)
-		defer held.WriteTo(w.stdout) //nolint:errcheck // as for every line of results
-		lines, o.OnText = held, func(text string) { fmt.Fprint(w.stderr, plain.Lines(text)) }
+		// The table is printed after the replies, which would otherwise land between its rows.
+		buffered := new(bytes.Buffer)
+		defer buffered.WriteTo(w.stdout) //nolint:errcheck // as for every line of results
+		lines = buffered
+		options.OnText = func(text string) { fmt.Fprint(w.stderr, plain.Lines(text)) }
 	} else {
 		w.progress("waiting for the first reply")
 	}
@@ -137,18 +139,19 @@ func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Targ
 	defer printer.End(lines)
 	defer w.progress("")
 	var lastError string
-	o.OnRun = func(run recorder.ProbeRun) {
-		if w.progress(""); run.AtFirstToken != nil {
+	options.OnRun = func(run recorder.ProbeRun) {
+		w.progress("")
+		if run.AtFirstToken != nil {
 			fmt.Fprintf(w.stderr, "\nAt the first token: %s\n\n", show.Load(*run.AtFirstToken))
 		}
 		if c.Format != "table" && run.Error != "" && run.Error != lastError {
 			lastError = run.Error
 			w.warn("%s: %s", run.Target, show.Failure(run))
 		} else if c.Format == "table" && printer.Print(lines, run) != nil {
-			cancel() // nobody reads on, as after `| head`
+			cancel() // the output was closed, as by `| head`
 		}
 	}
-	return w.recorder().Probe(ctx, target, o)
+	return w.recorder().Probe(ctx, target, options)
 }
 
 func (c *probeCmd) print(w *workspace, runs []query.ProbeRow) error {

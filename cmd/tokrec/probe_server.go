@@ -17,15 +17,15 @@ import (
 
 // serverFlags start a server and wait for it.
 type serverFlags struct {
-	Wait      config.Duration `group:"Server" placeholder:"2m" help:"First wait this long for /health; exit 1 if it does not answer."`
+	Wait      config.Duration `group:"Server" placeholder:"2m" help:"First wait this long for the server to be ready; exit 1 if it is not."`
 	ServerLog string          `group:"Server" placeholder:"FILE" help:"If the wait fails, show this log's last 40 lines."`
 	Launch    string          `group:"Server" placeholder:"COMMAND" help:"Start the server, wait, probe, and always stop it. Implies --no-store."`
 }
 
 const (
 	logLinesShown = 40
-	// exitNoticed is how long after its last failed probe a crashed server may take to exit.
-	exitNoticed = 500 * time.Millisecond
+	// exitDelay is how long after its last failed probe a crashed server may take to exit.
+	exitDelay = 500 * time.Millisecond
 )
 
 // withServers runs work once the targets are ready.
@@ -36,10 +36,10 @@ func (f serverFlags) withServers(w *workspace, targets []recorder.Target, work f
 	ctx, stop := untilSignalled()
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
+	if f.Wait == 0 {
+		return work(ctx)
+	}
 	for _, target := range targets {
-		if f.Wait == 0 {
-			break
-		}
 		if err := f.wait(ctx, w, target); err != nil {
 			return f.withLog(err, "")
 		}
@@ -51,7 +51,8 @@ func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work fun
 	// No signal that can be caught, however often it comes, may leave the server running.
 	ctx, stop := untilSignalled()
 	defer stop()
-	if address, err := endpoint.Parse(target.Address); err == nil && address.IsListening(ctx) {
+	address, err := endpoint.Parse(target.Address)
+	if err == nil && address.IsListening(ctx) {
 		return fmt.Errorf("%s is already in use, so the probes would not reach the launched server; "+
 			"stop what listens there, or choose another port", target.Address)
 	}
@@ -61,12 +62,13 @@ func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work fun
 	}
 	defer server.Stop()
 
-	waiting, giveUp := context.WithCancel(ctx)
-	defer giveUp()
+	waiting, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
 	go func() {
 		// A command that puts the server in the background exits with no error.
-		if <-server.Exited(); server.Err() != nil {
-			giveUp()
+		<-server.Exited()
+		if server.Err() != nil {
+			stopWaiting()
 		}
 	}()
 	if err := f.wait(waiting, w, target); err != nil {
@@ -75,13 +77,14 @@ func (f serverFlags) withLaunched(w *workspace, target recorder.Target, work fun
 		}
 		return f.withLog(err, server.Tail(logLinesShown))
 	}
-	if err = work(ctx); err == nil || ctx.Err() != nil {
+	err = work(ctx)
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	select {
 	case <-waiting.Done():
 		return f.withLog(fmt.Errorf("%w\nThe server ended meanwhile: %w", err, server.Err()), server.Tail(logLinesShown))
-	case <-time.After(exitNoticed):
+	case <-time.After(exitDelay):
 		return err
 	}
 }

@@ -1,14 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
-	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -18,6 +20,7 @@ type recordCmd struct {
 	Quiet   bool            `short:"q" help:"For cron: print only what needs a person, once, when it begins."`
 	Strict  bool            `help:"Exit 3 unless every target is up or asleep."`
 	Probe   bool            `help:"After the readings are stored, send each target that is up one small probe."`
+	Log     string          `placeholder:"PATH" help:"Count one target's usage from its log: a file, journal:UNIT or journal-user:UNIT."`
 	Timeout config.Duration `placeholder:"10s" help:"The time allowed for each target."`
 	Every   config.Duration `placeholder:"30s" help:"Keep going until SIGINT or SIGTERM, for containers."`
 	At      string          `placeholder:"TIME" help:"The time of a saved scrape. Default: now."`
@@ -29,36 +32,116 @@ func (*recordCmd) Help() string {
 Examples:
 
   tokrec record :8000
+  tokrec record :8080 --log llama.log
   tokrec record brain=http://gpu1:8000 unix:///run/llama.sock
   tokrec record --probe --every 1m
   tokrec record brain=@scrape.txt --at "2026-11-01 08:00"`
 }
 
 func (c *recordCmd) Run(a *app) error {
-	w, err := a.workspace()
+	w, err := a.recordingWorkspace()
 	if err != nil {
 		return err
 	}
-	targets, err := w.targets("record", c.Targets)
-	if err != nil {
+	if err := checkOneTargetForLog(w, c.Log, c.Targets); err != nil {
 		return err
 	}
-	if err := c.applyFlags(w, targets); err != nil {
+	resolved, resolveErr := w.resolver("record").Resolve(context.Background(), c.Targets)
+	// A stale name or a wrong price is reported after the tick, since tokens
+	// that go unrecorded meanwhile may be lost.
+	mistakes := errors.Join(resolveErr, w.billingError())
+	if len(resolved) == 0 {
+		return mistakes
+	}
+	if err := c.applyFlags(w, resolved); err != nil {
 		return err
 	}
 	if !c.Quiet && len(c.Targets) > 0 {
-		w.warnOfRenamed(targets)
+		for _, warning := range targets.DoubleCountWarnings(w.config, resolved) {
+			w.warn("%s", warning)
+		}
 	}
 	ctx, stop := interruptible()
 	defer stop()
 	if c.Every == 0 {
-		return c.tick(ctx, w, targets)
+		return errors.Join(mistakes, c.tick(ctx, w, resolved))
 	}
-	for ticker := time.Tick(time.Duration(c.Every)); ctx.Err() == nil; {
-		if err := c.tick(ctx, w, targets); errors.Is(err, recorder.ErrBadTarget) {
+	if mistakes != nil {
+		w.printError(mistakes)
+	}
+	return errors.Join(mistakes, c.tickUntilDone(ctx, w, resolved))
+}
+
+func checkOneTargetForLog(w *workspace, log string, args []string) error {
+	if log != "" && cmp.Or(len(args), len(w.config.Targets)) > 1 {
+		return usagef("--log is the log of one server; name its target alone, or give each target a log in the config")
+	}
+	return nil
+}
+
+// absoluteLog returns the value of --log with its path, if it is one, made absolute.
+func absoluteLog(log string) string {
+	if log == "" || config.IsJournal(log) {
+		return log
+	}
+	return paths.Absolute(expandHome(log))
+}
+
+func (c *recordCmd) applyFlags(w *workspace, resolved []recorder.Target) error {
+	savedAt, err := c.savedAt(w)
+	if err != nil {
+		return err
+	}
+	if c.Every != 0 && c.Strict {
+		return usagef("--strict is for a single tick; leave it out, or --every")
+	}
+	for i := range resolved {
+		t := &resolved[i]
+		switch {
+		case c.At != "" && t.Saved == nil:
+			return usagef("--at is the time of a saved scrape; give every target as @FILE, or leave it out")
+		case c.Every != 0 && t.Saved != nil:
+			return usagef("a saved scrape is read once; leave out --every")
+		case c.Log != "" && t.Saved != nil:
+			return usagef("--log is for a running server; give its address in place of the saved scrape")
+		case c.Log != "" && config.HasReplicas(*t):
+			return usagef("--log is the log of one server, and %s has replicas; leave it out", targets.Label(*t))
+		}
+		t.Timeout = cmp.Or(time.Duration(c.Timeout), t.Timeout)
+		t.Log = cmp.Or(absoluteLog(c.Log), t.Log)
+		t.Probe = t.Probe || c.Probe
+		t.SavedAt = savedAt
+	}
+	return nil
+}
+
+// savedAt returns the time that --at gives, or the zero time.
+func (c *recordCmd) savedAt(w *workspace) (time.Time, error) {
+	if c.At == "" {
+		return time.Time{}, nil
+	}
+	at, err := w.parseTime("--at", c.At)
+	switch {
+	case err != nil:
+		return at, err
+	case at.Year() < 2000:
+		return at, usagef("--at: %s is before there were LLM servers; check the year", c.At)
+	case at.After(w.now().Add(store.ClockSlack)):
+		w.warn("--at %s is in the future, and later readings get timestamps after it; if that is a mistake, run `tokrec db rewind`", c.At)
+	}
+	return at, nil
+}
+
+// tickUntilDone goes on after an error that may pass, such as a full disk or a held lock.
+func (c *recordCmd) tickUntilDone(ctx context.Context, w *workspace, resolved []recorder.Target) error {
+	ticker := time.Tick(time.Duration(c.Every))
+	for ctx.Err() == nil {
+		err := c.tick(ctx, w, resolved)
+		if errors.Is(err, recorder.ErrBadTarget) {
 			return err
-		} else if err != nil && ctx.Err() == nil {
-			w.printError(err) // a full disk or a held lock may pass
+		}
+		if err != nil && ctx.Err() == nil {
+			w.printError(err)
 		}
 		select {
 		case <-ticker:
@@ -68,57 +151,37 @@ func (c *recordCmd) Run(a *app) error {
 	return nil
 }
 
-func (c *recordCmd) applyFlags(w *workspace, targets []recorder.Target) (err error) {
-	var at time.Time
-	if c.At != "" {
-		if at, err = query.ParseTime(c.At, w.now().In(w.config.ZoneOrSystem())); err != nil {
-			return usagef("--at: %w", err)
-		} else if at.Year() < 2000 {
-			return usagef("--at: %s is before there were LLM servers; check the year", c.At)
-		} else if at.After(w.now().Add(store.ClockSlack)) {
-			w.warn("--at %s is in the future, and later readings are stamped after it; if that is a mistake, run `tokrec db rewind`", c.At)
+func (c *recordCmd) tick(ctx context.Context, w *workspace, resolved []recorder.Target) error {
+	outcomes, err := w.recorder().Record(ctx, resolved...)
+	if len(outcomes) > 0 && !c.Quiet {
+		show.Tick(w.stdout, outcomes, w.style())
+	}
+	for _, outcome := range outcomes {
+		c.printWarnings(w, outcome)
+		if outcome.Err != nil {
+			err = errors.Join(err, fmt.Errorf("%s was not recorded: %w", outcome.Target, outcome.Err))
 		}
 	}
-	if c.Every != 0 && c.Strict {
-		return usagef("--strict is for a single tick; leave it out, or --every")
+	if err != nil {
+		return err
 	}
-	for i := range targets {
-		t := &targets[i]
-		switch {
-		case c.At != "" && t.Saved == nil:
-			return usagef("--at is the time of a saved scrape; give every target as @FILE, or leave it out")
-		case c.Every != 0 && t.Saved != nil:
-			return usagef("a saved scrape is read once; leave out --every")
-		case c.Timeout != 0:
-			t.Timeout = time.Duration(c.Timeout)
-		}
-		t.Probe, t.SavedAt = t.Probe || c.Probe, at
+	if missing := len(outcomes) - show.Reachable(outcomes); c.Strict && missing > 0 {
+		return checkFailedf("--strict wants every target up or asleep, and misses %d of %d", missing, len(outcomes))
 	}
 	return nil
 }
 
-func (c *recordCmd) tick(ctx context.Context, w *workspace, targets []recorder.Target) error {
-	outcomes, err := w.recorder().Record(ctx, targets...)
-	if len(outcomes) > 0 && !c.Quiet {
-		show.Tick(w.stdout, outcomes, w.style())
-	}
-	for _, o := range outcomes {
-		for _, warning := range o.Warnings {
-			if warning.Began || !c.Quiet {
-				w.warn("%s: %s", o.Target, warning.Text)
-			}
-		}
-		for _, part := range append([]recorder.Outcome{o}, o.Routed...) {
-			if part.Alert && c.Quiet {
-				w.warn("%s is %s: %s", o.Target, part.State, part.Detail)
-			}
-		}
-		if o.Err != nil {
-			err = errors.Join(err, fmt.Errorf("%s was not recorded: %w", o.Target, o.Err))
+// printWarnings prints all of an outcome's warnings. With --quiet it prints only
+// those that are new, and a new state that needs a person.
+func (c *recordCmd) printWarnings(w *workspace, outcome recorder.Outcome) {
+	for _, warning := range outcome.Warnings {
+		if warning.Began || !c.Quiet {
+			w.warn("%s: %s", outcome.Target, warning.Text)
 		}
 	}
-	if missing := len(outcomes) - show.Reachable(outcomes); err == nil && c.Strict && missing > 0 {
-		return checkFailedf("--strict wants every target up or asleep, and misses %d of %d", missing, len(outcomes))
+	for _, part := range append([]recorder.Outcome{outcome}, outcome.Routed...) {
+		if part.Alert && c.Quiet {
+			w.warn("%s is %s: %s", outcome.Target, part.State, part.Detail)
+		}
 	}
-	return err
 }

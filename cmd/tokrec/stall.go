@@ -42,7 +42,7 @@ func (c *stallCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	targets, err := w.targets("stall", []string{c.Target})
+	targets, err := w.resolver("stall").Resolve(context.Background(), []string{c.Target})
 	if err != nil {
 		return err
 	}

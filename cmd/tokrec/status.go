@@ -1,17 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
-	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
-	"github.com/tokrec/tokrec/recorder"
 )
 
 type statusCmd struct {
@@ -36,17 +35,13 @@ func (c *statusCmd) Run(a *app) error {
 	if status.Targets, err = query.Status(ctx, w.db, status.Now); err != nil {
 		return err
 	}
-	status.Unrecorded, status.HasConfiguredTargets = unrecorded(w.config, status.Targets), len(w.config.Targets) > 0
+	status.Unrecorded = targets.Unrecorded(w.config, status.Targets)
+	status.HasConfiguredTargets = len(w.config.Targets) > 0
 	if info, err := os.Stat(w.db.Path); err == nil {
 		status.SizeBytes = info.Size()
 	}
-	for _, s := range schedulers() {
-		job, found, err := s.Find(ctx, absolute(w.db.Path))
-		if err != nil {
-			w.warn("%v", err)
-		} else if found {
-			status.Schedule = &show.Schedule{Kind: s.kind, Job: job}
-		}
+	if status.Schedule, err = schedule.Find(ctx, w.db.Path); err != nil {
+		w.warn("%v", err)
 	}
 	if c.Format == "json" {
 		err = status.WriteJSON(w.stdout)
@@ -57,23 +52,6 @@ func (c *statusCmd) Run(a *app) error {
 		return err
 	}
 	return c.check(status)
-}
-
-// unrecorded names the configured targets that the database does not have.
-func unrecorded(c *config.Config, recorded []query.TargetStatus) (names []string) {
-	hasName, hasAddress := map[string]bool{}, map[*recorder.Target]bool{}
-	for _, t := range recorded {
-		hasName[t.Name] = true
-		if address, err := endpoint.Parse(t.Address); err == nil {
-			hasAddress[c.AtAddress(address)] = true
-		}
-	}
-	for i, t := range c.Targets {
-		if !hasName[t.Name] && (t.Name != "" || !hasAddress[&c.Targets[i]]) {
-			names = append(names, cmp.Or(t.Name, t.Address))
-		}
-	}
-	return names
 }
 
 func (c *statusCmd) check(status show.Status) error {

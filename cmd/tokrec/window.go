@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/query"
 )
 
@@ -29,8 +31,11 @@ type groupFlags struct {
 // request applies the flags. defaults gives the window for when no flag does.
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
-		Now: w.now(), Targets: storedNames(w.db, f.Target), Models: f.Model, IncludeProbes: f.IncludeProbes,
+		Now: w.now(), Models: f.Model, IncludeProbes: f.IncludeProbes,
 		Billing: w.config.Billing, Step: time.Duration(groups.Step),
+	}
+	if r.Targets, err = targets.Filter(context.Background(), w.db, f.Target); err != nil {
+		return r, err
 	}
 	if f.TZ == "" {
 		r.Zone = w.config.ZoneOrSystem()

@@ -3,7 +3,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,7 +15,7 @@ import (
 	"github.com/tokrec/tokrec/recorder"
 )
 
-// Config is a checked config file. The zero value is having none.
+// Config is a checked config file. The zero value stands for having no file.
 type Config struct {
 	// Path is absolute, or empty if there is no file.
 	Path string
@@ -24,148 +23,54 @@ type Config struct {
 	Zone    *time.Location
 	Targets []recorder.Target
 	Billing query.Billing
+	// BillingErr is a mistake in a price or an owner. Billing is then empty, and
+	// the rest is valid, so that recording can go on.
+	BillingErr error
 
-	// byAddress indexes Targets by their addresses' keys.
+	// byAddress maps the key of each url, and of each of urls, to its place in Targets.
 	byAddress map[string]int
 }
 
-// Load reads and checks a file.
+// Load reads and checks a file. Callers that use prices or owners must check BillingErr too.
 func Load(path string) (*Config, error) {
 	content, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the config: %w; check --config and TOKREC_CONFIG", err)
 	}
-	c := &Config{byAddress: map[string]int{}}
-	if c.Path, err = filepath.Abs(path); err != nil {
+	return parse(source{path, string(content)})
+}
+
+func parse(src source) (*Config, error) {
+	path, err := filepath.Abs(src.path)
+	if err != nil {
 		return nil, err
 	}
-	err = c.take(content)
-	if placed, ok := errors.AsType[placedError](err); ok {
-		return nil, fmt.Errorf("%s line %d: %w", path, placed.line(content), placed.error)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	c := &Config{Path: path, byAddress: map[string]int{}}
+
+	file, err := src.decode()
+	if err != nil {
+		// If the file decodes without its prices and owners, the mistake is in one of those.
+		c.BillingErr = err
+		file, err = src.withoutBilling().decode()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if file.Timezone != "" {
+		c.Zone, err = LoadZone(file.Timezone)
+		if err != nil {
+			return nil, fmt.Errorf("%s: timezone: %w", src.path, err)
+		}
+	}
+	for i, entry := range file.Targets {
+		if err := c.addTarget(entry); err != nil {
+			return nil, src.entryError("target", i, err)
+		}
+	}
+	if c.BillingErr == nil {
+		c.Billing, c.BillingErr = c.readBilling(src, file)
 	}
 	return c, nil
-}
-
-func (c *Config) take(content []byte) error {
-	sections, err := parse(content)
-	if err != nil {
-		return err
-	}
-	takeZone := func(name string) (err error) {
-		c.Zone, err = LoadZone(name)
-		return err
-	}
-	if err := sections[0].read(checkedText("timezone", takeZone), textField("currency", &c.Billing.Currency)); err != nil {
-		return err
-	}
-	for _, s := range sections[1:] {
-		switch s.name {
-		case "target":
-			err = c.addTarget(s)
-		case "price":
-			err = c.addPrice(s)
-		case "owner":
-			err = c.addOwner(s)
-		default:
-			err = fmt.Errorf("unknown key %q; %s", s.name, layoutAdvice)
-		}
-		if _, isPlaced := errors.AsType[placedError](err); isPlaced {
-			return err
-		} else if err != nil {
-			return placedError{err, s.offset}
-		}
-	}
-	return nil
-}
-
-func (c *Config) addTarget(s *section) error {
-	var t recorder.Target
-	var address endpoint.Address
-	err := s.read(
-		checkedText("name", func(name string) error {
-			if t.Name = name; c.Named(name) != nil {
-				return fmt.Errorf("an earlier target is named %q too; give each its own name", name)
-			}
-			return endpoint.CheckName(name)
-		}),
-		checkedText("url", func(url string) (err error) {
-			address, err = c.newAddress(url)
-			return err
-		}),
-		boolField("probe", &t.Probe),
-		textField("api_key_file", &t.APIKeyFile),
-		checkedText("api_key_env", func(variable string) error {
-			t.APIKeyEnv = variable
-			return checkVariable(variable)
-		}),
-		textField("ca_file", &t.CAFile),
-		durationField("timeout", &t.Timeout),
-		durationField("min_interval", &t.MinInterval),
-		textField("log", &t.Log),
-	)
-	switch {
-	case err != nil:
-		return err
-	case address.String() == "":
-		return errors.New(`this [[target]] has no url; add one like url = "http://127.0.0.1:8000"`)
-	case t.APIKeyFile != "" && t.APIKeyEnv != "":
-		return errors.New("this [[target]] has both api_key_file and api_key_env; keep one")
-	}
-	t.Address, t.APIKeyFile, t.CAFile, t.Log = address.String(), c.resolve(t.APIKeyFile), c.resolve(t.CAFile), c.resolve(t.Log)
-	c.byAddress[address.Key()] = len(c.Targets)
-	c.Targets = append(c.Targets, t)
-	return nil
-}
-
-func (c *Config) newAddress(url string) (endpoint.Address, error) {
-	url = strings.TrimSpace(url)
-	if socket, ok := strings.CutPrefix(url, "unix://"); ok {
-		url = "unix://" + c.resolve(socket)
-	}
-	address, err := endpoint.Parse(url)
-	if err == nil && c.AtAddress(address) != nil {
-		err = fmt.Errorf("an earlier target has the address %s too, which would count it twice; remove one", address.String())
-	}
-	return address, err
-}
-
-// checkVariable does not repeat the text, which may be the key itself.
-func checkVariable(name string) error {
-	if strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" {
-		return errors.New(`it takes the name of an environment variable, with no $, and never the key itself; write it like "BRAIN_KEY"`)
-	}
-	return nil
-}
-
-func (c *Config) matchFields(m *query.Match) []field {
-	return []field{textField("target", &m.Target), textField("model", &m.Model), dateField("from", &m.From, c.ZoneOrSystem())}
-}
-
-func (c *Config) addPrice(s *section) error {
-	var p query.Price
-	fields := append(c.matchFields(&p.Match), priceField("prompt", &p.Prompt), priceField("cached", &p.Cached), priceField("generation", &p.Generation))
-	if err := s.read(fields...); err != nil {
-		return err
-	}
-	if p.Prompt == nil && p.Generation == nil {
-		return errors.New("this [[price]] has neither prompt nor generation; add them, per million tokens")
-	}
-	c.Billing.Prices = append(c.Billing.Prices, p)
-	return nil
-}
-
-func (c *Config) addOwner(s *section) error {
-	var o query.Ownership
-	if err := s.read(append(c.matchFields(&o.Match), textField("name", &o.Name))...); err != nil {
-		return err
-	}
-	if o.Name == "" {
-		return errors.New(`this [[owner]] has no name; add one like name = "research"`)
-	}
-	c.Billing.Owners = append(c.Billing.Owners, o)
-	return nil
 }
 
 // ZoneOrSystem returns the config's zone, or else the system's.
@@ -174,18 +79,6 @@ func (c *Config) ZoneOrSystem() *time.Location {
 		c.Zone = SystemZone()
 	}
 	return c.Zone
-}
-
-// resolve starts a path at the home folder for ~/, and otherwise at the config's folder.
-func (c *Config) resolve(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, _ := os.UserHomeDir()
-		return filepath.Join(cmp.Or(home, "~"), rest)
-	}
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(c.Path), path)
 }
 
 // Named returns the configured target of a name, or nil.
@@ -198,10 +91,35 @@ func (c *Config) Named(name string) *recorder.Target {
 	return nil
 }
 
-// AtAddress returns the configured target at an address, or nil.
+// AtAddress returns the configured target that has an address as its url or among its urls, or nil.
 func (c *Config) AtAddress(address endpoint.Address) *recorder.Target {
 	if i, ok := c.byAddress[address.Key()]; ok {
 		return &c.Targets[i]
 	}
 	return nil
+}
+
+// splitPath returns the folder at which a path of the file starts, and the
+// rest: the home folder for ~/, none for an absolute path, else the config's folder.
+func (c *Config) splitPath(path string) (folder, rest string) {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, _ := os.UserHomeDir()
+		return cmp.Or(home, "~"), rest
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return "", path
+	}
+	return filepath.Dir(c.Path), path
+}
+
+// resolve makes a path absolute. An empty one stays empty.
+func (c *Config) resolve(path string) string {
+	return filepath.Join(c.splitPath(path))
+}
+
+// resolveGlob is resolve for a pattern. The folder's own name must match literally.
+func (c *Config) resolveGlob(pattern string) string {
+	folder, rest := c.splitPath(pattern)
+	escaper := strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]", `\`, `\\`)
+	return filepath.Join(escaper.Replace(filepath.ToSlash(folder)), rest)
 }

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,6 +32,18 @@ log = "../llama.log"
 [[target]]
 url = "unix://llama.sock"
 api_key_env = "ATTIC_KEY"
+log = "journal-user:llama.service"
+
+[[target]]
+name = "listed"
+urls = ["gpu1:8000", "http://gpu2:8000/v1"]
+
+[[target]]
+url = "dns+http://qwen.llm.svc:8000"
+
+[[target]]
+name = "slurm"
+file_sd = "targets/qwen*.json"
 
 [[price]]
 model = "Qwen/*"
@@ -82,6 +94,7 @@ func spellings() map[string]string {
 		"numbers as strings":  edited("0.02", `"0.02"`, "1000", `" 1000 "`, "2026-11-01", `"2026-11-01"`),
 		"other numbers":       edited("0.02", "2e-2", "1000", "+1_000"),
 		"times of day":        edited("2026-11-01", "2026-11-01 00:00:00", "2026-07-01", "2026-06-30T22:00:00Z"),
+		"no seconds":          edited("2026-11-01", "2026-11-01 00:00", "2026-07-01", `"2026-07-01 00:00"`),
 		"other quotes":        edited(`"EUR"`, "'EUR'", "cached", `"cached"`, "research", `r\u0065search`),
 		"empty texts":         edited(`api_key_env`, "name = ''\napi_key_file = ''\napi_key_env"),
 		"one pair of [ ]":     edited("[[owner]]", "[owner]"),
@@ -100,7 +113,10 @@ func TestEveryKeyInEverySpelling(t *testing.T) {
 			APIKeyFile: filepath.Join(home, "keys", "brain"), CAFile: filepath.Join(folder, "ssl", "lab.pem"),
 			Log: filepath.Join(filepath.Dir(folder), "llama.log"),
 		},
-		{Address: "unix://" + filepath.Join(folder, "llama.sock"), APIKeyEnv: "ATTIC_KEY"},
+		{Address: "unix://" + filepath.Join(folder, "llama.sock"), APIKeyEnv: "ATTIC_KEY", Log: "journal-user:llama.service"},
+		{Name: "listed", Replicas: []string{"http://gpu1:8000", "http://gpu2:8000"}},
+		{Address: "dns+http://qwen.llm.svc:8000"},
+		{Name: "slurm", FileSD: filepath.Join(folder, "targets", "qwen*.json")},
 	}
 	price := func(digits string) *decimal.Decimal { return new(decimal.RequireFromString(digits)) }
 	wantBilling := query.Billing{
@@ -115,82 +131,149 @@ func TestEveryKeyInEverySpelling(t *testing.T) {
 		c, err := load(t, folder, content)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if diff := cmp.Diff(wantTargets, c.Targets) + cmp.Diff(wantBilling, c.Billing); diff != "" || c.Zone.String() != "Europe/Berlin" {
-			t.Errorf("%s: zone %s\n%s", name, c.Zone, diff)
+			continue
+		}
+		diff := cmp.Diff(wantTargets, c.Targets) + cmp.Diff(wantBilling, c.Billing)
+		if diff != "" || c.Zone.String() != "Europe/Berlin" {
+			t.Errorf("%s: zone %s, %v\n%s", name, c.Zone, c.BillingErr, diff)
 		}
 	}
 }
 
-func refusals() [][2]string {
-	const target, price = "[[target]]\nurl = ':1'\n", "[[price]]\nprompt = 1\n"
-	return [][2]string{
+const oneTarget = "[[target]]\nurl = ':1'\n"
+
+// refusal is a file and what its error says after the file's name.
+type refusal struct{ content, want string }
+
+func refusals() []refusal {
+	return []refusal{
 		{"\ntime_zone = 'UTC'", `line 2: unknown key "time_zone"; the file has timezone`},
-		{"timezone = 'CEST'", `line 1: timezone: there is no time zone "CEST"`},
+		{"bogus = []", `line 1: unknown key "bogus"`},
+		{"timezone = 'CEST'", `timezone: there is no time zone "CEST"`},
+		{"timezone = []", "line 1: timezone: it takes text"},
+		{"timezone = {}", "line 1: timezone: it takes text"},
 		{"currency = 5", "line 1: currency: it takes text"},
-		{"target = [':1']", `line 1: unknown key "target"`},
-		{target + "[[targets]]", `line 3: unknown key "targets"`},
-		{target + "[target.tls]", `line 3: unknown key "target.tls"`},
-		{target + "timezone = 'UTC'", `line 3: unknown key "timezone"; the file has timezone and currency at its top`},
-		{target + "api_key = 'sk-secret'", `line 3: unknown key "api_key"; [[target]] takes name, url, probe, api_key_file`},
-		{target + "URL = ':2'", `line 3: unknown key "URL"`},
-		{target + "url = ':2'", "line 3: url: it is given twice"},
-		{target + "timeout = 10", "line 3: timeout: it takes a length of time"},
-		{target + "timeout = '10'", `line 3: timeout: "10" is not a length of time`},
-		{target + "min_interval = '0s'", "line 3: min_interval: a length of time must be above zero"},
-		{target + "timeout = 10s", "line 3: a value is missing or is not in quotes"},
-		{target + "probe = 'true'", "line 3: probe: it takes true or false"},
-		{target + "name = “brain”", "line 3: a value is missing or is not in quotes"},
-		{target + "name = sk-secret", "line 3: a value is missing or is not in quotes"},
-		{target + "name =", "line 3: a value is missing"},
-		{target + "name = 'caf\xe9'", "line 3: the text is not UTF-8"},
-		{target + `name = "a\tb"`, "line 3: name: the name"},
-		{target + `name = "a`, "line 3: not valid TOML"},
-		{target + `log = "C:\Users\me"`, "line 3: a backslash"},
-		{target + "api_key_env = 'sk-secret'", "line 3: api_key_env: it takes the name of an environment variable"},
-		{target + "api_key_env = '$KEY'", "line 3: api_key_env: it takes the name"},
-		{target + "api_key_env = 'K'\napi_key_file = 'k'", "line 1: this [[target]] has both"},
-		{target + "[[target]]\nurl = 'http://127.0.0.1:1/v1'", "line 4: url: an earlier target has the address"},
-		{target + "name = 'a'\n[[target]]\nname = 'a'", `line 5: name: an earlier target is named "a"`},
-		{target + "[[target]]\nname = 'a'", "line 3: this [[target]] has no url"},
-		{"target = [\n{url = ':1'},\n{name = 'a'}]", "line 3: this [[target]] has no url"},
-		{"[[target]]\nurl = 'http://me:sk-secret@host:1'", "line 2: url: an address takes no password"},
+		{"target = [':1']", `line 1: target: the value has the wrong type; the file has`},
+		{"[target]\nurl = ':1'\n[target]\nurl = ':2'", "line 3: target: it is given twice"},
+		{oneTarget + "[[targets]]", `line 3: unknown key "targets"`},
+		{oneTarget + "[[Target]]\nurl = ':2'", `unknown key "Target"; write it in lower case`},
+		{oneTarget + "[target.tls]", `line 3: unknown key "target.tls"`},
+		{oneTarget + "timezone = 'UTC'", `line 3: unknown key "timezone"; the file has timezone and currency at its top`},
+		{oneTarget + "api_key = 'sk-secret'", `line 3: unknown key "api_key"; [[target]] takes name, url, urls, file_sd, probe, api_key_file`},
+		{oneTarget + "URL = ':2'", `unknown key "URL"`},
+		{oneTarget + "url = ':2'", "line 3: url: it is given twice"},
+		{oneTarget + "timeout = 10", "line 3: timeout: it takes a duration"},
+		{oneTarget + "timeout = '10'", `line 1: timeout: "10" is not a`},
+		{oneTarget + "min_interval = '0s'", "line 1: min_interval: a duration must be above zero"},
+		{oneTarget + "timeout = 10s", "line 3: a value is missing or is not in quotes"},
+		{oneTarget + "probe = 'true'", "line 3: probe: it takes true or false"},
+		{oneTarget + "name = “brain”", "line 3: a value is missing or is not in quotes"},
+		{oneTarget + "name = sk-secret", "line 3: a value is missing or is not in quotes"},
+		{oneTarget + "name =", "line 3: a value is missing"},
+		{oneTarget + "name = 'caf\xe9'", "line 3: the text is not UTF-8"},
+		{oneTarget + `name = "a\tb"`, "line 1: name: the name"},
+		{oneTarget + `name = "a`, "line 3: not valid TOML"},
+		{oneTarget + `log = "C:\Users\me"`, "line 3: a backslash"},
+		{oneTarget + "api_key_env = 'sk-secret'", "line 1: api_key_env: it takes the name of an environment variable"},
+		{oneTarget + "api_key_env = '$KEY'", "line 1: api_key_env: it takes the name"},
+		{oneTarget + "api_key_env = 'K'\napi_key_file = 'k'", "line 1: it has both"},
+		{oneTarget + "[[target]]\nurl = 'http://127.0.0.1:1/v1'", "[[target]] at line 3: url: the address http://127.0.0.1:1 is given earlier"},
+		{oneTarget + "name = 'a'\n[[target]]\nname = 'a'\nurl = ':2'", `line 4: name: an earlier target is named "a"`},
+		{oneTarget + "[[target]]\nname = 'a'", "line 3: it has no url"},
+		{"target = [\n{url = ':1'},\n{name = 'a'}]", "[[target]] number 2: it has no url"},
+		{"[[target]]\nurl = 'http://me:sk-secret@host:1'", "line 1: url: an address takes no password"},
 		{"[[target]]\rurl = ':1'\r", "line 1: a line ends in a carriage return"},
+		{"[[price]]\nprompt = 0,2\n" + oneTarget + "probe = 1", "line 5: probe: it takes true or false"},
+
+		{oneTarget + "urls = [':2']", "line 1: it has more than one of url, urls and file_sd"},
+		{oneTarget + "[[target]]\nname = 'a'\nurls = [':2', ':1']", "line 3: urls: the address http://localhost:1 is given earlier"},
+		{"[[target]]\nname = 'a'\nurls = [':2', ':2/v1']", "urls: the address http://localhost:2 is given earlier"},
+		{"[[target]]\nname = 'a'\nurls = ':2'", "line 3: urls: it takes a list"},
+		{"[[target]]\nname = 'a'\nurls = []", "it has no url"},
+		{"[[target]]\nname = 'a'\nurls = ['dns+http://a:1']", "urls: a dns+ address is a list by itself"},
+		{"[[target]]\nurls = [':2']", "it has replicas and no name"},
+		{"[[target]]\nname = 'a'\nfile_sd = 'a[.json'", "file_sd: \"a[.json\" is not a pattern"},
+		{"[[target]]\nname = 'a'\nfile_sd = 'a.json'\nlog = 'a.log'", "a log belongs to one server"},
+		{"[[target]]\nurl = 'dns+http://a:1'\nlog = 'journal:a'", "a log belongs to one server"},
+	}
+}
+
+func billingRefusals() []refusal {
+	const price = "[[price]]\nprompt = 1\n"
+	return []refusal{
 		{price + "cached = 0,20", "line 3: a comma follows"},
-		{price + "cached = '0,20'", `line 3: cached: "0,20" is not a price`},
-		{price + "cached = -1", `line 3: cached: "-1" is not a price`},
-		{price + "cached = nan", `line 3: cached: "nan" is not a price`},
-		{price + "cached = 1e999999", "line 3: cached: "},
-		{price + "cached = [1]", "line 3: cached: "},
-		{price + "from = '01/02/2026'", `line 3: from: "01/02/2026" is not a date`},
-		{price + "from = 'yesterday'", `line 3: from: "yesterday" is not a date`},
-		{price + "from = 2026-02-30", `line 3: from: "2026-02-30" is not a date`},
-		{price + "from = 2026", `line 3: from: "2026" is not a date`},
-		{price + "[[price]]\ncached = 1", "line 3: this [[price]] has neither"},
-		{price + "[[owner]]\nmodel = 'a'", "line 3: this [[owner]] has no name"},
+		{price + "cached = '0,20'", `[[price]] at line 1: cached: "0,20" is not a price`},
+		{price + "cached = -1", `cached: "-1" is not a price`},
+		{price + "cached = nan", `cached: "nan" is not a price`},
+		{price + "cached = true", `cached: "true" is not a price`},
+		{price + "cached = 1e99", `cached: "1e99" is not a price`},
+		{price + "cached = 1e999999", "line 3: "},
+		{price + "cached = [1]", "line 3: cached: it takes a number"},
+		{price + "cached = {}", "line 3: cached: it takes a number"},
+		{price + "hourly = 1", `line 3: unknown key "hourly"; [[price]] takes target, model, from, prompt, cached, generation`},
+		{price + "from = '01/02/2026'", `from: "01/02/2026" is not a date`},
+		{price + "from = 'yesterday'", `from: "yesterday" is not a date`},
+		{price + "from = 2026-02-30", "line 3: from: there is no such date"},
+		{price + "from = 2026", `from: "2026" is not a date`},
+		{price + "from = []", `from: "[]" is not a date`},
+		{price + "[[price]]\ncached = 1", "line 3: it has neither"},
+		{price + "[[owner]]\nmodel = 'a'", "[[owner]] at line 3: it has no name"},
 	}
 }
 
-func TestRefusalsNameTheLineAndCauseButNoKey(t *testing.T) {
-	folder := t.TempDir()
-	for _, c := range refusals() {
-		_, err := load(t, folder, c[0])
-		if err == nil || !strings.Contains(err.Error(), "config.toml "+c[1]) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%q: got %v, want %s", c[0], err, c[1])
+func (r refusal) check(t *testing.T, err error) {
+	t.Helper()
+	message := fmt.Sprint(err)
+	if !strings.HasPrefix(message, "config.toml") || !strings.Contains(message, r.want) || strings.Contains(message, "secret") {
+		t.Errorf("%q: got %v, want %s", r.content, err, r.want)
+	}
+}
+
+func TestRefusalsNameThePlaceAndCauseButNoKey(t *testing.T) {
+	for _, r := range refusals() {
+		_, err := parse(source{"config.toml", r.content})
+		r.check(t, err)
+	}
+}
+
+func TestAMistakeInBillingLeavesTheTargets(t *testing.T) {
+	for _, r := range billingRefusals() {
+		c, err := parse(source{"config.toml", r.content + "\n" + oneTarget})
+		if err != nil || len(c.Targets) != 1 || len(c.Billing.Prices) > 0 {
+			t.Fatalf("%q: got %+v, %v", r.content, c, err)
 		}
+		r.check(t, c.BillingErr)
 	}
 }
 
-func FuzzEveryRefusalHasALine(f *testing.F) {
+func TestTheConfigsFolderIsNoPattern(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "lab [1]")
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	c, err := load(t, folder, "[[target]]\nname = 'a'\nfile_sd = '*.toml'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if found, err := filepath.Glob(c.Targets[0].FileSD); len(found) != 1 {
+		t.Errorf("%s matches %q, %v", c.Targets[0].FileSD, found, err)
+	}
+}
+
+func FuzzEveryRefusalNamesTheFile(f *testing.F) {
 	for _, content := range spellings() {
-		f.Add([]byte(content))
+		f.Add(content)
 	}
-	for _, c := range refusals() {
-		f.Add([]byte(c[0]))
+	for _, r := range append(refusals(), billingRefusals()...) {
+		f.Add(r.content)
 	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		err := (&Config{byAddress: map[string]int{}}).take(content)
-		if placed, ok := errors.AsType[placedError](err); err != nil && (!ok || placed.line(content) < 1) {
-			t.Errorf("no line in %v", err)
+	f.Fuzz(func(t *testing.T, content string) {
+		c, err := parse(source{"config.toml", content})
+		if err == nil {
+			err = c.BillingErr
+		}
+		if err != nil && !strings.HasPrefix(err.Error(), "config.toml") {
+			t.Errorf("no file in %v", err)
 		}
 	})
 }

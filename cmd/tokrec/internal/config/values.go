@@ -11,26 +11,47 @@ import (
 	"github.com/tokrec/tokrec/query"
 )
 
-// Duration is a length of time above zero, in the config or on the command line.
+// Duration is a duration above zero, in the config or on the command line.
 type Duration time.Duration
 
 // UnmarshalText reads 30s, 1h30m, 7d and the like.
 func (d *Duration) UnmarshalText(text []byte) error {
-	length, err := query.ParseDuration(string(text))
-	if *d = Duration(length); err == nil && length == 0 {
-		return errors.New("a length of time must be above zero")
+	duration, err := query.ParseDuration(string(text))
+	if err != nil {
+		return err
 	}
-	return err
+	if duration == 0 {
+		return errors.New("a duration must be above zero")
+	}
+	*d = Duration(duration)
+	return nil
 }
 
-// parseAmount takes a price from its digits, so that no float rounds it.
-func parseAmount(text string) (*decimal.Decimal, error) {
+// parseDecimal reads a number exactly. It refuses exponents that would make arithmetic slow.
+func parseDecimal(text string) (_ decimal.Decimal, ok bool) {
 	const maxExponent = 30
 	value, err := decimal.NewFromString(strings.ReplaceAll(strings.TrimSpace(text), "_", ""))
-	if err != nil || value.IsNegative() || value.Exponent() > maxExponent || value.Exponent() < -maxExponent {
+	return value, err == nil && value.Exponent() <= maxExponent && value.Exponent() >= -maxExponent
+}
+
+func parsePrice(text string) (*decimal.Decimal, error) {
+	value, ok := parseDecimal(text)
+	if !ok || value.IsNegative() {
 		return nil, fmt.Errorf("%q is not a price; write a number with a point and no currency or sign, like 0.20", text)
 	}
 	return &value, nil
+}
+
+// Money is an amount on the command line, such as a limit on cost.
+type Money struct{ decimal.Decimal }
+
+// UnmarshalText reads 1500 or 0.20.
+func (m *Money) UnmarshalText(text []byte) error {
+	value, err := parsePrice(string(text))
+	if err == nil {
+		m.Decimal = *value
+	}
+	return err
 }
 
 // Price is the value of --price.
@@ -40,20 +61,20 @@ type Price struct{ query.Price }
 func (p *Price) UnmarshalText(text []byte) error {
 	for part := range strings.SplitSeq(string(text), ",") {
 		kind, number, _ := strings.Cut(part, "=")
-		var place **decimal.Decimal
+		var field **decimal.Decimal
 		switch strings.TrimSpace(kind) {
 		case "prompt":
-			place = &p.Prompt
+			field = &p.Prompt
 		case "cached":
-			place = &p.Cached
+			field = &p.Cached
 		case "generation":
-			place = &p.Generation
+			field = &p.Generation
 		}
-		if place == nil || *place != nil {
+		if field == nil || *field != nil {
 			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15", part)
 		}
 		var err error
-		if *place, err = parseAmount(number); err != nil {
+		if *field, err = parsePrice(number); err != nil {
 			return err
 		}
 	}

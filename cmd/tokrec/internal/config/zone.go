@@ -33,7 +33,8 @@ func SystemZone() *time.Location {
 	if _, after, ok := strings.Cut(name, "zoneinfo/"); ok {
 		name = after
 	}
-	if name = strings.TrimPrefix(name, ":"); name == "Etc/UTC" {
+	name = strings.TrimPrefix(name, ":")
+	if name == "Etc/UTC" {
 		return time.UTC
 	}
 	if zone, err := time.LoadLocation(name); err == nil {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokrec/tokrec/cron"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
@@ -28,13 +28,7 @@ type Status struct {
 	// Unrecorded names the configured targets that no tick has tried.
 	Unrecorded           []string
 	HasConfiguredTargets bool
-	Schedule             *Schedule
-}
-
-// Schedule is the database's entry in the crontab or in systemd.
-type Schedule struct {
-	Kind string
-	cron.Job
+	Schedule             *schedule.Entry
 }
 
 // LastTick returns the zero time if none has run.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cron"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
@@ -23,22 +24,22 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		}
 	}
 	up := func(name string, age time.Duration) query.TargetStatus { return target(name, store.Up, age, age) }
-	every := func(kind string, every time.Duration) *Schedule {
-		return &Schedule{kind, cron.Job{Program: "tokrec", Every: every}}
+	every := func(kind string, every time.Duration) *schedule.Entry {
+		return &schedule.Entry{Kind: kind, Job: cron.Job{Program: "tokrec", Every: every}}
 	}
 	type targets = []query.TargetStatus
 	for _, c := range []struct {
 		name          string
 		targets       targets
-		schedule      *Schedule
+		schedule      *schedule.Entry
 		want, notWant string
 	}{
 		{"alive", targets{up("a", time.Minute)}, every("crontab", 5*time.Minute), "Recording: the last tick was 1m ago.", "a:"},
 		{"cron is dead", targets{up("a", time.Hour)}, every("crontab", 5*time.Minute), "check that the cron daemon runs", "a:"},
 		{"logged out", targets{up("a", time.Hour)}, every("systemd", 5*time.Minute), "loginctl enable-linger", "Recording"},
 		{"a slow schedule, just installed", targets{up("a", time.Hour)}, every("crontab", 6*time.Hour), "Recording:", "a:"},
-		{"the program is gone", targets{up("a", 0)}, &Schedule{"crontab", cron.Job{Program: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
-		{"the config is gone", targets{up("a", 0)}, &Schedule{"crontab", cron.Job{Config: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
+		{"the program is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Program: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
+		{"the config is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Config: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
 		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b, c: not being read; schedule it", "a:"},
 		{"advice names its one target", targets{up("a", 0), up("b", time.Hour)}, nil, "retire b`", "NAME"},
 		{"a name that holds NAME", targets{up("HOSTNAME", 0)}, nil, "install HOSTNAME`", "TARGET"},
