@@ -13,13 +13,16 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// loadForWriting loads the runs' histories. If a target has a new name, and its
-// address is stored under its default name, that history is renamed first, so
-// that naming a server does not split its history in two.
-func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs []*targetRun) error {
-	loadAll := func(tx *store.Tx) error { return load(tx, runs) }
-	if err := r.DB.View(ctx, loadAll); err != nil {
+// loadForWriting is [load] for a pipeline that will commit. If a target has a
+// new name, and its address is stored under its default name, that history is
+// renamed first, so that naming a server does not split its history in two.
+func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs []*targetRun) (others addressIndex, err error) {
+	loadAll := func(tx *store.Tx) (err error) {
+		others, err = load(tx, runs)
 		return err
+	}
+	if err := r.DB.View(ctx, loadAll); err != nil {
+		return nil, err
 	}
 	formerNames := map[*targetRun]string{}
 	for _, run := range runs {
@@ -28,10 +31,10 @@ func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs
 		}
 	}
 	if len(formerNames) == 0 {
-		return nil
+		return others, nil
 	}
 
-	err := writer.Update(ctx, func(tx *store.Tx) error {
+	err = writer.Update(ctx, func(tx *store.Tx) error {
 		for run := range formerNames {
 			if err := tx.Rename(run.sameServer, run.input.Name); err != nil {
 				return err
@@ -40,40 +43,38 @@ func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := r.DB.View(ctx, loadAll); err != nil {
-		return err
+		return nil, err
 	}
 	for run, name := range formerNames {
 		run.warn("named", "it was recorded as "+name+" until now, and that history has taken the new name")
 	}
-	return nil
+	return others, nil
 }
 
 // load names the runs' targets and gives each its history. One whose record is
-// damaged gets an error in its outcome instead. With a nil tx the histories are blank.
-func load(tx *store.Tx, runs []*targetRun) error {
-	// Most ticks need no other target's record, so those are read only on demand.
-	storedByAddress := sync.OnceValue(func() addressIndex { return indexByAddress(tx) })
-	inThisRun := map[string]bool{}
+// damaged gets an error in its outcome instead. With a nil tx the histories are
+// blank. It returns the ledger's other targets, which no run is for.
+func load(tx *store.Tx, runs []*targetRun) (others addressIndex, err error) {
+	all := sync.OnceValue(func() addressIndex { return indexByAddress(tx, nil) })
+	loaded := map[string]bool{}
 	for _, run := range runs {
 		if run.input.Name == "" {
-			run.input.Name = nameFor(tx, run.input.address, storedByAddress())
+			run.input.Name = nameFor(tx, run.input.address, all())
 		}
-		inThisRun[run.input.Name] = true
+		loaded[run.input.Name] = true
 		run.runState = runState{}
 		run.report = report{outcome: Outcome{Target: run.input.Name}}
 		run.outcome.Err = run.loadHistory(tx)
 	}
 
-	ledgerHasOthers := tx != nil && slices.ContainsFunc(tx.Names(), func(name string) bool { return !inThisRun[name] })
-	if ledgerHasOthers {
-		for _, run := range withoutErrors(runs) {
-			run.findOtherNames(storedByAddress(), inThisRun)
-		}
+	others = indexByAddress(tx, loaded)
+	for _, run := range withoutErrors(runs) {
+		run.sameServer = run.findUnderDefaultName(others)
 	}
-	return checkNamesDiffer(runs)
+	return others, checkNamesDiffer(runs)
 }
 
 func (run *targetRun) loadHistory(tx *store.Tx) (err error) {
@@ -86,11 +87,22 @@ func (run *targetRun) loadHistory(tx *store.Tx) (err error) {
 		return err
 	}
 	run.lastWarnings = run.history.Warned
-	if run.input.Saved == nil {
-		if !run.input.address.Is(run.history.Target.Address) {
+	if run.input.Saved != nil {
+		return nil
+	}
+
+	stored := run.history.Target
+	address := ""
+	if run.input.hasAddress() {
+		address = run.input.address.String()
+		if !run.input.address.Is(stored.Address) {
 			run.history.Readdress()
 		}
-		run.history.Target.Address = run.input.address.String()
+	}
+	run.hasLastList = len(stored.ReplicaAddresses) > 0 || (stored.Live.LastAttemptMs != 0 && stored.Address == address)
+	stored.Address = address
+	if !run.input.hasReplicas() {
+		stored.ReplicaAddresses = nil
 	}
 	return nil
 }
@@ -106,33 +118,33 @@ func loadHistory(tx *store.Tx, name string) (*stitch.History, error) {
 // nameFor names a target that was given only as an address: as the ledger knows
 // that address, or else after the address itself.
 func nameFor(tx *store.Tx, address endpoint.Address, stored addressIndex) string {
-	if same := stored[address.Key()]; len(same) > 0 {
-		return same[0].Name
+	for _, target := range stored[address.Key()] {
+		// A replica's address does not stand for its whole target.
+		if address.Is(target.Address) {
+			return target.Name
+		}
 	}
+	// A socket in another folder, or /federate with another match, may have the short name.
 	name := plain.Text(address.DefaultName())
-	if address.Socket != "" && tx != nil && tx.Has(name) {
-		return plain.Text(address.Socket) // a socket in another folder has the short name
+	fullName := plain.Text(address.Key())
+	if tx != nil && tx.Has(name) && endpoint.CheckName(fullName) == nil {
+		return fullName
 	}
 	return name
 }
 
-// findOtherNames looks for stored targets, outside this run, that have the run's address.
-func (run *targetRun) findOtherNames(stored addressIndex, inThisRun map[string]bool) {
-	if run.input.Saved != nil {
-		return
+// findUnderDefaultName returns the target that has the run's address and that
+// address's default name, if the run's own name has no history yet. Otherwise it returns nil.
+func (run *targetRun) findUnderDefaultName(others addressIndex) *store.Target {
+	if !run.input.hasAddress() || run.history.Target.Span() != (store.Span{}) {
+		return nil
 	}
-	isNewName := run.history.Target.Span() == store.Span{}
-	for _, other := range stored[run.input.address.Key()] {
-		switch {
-		case inThisRun[other.Name]:
-		case isNewName && other.Name == run.input.address.DefaultName():
-			run.sameServer = other
-		case !other.Retired:
-			run.warn("twin", "its address is also recorded as "+other.Name+", and reading both counts it twice; "+
-				"keep to one name, and end the other with `tokrec db retire`")
-			return
+	for _, other := range others[run.input.address.Key()] {
+		if other.Name == run.input.address.DefaultName() {
+			return other
 		}
 	}
+	return nil
 }
 
 func checkNamesDiffer(runs []*targetRun) error {
@@ -147,22 +159,28 @@ func checkNamesDiffer(runs []*targetRun) error {
 	return nil
 }
 
-// addressIndex holds stored targets by the key of their address, the one that was read last first.
+// addressIndex holds stored targets by the keys of their address and of their
+// replicas. The target that was read last comes first.
 type addressIndex map[string][]*store.Target
 
-// indexByAddress reads every target of the ledger. tx may be nil.
-func indexByAddress(tx *store.Tx) addressIndex {
+// indexByAddress reads the ledger's targets, but for those to leave out. tx may be nil.
+func indexByAddress(tx *store.Tx, leaveOut map[string]bool) addressIndex {
 	index := addressIndex{}
 	if tx == nil {
 		return index
 	}
 	for _, name := range tx.Names() {
+		if leaveOut[name] {
+			continue
+		}
 		target, err := tx.Target(name)
 		if err != nil {
 			continue // its damage is reported when it is itself recorded
 		}
-		if address, err := endpoint.Parse(target.Address); err == nil {
-			index[address.Key()] = append(index[address.Key()], target)
+		for _, text := range append([]string{target.Address}, target.ReplicaAddresses...) {
+			if address, err := endpoint.Parse(text); err == nil {
+				index[address.Key()] = append(index[address.Key()], target)
+			}
 		}
 	}
 	for _, same := range index {

@@ -33,6 +33,11 @@ type Outcome struct {
 	// for each model that it has ever been seen to load.
 	Router bool
 	Routed []Outcome
+	// Replicas is how many replicas were listed, and ReplicasUp how many of those are up.
+	Replicas, ReplicasUp int
+	// Groups is set for replicas, and for a body that merges several processes.
+	// The tokens above are then the sum of those that count as usage.
+	Groups []SourceGroup
 	// Probe is the tick's probe, if one was sent.
 	Probe *store.Probe
 }
@@ -60,8 +65,11 @@ func (r *report) warn(subject, text string) {
 // raise marks a subject as active, and reports whether it was not at the last tick.
 func (r *report) raise(subject string) (isNew bool) {
 	r.activeWarnings = append(r.activeWarnings, subject)
-	return !slices.Contains(r.lastWarnings, subject)
+	return !r.wasActive(subject)
 }
+
+// wasActive reports whether the last tick had a subject.
+func (r *report) wasActive(subject string) bool { return slices.Contains(r.lastWarnings, subject) }
 
 // describe fills in the outcome from a stitched observation.
 func (r *report) describe(observation stitch.Observation, result stitch.TickResult) {
@@ -74,11 +82,15 @@ func (r *report) describe(observation stitch.Observation, result stitch.TickResu
 		r.warn(alert.Subject, alert.Text)
 	}
 	switch {
+	case observation.HasReplicas:
+		r.describeReplicas(observation.Answers, result.Sources)
 	case result.State != store.Up:
 	case observation.Answers[0].Router:
 		r.describeRouter(result.Sources)
 	case len(result.Sources) == 1:
 		r.outcome.setReading(result.Sources[0])
+	default:
+		r.describeGroups(result.Sources, func(source stitch.SourceResult) string { return source.Name })
 	}
 }
 

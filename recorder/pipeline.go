@@ -28,10 +28,10 @@ type pipeline struct {
 // run returns an error that concerns all targets. One target's error is in its outcome.
 func (p pipeline) run(ctx context.Context, runs []*targetRun) error {
 	if p.noStore {
-		if err := load(nil, runs); err != nil {
+		if _, err := load(nil, runs); err != nil {
 			return err
 		}
-		p.readAll(ctx, runs)
+		p.readAll(ctx, runs, nil)
 		return nil
 	}
 
@@ -41,19 +41,20 @@ func (p pipeline) run(ctx context.Context, runs []*targetRun) error {
 		return err
 	}
 	defer writer.Unlock()
-	if err := p.recorder.loadForWriting(ctx, writer, runs); err != nil {
+	others, err := p.recorder.loadForWriting(ctx, writer, runs)
+	if err != nil {
 		return err
 	}
 	if err := checkSavedTimes(runs); err != nil {
 		return err
 	}
-	p.readAll(ctx, runs)
+	p.readAll(ctx, runs, others)
 	// The readings that were whole before an interrupt are still stored.
 	return commit(context.WithoutCancel(ctx), writer, runs)
 }
 
-// readAll fetches and stitches every target that is due.
-func (p pipeline) readAll(ctx context.Context, runs []*targetRun) {
+// readAll fetches and stitches every target that is due. others are the ledger's other targets.
+func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others addressIndex) {
 	tickMs := p.recorder.now().UnixMilli()
 	var due []*targetRun
 	for _, run := range withoutErrors(runs) {
@@ -67,6 +68,7 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun) {
 		due = append(due, run)
 	}
 	concurrently(due, func(run *targetRun) { p.read(ctx, run) })
+	warnOfSharedServers(withoutErrors(due), others)
 
 	// A manual probe must not use up a warning that the next tick should print.
 	if !p.manual {

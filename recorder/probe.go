@@ -46,7 +46,9 @@ type ProbeOptions struct {
 type ProbeRun struct {
 	store.Probe
 	Target string
-	Warmup bool
+	// Replica is the address that was probed, if the target has replicas.
+	Replica string
+	Warmup  bool
 	// ServerMessage is what the server said of a failure. It is not stored, as it may quote the prompt.
 	ServerMessage string
 	// AtFirstToken is set with ProbeOptions.OnText.
@@ -60,7 +62,8 @@ type Load struct {
 }
 
 // Probe times real completions, one after another, and returns the runs after
-// the warm-ups. A failed run has an Error; it is no error of Probe's.
+// the warm-ups. A failed run has an Error; it is no error of Probe's. Of a
+// target's replicas, the first that can serve the model gets all the probes.
 func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (runs []ProbeRun, err error) {
 	if o.Label == store.FromTick || o.Label == store.FromServer {
 		return nil, fmt.Errorf("the label %s is the name of another source; choose a different one", o.Label)
@@ -125,7 +128,7 @@ func sendManualProbe(ctx context.Context, lease *probing.Lease, model string, o 
 	}
 	sent, serverMessage := lease.Send(ctx, request, cmp.Or(o.Label, store.FromManual), o.Timeout)
 	loadReader.Wait()
-	return ProbeRun{Probe: sent, Target: lease.Target, ServerMessage: serverMessage, AtFirstToken: load}
+	return ProbeRun{Probe: sent, Target: lease.Target, Replica: lease.Replica, ServerMessage: serverMessage, AtFirstToken: load}
 }
 
 // sessionReader takes the readings of a probe session, through the same pipeline as a tick.

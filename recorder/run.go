@@ -3,6 +3,7 @@ package recorder
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -27,6 +28,8 @@ type runState struct {
 	history *stitch.History
 	// sameServer is the target's server under its default name, if the target's own name is new to the ledger.
 	sameServer *store.Target
+	// hasLastList says that an earlier tick listed the target's replicas, even if it found none.
+	hasLastList bool
 
 	observation stitch.Observation
 	result      stitch.TickResult
@@ -88,13 +91,24 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	if err := run.clients.readKey(); err != nil {
 		run.warn("key", err.Error())
 	}
-	answer := run.ask(ctx, run.input.address)
-	if ctx.Err() != nil && answer.State != store.Up {
+	var answers []stitch.Answer
+	if run.input.hasReplicas() {
+		replicas, err := run.listReplicas(ctx)
+		if err != nil {
+			return err
+		}
+		answers = run.askReplicas(ctx, replicas)
+	} else {
+		answers = []stitch.Answer{run.ask(ctx, run.input.address)}
+	}
+	anyFailed := slices.ContainsFunc(answers, func(a stitch.Answer) bool { return a.State != store.Up })
+	if ctx.Err() != nil && anyFailed {
 		return ctx.Err()
 	}
 	run.observation = stitch.Observation{
 		AtMs:          run.recorder.now().UnixMilli(),
-		Answers:       []stitch.Answer{answer},
+		Answers:       answers,
+		HasReplicas:   run.input.hasReplicas(),
 		MinIntervalMs: run.input.MinInterval.Milliseconds(),
 	}
 	return nil
@@ -115,13 +129,18 @@ func (run *targetRun) stitch(ctx context.Context) {
 	run.result = run.history.Record(run.observation)
 	finishLog(run.result)
 
+	if run.observation.HasReplicas && len(run.observation.Answers) == 0 {
+		run.result.Detail = run.finder().WhyEmpty()
+		run.history.Target.Detail = run.result.Detail
+	}
 	run.describe(run.observation, run.result)
 }
 
 // snapshot returns what a probe needs to know of the reading that has just been stitched.
 func (run *targetRun) snapshot() probing.Snapshot {
 	snapshot := probing.Snapshot{
-		History: run.history, Result: run.result, ReadTimeout: run.input.timeout(), Now: run.recorder.now,
+		History: run.history, Result: run.result, HasReplicas: run.observation.HasReplicas,
+		ReadTimeout: run.input.timeout(), Now: run.recorder.now,
 	}
 	for _, answer := range run.observation.Answers {
 		snapshot.Servers = append(snapshot.Servers, probing.Server{Client: run.clients.existing(answer.Address), Answer: answer})

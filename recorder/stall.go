@@ -29,7 +29,9 @@ type StallOptions struct {
 // Stall says how a long prefill held up other requests. Times count from when
 // the long prompt was sent. Its JSON is that of `tokrec stall`.
 type Stall struct {
-	Target       string   `json:"target"`
+	Target string `json:"target"`
+	// Replica is the address that was measured, if the target has replicas.
+	Replica      string   `json:"replica,omitempty"`
 	Words        int      `json:"words"`
 	PromptTokens *int64   `json:"prompt_tokens"`
 	PrefillMs    float64  `json:"prefill_ms"`
@@ -89,7 +91,7 @@ func (r Recorder) Stall(ctx context.Context, target Target, o StallOptions) (_ S
 
 func newStall(lease *probing.Lease, result probe.StallResult) Stall {
 	stall := Stall{
-		Target: lease.Target, Words: result.Words, PromptTokens: result.PromptTokens, PrefillMs: result.Prefill.Ms(),
+		Target: lease.Target, Replica: lease.Replica, Words: result.Words, PromptTokens: result.PromptTokens, PrefillMs: result.Prefill.Ms(),
 		MaxGapMs: result.MaxGapMs, GapsOver1s: result.GapsOver1s, TotalGapMs: result.TotalGapMs,
 		MedianGapOutsideMs: result.MedianGapOutsideMs, StreamRestarts: result.StreamRestarts, Probes: []StallProbe{},
 	}

@@ -130,6 +130,9 @@ func (a Address) Hostname() string { return a.url.Hostname() }
 // a page of them: "/engine_metrics" or "/federate?…". Otherwise it is empty.
 func (a Address) MetricsPath() string { return a.metrics.requestURI() }
 
+// IsFederation reports whether the address is Prometheus's /federate, behind which no LLM API answers.
+func (a Address) IsFederation() bool { return a.metrics.path == federatePath }
+
 // Key is equal for all spellings of one server's address.
 func (a Address) Key() string {
 	if a.Socket != "" {

@@ -26,6 +26,8 @@ const leaseGrace = 2 * time.Minute
 type Lease struct {
 	// Target is the name of the probed target.
 	Target string
+	// Replica is the address of the probed replica, or empty if the target has none.
+	Replica string
 
 	id          stitch.LeaseID
 	client      *fetch.Client
@@ -54,6 +56,9 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 		Target: s.History.Target.Name, client: server.Client, hints: answer.Hints, readTimeout: s.ReadTimeout,
 		server: probe.Server{BaseURL: server.Client.Address.BaseURL(), HTTP: server.Client.HTTP, Router: answer.Router, Now: s.Now},
 		load:   stitch.Model{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown},
+	}
+	if s.HasReplicas {
+		l.Replica = answer.Address
 	}
 	if answer.Router {
 		l.routedModel = source.Name
@@ -106,6 +111,9 @@ func (l *Lease) Send(ctx context.Context, request probe.Request, source string, 
 	}
 	if result.Err != nil {
 		sent.Error = result.Err.Error()
+	}
+	if result.Err != nil && l.Replica != "" {
+		sent.Error += " (replica " + l.Replica + ")"
 	}
 	if serverError, ok := errors.AsType[*probe.ServerError](result.Err); ok {
 		serverMessage = l.client.Redact(serverError.Message)

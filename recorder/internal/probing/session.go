@@ -19,6 +19,8 @@ type ReadFunc func(ctx context.Context, beforeStitch func(*stitch.History), afte
 type Session struct {
 	read  ReadFunc
 	model string
+	// address is the key of the probed server's address, once one is chosen.
+	address string
 	// open is the lease that the next reading settles.
 	open *Lease
 }
@@ -37,12 +39,13 @@ func (s *Session) Model() string { return s.model }
 func (s *Session) Next(ctx context.Context, timeout time.Duration) (*Lease, error) {
 	var refusal error
 	err := s.read(ctx, s.settle, func(snapshot Snapshot) {
-		server := snapshot.Servers[0]
-		refusal = s.checkProbeable(server)
+		var server Server
+		server, refusal = s.choose(snapshot)
 		if refusal != nil {
 			refusal = fmt.Errorf("cannot probe %s: %w", snapshot.History.Target.Name, refusal)
 			return
 		}
+		s.address = server.Answer.Address
 		s.open = snapshot.lease(server, s.model, timeout)
 	})
 	if err := errors.Join(err, refusal); err != nil {
@@ -69,12 +72,34 @@ func (s *Session) settle(history *stitch.History) {
 	s.open = nil
 }
 
+// choose returns the server to probe. Of replicas it takes the first that can
+// serve the model, and keeps to that one, so that the runs can be compared.
+func (s *Session) choose(snapshot Snapshot) (Server, error) {
+	if !snapshot.HasReplicas {
+		return snapshot.Servers[0], s.checkProbeable(snapshot.Servers[0])
+	}
+	for _, server := range snapshot.Servers {
+		if server.Answer.Address == s.address || (s.address == "" && server.canServe(s.model)) {
+			return server, s.checkProbeable(server)
+		}
+	}
+	switch {
+	case s.address != "":
+		return Server{}, fmt.Errorf("its replica %s has left the list; run again to probe another", s.address)
+	case snapshot.Result.State != store.Up:
+		return Server{}, errors.New(snapshot.Result.Detail)
+	}
+	return Server{}, errors.New("no replica has the model loaded and awake, and tokrec wakes nothing; send it a request first")
+}
+
 // checkProbeable refuses a probe that cannot be sent, or that would wake or load a model.
 func (s *Session) checkProbeable(server Server) error {
 	reading := sourceFor(server.Answer, s.model).Reading
 	switch {
 	case server.Client == nil:
 		return errors.New(server.Answer.Detail)
+	case server.Client.Address.IsFederation():
+		return errors.New("its address is Prometheus's, which serves no model; probe the server's own address with --no-store")
 	case server.Answer.State == store.Asleep, reading != nil && reading.Dormant:
 		return errors.New("it is asleep, and tokrec wakes nothing; send it a request first")
 	case server.Answer.Router && reading == nil:

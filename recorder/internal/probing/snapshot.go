@@ -17,9 +17,10 @@ import (
 // Snapshot is a reading of one target that has been stitched and is about to be stored.
 type Snapshot struct {
 	History *stitch.History
-	// Servers has the target's one address, or each of its replicas.
-	Servers []Server
-	Result  stitch.TickResult
+	// Servers has the target's one address, or each of its replicas, sorted by address.
+	Servers     []Server
+	HasReplicas bool
+	Result      stitch.TickResult
 	// ReadTimeout bounds any further reading of the target.
 	ReadTimeout time.Duration
 	Now         func() time.Time
@@ -30,6 +31,13 @@ type Server struct {
 	// Client is nil if none could be made; the answer then says why.
 	Client *fetch.Client
 	Answer stitch.Answer
+}
+
+// canServe reports whether a server has just shown that it can serve a model,
+// or any model if that is empty, without waking or loading it.
+func (s Server) canServe(model string) bool {
+	reading := sourceFor(s.Answer, model).Reading
+	return reading != nil && !reading.Dormant && !s.Client.Address.IsFederation()
 }
 
 // sourceFor returns the process that would serve a model, or any model if it is

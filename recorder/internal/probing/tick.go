@@ -2,6 +2,7 @@ package probing
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
@@ -11,24 +12,25 @@ import (
 
 // A tick's probe is small, so that it costs the server next to nothing.
 const (
-	tickProbeWords   = 16
-	tickProbeTokens  = 16
+	tickProbeWords = 16
+	// TickProbeTokens is the most that it generates.
+	TickProbeTokens  = 16
 	tickProbeTimeout = 30 * time.Second
 )
 
-// LeaseForTick takes the lease for a tick's probe. It returns nil if no server is up and awake.
+// LeaseForTick takes the lease for a tick's probe. Replicas take turns, in the
+// order of their addresses. It returns nil if no server is up and awake.
 func LeaseForTick(s Snapshot) *Lease {
-	server := s.Servers[0]
-	if s.Result.State != store.Up || !isReady(server, "") {
+	ready := slices.DeleteFunc(slices.Clone(s.Servers), func(server Server) bool { return !server.canServe("") })
+	if s.Result.State != store.Up || len(ready) == 0 {
 		return nil
 	}
-	return s.lease(server, "", tickProbeTimeout)
-}
-
-// isReady reports whether a server has just shown that it can serve a model without waking.
-func isReady(server Server, model string) bool {
-	reading := sourceFor(server.Answer, model).Reading
-	return reading != nil && !reading.Dormant
+	isAfterLast := func(server Server) bool { return server.Answer.Address > s.History.ProbedAddress }
+	next := ready[max(0, slices.IndexFunc(ready, isAfterLast))]
+	if s.HasReplicas {
+		s.History.ProbedAddress = next.Answer.Address
+	}
+	return s.lease(next, "", tickProbeTimeout)
 }
 
 // SendTickProbe sends a tick's probe and keeps it. It returns nil if the model
@@ -41,7 +43,7 @@ func (l *Lease) SendTickProbe(ctx context.Context) *store.Probe {
 		return nil
 	}
 	request := probe.Request{
-		Model: l.model, Prompt: probe.RandomWords(tickProbeWords), Fresh: true, MaxTokens: tickProbeTokens,
+		Model: l.model, Prompt: probe.RandomWords(tickProbeWords), Fresh: true, MaxTokens: TickProbeTokens,
 	}
 	sent, _ := l.Send(probeCtx, request, store.FromTick, tickProbeTimeout)
 	if ctx.Err() != nil {

@@ -33,6 +33,8 @@ type State struct {
 	LastHints Hints           `json:"hints,omitzero"`
 	// Warned names what the last tick warned of, so that cron hears of it once.
 	Warned []string `json:"warned,omitempty"`
+	// ProbedAddress is the replica that a tick probed last. Stitching does not look at it.
+	ProbedAddress string `json:"probed_address,omitempty"`
 }
 
 // legacyObservation is one try at reading a target.

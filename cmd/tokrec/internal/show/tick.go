@@ -21,35 +21,56 @@ func Reachable(outcomes []recorder.Outcome) (count int) {
 	return count
 }
 
-// Tick writes a line for each target, and for each model behind a router.
+// tickLine is one line of a tick's output.
+type tickLine struct {
+	name  string
+	state store.State
+	text  string
+}
+
+// Tick writes a line for each target. Below it come one for each model behind a
+// router, and one for each group of replicas that did more than add tokens.
 func Tick(w io.Writer, outcomes []recorder.Outcome, style table.Style) {
-	var lines []recorder.Outcome
+	var lines []tickLine
 	for _, o := range outcomes {
-		if o.Err != nil {
-			o.State, o.Detail, o.Routed = "error", "not recorded", nil
-		}
-		lines = append(lines, o)
-		for _, routed := range o.Routed {
-			routed.Target, routed.Engine, routed.Models = "  "+plain.Text(routed.Models[0]), "", nil
-			lines = append(lines, routed)
-		}
+		lines = append(lines, tickLines(o)...)
 	}
 	var nameWidth, stateWidth int
-	for _, o := range lines {
-		nameWidth, stateWidth = max(nameWidth, table.Width(o.Target)), max(stateWidth, len(o.State))
+	for _, line := range lines {
+		nameWidth = max(nameWidth, table.Width(line.name))
+		stateWidth = max(stateWidth, len(line.state))
 	}
-	for _, o := range lines {
-		fmt.Fprintf(w, "%s  %s  %s\n", pad(o.Target, nameWidth),
-			style.Paint(stateColour(o.State), pad(string(o.State), stateWidth)), plain.Text(describe(o)))
+	for _, line := range lines {
+		state := style.Paint(stateColour(line.state), pad(string(line.state), stateWidth))
+		fmt.Fprintf(w, "%s  %s  %s\n", pad(line.name, nameWidth), state, plain.Text(line.text))
 	}
 	fmt.Fprintf(w, "%d/%d targets reachable\n", Reachable(outcomes), len(outcomes))
 }
 
-func describe(o recorder.Outcome) string {
+func tickLines(o recorder.Outcome) []tickLine {
+	if o.Err != nil {
+		return []tickLine{{o.Target, "error", "not recorded"}}
+	}
+	lines := []tickLine{{o.Target, o.State, describeTarget(o)}}
+	for _, routed := range o.Routed {
+		text := describeReading(routed.State, routed.Event, routed.Detail, routed.PromptTokens, routed.GenerationTokens)
+		lines = append(lines, tickLine{"  " + plain.Text(routed.Models[0]), routed.State, text})
+	}
+	for _, group := range o.Groups {
+		if group.State != store.Up || group.Event != "" {
+			text := describeReading(group.State, group.Event, group.Detail, group.PromptTokens, group.GenerationTokens)
+			lines = append(lines, tickLine{"", group.State, group.String() + ": " + text})
+		}
+	}
+	return lines
+}
+
+func describeTarget(o recorder.Outcome) string {
+	replicas := fmt.Sprintf("%d of %s up", o.ReplicasUp, plain.Count(o.Replicas, "replica"))
 	var text string
-	tokens := fmt.Sprintf("%s prompt, %s generated", plain.Int(o.PromptTokens), plain.Int(o.GenerationTokens))
-	added := "+" + strings.Replace(tokens, ", ", ", +", 1)
 	switch {
+	case o.State != store.Up && o.Replicas > 0:
+		return replicas
 	case o.State != store.Up:
 		return o.Detail
 	case o.Skipped:
@@ -58,26 +79,65 @@ func describe(o recorder.Outcome) string {
 		text = "llama.cpp router, with no model loaded"
 	case o.Router:
 		text = "llama.cpp router"
-	case o.Event == store.Opening:
-		text = "opening balance " + tokens
-	case o.Event == store.Restart:
-		text = "restarted; " + added
-	case o.Event == store.Switched:
-		text = "another server (" + o.Detail + "); left out " + tokens
 	default:
-		text = added
+		text = describeReading(o.State, o.Event, o.Detail, o.PromptTokens, o.GenerationTokens)
 	}
 	if o.Engine != "" {
-		text = fmt.Sprintf("%s (%s): %s", strings.Join(o.Models, ", "), o.Engine, text)
+		text = fmt.Sprintf("%s (%s): %s", listModels(o.Models), o.Engine, text)
 	}
-	switch p := o.Probe; {
+	if o.Replicas > 0 {
+		text += "; " + replicas
+	} else if len(o.Groups) > 0 {
+		text += "; " + countProcesses(o.Groups)
+	}
+	return text + describeTickProbe(o.Probe)
+}
+
+func describeReading(state store.State, event store.EventKind, detail string, promptTokens, generationTokens int64) string {
+	tokens := fmt.Sprintf("%s prompt, %s generated", plain.Int(promptTokens), plain.Int(generationTokens))
+	added := fmt.Sprintf("+%s prompt, +%s generated", plain.Int(promptTokens), plain.Int(generationTokens))
+	switch {
+	case state != store.Up:
+		return detail
+	case event == store.Opening:
+		return "opening balance " + tokens
+	case event == store.Restart:
+		return "restarted; " + added
+	case event == store.Switched:
+		return "another server (" + detail + "); left out " + tokens
+	}
+	return added
+}
+
+// listModels keeps a line short for a server with many adapters.
+func listModels(models []string) string {
+	const maxNamed = 4
+	if len(models) > maxNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(models[:maxNamed-1], ", "), len(models)-maxNamed+1)
+	}
+	return strings.Join(models, ", ")
+}
+
+// countProcesses describes a body that merges several processes.
+func countProcesses(groups []recorder.SourceGroup) string {
+	var up, all int
+	for _, group := range groups {
+		all += group.Count
+		if group.State == store.Up {
+			up += group.Count
+		}
+	}
+	return fmt.Sprintf("%d of %d processes up", up, all)
+}
+
+func describeTickProbe(p *store.Probe) string {
+	switch {
 	case p == nil:
+		return ""
 	case p.Error != "":
-		text += "; probe failed: " + p.Error
+		return "; probe failed: " + p.Error
 	case p.TTFTUs != store.Unknown:
-		text += "; probe TTFT " + plain.Number(float64(p.TTFTUs)/1000) + " ms"
-	default:
-		text += "; probe " + plain.Number(float64(p.EndToEndUs)/1000) + " ms"
+		return "; probe TTFT " + plain.Number(float64(p.TTFTUs)/1000) + " ms"
 	}
-	return text
+	return "; probe " + plain.Number(float64(p.EndToEndUs)/1000) + " ms"
 }
