@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
-	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -75,9 +74,7 @@ func (run *targetRun) ask(ctx context.Context, address endpoint.Address) stitch.
 	}
 	ctx, cancel := context.WithTimeout(ctx, run.input.timeout())
 	defer cancel()
-	last := run.history.Target
-	askPropsFirst := last.State != store.Up || last.Engine == engine.LlamaCpp || last.Engine == "" || run.history.IsRouter
-	answer := client.Observe(ctx, askPropsFirst)
+	answer := client.Observe(ctx, run.history.Hints(address.Key()))
 	answer.Address = address.Key()
 	return answer
 }

@@ -38,7 +38,7 @@ func (run *targetRun) readLog(_ context.Context) (afterStitch func(stitch.TickRe
 	switch {
 	case run.input.Log == "":
 		return nothing
-	case answer.State == store.Up && (reading == nil || reading.Engine != engine.LlamaCpp):
+	case answer.State == store.Up && (reading == nil || !engine.QuirksOf(reading.Engine).HasLog):
 		run.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
 		return nothing
 	}

@@ -1,87 +1,80 @@
 package engine
 
 import (
-	"cmp"
-	"errors"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
-// Real servers have up to 35 bounds, and the same ones on all series of a metric.
-const (
-	maxBounds  = 1000
-	maxLayouts = 32
-)
-
-// readHistograms leaves out a series that is not whole, which then counts as missing.
-func (e *engine) readHistograms(h histogram, found samples) (histograms []stitch.Histogram) {
-	at := slices.IndexFunc(h.names, func(name string) bool { return len(found[e.prefix+name+"_count"]) > 0 })
-	if at < 0 {
-		return nil
+func (e *engine) readHistograms(found samplesByName) (histograms []stitch.Histogram) {
+	for _, h := range e.histograms {
+		for _, name := range h.names {
+			if counts := found[name+"_count"]; len(counts) > 0 {
+				histograms = appendHistograms(histograms, h.metric, counts, found[name+"_sum"], found[name+"_bucket"])
+				break
+			}
+		}
 	}
-	name := e.prefix + h.names[at]
-	for _, count := range found[name+"_count"] {
-		sums, buckets := ofSeries(found[name+"_sum"], count.Series), ofSeries(found[name+"_bucket"], count.Series)
-		if count.bound != "" || len(sums) != 1 || !isCount(sums[0].value*1000) || !isCount(count.value) || len(buckets) > maxBounds {
+	slices.SortFunc(histograms, stitch.CompareHistograms)
+	return histograms
+}
+
+// appendHistograms adds each series of one metric. A series with a bad count or
+// bucket is left out, as if it were missing. One with only a bad sum keeps its
+// buckets: vLLM can take the host's uptime out of a sum.
+func appendHistograms(histograms []stitch.Histogram, metric store.Metric, counts, sums, buckets []Sample) []stitch.Histogram {
+	for _, count := range counts {
+		key := count.Series.key
+		ownBuckets := ofSeries(buckets, key)
+		if !isCount(count.Value) || len(ownBuckets) > maxBounds {
 			continue
 		}
-		if counted, ok := countBuckets(buckets, int64(count.value)); ok {
-			counted.Metric, counted.SumMs = h.metric, milliseconds(sums[0].value)
-			histograms = append(histograms, stitch.Histogram{Series: count.Series, Histogram: counted})
+		h, ok := countBuckets(ownBuckets, int64(count.Value))
+		h.Metric = metric
+		h.SumMs = store.Unknown
+		if sum := ofSeries(sums, key); len(sum) == 1 && isCount(sum[0].Value*1000) {
+			h.SumMs = milliseconds(sum[0].Value)
+		}
+		if ok && (len(ownBuckets) > 0 || h.SumMs != store.Unknown) {
+			histograms = append(histograms, stitch.Histogram{Series: key, Histogram: h})
 		}
 	}
 	return histograms
 }
 
-func ofSeries(sorted []sample, series stitch.Series) []sample {
-	from, _ := slices.BinarySearchFunc(sorted, series, func(s sample, series stitch.Series) int {
-		return stitch.CompareSeries(s.Series, series)
+// ofSeries returns those of a metric's samples that have a key.
+func ofSeries(sorted []Sample, key stitch.Series) []Sample {
+	from, _ := slices.BinarySearchFunc(sorted, key, func(s Sample, key stitch.Series) int {
+		return stitch.CompareSeries(s.Series.key, key)
 	})
 	to := from
-	for to < len(sorted) && sorted[to].Series == series {
+	for to < len(sorted) && sorted[to].Series.key == key {
 		to++
 	}
 	return sorted[from:to]
 }
 
-// countBuckets turns cumulative buckets into counts.
-func countBuckets(buckets []sample, total int64) (h store.Histogram, ok bool) {
-	type bucket struct{ boundNs, cumulative int64 }
-	var finite []bucket
+// countBuckets turns cumulative buckets, in the order of their bounds, into counts.
+func countBuckets(buckets []Sample, total int64) (h store.Histogram, ok bool) {
+	h.Counts = make([]int64, 0, len(buckets)+1)
+	var below int64
 	for _, s := range buckets {
-		seconds, err := strconv.ParseFloat(s.bound, 64)
-		if err != nil || !isCount(s.value) {
+		if s.Series.boundNs == badBound || !isCount(s.Value) {
 			return h, false
 		}
-		// Whole nanoseconds also drop the float noise in TGI's bounds.
-		if isCount(seconds * 1e9) {
-			finite = append(finite, bucket{int64(math.Round(seconds * 1e9)), int64(s.value)})
+		if s.Series.boundNs == infiniteBound {
+			break
 		}
-	}
-	slices.SortFunc(finite, func(a, b bucket) int { return cmp.Compare(a.boundNs, b.boundNs) })
-	var below int64
-	for _, b := range slices.CompactFunc(finite, func(a, b bucket) bool { return a.boundNs == b.boundNs }) {
+		if h.BoundsNs == nil {
+			h.BoundsNs = make([]int64, 0, len(buckets))
+		}
 		// A server does not read its series at one instant, so they may disagree by a sample.
-		cumulative := min(max(b.cumulative, below), total)
-		h.BoundsNs, h.Counts, below = append(h.BoundsNs, b.boundNs), append(h.Counts, cumulative-below), cumulative
+		cumulative := min(max(int64(s.Value), below), total)
+		h.BoundsNs = append(h.BoundsNs, s.Series.boundNs)
+		h.Counts = append(h.Counts, cumulative-below)
+		below = cumulative
 	}
 	h.Counts = append(h.Counts, total-below)
 	return h, true
-}
-
-// checkLayouts bounds the columns that one reading adds to the file.
-func checkLayouts(histograms []stitch.Histogram) error {
-	var layouts [][]int64
-	for _, h := range histograms {
-		if !slices.ContainsFunc(layouts, func(boundsNs []int64) bool { return slices.Equal(boundsNs, h.BoundsNs) }) {
-			if layouts = append(layouts, h.BoundsNs); len(layouts) > maxLayouts {
-				return errors.New("the answer's histograms have over 32 different sets of bounds")
-			}
-		}
-	}
-	return nil
 }

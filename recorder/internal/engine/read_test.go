@@ -15,10 +15,11 @@ import (
 // served returns what a body counts for its first model, as a process that was seen to start.
 func served(t *testing.T, body string) store.Interval {
 	t.Helper()
-	r, err := Read(strings.NewReader(body), false)
+	sources, err := Read(strings.NewReader(body), false)
 	if err != nil {
 		t.Fatal(err)
 	}
+	r := sources[0].Reading
 	atMs := max(r.Identity.StartedMs, 1000)
 	h, _ := stitch.Load(nil, &store.Target{Name: "target"})
 	h.Record(stitch.Observation{AtMs: atMs, Answers: []stitch.Answer{{Status: stitch.Status{State: store.Down}}}})
@@ -98,10 +99,11 @@ func FuzzRead(f *testing.F) {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		r, err := Read(strings.NewReader(body), false)
-		if err != nil {
+		sources, err := Read(strings.NewReader(body), false)
+		if err != nil || len(sources) != 1 {
 			return
 		}
+		r := sources[0].Reading
 		first := served(t, body)
 		if slices.Min(first.Values[:]) < 0 {
 			t.Fatalf("a negative figure in %+v", first)

@@ -13,7 +13,7 @@ import (
 	"github.com/tokrec/tokrec/internal/textfile"
 )
 
-// Past these a body is refused. They bound a tick's memory whatever a server sends.
+// A body past any of these limits is refused. They bound a tick's memory whatever a server sends.
 const (
 	maxBodyBytes     = 32 << 20
 	maxSeries        = 100_000
@@ -29,49 +29,48 @@ const (
 // exemplars, OpenMetrics types. With no TYPE lines every sample arrives
 // untyped under its own name, in every dialect.
 type selection struct {
-	text []byte
-	// recognised says, for each engine, whether any series has its prefix.
-	recognised []bool
-	series     int
+	// chunks hold the lines, about chunkBytes in each.
+	chunks [][]byte
+	// byPrefix is the first engine whose prefix begins any series' name, or nil.
+	byPrefix *engine
+	// seen counts all the body's series, and kept and keptBytes those in chunks.
+	seen, kept, keptBytes int
 }
+
+const chunkBytes = 64 << 10
 
 // selectLines checks the shape of every line and keeps the wanted ones. whole
 // says that the body is known to be complete, so needs no final newline.
-func selectLines(body io.Reader, engines []engine, whole bool) (*selection, error) {
-	limited := &io.LimitedReader{R: body, N: maxBodyBytes + 1}
+func selectLines(body io.Reader, whole bool) (*selection, error) {
+	limited := &io.LimitedReader{R: textfile.NewReader(body), N: maxBodyBytes + 1}
 	reader := bufio.NewReader(limited)
-	if start, _ := reader.Peek(1 + len(textfile.BOM)); bytes.HasPrefix(trimBOM(start), []byte(`"`)) {
-		return selectQuoted(reader, engines)
-	}
-	wanted := map[string]bool{}
-	for _, e := range engines {
-		for _, name := range e.sampleNames() {
-			wanted[name] = true
-		}
+	if start, _ := reader.Peek(1); string(start) == `"` {
+		return selectQuoted(reader)
 	}
 
-	s := &selection{recognised: make([]bool, len(engines))}
-	lines, number, ended := bufio.NewScanner(reader), 0, true
+	lines := bufio.NewScanner(reader)
 	lines.Buffer(nil, maxLineBytes)
+	lineIsWhole := true
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line, err := bufio.ScanLines(data, atEOF)
 		if advance > 0 {
-			ended = whole || data[advance-1] == '\n' || string(line) == "# EOF"
+			lineIsWhole = whole || data[advance-1] == '\n' || string(line) == "# EOF"
 		}
 		return advance, line, err
 	})
-	blank := true
-	for lines.Scan() {
-		number++
-		line := bytes.TrimSpace(trimBOM(lines.Bytes()))
-		if blank && bytes.HasPrefix(line, []byte("<")) {
+	s := &selection{}
+	allBlank := true
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimSpace(lines.Bytes())
+		if allBlank && bytes.HasPrefix(line, []byte("<")) {
 			return nil, errors.New("the answer is a web page, not metrics")
 		}
-		blank = blank && len(line) == 0
-		if len(line) == 0 || line[0] == '#' || !ended && number > 1 {
+		allBlank = allBlank && len(line) == 0
+		// A last line that is cut off is reported as that, unless it is the only one.
+		if len(line) == 0 || line[0] == '#' || !lineIsWhole && number > 1 {
 			continue
 		}
-		if err := s.add(line, engines, wanted); err != nil {
+		if err := s.add(line); err != nil {
 			return nil, fmt.Errorf("line %d of the answer %w", number, err)
 		}
 	}
@@ -80,37 +79,33 @@ func selectLines(body io.Reader, engines []engine, whole bool) (*selection, erro
 		return nil, errors.New("the answer is over 32 MiB")
 	case errors.Is(err, bufio.ErrTooLong):
 		return nil, errors.New("the answer has a line of over 1 MiB")
-	case errors.Is(err, io.ErrUnexpectedEOF), err == nil && !ended:
+	case errors.Is(err, io.ErrUnexpectedEOF), err == nil && !lineIsWhole:
 		return nil, errors.New("the answer was cut short")
 	case err != nil:
-		return nil, err
-	case blank:
+		return nil, errors.New("the answer broke off, or is not well-formed HTTP")
+	case allBlank:
 		return nil, errors.New("the answer is empty")
 	}
 	return s, nil
 }
 
-func trimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte(textfile.BOM)) }
-
 // selectQuoted reads the form of some llama.cpp builds: the whole text as one JSON string.
-func selectQuoted(body io.Reader, engines []engine) (*selection, error) {
-	quoted, err := io.ReadAll(io.LimitReader(body, maxQuotedBytes))
-	if err != nil {
-		return nil, err
-	}
+func selectQuoted(body io.Reader) (*selection, error) {
 	var text string
-	if json.Unmarshal(trimBOM(quoted), &text) != nil || strings.HasPrefix(strings.TrimPrefix(text, textfile.BOM), `"`) {
+	if json.NewDecoder(io.LimitReader(body, maxQuotedBytes)).Decode(&text) != nil {
 		return nil, errors.New("the answer is a quoted text that is cut short or malformed")
 	}
-	return selectLines(strings.NewReader(text), engines, true)
+	return selectLines(strings.NewReader(text), true)
 }
 
-func (s *selection) add(line []byte, engines []engine, wanted map[string]bool) error {
+// add checks one line that is no comment, and keeps it if it is wanted.
+func (s *selection) add(line []byte) error {
 	name, labels, value, ok := splitSample(line)
 	if !ok {
 		return errors.New("is not a metric")
 	}
-	if s.series++; s.series > maxSeries {
+	s.seen++
+	if s.seen > maxSeries {
 		return errors.New("is past the limit of 100,000 series")
 	}
 	for i, c := range name {
@@ -118,15 +113,47 @@ func (s *selection) add(line []byte, engines []engine, wanted map[string]bool) e
 			name[i] = '_'
 		}
 	}
-	for i := range engines {
-		s.recognised[i] = s.recognised[i] || bytes.HasPrefix(name, []byte(engines[i].prefix))
+	if s.byPrefix == nil {
+		s.byPrefix = engineWithPrefixOf(name)
 	}
-	if !wanted[string(name)] {
+	if metricsByName()[string(name)] == nil {
 		return nil
 	}
-	s.text = append(append(append(append(append(s.text, name...), labels...), ' '), value...), '\n')
-	if len(s.text) > maxSelectedBytes {
+	s.keep(name, labels, []byte(" "), value, []byte("\n"))
+	if s.keptBytes > maxSelectedBytes {
 		return errors.New("is past the limit of 16 MiB of token and latency series")
+	}
+	return nil
+}
+
+// keep adds the parts of one line to the last chunk, or to a new one.
+func (s *selection) keep(parts ...[]byte) {
+	length := 0
+	for _, part := range parts {
+		length += len(part)
+	}
+	switch {
+	case len(s.chunks) == 0:
+		s.chunks = append(s.chunks, nil) // most bodies need only a part of one chunk
+	case len(s.chunks[len(s.chunks)-1])+length > chunkBytes:
+		s.chunks = append(s.chunks, make([]byte, 0, max(length, chunkBytes)))
+	}
+	last := &s.chunks[len(s.chunks)-1]
+	for _, part := range parts {
+		*last = append(*last, part...)
+	}
+	s.kept++
+	s.keptBytes += length
+}
+
+// engineWithPrefixOf returns the engine whose prefix begins a name that is written with "_" for ":", or nil.
+func engineWithPrefixOf(name []byte) *engine {
+	for i := range engines() {
+		e := &engines()[i]
+		stem := strings.TrimRight(e.prefix, ":_")
+		if stem != "" && len(name) > len(stem) && string(name[:len(stem)]) == stem && name[len(stem)] == '_' {
+			return e
+		}
 	}
 	return nil
 }
@@ -137,20 +164,24 @@ func splitSample(line []byte) (name, labels, value []byte, ok bool) {
 	for end < len(line) && isNameByte(line[end]) {
 		end++
 	}
-	name, rest := line[:end], bytes.TrimLeft(line[end:], " \t")
+	name = line[:end]
+	rest := bytes.TrimLeft(line[end:], " \t")
 	if len(rest) > 0 && rest[0] == '{' {
 		length := labelsLength(rest)
-		labels, rest = rest[:length], bytes.TrimLeft(rest[length:], " \t")
+		labels = rest[:length]
+		rest = bytes.TrimLeft(rest[length:], " \t")
 	} else if len(rest) == len(line)-end {
 		return nil, nil, nil, false
 	}
-	if value = rest; bytes.ContainsAny(rest, " \t") {
-		value = rest[:bytes.IndexAny(rest, " \t")]
+	value = rest
+	if space := bytes.IndexAny(rest, " \t"); space >= 0 {
+		value = rest[:space]
 	}
 	_, err := strconv.ParseFloat(string(value), 64)
 	// C's printf, and so llama.cpp, writes -nan.
 	if err != nil && bytes.EqualFold(value, []byte("-nan")) {
-		value, err = value[1:], nil
+		value = value[1:]
+		err = nil
 	}
 	return name, labels, value, err == nil && (len(name) > 0 || len(labels) > 0)
 }

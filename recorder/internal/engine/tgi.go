@@ -4,13 +4,23 @@ import "github.com/tokrec/tokrec/store"
 
 func tgi() engine {
 	return engine{
-		name: TGI, prefix: "tgi_", promptIncludesCached: true, lazySeries: true,
-		zeroIfAbsent: store.Fields(store.Requests, store.Failed),
+		name: "tgi",
+		Quirks: Quirks{
+			Name:           []Lookup{{"/info", "model_id"}, firstListedModel},
+			Version:        []Lookup{{"/info", "version"}},
+			ModelFile:      []Lookup{{"/info", "model_id"}},
+			ContextTokens:  Lookup{"/info", "max_total_tokens"},
+			LacksIgnoreEOS: true,
+		},
+		prefix:               "tgi_",
+		promptIncludesCached: true,
+		lazySeries:           true,
+		zeroIfAbsent:         store.Fields(store.Requests, store.Failed),
 		counters: []counter{
-			{name: "request_input_length_sum", field: store.UncachedTokens, witness: true},
-			{name: "request_generated_tokens_sum", field: store.GenerationTokens, witness: true},
-			{name: "request_success", field: store.Requests, witness: true},
-			{name: "request_failure", field: store.Failed, witness: true},
+			{name: "request_input_length_sum", field: store.UncachedTokens, detectsReset: true},
+			{name: "request_generated_tokens_sum", field: store.GenerationTokens, detectsReset: true},
+			{name: "request_success", field: store.Requests, detectsReset: true},
+			{name: "request_failure", field: store.Failed, detectsReset: true},
 		},
 		running: []string{"batch_current_size"},
 		waiting: []string{"queue_size"},

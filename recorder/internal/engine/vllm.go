@@ -2,25 +2,42 @@ package engine
 
 import "github.com/tokrec/tokrec/store"
 
+// vllm is also Triton's vLLM backend, which labels with `model` and counts no successes.
 func vllm() engine {
 	return engine{
-		name: VLLM, prefix: "vllm_", promptIncludesCached: true,
-		zeroIfAbsent: store.Fields(store.Requests, store.FinishedLength, store.Aborted),
+		name: "vllm",
+		Quirks: Quirks{
+			Name:            []Lookup{firstListedModel},
+			Version:         []Lookup{{"/version", "version"}},
+			ModelFile:       []Lookup{{"/v1/models", "data.0.root"}},
+			HasRunningUsage: true,
+		},
+		prefix:               "vllm:",
+		promptIncludesCached: true,
+		processPerModel:      true,
+		readsProcessCPU:      true,
+		zeroIfAbsent:         store.Fields(store.Requests, store.FinishedLength, store.Aborted),
 		counters: []counter{
-			{name: "prompt_tokens_total", field: store.UncachedTokens, witness: true},
-			{name: "generation_tokens_total", field: store.GenerationTokens, witness: true},
-			{name: "prompt_tokens_cached_total", field: store.CachedTokens, witness: true},
-			{name: "prefix_cache_hits_total", field: store.CachedTokens, rank: 1},
-			{name: "gpu_prefix_cache_hits_total", field: store.CachedTokens, rank: 2},
-			{name: "request_success_total", field: store.Requests, witness: true},
+			{name: "prompt_tokens_total", field: store.UncachedTokens, detectsReset: true},
+			{name: "generation_tokens_total", field: store.GenerationTokens, detectsReset: true},
+			{name: "prompt_tokens_cached_total", field: store.CachedTokens, detectsReset: true},
+			{name: "prefix_cache_hits_total", field: store.CachedTokens, rank: 1, runsAhead: true},
+			{name: "gpu_prefix_cache_hits_total", field: store.CachedTokens, rank: 2, runsAhead: true},
+			{name: "request_success_total", field: store.Requests, detectsReset: true},
 			{name: "request_success_total", field: store.FinishedLength, reason: "length"},
 			{name: "request_success_total", field: store.Aborted, reason: "abort"},
 			{name: "request_success_total", field: store.Failed, reason: "error"},
 			{name: "request_success_total", field: store.FinishedRepetition, reason: "repetition"},
+			{
+				name: "e2e_request_latency_seconds_count", field: store.Requests, rank: 1,
+				replaces: "request_success_total", detectsReset: true, since: 2,
+			},
 			{name: "request_prefill_time_seconds_sum", field: store.PrefillMs, seconds: true},
 			{name: "request_decode_time_seconds_sum", field: store.DecodeMs, seconds: true},
 			{name: "num_preemptions_total", field: store.Preemptions},
-			{name: "process_cpu_seconds_total", processWide: true, seconds: true, witness: true},
+			{name: "spec_decode_num_draft_tokens_total", field: store.DraftTokens, since: 2},
+			{name: "spec_decode_num_accepted_tokens_total", field: store.AcceptedDraftTokens, since: 2},
+			{name: cpuTimeMetric, seconds: true, detectsReset: true},
 		},
 		running:    []string{"num_requests_running"},
 		waiting:    []string{"num_requests_waiting"},
@@ -33,4 +50,19 @@ func vllm() engine {
 			{store.Queue, []string{"request_queue_time_seconds", "time_in_queue_requests"}},
 		},
 	}
+}
+
+// rayServe is vLLM under Ray Serve, which puts a prefix of its own first.
+func rayServe() engine {
+	e := vllm()
+	e.prefix = "ray_vllm:"
+	return e
+}
+
+// nim is vLLM in NVIDIA NIM 1.x, which drops the prefix. Any exporter might use
+// such plain names, so only series with a `model_name` are taken.
+func nim() engine {
+	e := vllm()
+	e.prefix = ""
+	return e
 }

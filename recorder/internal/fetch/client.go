@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/textfile"
@@ -25,17 +26,18 @@ type Client struct {
 // transport nil for the real network.
 func NewClient(address endpoint.Address, key, caFile string, transport http.RoundTripper) (*Client, error) {
 	if transport == nil {
-		network := &http.Transport{MaxResponseHeaderBytes: 1 << 20, DialContext: dialer(address)}
+		config := &tls.Config{ServerName: address.Hostname()}
 		if caFile != "" {
 			roots, err := readRoots(caFile)
 			if err != nil {
 				return nil, err
 			}
-			network.TLSClientConfig = &tls.Config{RootCAs: roots}
+			config.RootCAs = roots
 		}
-		transport = network
+		transport = &http.Transport{MaxResponseHeaderBytes: 1 << 20, DialContext: dialer(address), TLSClientConfig: config}
 	}
-	return &Client{address, &http.Client{Transport: keyed{transport, key}, CheckRedirect: checkRedirect}, key}, nil
+	client := &http.Client{Transport: serverTransport{transport, address, key}, CheckRedirect: checkRedirect}
+	return &Client{Address: address, HTTP: client, key: key}, nil
 }
 
 func dialer(address endpoint.Address) func(context.Context, string, string) (net.Conn, error) {
@@ -47,42 +49,55 @@ func dialer(address endpoint.Address) func(context.Context, string, string) (net
 	}
 }
 
+// parsedRoots maps the text of a ca_file to its *x509.CertPool, so that a target's replicas share one.
+var parsedRoots sync.Map
+
 func readRoots(path string) (*x509.CertPool, error) {
 	pem, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read ca_file: %w; correct its path in the config", err)
 	}
+	if roots, ok := parsedRoots.Load(string(pem)); ok {
+		return roots.(*x509.CertPool), nil
+	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("ca_file %s holds no certificate; it should be in PEM form", path)
 	}
+	parsedRoots.Store(string(pem), roots)
 	return roots, nil
 }
 
 // Close ends the connections that are kept open.
 func (c *Client) Close() { c.HTTP.CloseIdleConnections() }
 
-type keyed struct {
-	next http.RoundTripper
-	key  string
+// serverTransport adds the key to each request, and sends a replica's to its IP address.
+type serverTransport struct {
+	next    http.RoundTripper
+	address endpoint.Address
+	key     string
 }
 
-func (k keyed) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t serverTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("User-Agent", "tokrec")
-	if k.key != "" {
-		request.Header.Set("Authorization", "Bearer "+k.key)
+	if t.key != "" {
+		request.Header.Set("Authorization", "Bearer "+t.key)
 	}
-	return k.next.RoundTrip(request)
+	if t.address.HasIP() {
+		request.Host = request.URL.Host
+		_, request.URL.Host = t.address.Dial()
+	}
+	return t.next.RoundTrip(request)
 }
 
-func (k keyed) CloseIdleConnections() {
-	if transport, ok := k.next.(*http.Transport); ok {
+func (t serverTransport) CloseIdleConnections() {
+	if transport, ok := t.next.(*http.Transport); ok {
 		transport.CloseIdleConnections()
 	}
 }
 
-// checkRedirect hands a redirect that is not to be followed to the caller, as the answer.
+// checkRedirect follows a few redirects within one server. Any other is returned as the response.
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	const maxRedirects = 5
 	first := earlier[0].URL

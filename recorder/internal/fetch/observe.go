@@ -3,207 +3,124 @@ package fetch
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"io"
 	"net/http"
-	"net/url"
-	"path"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
-// Observe tries to read the server. The observation has no time yet. askProps
-// is rule 10's, for a server that may be llama.cpp, which /metrics would wake.
-func (c *Client) Observe(ctx context.Context, askProps bool) stitch.Answer {
+// Where servers keep their metrics.
+const (
+	usualMetricsPath = "/metrics"
+	nimMetricsPath   = "/v1/metrics"
+)
+
+// Observe tries to read the server. hints are those of the last try's answer,
+// and the answer has those for the next, whether or not this one succeeds.
+func (c *Client) Observe(ctx context.Context, hints stitch.Hints) stitch.Answer {
+	if path := c.Address.MetricsPath(); path != "" {
+		// Such a page speaks for other servers, so there is nothing else to ask its host.
+		return c.readMetrics(ctx, path).Answer
+	}
+	a := attempt{client: c, hints: hints}
+	answer := a.observe(ctx)
+	answer.Hints = a.hints
+	answer.Hints.Engine = engineOf(answer)
+	if answer.State == store.Down {
+		answer.Hints = stitch.Hints{} // whatever answers next is another process
+	}
+	return answer
+}
+
+// engineOf returns the engine to expect at the next try, or "" if any may answer.
+func engineOf(answer stitch.Answer) string {
+	if answer.Router || len(answer.Sources) == 0 || answer.Sources[0].Reading == nil {
+		return ""
+	}
+	return answer.Sources[0].Reading.Engine
+}
+
+// attempt is one try at reading an address.
+type attempt struct {
+	client *Client
+	// hints begin as the last try's, and are updated for the next.
+	hints stitch.Hints
+	// replies keeps each endpoint that is looked up from being asked twice.
+	replies map[string]reply
+}
+
+func (a *attempt) observe(ctx context.Context) stitch.Answer {
+	if engine.QuirksOf(a.hints.Engine).Usage != engine.FromCounters {
+		if answer, decided := a.readLoaded(ctx, a.hints.Engine); decided {
+			return answer
+		}
+		a.hints = stitch.Hints{}
+	}
+
 	var p props
-	if askProps {
+	if engine.QuirksOf(a.hints.Engine).MaySleep {
 		var refusal *stitch.Status
-		if p, refusal = c.askProps(ctx, ""); refusal != nil {
+		p, refusal = a.client.askProps(ctx, "")
+		if refusal != nil {
 			return stitch.Answer{Status: *refusal}
 		}
-		if p.Role == "router" {
-			return c.observeRouter(ctx)
-		}
 	}
-	attempt := c.readMetrics(ctx, "")
-	for _, source := range attempt.Sources {
-		r := source.Reading
-		if r.Models[0].Label != "" {
-			continue
-		}
-		if r.Name = p.modelName(); r.Name == "" {
-			r.Name = c.askModelName(ctx, r.Engine)
-		}
-		r.Name = tidyName(r.Name)
-	}
-	return attempt
-}
-
-// IsAwake reports whether llama.cpp would serve a request without loading
-// anything. routed is the model behind a router, or empty.
-func (c *Client) IsAwake(ctx context.Context, routed string) bool {
-	_, refusal := c.askProps(ctx, routed)
-	return refusal == nil || refusal.State != store.Asleep
-}
-
-type props struct {
-	Role       string `json:"role"`
-	IsSleeping bool   `json:"is_sleeping"`
-	ModelAlias string `json:"model_alias"`
-	ModelPath  string `json:"model_path"`
-}
-
-// modelName leaves off the folder, so that moving the file does not split its history.
-func (p props) modelName() string {
-	if p.ModelAlias != p.ModelPath && p.ModelAlias != "" || p.ModelPath == "" {
-		return p.ModelAlias
-	}
-	return path.Base(strings.ReplaceAll(p.ModelPath, `\`, "/"))
-}
-
-func tidyName(name string) string {
-	const maxBytes = 1024
-	return strings.ToValidUTF8(name[:min(len(name), maxBytes)], "")
-}
-
-// RoutedQuery has a router pass a request on to a model without loading it.
-func RoutedQuery(routed string) string {
-	if routed == "" {
-		return ""
-	}
-	return "?autoload=false&model=" + strings.ReplaceAll(url.QueryEscape(routed), "+", "%20")
-}
-
-// askProps also returns the attempt's end, if the answer forbids going on to /metrics.
-func (c *Client) askProps(ctx context.Context, routed string) (props, *stitch.Status) {
-	var p props
-	response, body, err := c.getSmall(ctx, "/props"+RoutedQuery(routed))
 	switch {
-	case response == nil, err != nil && ctx.Err() != nil:
-		return p, new(c.failure(ctx, err))
-	case isLoading(response.StatusCode, body):
-		return p, new(loading())
-	case response.StatusCode != http.StatusOK || json.Unmarshal(body, &p) != nil:
-		return props{}, nil
-	case p.IsSleeping:
-		return p, new(asleep())
+	case p.Role == "router":
+		return a.observeRouter(ctx)
+	case p.isLlamaCpp():
+		answer, hint := a.client.readLlamaCpp(ctx, "", p, a.sleepHint(""))
+		a.hints.Sleepers = withoutNil(hint)
+		a.describe(ctx, answer, p)
+		return answer
 	}
-	return p, nil
+	answer := a.findMetrics(ctx)
+	a.describe(ctx, answer, p)
+	return answer
 }
 
-func (c *Client) readMetrics(ctx context.Context, routed string) stitch.Answer {
-	response, err := c.get(ctx, "/metrics"+RoutedQuery(routed))
-	if err != nil {
-		return stitch.Answer{Status: c.failure(ctx, err)}
-	}
-	defer response.Body.Close()
-	if routed != "" && response.StatusCode == http.StatusBadRequest {
-		return stitch.Answer{Status: stitch.Status{State: store.Down}} // unloaded since it was listed
-	}
-	attempt := interpret(response, false, c.key != "")
-	if attempt.State == store.BadResponse && ctx.Err() != nil {
-		return stitch.Answer{Status: c.failure(ctx, ctx.Err())}
-	}
-	attempt.Detail = c.Redact(attempt.Detail)
-	return attempt
-}
-
-type modelList struct {
-	Data []struct {
-		ID     string `json:"id"`
-		Status struct {
-			Value string `json:"value"`
-		} `json:"status"`
-	} `json:"data"`
-}
-
-// askModelName returns "" if the server does not say.
-func (c *Client) askModelName(ctx context.Context, engineName string) string {
-	if engineName == engine.TGI {
-		var info struct {
-			ModelID string `json:"model_id"`
+// findMetrics reads a server that is not known to be llama.cpp. If it has no
+// metrics in the usual place, it may have them in NIM's, or be an engine with none.
+func (a *attempt) findMetrics(ctx context.Context) stitch.Answer {
+	first := a.client.readMetrics(ctx, cmp.Or(a.hints.MetricsPath, usualMetricsPath))
+	if first.statusCode == http.StatusNotFound {
+		if a.hints.MetricsPath != "" {
+			a.hints.MetricsPath = ""
+			return a.findMetrics(ctx)
 		}
-		if _, body, _ := c.getSmall(ctx, "/info"); json.Unmarshal(body, &info) == nil && info.ModelID != "" {
-			return info.ModelID
+		if second := a.client.readMetrics(ctx, nimMetricsPath); second.State == store.Up {
+			a.hints.MetricsPath = nimMetricsPath
+			return second.Answer
 		}
 	}
-	var list modelList
-	if _, body, _ := c.getSmall(ctx, "/v1/models"); json.Unmarshal(body, &list) != nil || len(list.Data) == 0 {
-		return ""
-	}
-	return list.Data[0].ID
-}
-
-func (c *Client) observeRouter(ctx context.Context) stitch.Answer {
-	const maxModels, readAtOnce = 1000, 16
-	var list modelList
-	response, body, err := c.getSmall(ctx, "/models")
-	switch {
-	case err != nil:
-		return stitch.Answer{Status: c.failure(ctx, err)}
-	case response.StatusCode != http.StatusOK:
-		return stitch.Answer{Status: refused(response, body, c.key != "")}
-	case json.Unmarshal(body, &list) != nil || len(list.Data) > maxModels:
-		return stitch.Answer{Status: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
-	}
-
-	models := make([]stitch.Source, len(list.Data))
-	var group errgroup.Group
-	group.SetLimit(readAtOnce)
-	for i, listed := range list.Data {
-		models[i] = stitch.Source{Name: cmp.Or(tidyName(listed.ID), "unnamed"), Status: stitch.Status{State: store.Down}}
-		switch listed.Status.Value {
-		case "loading":
-			models[i].Status = loading()
-		case "sleeping":
-			models[i].Status = asleep()
-		case "loaded":
-			group.Go(func() error {
-				// Some builds list a sleeping model as loaded, so its own word is asked too.
-				if _, refusal := c.askProps(ctx, listed.ID); refusal != nil {
-					models[i].Status = *refusal
-				} else {
-					routed := c.readMetrics(ctx, listed.ID)
-					models[i].Status = routed.Status
-					if routed.State == store.Up {
-						models[i].Reading = routed.Sources[0].Reading
-					}
-				}
-				return nil
-			})
+	// llama-swap answers 503 if its monitor of the host is off.
+	if first.State == store.NoMetrics || first.statusCode == http.StatusNotFound ||
+		first.statusCode == http.StatusServiceUnavailable && first.State != store.Loading {
+		for _, name := range engine.WithoutMetrics() {
+			if answer, _ := a.readLoaded(ctx, name); answer.State == store.Up {
+				return answer
+			}
 		}
 	}
-	_ = group.Wait() // failures are states, not errors
-	return stitch.Answer{Status: stitch.Status{State: store.Up}, Router: true, Sources: models}
+	return first.Answer
 }
 
-func (c *Client) get(ctx context.Context, path string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Address.BaseURL()+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	return c.HTTP.Do(request)
+// scrape is the answer of a metrics page. Its statusCode is 0 if no response came.
+type scrape struct {
+	stitch.Answer
+	statusCode int
 }
 
-// answer is a response whose body has been read and closed.
-type answer struct {
-	StatusCode int
-	Header     http.Header
-}
-
-// getSmall reads a JSON endpoint. The answer is nil if none came.
-func (c *Client) getSmall(ctx context.Context, path string) (*answer, []byte, error) {
-	const maxBytes = 4 << 20
+func (c *Client) readMetrics(ctx context.Context, path string) scrape {
 	response, err := c.get(ctx, path)
 	if err != nil {
-		return nil, nil, err
+		return scrape{Answer: stitch.Answer{Status: c.failure(ctx, err)}}
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxBytes))
-	return &answer{response.StatusCode, response.Header}, body, err
+	answer := c.interpret(response, false)
+	if answer.State == store.BadResponse && ctx.Err() != nil {
+		answer.Status = c.failure(ctx, ctx.Err())
+	}
+	return scrape{answer, response.StatusCode}
 }

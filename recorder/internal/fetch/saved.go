@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"net/textproto"
 	"strconv"
 	"strings"
 
@@ -14,34 +15,35 @@ import (
 
 // Saved reads a saved scrape, with or without the headers that `curl -i` puts before it.
 func Saved(content []byte) stitch.Answer {
-	reader := bufio.NewReader(textfile.NewReader(bytes.NewReader(content)))
-	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(reader)}
+	text, _ := io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // reading from memory cannot fail
+	response := &http.Response{StatusCode: http.StatusOK}
 	// With -L, or through a proxy, several responses' headers come before the body.
-	for startsWithStatus(reader) {
-		line, _ := reader.ReadString('\n')
-		response.StatusCode, response.Header = 0, http.Header{}
-		if words := strings.Fields(line); len(words) > 1 {
-			response.StatusCode, _ = strconv.Atoi(words[1])
+	for bytes.HasPrefix(bytes.TrimSpace(text), []byte("HTTP/")) {
+		var head string
+		head, text = cutHead(bytes.TrimSpace(text))
+		reader := textproto.NewReader(bufio.NewReader(strings.NewReader(head)))
+		statusLine, _ := reader.ReadLine()
+		header, err := reader.ReadMIMEHeader()
+		words := strings.Fields(statusLine)
+		if err != nil || len(words) < 2 {
+			return stitch.Answer{Status: badResponse("the saved headers are malformed")}
 		}
-		for {
-			line, _ = reader.ReadString('\n')
-			name, value, ok := strings.Cut(line, ":")
-			if !ok {
-				break
-			}
-			response.Header.Set(name, strings.TrimSpace(value))
-		}
+		response.StatusCode, _ = strconv.Atoi(words[1])
+		response.Header = http.Header(header)
 	}
-	return interpret(response, true, false)
+	response.Body = io.NopCloser(bytes.NewReader(bytes.TrimSpace(text)))
+	return new(Client).interpret(response, true)
 }
 
-// startsWithStatus skips white space, and reports whether a status line follows.
-func startsWithStatus(reader *bufio.Reader) bool {
-	for {
-		start, _ := reader.Peek(len("HTTP/"))
-		if len(start) == 0 || len(bytes.TrimSpace(start[:1])) > 0 {
-			return string(start) == "HTTP/"
+// cutHead splits a response at its first blank line. Unlike HTTP, it allows
+// spaces on that line, which editors and terminals leave.
+func cutHead(response []byte) (head string, body []byte) {
+	length := 0
+	for line := range bytes.Lines(response) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			break
 		}
-		_, _ = reader.Discard(1) // it was just peeked
+		length += len(line)
 	}
+	return string(response[:length]) + "\n\n", response[length:]
 }

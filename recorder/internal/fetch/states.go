@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -41,63 +41,69 @@ func badResponse(cause string) stitch.Status {
 	return failed(store.BadResponse, cause+"; "+checkAddress)
 }
 
-// interpret turns the answer of /metrics into an attempt.
-func interpret(response *http.Response, whole, sentKey bool) stitch.Answer {
+// interpret turns the response of a metrics page into an answer. whole says that the body is known to be complete.
+func (c *Client) interpret(response *http.Response, whole bool) stitch.Answer {
 	if response.StatusCode != http.StatusOK {
-		body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
-		return stitch.Answer{Status: refused(&answer{response.StatusCode, response.Header}, body, sentKey)}
+		return stitch.Answer{Status: c.refused(readReply(response, 4096))}
 	}
-	reading, err := engine.Read(response.Body, whole)
+	sources, err := engine.Read(response.Body, whole)
 	switch {
-	case errors.Is(err, engine.ErrNoEngine):
-		return stitch.Answer{Status: failed(store.NoMetrics, err.Error()+"; if it is vLLM, start it without --disable-log-stats; otherwise "+checkAddress)}
+	case errors.Is(err, engine.ErrNoEngine), errors.Is(err, engine.ErrNoTokenCounters):
+		return stitch.Answer{Status: failed(store.NoMetrics, err.Error()+"; "+engine.NoTokensAdvice+"; otherwise "+checkAddress)}
 	case err != nil:
 		return stitch.Answer{Status: badResponse(err.Error())}
 	}
-	if token := response.Header.Get("Process-Start-Time-Unix"); token != "" {
+	answer := stitch.Answer{Status: stitch.Status{State: store.Up}, Sources: sources}
+	token := response.Header.Get("Process-Start-Time-Unix")
+	if reading := onlyReading(answer); reading != nil && token != "" {
 		reading.Identity = stitch.Identity{Token: tidyName(token)}
 	}
-	return stitch.AnswerOf(reading)
+	return answer
 }
 
-// isLoading is strict, because a first reading after it counts in full: a proxy's 503 does not do.
-func isLoading(status int, body []byte) bool {
-	return status == http.StatusServiceUnavailable &&
-		(bytes.Contains(bytes.ToLower(body), []byte("loading")) || bytes.Contains(body, []byte("unavailable_error")))
+// isLoading recognises llama.cpp's own error while it loads. No other 503 will
+// do, such as a proxy's, because the first reading after a load counts in full.
+func (r reply) isLoading() bool {
+	var body struct {
+		Error struct{ Type, Message string }
+	}
+	return r.statusCode == http.StatusServiceUnavailable && json.Unmarshal(r.body, &body) == nil &&
+		body.Error.Type == "unavailable_error" && strings.Contains(strings.ToLower(body.Error.Message), "loading")
 }
 
-func refused(a *answer, body []byte, sentKey bool) stitch.Status {
-	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", a.StatusCode, http.StatusText(a.StatusCode)))
-	wantsKey := a.StatusCode == http.StatusUnauthorized || a.StatusCode == http.StatusForbidden
+// refused explains a response whose status is not 200.
+func (c *Client) refused(r reply) stitch.Status {
+	wantsKey := r.statusCode == http.StatusUnauthorized || r.statusCode == http.StatusForbidden
 	switch {
-	case isLoading(a.StatusCode, body):
+	case r.isLoading():
 		return loading()
-	case wantsKey && sentKey:
+	case wantsKey && c.key != "":
 		return failed(store.Unauthorized, "the key was refused; check TOKREC_API_KEY, or the target's api_key_file or api_key_env")
 	case wantsKey:
 		return failed(store.Unauthorized, "the server wants a key; set TOKREC_API_KEY, or api_key_file in the config")
-	case a.StatusCode == http.StatusNotImplemented:
+	case r.statusCode == http.StatusNotImplemented:
 		return failed(store.NoMetrics, "metrics are switched off; start llama-server with --metrics")
-	case a.StatusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")):
+	case r.statusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(r.body), []byte("<")):
 		return badResponse("a web server answers, and has no /metrics")
-	case a.StatusCode == http.StatusNotFound:
+	case r.statusCode == http.StatusNotFound:
 		return failed(store.NoMetrics, "there is no /metrics; "+checkAddress+"; if it is SGLang, start it with --enable-metrics")
 	}
-	if to, err := url.Parse(a.Header.Get("Location")); err == nil && a.StatusCode/100 == 3 {
+	if to, err := url.Parse(r.header.Get("Location")); err == nil && r.statusCode/100 == 3 {
 		if to.Host == "" {
 			return badResponse("the server redirects in a circle")
 		}
-		return badResponse("the server redirects to " + plain.Excerpt(to.Scheme+"://"+to.Host) + ", which is not followed")
+		return badResponse("the server redirects to " + c.Excerpt(to.Scheme+"://"+to.Host) + ", which is not followed")
 	}
+	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.statusCode, http.StatusText(r.statusCode)))
 	return failed(store.BadResponse, "the server answered "+status+"; look at its log, and "+checkAddress)
 }
 
-// failure turns the lack of an answer into an attempt.
+// failure explains why no response came.
 func (c *Client) failure(ctx context.Context, err error) stitch.Status {
 	if urlError, ok := errors.AsType[*url.Error](err); ok {
 		err = urlError.Err
 	}
-	cause := c.Redact(plain.Excerpt(err.Error()))
+	cause := c.Excerpt(err.Error())
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isName := errors.AsType[*net.DNSError](err)
 	switch {
@@ -123,6 +129,10 @@ func isRefused(err error) bool {
 	const windowsRefused = syscall.Errno(10061)
 	return errors.Is(err, syscall.ECONNREFUSED) || runtime.GOOS == "windows" && errors.Is(err, windowsRefused)
 }
+
+// Excerpt returns the start of a server's text, without the key. The key is
+// taken out first, because a key that had been cut short would not be found.
+func (c *Client) Excerpt(text string) string { return plain.Excerpt(c.Redact(text)) }
 
 // Redact takes the key out of a text.
 func (c *Client) Redact(text string) string {

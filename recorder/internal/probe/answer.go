@@ -22,29 +22,56 @@ type chunk struct {
 	Timings *timings
 }
 
+func (c chunk) text() string {
+	if len(c.Choices) == 0 {
+		return ""
+	}
+	choice := c.Choices[0]
+	return choice.Text + choice.Delta.String() + choice.Message.String()
+}
+
+// tokensSoFar returns the running total of generated tokens, or 0 if the chunk has none.
+func (c chunk) tokensSoFar() int64 {
+	switch {
+	case !c.Usage.isZero():
+		return orZero(c.Usage.CompletionTokens)
+	case c.Timings != nil:
+		return c.Timings.PredictedN
+	}
+	return 0
+}
+
 type replyText struct {
+	Role             string
 	Content          string
 	Reasoning        string
 	ReasoningContent string `json:"reasoning_content"`
 }
 
-// Some vLLM versions send the same reasoning under both names.
+// String returns the reasoning and the content. Some vLLM versions send the same reasoning under both names.
 func (t replyText) String() string { return cmp.Or(t.Reasoning, t.ReasoningContent) + t.Content }
 
 // answer gathers what a server sent, and when. It keeps no text.
 type answer struct {
 	api    API
-	engine string
+	server Server
 	onText func(string)
-	now    func() time.Time
 
 	sent, firstText, lastText, ended time.Time
-	textChunks                       int64 // of a stream
 	maxGap                           time.Duration
 	hasOutput                        bool
 	finishReason                     string
-	usage                            *usage   // the last, since running totals may come on every chunk
-	timings                          *timings // likewise
+	// usage and timings are the last ones, since running totals may come on every chunk.
+	usage   *usage
+	timings *timings
+
+	// textChunks counts the chunks of a stream that had text.
+	textChunks int64
+	// silentChunks counts those before the first text that stand for a token with no text.
+	silentChunks int64
+	// tokensAtFirstText and tokensAtLastText are the running totals on those chunks, or 0 if they had none.
+	tokensAtFirstText, tokensAtLastText int64
+	streamedReasoning                   bool
 }
 
 func (a *answer) readWhole(body io.Reader) error {
@@ -52,12 +79,12 @@ func (a *answer) readWhole(body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	a.ended = a.now()
-	text, err := a.take(data)
+	a.ended = a.server.Now()
+	c, err := a.take(data)
 	if err != nil {
 		return err
 	}
-	a.show(text)
+	a.show(c.text())
 	return a.checkOutput()
 }
 
@@ -66,21 +93,19 @@ func (a *answer) readStream(body io.Reader) error {
 		if err != nil {
 			return err
 		}
-		a.ended = a.now()
+		a.ended = a.server.Now()
 		if e.isError {
-			return newServerError(http.StatusOK, e.data)
+			return a.server.newError(http.StatusOK, e.data)
 		}
 		if e.isDone() {
 			return a.checkOutput()
 		}
-		text, err := a.take(e.data)
+		c, err := a.take(e.data)
 		if err != nil {
 			return err
 		}
-		if text != "" {
-			a.timeText(a.ended)
-			a.show(text)
-		}
+		a.timeChunk(c, a.ended)
+		a.show(c.text())
 	}
 	// Not every server sends [DONE], but each says why the reply finished.
 	if a.hasOutput && a.finishReason == "" {
@@ -89,41 +114,69 @@ func (a *answer) readStream(body io.Reader) error {
 	return a.checkOutput()
 }
 
-// take reads one chunk and returns its text.
-func (a *answer) take(data []byte) (string, error) {
+// take parses one chunk, and keeps its counts and its reason for finishing.
+func (a *answer) take(data []byte) (chunk, error) {
 	var c chunk
 	err := json.Unmarshal(data, &c)
 	if c.Object == "error" || (len(c.Error) > 0 && string(c.Error) != "null") {
-		return "", newServerError(http.StatusOK, data)
+		return c, a.server.newError(http.StatusOK, data)
 	}
 	if err != nil {
-		return "", errNotJSON
+		return c, errNotJSON
 	}
 	if !c.Usage.possible() || !c.Timings.possible() {
-		return "", errBadCounts
+		return c, errBadCounts
 	}
-	a.usage, a.timings = cmp.Or(c.Usage, a.usage), cmp.Or(c.Timings, a.timings)
+	// Some servers and gateways fill usage with zeros when they have not counted.
+	if !c.Usage.isZero() {
+		a.usage = c.Usage
+	}
+	a.timings = cmp.Or(c.Timings, a.timings)
 	if a.api == Embeddings {
 		a.hasOutput = len(c.Data) > 0
-		return "", nil
+	} else if len(c.Choices) > 0 {
+		a.hasOutput = true
+		a.finishReason = cmp.Or(c.Choices[0].FinishReason, a.finishReason)
 	}
-	if len(c.Choices) == 0 {
-		return "", nil
-	}
-	choice := c.Choices[0]
-	a.hasOutput = true
-	a.finishReason = cmp.Or(choice.FinishReason, a.finishReason)
-	return choice.Text + choice.Delta.String() + choice.Message.String(), nil
+	return c, nil
 }
 
-func (a *answer) timeText(at time.Time) {
+// timeChunk notes when a chunk of a stream came, and how many tokens there were by then.
+func (a *answer) timeChunk(c chunk, at time.Time) {
+	if len(c.Choices) == 0 {
+		return
+	}
+	delta := c.Choices[0].Delta
+	if c.text() == "" {
+		if a.textChunks == 0 && delta.Role == "" {
+			a.silentChunks++
+		}
+		return
+	}
 	if a.textChunks == 0 {
 		a.firstText = at
+		a.tokensAtFirstText = c.tokensSoFar()
 	} else {
 		a.maxGap = max(a.maxGap, at.Sub(a.lastText))
 	}
 	a.lastText = at
+	a.tokensAtLastText = c.tokensSoFar()
 	a.textChunks++
+	a.streamedReasoning = a.streamedReasoning || delta.Reasoning != "" || delta.ReasoningContent != ""
+}
+
+// streamedSteps returns how many tokens were generated between the first text
+// and the last. Hidden reasoning and other tokens with no text come before the
+// first text, so their time is in the TTFT.
+func (a *answer) streamedSteps(generated int64) int64 {
+	if a.tokensAtFirstText > 0 && a.tokensAtLastText > a.tokensAtFirstText {
+		return a.tokensAtLastText - a.tokensAtFirstText
+	}
+	hidden := a.silentChunks
+	if a.usage != nil && !a.streamedReasoning {
+		hidden = max(hidden, a.usage.OutputDetails.ReasoningTokens)
+	}
+	return max(generated-hidden, min(a.textChunks, generated)) - 1
 }
 
 func (a *answer) show(text string) {
@@ -155,8 +208,8 @@ func (a *answer) result(err error) Result {
 	// A reply that came in one piece says nothing about the time between tokens.
 	if a.textChunks > 1 {
 		r.MaxGapMs = new(milliseconds(a.maxGap))
-		if tokens := *r.GenerationTokens; tokens > 1 {
-			r.TPOTMs = new(milliseconds(a.lastText.Sub(a.firstText)) / float64(tokens-1))
+		if steps := a.streamedSteps(*r.GenerationTokens); steps > 0 {
+			r.TPOTMs = new(milliseconds(a.lastText.Sub(a.firstText)) / float64(steps))
 		}
 	}
 	if t := a.timings; t != nil {
@@ -173,10 +226,14 @@ func (a *answer) tokens() (prompt, generation *int64) {
 		generation = new(a.textChunks)
 	}
 	if t := a.timings; t != nil {
-		prompt, generation = new(t.PromptN+t.CacheN), new(t.PredictedN)
+		prompt = new(t.PromptN + t.CacheN)
+		generation = new(t.PredictedN)
 	}
 	if u := a.usage; u != nil {
-		prompt, generation = cmp.Or(u.PromptTokens, prompt), cmp.Or(u.CompletionTokens, generation)
+		prompt = cmp.Or(u.PromptTokens, prompt)
+		if orZero(u.CompletionTokens) > 0 || generation == nil {
+			generation = u.CompletionTokens
+		}
 	}
 	return prompt, generation
 }

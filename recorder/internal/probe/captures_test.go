@@ -32,7 +32,8 @@ func replay(t *testing.T, name string) Server {
 		w.WriteHeader(status)
 		fmt.Fprint(w, body)
 	})
-	s.Engine = llamaCpp
+	s.Engine = "llama.cpp"
+	s.CountersOmitWork = true
 	return s
 }
 
@@ -67,6 +68,7 @@ func TestCapturedTimings(t *testing.T) {
 	var text string
 	got := Run(t.Context(), replay(t, "b9222-chat-nonstream-cached"), Request{NoStream: true, OnText: func(s string) { text += s }})
 	want := Cost{Requests: 1, FinishedLength: 1, ComputedTokens: 1, CachedTokens: 525, GenerationTokens: 10, PrefillMs: 1, DecodeMs: 5}
+	want.Usage = Usage{Requests: 1, PromptTokens: 526, CachedTokens: 525, GenerationTokens: 10}
 	if got.Cost != want || got.TTFTMs != nil || got.TPOTMs != nil || text != " wo wq fg zv wl ye gn lj gp fk" {
 		t.Errorf("got %+v with %q", got, text)
 	}
@@ -78,7 +80,7 @@ func TestCapturedTimings(t *testing.T) {
 
 func TestCapturedEmbedding(t *testing.T) {
 	got := Run(t.Context(), replay(t, "b9222-embeddings"), Request{API: Embeddings})
-	if got.Err != nil || orZero(got.PromptTokens) != 101 || got.GenerationTokens != nil || got.Cost != (Cost{Requests: 1}) {
+	if got.Err != nil || orZero(got.PromptTokens) != 101 || got.GenerationTokens != nil || got.Cost != (Cost{Requests: 1, Usage: Usage{Requests: 1, PromptTokens: 101}}) {
 		t.Errorf("got %+v", got)
 	}
 }

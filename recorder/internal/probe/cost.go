@@ -4,8 +4,8 @@ package probe
 const maxCount = 1 << 32
 
 // Cost is what requests added to a server's counters, going by the counts that
-// the server returned. It is zero where it returned none. An engine may lack a
-// counter for some of the fields.
+// the server returned. Where it returned none, each chunk of a finished reply
+// counts as a token. An engine may lack a counter for some of the fields.
 type Cost struct {
 	Requests         int64
 	FinishedLength   int64 // requests that ran to their token limit
@@ -14,6 +14,13 @@ type Cost struct {
 	GenerationTokens int64
 	PrefillMs        int64
 	DecodeMs         int64
+	// Usage is the same requests as a log counts them, whatever the counters omit.
+	Usage Usage
+}
+
+// Usage is the whole of what requests used. PromptTokens includes CachedTokens.
+type Usage struct {
+	Requests, PromptTokens, CachedTokens, GenerationTokens int64
 }
 
 // Add adds other to c.
@@ -25,14 +32,22 @@ func (c *Cost) Add(other Cost) {
 	c.GenerationTokens += other.GenerationTokens
 	c.PrefillMs += other.PrefillMs
 	c.DecodeMs += other.DecodeMs
+	c.Usage.Requests += other.Usage.Requests
+	c.Usage.PromptTokens += other.Usage.PromptTokens
+	c.Usage.CachedTokens += other.Usage.CachedTokens
+	c.Usage.GenerationTokens += other.Usage.GenerationTokens
 }
 
+// usage is the OpenAI-style count of a request's tokens.
 type usage struct {
 	PromptTokens     *int64 `json:"prompt_tokens"`
 	CompletionTokens *int64 `json:"completion_tokens"`
 	Details          struct {
 		CachedTokens int64 `json:"cached_tokens"`
 	} `json:"prompt_tokens_details"`
+	OutputDetails struct {
+		ReasoningTokens int64 `json:"reasoning_tokens"`
+	} `json:"completion_tokens_details"`
 }
 
 // timings are llama.cpp's own account of a request.
@@ -45,7 +60,11 @@ type timings struct {
 }
 
 func (u *usage) possible() bool {
-	return u == nil || inRange(orZero(u.PromptTokens), orZero(u.CompletionTokens), u.Details.CachedTokens)
+	return u == nil || inRange(orZero(u.PromptTokens), orZero(u.CompletionTokens), u.Details.CachedTokens, u.OutputDetails.ReasoningTokens)
+}
+
+func (u *usage) isZero() bool {
+	return u == nil || orZero(u.PromptTokens) == 0 && orZero(u.CompletionTokens) == 0
 }
 
 func (t *timings) possible() bool {
@@ -70,47 +89,59 @@ func orZero[N int64 | float64](value *N) N {
 
 func (a *answer) cost(succeeded bool) Cost {
 	finished := succeeded || a.finishReason != ""
+	if a.timings == nil && a.usage == nil && !succeeded {
+		return Cost{}
+	}
+	whole := a.wholeUsage()
 	var c Cost
 	switch {
 	case a.timings != nil:
-		c = a.timings.cost(finished)
-	case a.usage == nil:
-		return Cost{}
-	case a.engine == llamaCpp && a.api == Embeddings:
-		// Its log shows the request, but only the builds that count cached tokens
-		// count an embedding's, and the answer does not tell the build.
-		c = Cost{Requests: 1}
+		c = a.timings.cost(finished || !a.server.CountersOmitWork)
+	case a.api == Embeddings && a.server.quirks().HasTimings && a.server.CountersOmitWork:
+		c = Cost{Requests: 1} // an older llama.cpp only logs it
 	default:
-		c = a.costFromUsage(finished)
+		c = a.costFromUsage(whole, finished)
 	}
+	c.Usage = whole
 	if a.finishReason == "length" {
 		c.FinishedLength = 1
 	}
 	return c
 }
 
-// cost follows llama.cpp, which cuts times down to whole milliseconds, logs a
-// request however it ends, and may not count the output of one that broke off.
-func (t *timings) cost(finished bool) Cost {
+func (a *answer) wholeUsage() Usage {
+	prompt, generation := a.tokens()
+	u := Usage{Requests: 1, PromptTokens: orZero(prompt), GenerationTokens: orZero(generation)}
+	switch {
+	case a.timings != nil: // older builds do not name the cached tokens
+		u.CachedTokens = max(0, u.PromptTokens-a.timings.PromptN)
+	case a.usage != nil:
+		u.CachedTokens = min(a.usage.Details.CachedTokens, u.PromptTokens)
+	}
+	return u
+}
+
+// cost follows llama.cpp, which cuts times down to whole milliseconds and logs a request however it ends.
+func (t *timings) cost(outputCounts bool) Cost {
 	c := Cost{Requests: 1, ComputedTokens: t.PromptN, CachedTokens: t.CacheN, PrefillMs: int64(t.PromptMs)}
-	if finished {
-		c.GenerationTokens, c.DecodeMs = t.PredictedN, int64(t.PredictedMs)
+	if outputCounts {
+		c.GenerationTokens = t.PredictedN
+		c.DecodeMs = int64(t.PredictedMs)
 	}
 	return c
 }
 
 // costFromUsage estimates the time of work from what the client saw.
-func (a *answer) costFromUsage(finished bool) Cost {
-	prompt := orZero(a.usage.PromptTokens)
-	cached := min(a.usage.Details.CachedTokens, prompt)
-	c := Cost{ComputedTokens: prompt - cached, CachedTokens: cached, GenerationTokens: orZero(a.usage.CompletionTokens)}
+func (a *answer) costFromUsage(u Usage, finished bool) Cost {
+	c := Cost{ComputedTokens: u.PromptTokens - u.CachedTokens, CachedTokens: u.CachedTokens, GenerationTokens: u.GenerationTokens}
 	if !finished { // engines add requests and their times when they finish
 		return c
 	}
 	c.Requests = 1
 	switch {
 	case a.textChunks > 0:
-		c.PrefillMs, c.DecodeMs = a.firstText.Sub(a.sent).Milliseconds(), a.lastText.Sub(a.firstText).Milliseconds()
+		c.PrefillMs = a.firstText.Sub(a.sent).Milliseconds()
+		c.DecodeMs = a.lastText.Sub(a.firstText).Milliseconds()
 	case c.GenerationTokens > 1:
 		c.DecodeMs = a.ended.Sub(a.sent).Milliseconds()
 	default:

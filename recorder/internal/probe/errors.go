@@ -32,13 +32,16 @@ const (
 	errInterrupted   reason = "interrupted"
 )
 
+// ErrNotLoaded is returned, with nothing sent, if a request would make the server load its model.
+const ErrNotLoaded reason = "the model is not loaded, and a probe loads none; send it a request first"
+
 const causeUnsupported = "the model does not serve this API"
 
 // ServerError is a refusal or a failure that the server reported.
 type ServerError struct {
 	Status int // of the response: 200 for an error inside an answer
 	// Message is an excerpt of the server's own words, fit for a terminal. They
-	// may quote the key, the prompt or the reply, so Error leaves them out.
+	// may quote the prompt or the reply, so Error leaves them out.
 	Message string
 
 	cause string // what Message means, if that is known
@@ -55,9 +58,18 @@ func (e *ServerError) Error() string {
 	return what + ": " + e.cause
 }
 
-func newServerError(status int, body []byte) *ServerError {
+func (s Server) newError(status int, body []byte) *ServerError {
 	message := errorMessage(body)
-	return &ServerError{Status: status, Message: plain.Excerpt(message), cause: causeOf(status, message)}
+	return &ServerError{Status: status, Message: s.excerpt(message), cause: causeOf(status, message)}
+}
+
+// excerpt shortens a server's words. The key is taken out first, because a key
+// that had been cut short would not be found.
+func (s Server) excerpt(text string) string {
+	if s.Redact != nil {
+		text = s.Redact(text)
+	}
+	return plain.Excerpt(text)
 }
 
 // errorMessage finds the message in {"error": {"message": ...}},
@@ -114,7 +126,7 @@ func causeOf(status int, message string) string {
 
 // transportError drops the URL, which may hold a password, and whatever
 // net/http quotes of a malformed answer.
-func transportError(err error) error {
+func (s Server) transportError(err error) error {
 	if urlError, ok := errors.AsType[*url.Error](err); ok {
 		err = urlError.Err
 	}
@@ -129,10 +141,10 @@ func transportError(err error) error {
 		err = callError.Err
 	}
 	text, _, _ := strings.Cut(err.Error(), `"`)
-	return reason("no answer: " + plain.Excerpt(strings.TrimRight(text, ": ")))
+	return reason("no answer: " + s.excerpt(strings.TrimRight(text, ": ")))
 }
 
-// explain blames a failure on the end of ctx, if that has come.
+// explain returns a timeout or an interrupt in place of err, if ctx has ended.
 func explain(ctx context.Context, err error) error {
 	switch {
 	case err == nil || ctx.Err() == nil:

@@ -14,7 +14,7 @@ import (
 func startLlama(t *testing.T, o llamatest.Options) (*llamatest.Server, Server) {
 	t.Helper()
 	llama := llamatest.Start(t, o)
-	return llama, Server{BaseURL: llama.URL, HTTP: llama.HTTP, Engine: llamaCpp, Router: o.RouterModels != nil, Now: time.Now}
+	return llama, Server{BaseURL: llama.URL, HTTP: llama.HTTP, Engine: "llama.cpp", CountersOmitWork: true, Router: o.RouterModels != nil, Now: time.Now}
 }
 
 func checkCounters(t *testing.T, llama *llamatest.Server, cost Cost) {

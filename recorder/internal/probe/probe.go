@@ -13,24 +13,42 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-)
-
-// The engines whose requests or answers differ from the rest.
-const (
-	llamaCpp = engine.LlamaCpp
-	tgi      = engine.TGI
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
 )
 
 // Server is what a probe is sent to.
 type Server struct {
-	BaseURL string           // without /v1
-	HTTP    *http.Client     // adds the key itself
-	Engine  string           // "llama.cpp", "vllm", "sglang", "tgi", or "" if unknown
-	Router  bool             // llama.cpp's router: requests name the model and forbid loading it
-	Now     func() time.Time // every timing uses it; Stall calls it from several goroutines
+	// BaseURL does not end in /v1.
+	BaseURL string
+	// HTTP adds the key itself.
+	HTTP *http.Client
+	// Engine is "" if it is unknown.
+	Engine string
+	// Router says that this is llama.cpp's router, so requests name the model and forbid loading it.
+	Router bool
+	// CountersOmitWork says that the counters leave out embeddings and the output of requests that fail.
+	CountersOmitWork bool
+	// Redact, unless nil, takes the key out of the server's words.
+	Redact func(string) string
+	// Now gives every timing. Stall calls it from several goroutines.
+	Now func() time.Time
 }
 
-func (s Server) mayBeLlamaCpp() bool { return s.Engine == llamaCpp || s.Engine == "" }
+// NewServer returns the server behind a client. reading is its latest, or nil if it gave none.
+func NewServer(client *fetch.Client, reading *stitch.Reading, router bool, now func() time.Time) Server {
+	s := Server{
+		BaseURL: client.Address.BaseURL(), HTTP: client.HTTP, Router: router,
+		CountersOmitWork: true, Redact: client.Redact, Now: now,
+	}
+	if reading != nil {
+		s.Engine = reading.Engine
+		s.CountersOmitWork = reading.NeedsLog
+	}
+	return s
+}
+
+func (s Server) quirks() engine.Quirks { return engine.QuirksOf(s.Engine) }
 
 // API is the endpoint that a probe uses.
 type API int
@@ -78,8 +96,12 @@ type Result struct {
 }
 
 // Run sends one request and reads its answer to the end, or until ctx is done.
-// A server that refuses chat is asked for an embedding instead.
+// A server that refuses chat is asked for an embedding instead. Nothing is sent
+// if the server would have to load the model.
 func Run(ctx context.Context, s Server, r Request) Result {
+	if err := checkLoaded(ctx, s, r.Model); err != nil {
+		return Result{API: r.API, Err: err}
+	}
 	result := runOnce(ctx, s, r)
 	if r.API != Chat || !refusesAPI(result.Err) {
 		return result
@@ -96,11 +118,11 @@ func Run(ctx context.Context, s Server, r Request) Result {
 }
 
 func runOnce(ctx context.Context, s Server, r Request) Result {
-	body, err := r.body(s.Engine)
+	body, err := r.body(s.quirks())
 	if err != nil {
 		return Result{API: r.API, Err: err}
 	}
-	a := answer{api: r.API, engine: s.Engine, onText: r.OnText, now: s.Now, sent: s.Now()}
+	a := answer{api: r.API, server: s, onText: r.OnText, sent: s.Now()}
 	err = exchange(ctx, s, r, body, &a)
 	return a.result(explain(ctx, err))
 }

@@ -40,7 +40,8 @@ func (s *script) Read(p []byte) (int, error) {
 	next := &s.steps[0]
 	s.now = time.UnixMilli(int64(next.atMs))
 	n := copy(p, next.text)
-	if next.text = next.text[n:]; next.text == "" {
+	next.text = next.text[n:]
+	if next.text == "" {
 		s.steps = s.steps[1:]
 	}
 	return n, nil
@@ -92,8 +93,27 @@ func TestRunTimings(t *testing.T) {
 		if edit != nil {
 			edit(&r)
 		}
+		r.Cost.Usage = Usage{1, r.Cost.ComputedTokens + r.Cost.CachedTokens, r.Cost.CachedTokens, r.Cost.GenerationTokens}
 		return r
 	}
+	generated := func(tokens int64, tpotMs float64) func(*Result) {
+		return func(r *Result) {
+			r.TPOTMs = &tpotMs
+			r.GenerationTokens = &tokens
+			r.Cost.GenerationTokens = tokens
+		}
+	}
+	noGaps := func(r *Result) {
+		r.TPOTMs = nil
+		r.MaxGapMs = nil
+		r.Cost.DecodeMs = 0
+	}
+	unknownPrompt := func(r *Result) {
+		r.PromptTokens = nil
+		r.Cost.ComputedTokens = 0
+		r.Cost.CachedTokens = 0
+	}
+	withReasoning := strings.TrimSuffix(usageOf(55), "}") + `,"completion_tokens_details":{"reasoning_tokens":50}}`
 	for name, c := range map[string]struct {
 		steps []step
 		want  Result
@@ -120,28 +140,45 @@ func TestRunTimings(t *testing.T) {
 		},
 		"several tokens in a chunk": {
 			plain(usageOf(3), usageOf(9)),
-			want(func(r *Result) { r.TPOTMs, r.GenerationTokens, r.Cost.GenerationTokens = new(10.0), new(int64(9)), 9 }),
+			want(generated(9, 10)),
 		},
-		"no usage": {
-			plain(ending(3), finish+done),
-			want(func(r *Result) { r.PromptTokens, r.Cost = nil, Cost{} }),
+		"hidden reasoning": {
+			plain(usageOf(3), withReasoning),
+			want(generated(55, 20)),
 		},
+		"streamed reasoning": {
+			plain(usageOf(3), withReasoning, `"content"`, `"reasoning"`),
+			want(generated(55, 80.0/54)),
+		},
+		"running usage after tokens with no text": {
+			[]step{{100, wordWithUsage(4)}, {120, wordWithUsage(5)}, {180, wordWithUsage(8)}, {200, ending(9)}},
+			want(generated(9, 20)),
+		},
+		"chunks with no text": {
+			plain(role, role+strings.Repeat(strings.Replace(word, " a", "", 1), 3), usageOf(3), usageOf(6)),
+			want(generated(6, 40)),
+		},
+		"no usage":           {plain(ending(3), finish+done), want(unknownPrompt)},
+		"usage of zeros":     {plain(usageOf(3), `"usage":{"prompt_tokens":0,"completion_tokens":0}`), want(unknownPrompt)},
+		"no output in usage": {plain(usageOf(3), usageOf(0)), want(nil)},
 		"all tokens in one chunk": {
 			[]step{{100, word}, {200, ending(3)}},
-			want(func(r *Result) { r.TPOTMs, r.MaxGapMs, r.Cost.DecodeMs = nil, nil, 0 }),
+			want(noGaps),
 		},
 		"one token": {
 			[]step{{100, word}, {200, ending(1)}},
 			want(func(r *Result) {
-				r.TPOTMs, r.MaxGapMs, r.GenerationTokens = nil, nil, new(int64(1))
-				r.Cost.GenerationTokens, r.Cost.DecodeMs = 1, 0
+				generated(1, 0)(r)
+				noGaps(r)
 			}),
 		},
 		"no text": {
 			[]step{{30, role}, {200, ending(3)}},
 			want(func(r *Result) {
-				r.TTFTMs, r.TPOTMs, r.MaxGapMs = nil, nil, nil
-				r.Cost.PrefillMs, r.Cost.DecodeMs = 0, 200
+				noGaps(r)
+				r.TTFTMs = nil
+				r.Cost.PrefillMs = 0
+				r.Cost.DecodeMs = 200
 			}),
 		},
 	} {
@@ -307,12 +344,16 @@ func TestWhatIsSent(t *testing.T) {
 		noStream bool
 		want     string
 	}{
-		{Server{Engine: "vllm"}, Chat, false, "/v1/chat/completions " + streamed + `,"ignore_eos":true}`},
-		{Server{Engine: tgi}, Chat, true, "/v1/chat/completions " + common + "}"},
-		{Server{Engine: tgi}, Completions, true, `/v1/completions {"model":"a b&c","prompt":"hi","max_tokens":5,"temperature":0}`},
+		{Server{Engine: "sglang"}, Chat, false, "/v1/chat/completions " + streamed + `,"ignore_eos":true}`},
+		{
+			Server{Engine: "vllm"}, Chat, false,
+			"/v1/chat/completions " + common + `,"stream":true,"stream_options":{"include_usage":true,"continuous_usage_stats":true},"ignore_eos":true}`,
+		},
+		{Server{Engine: "tgi"}, Chat, true, "/v1/chat/completions " + common + "}"},
+		{Server{Engine: "tgi"}, Completions, true, `/v1/completions {"model":"a b&c","prompt":"hi","max_tokens":5,"temperature":0}`},
 		{Server{}, Embeddings, false, `/v1/embeddings {"model":"a b&c","input":"hi"}`},
 		{
-			Server{Engine: llamaCpp, Router: true}, Chat, false,
+			Server{Engine: "llama.cpp", Router: true}, Chat, false,
 			"/v1/chat/completions?autoload=false&model=a%20b%26c " + streamed + `,"ignore_eos":true,"cache_prompt":false,"timings_per_token":true}`,
 		},
 	} {
@@ -321,7 +362,8 @@ func TestWhatIsSent(t *testing.T) {
 			body, _ := io.ReadAll(r.Body)
 			sent <- r.RequestURI + " " + strings.ReplaceAll(string(body), `\u0026`, "&")
 		})
-		s.Engine, s.Router = c.server.Engine, c.server.Router
+		s.Engine = c.server.Engine
+		s.Router = c.server.Router
 		Run(t.Context(), s, Request{Model: "a b&c", Prompt: "hi", Fresh: true, MaxTokens: 5, IgnoreEOS: true, API: c.api, NoStream: c.noStream})
 		if got := <-sent; got != c.want {
 			t.Errorf("sent %s\nwant %s", got, c.want)
@@ -336,7 +378,10 @@ func FuzzReadStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream string) {
 		read := func(r io.Reader) Result {
 			var now time.Time
-			a := answer{now: func() time.Time { now = now.Add(time.Millisecond); return now }}
+			a := answer{server: Server{Now: func() time.Time {
+				now = now.Add(time.Millisecond)
+				return now
+			}}}
 			return a.result(a.readStream(r))
 		}
 		got := read(strings.NewReader(stream))

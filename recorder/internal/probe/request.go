@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 )
 
@@ -39,11 +40,12 @@ type chatMessage struct {
 
 type streamOptions struct {
 	IncludeUsage bool `json:"include_usage"`
+	RunningUsage bool `json:"continuous_usage_stats,omitempty"`
 }
 
 func (r Request) streams() bool { return !r.NoStream && r.API != Embeddings }
 
-func (r Request) body(engine string) ([]byte, error) {
+func (r Request) body(quirks engine.Quirks) ([]byte, error) {
 	b := requestBody{Model: r.Model}
 	switch r.API {
 	case Embeddings:
@@ -54,12 +56,16 @@ func (r Request) body(engine string) ([]byte, error) {
 	case Chat:
 		b.Messages = []chatMessage{{Role: "user", Content: r.Prompt}}
 	}
-	b.MaxTokens, b.Temperature = r.MaxTokens, &r.Temperature
-	b.Stream, b.StreamOptions.IncludeUsage = r.streams(), r.streams()
-	b.IgnoreEOS = r.IgnoreEOS && engine != tgi
-	// With counts on every chunk, a stream that breaks off still has a Cost.
-	b.TimingsPerToken = r.streams() && engine == llamaCpp
-	if r.Fresh && engine == llamaCpp {
+	b.MaxTokens = r.MaxTokens
+	b.Temperature = &r.Temperature
+	b.IgnoreEOS = r.IgnoreEOS && !quirks.LacksIgnoreEOS
+	if r.streams() {
+		b.Stream = true
+		// Counts on every chunk show which tokens were streamed, and give a Cost to a stream that breaks off.
+		b.StreamOptions = streamOptions{IncludeUsage: true, RunningUsage: quirks.HasRunningUsage}
+		b.TimingsPerToken = quirks.HasTimings
+	}
+	if r.Fresh && quirks.HasTimings {
 		b.CachePrompt = new(false)
 	}
 	return json.Marshal(b)
@@ -77,24 +83,22 @@ func (s Server) modelPath(path, model string) string {
 func (s Server) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(s.BaseURL, "/")+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, transportError(err)
+		return nil, s.transportError(err)
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 		// A proxy that compresses a stream holds its chunks back.
 		request.Header.Set("Accept-Encoding", "identity")
-		// llama.cpp closes the connection after a stream although it says
-		// Keep-Alive, which would fail the next request sent on it.
-		request.Close = s.mayBeLlamaCpp()
+		request.Close = s.quirks().ClosesAfterStream
 	}
 	response, err := s.HTTP.Do(request)
 	if err != nil {
-		return nil, transportError(err)
+		return nil, s.transportError(err)
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBodyBytes)) // the status is reason enough
-		return nil, newServerError(response.StatusCode, text)
+		return nil, s.newError(response.StatusCode, text)
 	}
 	return response, nil
 }

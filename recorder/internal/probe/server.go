@@ -1,11 +1,16 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokrec/tokrec/recorder/internal/engine"
 )
 
 const (
@@ -21,9 +26,16 @@ type modelList struct {
 	}
 }
 
-// FirstModel returns the first model that the server lists. Behind a router it
-// is the first that is loaded and awake.
+// FirstModel returns the first model that the server lists. On a server that
+// loads models on request, it is the first that is loaded and awake.
 func FirstModel(ctx context.Context, s Server) (string, error) {
+	if s.quirks().LoadsOnRequest() {
+		loaded, err := loadedModels(ctx, s)
+		if len(loaded) == 0 {
+			return "", cmp.Or[error](err, ErrNotLoaded)
+		}
+		return loaded[0], nil
+	}
 	// A field of an unexpected type is harmless as long as the ids were read.
 	models, err := getJSON[modelList](ctx, s, "/v1/models")
 	for _, model := range models.Data {
@@ -38,6 +50,28 @@ func FirstModel(ctx context.Context, s Server) (string, error) {
 		return "", errors.New("the router has no model loaded, and a probe loads none; send it a request first")
 	}
 	return "", errors.New("the server lists no model; name one with --model")
+}
+
+func loadedModels(ctx context.Context, s Server) ([]string, error) {
+	list := s.quirks().Loaded
+	body, err := s.get(ctx, list.Path)
+	if err != nil {
+		return nil, fmt.Errorf("list the loaded models: %w", err)
+	}
+	models, _ := list.Parse(body)
+	return models, nil
+}
+
+// checkLoaded fails if a request for a model would make the server load it.
+func checkLoaded(ctx context.Context, s Server, model string) error {
+	if !s.quirks().LoadsOnRequest() {
+		return nil
+	}
+	loaded, err := loadedModels(ctx, s)
+	if err == nil && !s.quirks().Loaded.Has(loaded, model) {
+		return ErrNotLoaded
+	}
+	return err
 }
 
 // Slots returns how many of llama.cpp's slots are at work. ok is false where
@@ -59,12 +93,16 @@ func Slots(ctx context.Context, s Server, model string) (busy, total int, ok boo
 }
 
 // WaitHealthy polls /health until it answers 200, it refuses the key, or ctx is
-// done. The error holds the last thing seen.
+// done. A server with no /health, such as Ollama, is healthy once it lists its
+// models. The error holds the last thing seen.
 func WaitHealthy(ctx context.Context, s Server) error {
 	var last error
 	for {
 		attempt, cancel := context.WithTimeout(ctx, healthTimeout)
 		_, err := s.get(attempt, "/health")
+		if hasStatus(err, http.StatusNotFound) {
+			_, err = getJSON[modelList](attempt, s, "/v1/models")
+		}
 		cancel()
 		if err == nil {
 			return nil
@@ -72,11 +110,15 @@ func WaitHealthy(ctx context.Context, s Server) error {
 		if last == nil || ctx.Err() == nil { // an attempt that ctx cut off saw nothing
 			last = err
 		}
-		refusal, ok := errors.AsType[*ServerError](err)
-		if (ok && refusal.Status == http.StatusUnauthorized) || !sleep(ctx, healthInterval) {
+		if hasStatus(err, http.StatusUnauthorized) || !sleep(ctx, healthInterval) {
 			return last
 		}
 	}
+}
+
+func hasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*ServerError](err)
+	return ok && refusal.Status == status
 }
 
 // capacity is what a server can take at once. Zero is unknown.
@@ -87,25 +129,11 @@ type capacity struct {
 
 // askCapacity ignores failures: the requests that follow report them better.
 func askCapacity(ctx context.Context, s Server, model string) capacity {
-	if s.Engine == tgi {
-		type info struct {
-			MaxTotalTokens int `json:"max_total_tokens"`
-		}
-		i, _ := getJSON[info](ctx, s, "/info")
-		return capacity{contextTokens: i.MaxTotalTokens}
+	quirks := s.quirks()
+	c := capacity{contextTokens: askNumber(ctx, s, model, quirks.ContextTokens), slots: askNumber(ctx, s, model, quirks.Slots)}
+	if c.contextTokens > 0 {
+		return c
 	}
-	if s.mayBeLlamaCpp() {
-		type props struct {
-			Slots    int `json:"total_slots"`
-			Settings struct {
-				ContextTokens int `json:"n_ctx"`
-			} `json:"default_generation_settings"`
-		}
-		if p, _ := getJSON[props](ctx, s, s.modelPath("/props", model)); p.Slots > 0 {
-			return capacity{contextTokens: p.Settings.ContextTokens, slots: p.Slots}
-		}
-	}
-	var c capacity
 	models, _ := getJSON[modelList](ctx, s, "/v1/models")
 	for _, m := range models.Data {
 		// An adapter has no length of its own, and takes that of its base model.
@@ -114,6 +142,15 @@ func askCapacity(ctx context.Context, s Server, model string) capacity {
 		}
 	}
 	return c
+}
+
+// askNumber returns 0 if the server does not say.
+func askNumber(ctx context.Context, s Server, model string, place engine.Lookup) int {
+	if place.Path == "" {
+		return 0
+	}
+	body, _ := s.get(ctx, s.modelPath(place.Path, model))
+	return int(max(0, gjson.GetBytes(body, place.Key).Int()))
 }
 
 // sleep reports whether d passed before ctx was done.

@@ -35,6 +35,9 @@ func Stall(ctx context.Context, s Server, o StallOptions) (StallResult, error) {
 	if o.Probes < 0 || o.Probes > maxStallProbes {
 		return StallResult{}, fmt.Errorf("there must be 0 to %s short requests", plain.Int(maxStallProbes))
 	}
+	if err := checkLoaded(ctx, s, o.Model); err != nil {
+		return StallResult{}, err
+	}
 	st := stall{server: s, options: o}
 	plan, err := st.plan(ctx)
 	if err == nil {
@@ -116,7 +119,8 @@ func (st *stall) keepStreaming(ctx, wanted context.Context, tokens int, flowing 
 				if len(chunks) < tokens { // a server that overruns its limit gets no more memory
 					chunks = append(chunks, st.server.Now())
 				}
-				if seen++; seen == leadChunks {
+				seen++
+				if seen == leadChunks {
 					flowing()
 				}
 			},
@@ -143,7 +147,8 @@ func (st *stall) sendLongPrompts(ctx context.Context, plan stallPlan) error {
 			sleep(firstRunning, plan.secondAfter)
 			sentMs := st.offsetMs(st.server.Now())
 			result := st.run(ctx, Request{Prompt: plan.secondPrompt, MaxTokens: 1})
-			st.result.SecondLong, secondErr = new(prefillSpan(sentMs, result)), result.Err
+			st.result.SecondLong = new(prefillSpan(sentMs, result))
+			secondErr = result.Err
 		})
 	}
 	first := st.run(ctx, Request{Prompt: plan.prompt, MaxTokens: 1})
@@ -156,11 +161,12 @@ func (st *stall) sendLongPrompts(ctx context.Context, plan stallPlan) error {
 		return fmt.Errorf("the second long prompt failed: %w", secondErr)
 	}
 	st.result.Prefill = prefillSpan(0, first)
-	st.result.Words, st.result.PromptTokens = countWords(plan.prompt), first.PromptTokens
+	st.result.Words = countWords(plan.prompt)
+	st.result.PromptTokens = first.PromptTokens
 	return nil
 }
 
-// prefillSpan ends with the answer where its one token was no text.
+// prefillSpan lasts until the first text, or until the answer ends if its one token had no text.
 func prefillSpan(sentMs float64, r Result) Span {
 	return Span{sentMs, sentMs + orZero(cmp.Or(r.TTFTMs, r.E2EMs))}
 }
@@ -185,7 +191,8 @@ func (st *stall) sendShortRequests(ctx, wanted context.Context) {
 
 // run sends one of the stall's requests and adds up its cost.
 func (st *stall) run(ctx context.Context, r Request) Result {
-	r.Model, r.Fresh = st.options.Model, true
+	r.Model = st.options.Model
+	r.Fresh = true
 	result := runOnce(ctx, st.server, r)
 	st.costMu.Lock()
 	defer st.costMu.Unlock()

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
@@ -34,15 +33,12 @@ type Lease struct {
 	server      probe.Server
 	hints       stitch.Hints
 	readTimeout time.Duration
-	// routedModel names the process behind a router; it is empty for any other server.
-	routedModel string
 	// model is the ledger's name for the probed model, or empty if the server gave no reading.
 	model string
 	// lastModel is the first model of the target's last reading, if it has had one.
 	lastModel string
-	// load is that of the reading, and countsCached says that it has a counter of cached tokens.
-	load         stitch.Model
-	countsCached bool
+	// load is that of the reading.
+	load stitch.Model
 
 	cost   probe.Cost
 	probes []store.Probe
@@ -54,14 +50,11 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 	source := sourceFor(answer, model)
 	l := &Lease{
 		Target: s.History.Target.Name, client: server.Client, hints: answer.Hints, readTimeout: s.ReadTimeout,
-		server: probe.Server{BaseURL: server.Client.Address.BaseURL(), HTTP: server.Client.HTTP, Router: answer.Router, Now: s.Now},
+		server: probe.NewServer(server.Client, source.Reading, answer.Router, s.Now),
 		load:   stitch.Model{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown},
 	}
 	if s.HasReplicas {
 		l.Replica = answer.Address
-	}
-	if answer.Router {
-		l.routedModel = source.Name
 	}
 	if models := s.History.Target.Models; len(models) > 0 {
 		l.lastModel = models[0]
@@ -70,8 +63,6 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 		index := max(0, slices.Index(models, model))
 		l.model = models[index]
 		l.load = source.Reading.Models[index]
-		l.server.Engine = source.Reading.Engine
-		l.countsCached = slices.ContainsFunc(source.Reading.Counters, func(c stitch.Counter) bool { return c.Field == store.CachedTokens })
 	}
 
 	// Behind a merged body, any of the processes may get the probe.
@@ -93,10 +84,6 @@ func (l *Lease) Send(ctx context.Context, request probe.Request, source string, 
 	sentMs := l.server.Now().UnixMilli()
 	result := probe.Run(ctx, l.server, request)
 	l.cost.Add(result.Cost)
-	// Only the llama.cpp builds that count cached tokens count an embedding's prompt.
-	if result.API == probe.Embeddings && l.server.Engine == engine.LlamaCpp && l.countsCached && result.PromptTokens != nil {
-		l.cost.ComputedTokens += *result.PromptTokens
-	}
 
 	sent := store.Probe{
 		AtMs: sentMs, Source: source,
@@ -116,7 +103,7 @@ func (l *Lease) Send(ctx context.Context, request probe.Request, source string, 
 		sent.Error += " (replica " + l.Replica + ")"
 	}
 	if serverError, ok := errors.AsType[*probe.ServerError](result.Err); ok {
-		serverMessage = l.client.Redact(serverError.Message)
+		serverMessage = serverError.Message
 	}
 	return sent, serverMessage
 }
@@ -181,7 +168,7 @@ func (l *Lease) CurrentLoad(ctx context.Context, model string) Load {
 			load.Slots = int64(total)
 		}
 	})
-	if reading := sourceFor(l.client.Observe(ctx, l.server.Router), model).Reading; reading != nil {
+	if reading := sourceFor(l.client.Observe(ctx, l.hints), model).Reading; reading != nil {
 		gauges := reading.Models[max(0, modelIndex(reading, model))]
 		load.Running = gauges.Running
 		load.Waiting = gauges.Waiting

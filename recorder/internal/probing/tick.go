@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/store"
 )
@@ -39,7 +38,7 @@ func (l *Lease) SendTickProbe(ctx context.Context) *store.Probe {
 	probeCtx, cancel := context.WithTimeout(ctx, tickProbeTimeout)
 	defer cancel()
 	// The model may have fallen asleep while the tick waited for another target.
-	if l.server.Engine == engine.LlamaCpp && !l.client.IsAwake(probeCtx, l.routedModel) {
+	if !l.client.IsReady(probeCtx, l.server.Engine, l.model, l.server.Router) {
 		return nil
 	}
 	request := probe.Request{

@@ -1,0 +1,63 @@
+package fetch
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// readLoaded reads an engine that has no metrics, by its list of loaded models.
+// The reading has no counters. decided is false if another kind of server answers.
+func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ stitch.Answer, decided bool) {
+	const maxModels = 1000
+	quirks := engine.QuirksOf(engineName)
+	r := a.client.getSmall(ctx, quirks.Loaded.Path)
+	if r.err != nil {
+		return stitch.Answer{Status: a.client.failure(ctx, r.err)}, true
+	}
+	if r.statusCode != http.StatusOK {
+		return stitch.Answer{Status: a.client.refused(r)}, r.statusCode != http.StatusNotFound
+	}
+	labels, ok := quirks.Loaded.Parse(r.body)
+	if !ok || len(labels) > maxModels {
+		return stitch.Answer{}, false
+	}
+
+	reading := &stitch.Reading{Engine: engineName, Dormant: len(labels) == 0}
+	if len(labels) == 0 {
+		labels = []string{""}
+	}
+	for _, label := range slices.Compact(labels) {
+		reading.Models = append(reading.Models, stitch.Model{
+			Label: tidyName(label), Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown,
+		})
+	}
+	// Nothing shows when such a server has restarted, so its version is asked every time.
+	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
+	defer cancel()
+	reading.Version = tidyName(a.lookUp(ctx, quirks.Version).value)
+	return stitch.AnswerOf(reading), true
+}
+
+// IsReady reports whether the server would answer a request for a model without
+// loading or waking anything. routed says that the model is behind llama.cpp's router.
+func (c *Client) IsReady(ctx context.Context, engineName, model string, routed bool) bool {
+	switch quirks := engine.QuirksOf(engineName); {
+	case quirks.LoadsOnRequest():
+		r := c.getSmall(ctx, quirks.Loaded.Path)
+		listed, _ := quirks.Loaded.Parse(r.body)
+		return quirks.Loaded.Has(listed, model)
+	case quirks.MaySleep:
+		if !routed {
+			model = ""
+		}
+		// A server that does not answer is not asleep, and its failed probe is worth recording.
+		p, _ := c.askProps(ctx, model)
+		return !p.IsSleeping
+	}
+	return true
+}
