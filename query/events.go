@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -29,40 +31,41 @@ func Events(ctx context.Context, db store.DB, r Request) (*Report[EventRow], err
 
 func (s *scope) events() (*Report[EventRow], error) {
 	type R = EventRow
-	report := newReport(s, "Events", []column[R]{
-		timeColumn("time", "Time", func(r *R) time.Time { return r.Time }).key(),
-		timeColumn("until", "", func(r *R) time.Time { return r.Until }),
-		textColumn("target", "Target", func(r *R) string { return r.Target }),
-		textColumn("kind", "Kind", func(r *R) string { return string(r.Kind) }),
-		proseColumn("detail", "Detail", func(r *R) string { return r.Detail }),
+	report := newReport(s, "Events", []render.ColumnOf[R]{
+		render.TimeColumn("time", "Time", func(r *R) time.Time { return r.Time }).AsKey(),
+		render.TimeColumn("until", "", func(r *R) time.Time { return r.Until }),
+		render.TextColumn("target", "Target", func(r *R) string { return r.Target }),
+		render.TextColumn("kind", "Kind", func(r *R) string { return string(r.Kind) }),
+		render.ProseColumn("detail", "Detail", func(r *R) string { return r.Detail }),
 	})
-	for _, t := range s.targets {
-		events, err := s.tx.AppendEvents(nil, t, s.sinceMs, s.untilMs)
+	for _, t := range s.Targets {
+		events, err := s.Tx.AppendEvents(nil, t, s.SinceMs, s.UntilMs)
 		if err != nil {
 			return nil, err
 		}
-		if lastMs := t.Span().LastAttemptMs; s.isOverdue(t) && lastMs < s.untilMs && s.nowMs > s.sinceMs {
-			events = append(events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: s.nowMs, Detail: "no tick since; see `tokrec status`"})
+		if lastMs := t.Span().LastAttemptMs; s.IsOverdue(t) && lastMs < s.UntilMs && s.NowMs > s.SinceMs {
+			events = append(events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: s.NowMs, Detail: "no tick since; see `tokrec status`"})
 		}
 		explainRestarts(t, events)
 		for _, e := range events {
-			if e.Kind != store.Uncovered && (e.Model == "" || passes(s.Models, e.Model)) {
+			if e.Kind != store.Uncovered && s.Includes(t.Name, e.Model, e.FromMs) {
 				report.Rows = append(report.Rows, s.newEventRow(t.Name, e))
 			}
 		}
-		if len(report.Rows) > maxRows {
-			return nil, errTooManyRows()
+		if len(report.Rows) > aggregate.MaxRows {
+			return nil, aggregate.TooManyRows()
 		}
 	}
 	slices.SortStableFunc(report.Rows, func(a, b R) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Target, b.Target)) })
 	if slices.ContainsFunc(report.Rows, func(r R) bool { return r.Until.After(r.Time) }) {
-		report.columns = slices.Insert(report.columns, 1, newColumn("", "For", render.Text, eventLength))
+		report.columns = slices.Insert(report.columns, 1, render.NewColumn("", "For", render.Text, eventLength))
 	}
 	if len(report.Rows) == 0 {
-		report.Notes = []string{s.adviceForNoRows()}
-		if s.attempts.FirstAttemptMs < s.untilMs && s.attempts.LastAttemptMs >= s.sinceMs && len(s.targets) > 0 {
-			report.Notes = []string{"No restart, outage or missed tick in this window. Try --since all for earlier ones."}
+		note := notes.ForNoRows(&s.Scope)
+		if s.Attempts.FirstAttemptMs < s.UntilMs && s.Attempts.LastAttemptMs >= s.SinceMs && len(s.Targets) > 0 {
+			note = notes.New(notes.NoRows, nil, "no restart, outage or missed tick in this window. Try --since all for earlier ones")
 		}
+		report.addNotes(note)
 	}
 	return report, nil
 }
@@ -83,11 +86,11 @@ func explainRestarts(t *store.Target, events []store.Event) {
 		}
 		later := restarts[sort.Search(len(restarts), func(i int) bool { return restarts[i].FromMs >= hole.UntilMs }):]
 		if at := slices.IndexFunc(later, func(e *store.Event) bool { return hole.Model == "" || hole.Model == e.Model }); at >= 0 {
-			holes[later[at]] = append(holes[later[at]], tally.Stretch{FromMs: hole.FromMs, UntilMs: hole.UntilMs})
+			holes[later[at]] = append(holes[later[at]], tally.TimeRange{FromMs: hole.FromMs, UntilMs: hole.UntilMs})
 		}
 	}
 	for restart, own := range holes {
-		ms := tally.NewUnion(own).MsWithin(tally.Stretch{UntilMs: restart.FromMs})
+		ms := tally.NewUnion(own).MsWithin(tally.TimeRange{UntilMs: restart.FromMs})
 		restart.Detail += ", after " + plain.Duration(time.Duration(ms)*time.Millisecond) + " unobserved"
 	}
 }
@@ -100,9 +103,9 @@ func eventLength(r *EventRow) render.Cell {
 }
 
 func (s *scope) newEventRow(target string, e store.Event) EventRow {
-	r := EventRow{Time: s.time(e.FromMs), Target: target, Kind: e.Kind, Detail: e.Detail}
+	r := EventRow{Time: s.Time(e.FromMs), Target: target, Kind: e.Kind, Detail: e.Detail}
 	counts := func() string {
-		return describeCounts(known(e.PromptTokens), known(e.GenerationTokens), known(e.Requests))
+		return notes.Counts(e.PromptTokens, e.GenerationTokens, e.Requests)
 	}
 	switch e.Kind {
 	case store.Opening:
@@ -111,9 +114,9 @@ func (s *scope) newEventRow(target string, e store.Event) EventRow {
 		r.Detail += "; " + counts() + " left out"
 	case store.Restart:
 	case store.Gap:
-		r.Until, r.Detail = s.time(e.UntilMs), cmp.Or(e.Detail, "no tick ran")
+		r.Until, r.Detail = s.Time(e.UntilMs), cmp.Or(e.Detail, "no tick ran")
 	default:
-		r.Until = s.time(e.UntilMs)
+		r.Until = s.Time(e.UntilMs)
 	}
 	if e.Model != "" && e.Model != target {
 		r.Detail = e.Model + ": " + r.Detail

@@ -31,13 +31,6 @@ func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) (warnin
 	return p.Notices, p.Write(w)
 }
 
-// by returns the scope with other rows.
-func (s *scope) by(dimensions ...Dimension) *scope {
-	regrouped := *s
-	regrouped.By = dimensions
-	return &regrouped
-}
-
 func (s *scope) page() (*page.Page, error) {
 	usage, err := s.usage()
 	if err != nil {
@@ -50,7 +43,7 @@ func (s *scope) page() (*page.Page, error) {
 	p := &page.Page{
 		Title: "Token usage", Subtitle: describeDays(usage.Since, usage.Until), Scope: s.describeScope(usage),
 		Notices: usage.Warnings,
-		Footer:  "Made by tokrec on " + s.time(s.nowMs).Format("2 January 2006 at 15:04") + ", from the servers' own counters.",
+		Footer:  "Made by tokrec on " + s.Time(s.NowMs).Format("2 January 2006 at 15:04") + ", from the servers' own counters.",
 	}
 	speed := page.Section{Title: "Latency", Table: latencySheet(latency.Rows), Notes: explainLatency(latency.Rows)}
 	periods, err := s.readPeriods(usage.Rows)
@@ -117,13 +110,13 @@ func (s *scope) describeScope(usage *Report[UsageRow]) string {
 	if len(targets) > 0 {
 		parts = append(parts, plain.Count(len(targets), "server")+", "+plain.Count(len(models), "model"))
 	}
-	if len(s.Targets) > 0 {
-		parts = append(parts, "only targets matching "+strings.Join(s.Targets, " or "))
+	if len(s.Filter.Targets) > 0 {
+		parts = append(parts, "only targets matching "+strings.Join(s.Filter.Targets, " or "))
 	}
-	if len(s.Models) > 0 {
-		parts = append(parts, "only models matching "+strings.Join(s.Models, " or "))
+	if len(s.Filter.Models) > 0 {
+		parts = append(parts, "only models matching "+strings.Join(s.Filter.Models, " or "))
 	}
-	if s.IncludeProbes {
+	if s.request.IncludeProbes {
 		parts = append(parts, "probes included")
 	}
 	return strings.Join(parts, " · ")
@@ -175,7 +168,7 @@ func headlineFigures(usage *Report[UsageRow], summary *Report[SummaryRow]) []pag
 	addCount("Requests", total.Requests, requests)
 
 	if total.Cost != nil {
-		cost := page.Figure{Label: "Cost", Value: human(render.Money, costColumn("").cell(total)), Unit: total.Currency, Detail: "not final"}
+		cost := page.Figure{Label: "Cost", Value: human(render.Money, render.Cell{Known: true, Text: total.Cost.String()}), Unit: total.Currency, Detail: "not final"}
 		if total.Final {
 			cost.Detail = "final"
 		}
@@ -187,7 +180,7 @@ func headlineFigures(usage *Report[UsageRow], summary *Report[SummaryRow]) []pag
 			Detail: "median of " + describeSource(rates.TTFTSource),
 		})
 	}
-	coverage := coverageColumn(func(r *UsageRow) *float64 { return r.Coverage }).cell(total)
+	coverage := render.CoverageColumn(func(r *UsageRow) *float64 { return r.Coverage }).Cell(total)
 	return append(figures, page.Figure{
 		Label: "Coverage", Value: render.Percent(coverage.Float), Detail: plain.Count(total.Restarts, "restart"), Flagged: coverage.Flagged,
 	})

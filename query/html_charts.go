@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
@@ -83,7 +84,7 @@ func (p *periods) rate(count func(UsageRow) *int64, rate func(SummaryRow) *float
 			isObserved[period] = true
 		}
 	}
-	s := seriesOf(p, "", p.summary, func(r SummaryRow) render.Cell { return floatCell(rate(r)) })
+	s := seriesOf(p, "", p.summary, func(r SummaryRow) render.Cell { return render.FloatCell(rate(r)) })
 	for period := range s.Cells {
 		s.Cells[period].Known = s.Cells[period].Known && isObserved[period]
 	}
@@ -147,7 +148,7 @@ func (p *periods) latencyCharts(byTarget []LatencyRow) (charts []page.Chart) {
 			}
 			rows := slices.DeleteFunc(slices.Clone(charted), isOther)
 			charts = append(charts, page.Chart{
-				Title: chart.title, Caption: "Of " + describeSource(source) + " on " + listOf(targets) + ".", Kind: render.Millis,
+				Title: chart.title, Caption: "Of " + describeSource(source) + " on " + notes.List(targets) + ".", Kind: render.Millis,
 				Series: []page.Series{
 					seriesOf(p, "Median", rows, func(r LatencyRow) render.Cell { return r.Percentiles[0].cell() }),
 					seriesOf(p, "95th percentile", rows, func(r LatencyRow) render.Cell { return r.Percentiles[1].cell() }),

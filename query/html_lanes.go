@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
@@ -14,7 +15,7 @@ import (
 
 // life is what became of some targets over a chart's time. Its lists are in any order.
 type life struct {
-	read, gaps, down, asleep []tally.Stretch
+	read, gaps, down, asleep []tally.TimeRange
 	restartsMs               []int64
 }
 
@@ -33,10 +34,10 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 		own = mostLanes - 1
 		slices.SortStableFunc(servers, func(a, b SummaryRow) int { return cmp.Compare(b.bar().length, a.bar().length) })
 	}
-	axis := tally.Stretch{FromMs: timeline.From.UnixMilli(), UntilMs: timeline.Until.UnixMilli()}
+	axis := tally.TimeRange{FromMs: timeline.From.UnixMilli(), UntilMs: timeline.Until.UnixMilli()}
 	var all, rest life
 	for i, server := range servers {
-		t := s.targets[slices.IndexFunc(s.targets, func(t *store.Target) bool { return t.Name == server.Target })]
+		t := s.Targets[slices.IndexFunc(s.Targets, func(t *store.Target) bool { return t.Name == server.Target })]
 		l, err := s.lifeOf(t, axis)
 		if err != nil {
 			return nil, err
@@ -56,7 +57,7 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 	}
 
 	// The charts are of all servers, so they have a gap where none was read.
-	var history tally.Stretch
+	var history tally.TimeRange
 	for _, stretch := range slices.Concat(all.read, all.gaps) {
 		history = history.Hull(stretch)
 	}
@@ -65,35 +66,35 @@ func (s *scope) readLanes(servers []SummaryRow, timeline *page.Timeline) (lanes 
 	if history.FromMs-axis.FromMs > sliverMs {
 		history.FromMs = axis.FromMs
 	}
-	if pastMs := min(axis.UntilMs, s.nowMs); history.Ms() > 0 && pastMs-history.UntilMs > sliverMs {
+	if pastMs := min(axis.UntilMs, s.NowMs); history.Ms() > 0 && pastMs-history.UntilMs > sliverMs {
 		history.UntilMs = pastMs
 	}
-	all.gaps = without(tally.Union{history}, tally.NewUnion(slices.Clone(all.read)))
+	all.gaps = tally.Union{history}.Without(tally.NewUnion(slices.Clone(all.read)))
 	marks := s.laneOf(all, "", "")
 	timeline.Gaps, timeline.Restarts = marks.Gaps, marks.Restarts
 	return lanes, nil
 }
 
-func (s *scope) lifeOf(t *store.Target, axis tally.Stretch) (l life, err error) {
-	events, err := s.tx.AppendEvents(nil, t, axis.FromMs, axis.UntilMs)
+func (s *scope) lifeOf(t *store.Target, axis tally.TimeRange) (l life, err error) {
+	events, err := s.Tx.AppendEvents(nil, t, axis.FromMs, axis.UntilMs)
 	if err != nil {
 		return l, err
 	}
-	tr, err := s.trustIn(s.tx, t, events)
+	tr, err := s.CoverageOf(t, events)
 	if err != nil {
 		return l, err
 	}
 	// The minutes around each restart would, drawn wide enough to see, blot out a long history.
 	const visibleShare = 500
-	for _, hole := range tr.holes[""] {
+	for _, hole := range tr.Uncovered("") {
 		if hole = hole.Within(axis); hole.Ms() > axis.Ms()/visibleShare {
 			l.gaps = append(l.gaps, hole)
 		}
 	}
 	for _, e := range events {
-		stretch := tally.Stretch{FromMs: e.FromMs, UntilMs: max(e.UntilMs, e.FromMs+1)}.Within(axis)
+		stretch := tally.TimeRange{FromMs: e.FromMs, UntilMs: max(e.UntilMs, e.FromMs+1)}.Within(axis)
 		switch state := store.State(e.Kind); {
-		case e.Kind == store.Restart && passes(s.Models, e.Model):
+		case e.Kind == store.Restart && wildcard.MatchAny(s.Filter.Models, e.Model):
 			l.restartsMs = append(l.restartsMs, e.FromMs)
 		case e.Model != "" || e.Kind == store.Restart || e.Kind == store.Opening || e.Kind == store.Switched || e.Kind == store.Uncovered:
 		case state == store.Down || state == store.Loading:
@@ -105,32 +106,20 @@ func (s *scope) lifeOf(t *store.Target, axis tally.Stretch) (l life, err error) 
 		}
 	}
 	l.gaps = tally.NewUnion(l.gaps)
-	l.read = without(tally.Union{tr.span.Within(axis)}, l.gaps)
+	l.read = tally.Union{tr.Span.Within(axis)}.Without(l.gaps)
 	return l, nil
 }
 
-// without returns the parts of a union that lie outside another.
-func without(all, holes tally.Union) (rest tally.Union) {
-	for _, stretch := range all {
-		for _, hole := range holes.Touching(stretch) {
-			rest = append(rest, tally.Stretch{FromMs: stretch.FromMs, UntilMs: hole.FromMs})
-			stretch.FromMs = hole.UntilMs
-		}
-		rest = append(rest, stretch)
-	}
-	return slices.DeleteFunc(rest, func(stretch tally.Stretch) bool { return stretch.Ms() <= 0 })
-}
-
 func (s *scope) laneOf(l life, name, detail string) page.Lane {
-	spans := func(stretches []tally.Stretch) (spans []page.Span) {
+	spans := func(stretches []tally.TimeRange) (spans []page.Span) {
 		for _, stretch := range tally.NewUnion(slices.Clone(stretches)) {
-			spans = append(spans, page.Span{From: s.time(stretch.FromMs), Until: s.time(stretch.UntilMs)})
+			spans = append(spans, page.Span{From: s.Time(stretch.FromMs), Until: s.Time(stretch.UntilMs)})
 		}
 		return spans
 	}
 	var restarts []time.Time
 	for _, ms := range slices.Sorted(slices.Values(l.restartsMs)) {
-		restarts = append(restarts, s.time(ms))
+		restarts = append(restarts, s.Time(ms))
 	}
 	return page.Lane{
 		Name: name, Detail: detail,

@@ -69,14 +69,14 @@ func (s *scope) readPeriods(shown []UsageRow) (*periods, error) {
 	if len(shown) == 0 {
 		return &periods{}, nil
 	}
-	firstMs, lastMs, usualGapMs := s.untilMs, s.sinceMs, int64(0)
-	for _, t := range s.targets {
+	firstMs, lastMs, usualGapMs := s.UntilMs, s.SinceMs, int64(0)
+	for _, t := range s.Targets {
 		if slices.ContainsFunc(shown, func(r UsageRow) bool { return r.Target == t.Name }) {
-			firstMs, lastMs = min(firstMs, t.Span().FirstAttemptMs), max(lastMs, s.spanEndMs(t))
+			firstMs, lastMs = min(firstMs, t.Span().FirstAttemptMs), max(lastMs, s.SpanEndMs(t))
 			usualGapMs = max(usualGapMs, t.UsualGapMs)
 		}
 	}
-	length := s.time(min(lastMs, s.untilMs)).Sub(s.time(max(firstMs, s.sinceMs)))
+	length := s.Time(min(lastMs, s.UntilMs)).Sub(s.Time(max(firstMs, s.SinceMs)))
 	p := &periods{grain: grainFor(length, time.Duration(usualGapMs)*time.Millisecond)}
 
 	windows := []*scope{s}
@@ -96,26 +96,26 @@ func (s *scope) readPeriods(shown []UsageRow) (*periods, error) {
 		return p, nil
 	}
 	p.timeline.Until = all[len(all)-1].Until
-	paddedMs := max(s.sinceMs, p.timeline.Until.Add(-leastPeriods*p.grain.length).UnixMilli())
-	p.timeline.From = s.time(min(paddedMs, all[0].From.UnixMilli()))
+	paddedMs := max(s.SinceMs, p.timeline.Until.Add(-leastPeriods*p.grain.length).UnixMilli())
+	p.timeline.From = s.Time(min(paddedMs, all[0].From.UnixMilli()))
 	return p, nil
 }
 
 // splitForRoundSteps returns windows that hold a history, and whose steps begin at
 // round times. Steps count from a window's start, so a short first one stands alone.
 func (s *scope) splitForRoundSteps(firstMs, lastMs int64, step time.Duration) (windows []*scope) {
-	start := s.time(max(firstMs, s.sinceMs))
-	midnight := calendar.Midnight(start.Year(), start.Month(), start.Day(), s.zone())
+	start := s.Time(max(firstMs, s.SinceMs))
+	midnight := calendar.Midnight(start.Year(), start.Month(), start.Day(), s.Zone)
 	roundMs := midnight.Add(start.Sub(midnight).Truncate(step)).UnixMilli()
 	add := func(sinceMs, untilMs int64) {
 		window := *s
-		if window.sinceMs, window.untilMs = sinceMs, min(untilMs, s.untilMs); window.sinceMs < window.untilMs {
+		if window.SinceMs, window.UntilMs = sinceMs, min(untilMs, s.UntilMs); window.SinceMs < window.UntilMs {
 			windows = append(windows, &window)
 		}
 	}
-	if roundMs < s.sinceMs {
+	if roundMs < s.SinceMs {
 		roundMs += step.Milliseconds()
-		add(s.sinceMs, roundMs)
+		add(s.SinceMs, roundMs)
 	}
 	add(roundMs, lastMs+2*step.Milliseconds())
 	return windows
@@ -131,7 +131,7 @@ func (p *periods) read(s *scope) error {
 			names = []Dimension{None}
 		}
 		stepped := s.by(names...)
-		stepped.Step = p.grain.length
+		stepped.request.Step = p.grain.length
 		return stepped
 	}
 	before := len(p.summary)

@@ -3,6 +3,8 @@ package query
 import (
 	"testing"
 	"time"
+
+	"github.com/tokrec/tokrec/query/internal/notes"
 )
 
 func TestGrainOfCharts(t *testing.T) {
@@ -37,8 +39,8 @@ func TestDaysInThePageTitle(t *testing.T) {
 		{"2026-10-01 00:00", "2026-12-01 00:00", "1 October – 30 November 2026"},
 		{"2025-11-02 00:00", "2026-11-03 00:00", "2 November 2025 – 2 November 2026"},
 	} {
-		since, _ := time.Parse(minuteLayout, c.since)
-		until, _ := time.Parse(minuteLayout, c.until)
+		since, _ := time.Parse(notes.MinuteLayout, c.since)
+		until, _ := time.Parse(notes.MinuteLayout, c.until)
 		if got := describeDays(since, until); got != c.want {
 			t.Errorf("%s to %s is %q, want %q", c.since, c.until, got, c.want)
 		}

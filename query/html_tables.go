@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
@@ -17,13 +18,13 @@ func openingSection(opening []Opening) page.Section {
 	return page.Section{
 		Title: "Opening balance",
 		Notes: []string{"This is what a server had counted before its first reading. When it was served is unknown, so it is in no window."},
-		Table: sheetOf(opening, nil, []column[R]{
-			textColumn("", "Target", func(r *R) string { return r.Target }).key(),
-			textColumn("", "Model", func(r *R) string { return r.Model }).key(),
-			textColumn("", "First read", func(r *R) string { return r.Time.Format(minuteLayout) }),
-			countColumn("", "Prompt tokens", func(r *R) *int64 { return r.PromptTokens }),
-			countColumn("", "Generated tokens", func(r *R) *int64 { return r.GenerationTokens }),
-			countColumn("", "Requests", func(r *R) *int64 { return r.Requests }),
+		Table: render.SheetOf(opening, nil, []render.ColumnOf[R]{
+			render.TextColumn("", "Target", func(r *R) string { return r.Target }).AsKey(),
+			render.TextColumn("", "Model", func(r *R) string { return r.Model }).AsKey(),
+			render.TextColumn("", "First read", func(r *R) string { return r.Time.Format(notes.MinuteLayout) }),
+			render.CountColumn("", "Prompt tokens", func(r *R) *int64 { return r.PromptTokens }),
+			render.CountColumn("", "Generated tokens", func(r *R) *int64 { return r.GenerationTokens }),
+			render.CountColumn("", "Requests", func(r *R) *int64 { return r.Requests }),
 		}),
 	}
 }
@@ -46,16 +47,16 @@ func latencySheet(rows []LatencyRow) *render.Sheet {
 			p.further = cells
 		}
 	}
-	return sheetOf(pairs, nil, []column[pair]{
-		textColumn("", "Target", func(p *pair) string { return p.Target }).key(),
-		textColumn("", "Model", func(p *pair) string { return p.Model }).key(),
-		textColumn("", "Measured on", func(p *pair) string { return describeSource(p.Source) }),
-		countColumn("", "Samples", func(p *pair) *int64 { return &p.Count }),
-		countColumn("", "Failed", func(p *pair) *int64 { return p.Failures }),
-		newColumn("", "First token p50\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.first[0] }),
-		newColumn("", "First token p95\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.first[1] }),
-		newColumn("", "Per token p50\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.further[0] }),
-		newColumn("", "Per token p95\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.further[1] }),
+	return render.SheetOf(pairs, nil, []render.ColumnOf[pair]{
+		render.TextColumn("", "Target", func(p *pair) string { return p.Target }).AsKey(),
+		render.TextColumn("", "Model", func(p *pair) string { return p.Model }).AsKey(),
+		render.TextColumn("", "Measured on", func(p *pair) string { return describeSource(p.Source) }),
+		render.CountColumn("", "Samples", func(p *pair) *int64 { return &p.Count }),
+		render.CountColumn("", "Failed", func(p *pair) *int64 { return p.Failures }),
+		render.NewColumn("", "First token p50\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.first[0] }),
+		render.NewColumn("", "First token p95\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.first[1] }),
+		render.NewColumn("", "Per token p50\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.further[0] }),
+		render.NewColumn("", "Per token p95\u00a0ms", render.Millis, func(p *pair) render.Cell { return p.further[1] }),
 	})
 }
 
@@ -93,10 +94,10 @@ func eventSection(events []EventRow, servers []SummaryRow) page.Section {
 		events = events[:mostEvents]
 		slices.SortStableFunc(events, func(a, b EventRow) int { return a.Time.Compare(b.Time) })
 	}
-	section.Table = sheetOf(events, nil, []column[EventRow]{
-		textColumn("", "Target", func(e *EventRow) string { return e.Target }).key(),
-		textColumn("", "Time", func(e *EventRow) string { return e.Time.Format("Mon " + minuteLayout) }).key(),
-		textColumn("", "What happened", func(e *EventRow) string {
+	section.Table = render.SheetOf(events, nil, []render.ColumnOf[EventRow]{
+		render.TextColumn("", "Target", func(e *EventRow) string { return e.Target }).AsKey(),
+		render.TextColumn("", "Time", func(e *EventRow) string { return e.Time.Format("Mon " + notes.MinuteLayout) }).AsKey(),
+		render.TextColumn("", "What happened", func(e *EventRow) string {
 			if length(*e) == 0 {
 				return describeEvent(e.Kind)
 			}

@@ -3,6 +3,8 @@ package query
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -29,39 +31,39 @@ func Load(ctx context.Context, db store.DB, r Request) (*Report[LoadRow], error)
 }
 
 func (s *scope) load() (*Report[LoadRow], error) {
-	g, err := s.tabulate(needs{
-		fields: store.Fields(store.Running, store.Waiting, store.KVCacheBasisPoints, store.Preemptions,
+	table, err := s.aggregate(aggregate.Spec{
+		Fields: store.Fields(store.Running, store.Waiting, store.KVCacheBasisPoints, store.Preemptions,
 			store.Requests, store.PrefillMs, store.DecodeMs),
-		metrics: []store.Metric{store.Queue},
+		Metrics: []store.Metric{store.Queue},
 	})
 	if err != nil {
 		return nil, err
 	}
 	type R = LoadRow
-	report := groupedReport(g, "Load", newLoadRow,
-		floatColumn("running_mean", "Running\nmean", render.Rate, func(r *R) *float64 { return r.RunningMean }),
-		countColumn("running_max", "max", func(r *R) *int64 { return r.RunningMax }),
-		floatColumn("waiting_mean", "Waiting\nmean", render.Rate, func(r *R) *float64 { return r.WaitingMean }),
-		countColumn("waiting_max", "max", func(r *R) *int64 { return r.WaitingMax }),
-		floatColumn("kv_cache_max", "KV cache\nmax", render.Share, func(r *R) *float64 { return r.KVCacheMax }),
-		countColumn("preemptions", "Pre-\nempted", func(r *R) *int64 { return r.Preemptions }).breaking(),
-		floatColumn("queue_mean_ms", "Queue\nms", render.Millis, func(r *R) *float64 { return r.QueueMeanMs }),
-		floatColumn("prefill_mean_ms", "Prefill\nms", render.Millis, func(r *R) *float64 { return r.PrefillMeanMs }),
-		floatColumn("decode_mean_ms", "Decode\nms", render.Millis, func(r *R) *float64 { return r.DecodeMeanMs }),
+	report := groupedReport(s, table, "Load", newLoadRow,
+		render.FloatColumn("running_mean", "Running\nmean", render.Rate, func(r *R) *float64 { return r.RunningMean }),
+		render.CountColumn("running_max", "max", func(r *R) *int64 { return r.RunningMax }),
+		render.FloatColumn("waiting_mean", "Waiting\nmean", render.Rate, func(r *R) *float64 { return r.WaitingMean }),
+		render.CountColumn("waiting_max", "max", func(r *R) *int64 { return r.WaitingMax }),
+		render.FloatColumn("kv_cache_max", "KV cache\nmax", render.Share, func(r *R) *float64 { return r.KVCacheMax }),
+		render.CountColumn("preemptions", "Pre-\nempted", func(r *R) *int64 { return r.Preemptions }).WithBreak(),
+		render.FloatColumn("queue_mean_ms", "Queue\nms", render.Millis, func(r *R) *float64 { return r.QueueMeanMs }),
+		render.FloatColumn("prefill_mean_ms", "Prefill\nms", render.Millis, func(r *R) *float64 { return r.PrefillMeanMs }),
+		render.FloatColumn("decode_mean_ms", "Decode\nms", render.Millis, func(r *R) *float64 { return r.DecodeMeanMs }),
 	)
-	addBars(report, s.Request, "kv_cache_max", "Running\nand waiting")
+	addBars(report, s.request, "kv_cache_max", "Running\nand waiting")
 	switch {
-	case g.total.targets > 0 && report.Total.RunningMean == nil:
-		report.Notes = append(report.Notes, "No reading in this window shows running requests.")
-	case g.total.targets > 1:
-		report.Notes = append(report.Notes, "Running and waiting are requests on one server; several servers are averaged, not added up.")
+	case table.Total.Targets > 0 && report.Total.RunningMean == nil:
+		report.addNotes(notes.New(notes.Unreported, nil, "no reading in this window shows running requests"))
+	case table.Total.Targets > 1:
+		report.addNotes(notes.New(notes.Method, nil, "running and waiting are requests on one server; several servers are averaged, not added up"))
 	}
 	return report, nil
 }
 
-func newLoadRow(r *row) LoadRow {
+func newLoadRow(group Group, r *aggregate.Row) LoadRow {
 	out := LoadRow{
-		Group: r.Group, Preemptions: r.Count(store.Preemptions),
+		Group: group, Preemptions: r.Count(store.Preemptions),
 		PrefillMeanMs: r.Ratio(tally.PrefillMsPerRequest), DecodeMeanMs: r.Ratio(tally.DecodeMsPerRequest),
 	}
 	out.RunningMean, out.RunningMax = r.Gauge(store.Running)
@@ -70,7 +72,8 @@ func newLoadRow(r *row) LoadRow {
 		out.KVCacheMax = knownPer(*basisPoints, 10_000)
 	}
 	_, _, out.QueueMeanMs = r.Latencies(store.Queue)
-	if out.charted = r.charted(out.RunningMean); out.WaitingMean != nil {
+	out.charted = chartOf(r, out.RunningMean)
+	if out.WaitingMean != nil {
 		out.chart.length += *out.WaitingMean
 	}
 	return out

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/wildcard"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -63,9 +65,9 @@ func counterFamilies() [len(counterValues{})]counterFamily {
 type counterValues [4]int64
 
 func valuesOf(i *store.Interval, includeProbes bool) counterValues {
-	part := new(tally.Sum).Add(i, i.StartMs, i.EndMs+1, includeProbes)
+	part := new(tally.Sum).Add(i, tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs + 1}, tally.Options{IncludeProbes: includeProbes, CountsOnly: true})
 	return counterValues{
-		part[store.UncachedTokens] + part[store.CachedTokens], part[store.CachedTokens], part[store.GenerationTokens], part[store.Requests],
+		part.Of(store.UncachedTokens) + part.Of(store.CachedTokens), part.Of(store.CachedTokens), part.Of(store.GenerationTokens), part.Of(store.Requests),
 	}
 }
 
@@ -89,7 +91,7 @@ type counterSeries struct {
 }
 
 func (s *scope) counterSeries() (all []*counterSeries, _ error) {
-	for _, t := range s.targets {
+	for _, t := range s.Targets {
 		byModel, err := s.readCounters(t)
 		if err != nil {
 			return nil, err
@@ -104,10 +106,10 @@ func (s *scope) counterSeries() (all []*counterSeries, _ error) {
 
 // readCounters returns series whose points are still increments, in no order.
 func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error) {
-	fields := scanFields(store.Fields(store.Requests))
+	fields := aggregate.ScanFields(store.Fields(store.Requests))
 	byModel := map[string]*counterSeries{}
-	err := s.tx.Scan(t, store.Scan{CutsMs: []int64{s.sinceMs, s.untilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
-		if !passes(s.Models, i.Model) {
+	err := s.Tx.Scan(t, store.Scan{CutsMs: []int64{s.SinceMs, s.UntilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
+		if !wildcard.MatchAny(s.Filter.Models, i.Model) {
 			return
 		}
 		series := byModel[i.Model]
@@ -116,19 +118,19 @@ func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error)
 			byModel[i.Model] = series
 		}
 		// A point at the start gives the interval something to rise from.
-		if i.StartMs >= s.sinceMs {
+		if i.StartMs >= s.SinceMs {
 			series.add(counterPoint{atMs: i.StartMs, known: i.Known})
 		}
-		if i.EndMs < s.untilMs {
-			series.add(counterPoint{i.EndMs, i.Known, valuesOf(i, s.IncludeProbes)})
+		if i.EndMs < s.UntilMs {
+			series.add(counterPoint{i.EndMs, i.Known, valuesOf(i, s.request.IncludeProbes)})
 		}
 	})
-	if err != nil || s.sinceMs <= 0 {
+	if err != nil || s.SinceMs <= 0 {
 		return byModel, err
 	}
-	return byModel, s.tx.Scan(t, store.Scan{CutsMs: []int64{0, s.sinceMs}, Fields: fields}, func(i *store.Interval) {
-		if series := byModel[i.Model]; series != nil && i.EndMs < s.sinceMs {
-			series.before.add(valuesOf(i, s.IncludeProbes))
+	return byModel, s.Tx.Scan(t, store.Scan{CutsMs: []int64{0, s.SinceMs}, Fields: fields}, func(i *store.Interval) {
+		if series := byModel[i.Model]; series != nil && i.EndMs < s.SinceMs {
+			series.before.add(valuesOf(i, s.request.IncludeProbes))
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/montanaflynn/stats"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/quantile"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
@@ -39,7 +40,7 @@ func samplesNeeded(percent float64) int64 {
 }
 
 // fewSamplesNotes has one note, if any of the percentiles is marked, that says what those need.
-func fewSamplesNotes(percentiles []Percentile) []string {
+func fewSamplesNotes(percentiles []Percentile) []notes.Note {
 	var percents []float64
 	for _, p := range percentiles {
 		if p.Few && p.Ms != nil && !slices.Contains(percents, p.Percent) {
@@ -54,11 +55,11 @@ func fewSamplesNotes(percentiles []Percentile) []string {
 	for i, percent := range percents {
 		needs[i] = percentileName(percent) + " needs " + plain.Int(samplesNeeded(percent))
 	}
-	return []string{"* Too few samples to rely on: " + strings.Join(needs, ", ") + "."}
+	return []notes.Note{notes.New(notes.FewSamples, nil, "* Too few samples to rely on: "+strings.Join(needs, ", "))}
 }
 
 func (p Percentile) cell() render.Cell {
-	cell := floatCell(p.Ms)
+	cell := render.FloatCell(p.Ms)
 	if p.Below {
 		cell.Before = "<"
 	} else if p.Above {

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 )
 
@@ -23,16 +25,21 @@ type Request struct {
 	// Zone is where days are cut and times are shown; nil means time.Local.
 	Zone *time.Location
 
-	// By groups the rows: any of Owner, Target and Model, and one period; or None.
+	// By groups the rows: any of Owner, Target, Model and ByPrice, and one period; or None.
 	// Empty means Target and Model.
 	By []Dimension
 	// Step makes periods of a fixed length from Since.
 	Step time.Duration
 	// Targets and Models keep only the names that match one of them; * matches any text.
 	Targets, Models []string
+	// Owners does the same for owners, and keeps only their share of what they share with others.
+	Owners []string
 	// IncludeProbes leaves probes' tokens and requests in the figures.
 	IncludeProbes bool
-	Billing       Billing
+	// Billing holds for all time but that of closed months, which keep their own.
+	Billing Billing
+	// Prices, unless nil, replace all others, also those of closed months.
+	Prices []Price
 
 	// Activity adds each summary row's tokens over time, for a table's sparkline.
 	Activity bool
@@ -57,27 +64,17 @@ const (
 	Day    Dimension = "day"
 	Week   Dimension = "week"
 	Month  Dimension = "month"
+	// ByPrice splits rows where the price changes.
+	ByPrice Dimension = "price"
 )
 
 // Check says what is wrong with a request, without looking at a ledger.
 func (r Request) Check() error {
-	var periods int
-	for i, d := range r.By {
-		switch {
-		case slices.Contains(r.By[:i], d):
-			return fmt.Errorf("rows are grouped by %s twice; leave one out", d)
-		case d == Hour || d == Day || d == Week || d == Month:
-			periods++
-		case d == None && len(r.By) > 1:
-			return errors.New("rows cannot be grouped by none and by something else; leave one out")
-		case d != None && d != Owner && d != Target && d != Model:
-			return fmt.Errorf("rows cannot be grouped by %q; choose from owner, target, model, hour, day, week, month or none", d)
-		}
+	if err := cmp.Or(r.checkDimensions(), r.Billing.Check()); err != nil {
+		return err
 	}
 	until := cmp.Or(r.Until, r.now())
 	switch {
-	case periods > 1 || periods == 1 && r.Step != 0:
-		return errors.New("rows can have only one kind of period; choose one of hour, day, week, month or a step")
 	case r.Step != 0 && r.Step < time.Millisecond:
 		return errors.New("a step must be 1ms at least")
 	case !r.Since.IsZero() && !r.Since.Before(until):
@@ -87,40 +84,59 @@ func (r Request) Check() error {
 		return errors.New("the number of slowest probes cannot be negative")
 	}
 	for i, p := range r.Percentiles {
-		if !(p > 0 && p <= 100) || slices.Contains(r.Percentiles[:i], p) {
+		isInRange := p > 0 && p <= 100
+		if !isInRange || slices.Contains(r.Percentiles[:i], p) {
 			return fmt.Errorf("the percentile %v is out of range or repeated; give each once, above 0 and up to 100", p)
 		}
 	}
 	return nil
 }
 
-// now is rounded up to a second, so that a window prints as it is and holds a reading just taken.
-func (r Request) now() time.Time { return ceilSecond(cmp.Or(r.Now, time.Now())) }
+func (r Request) checkDimensions() error {
+	dimensions := aggregate.Dimensions()
+	var names []string
+	for _, d := range dimensions {
+		names = append(names, d.Name)
+	}
+	hasPeriod := r.Step != 0
+	for i, by := range r.By {
+		at := slices.Index(names, string(by))
+		switch {
+		case slices.Contains(r.By[:i], by):
+			return fmt.Errorf("rows are grouped by %s twice; leave one out", by)
+		case by == None && len(r.By) > 1:
+			return errors.New("rows cannot be grouped by none and by something else; leave one out")
+		case by == None:
+		case at < 0:
+			return fmt.Errorf("rows cannot be grouped by %q; choose from %s or none", by, strings.Join(names, ", "))
+		case dimensions[at].Unit != "" && hasPeriod:
+			return errors.New("rows can have only one kind of period; choose one of hour, day, week, month or a step")
+		case dimensions[at].Unit != "":
+			hasPeriod = true
+		}
+	}
+	return nil
+}
 
-func ceilSecond(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second) }
+// now returns the next whole second, which is where a window that ends now does end.
+func (r Request) now() time.Time {
+	return cmp.Or(r.Now, time.Now()).Truncate(time.Second).Add(time.Second)
+}
 
 func (r Request) zone() *time.Location { return cmp.Or(r.Zone, time.Local) }
 
-// names returns the dimensions that are names, in order.
-func (r Request) names() []Dimension {
+func (r Request) grouping() aggregate.Grouping {
 	if len(r.By) == 0 {
-		return []Dimension{Target, Model}
+		return aggregate.NewGrouping(r.Step.Milliseconds(), aggregate.ByTarget, aggregate.ByModel)
 	}
-	return slices.DeleteFunc(slices.Clone(r.By), func(d Dimension) bool { return d != Owner && d != Target && d != Model })
+	var names []string
+	for _, by := range r.By {
+		names = append(names, string(by))
+	}
+	return aggregate.NewGrouping(r.Step.Milliseconds(), names...)
 }
 
-func (r Request) unit() calendar.Unit {
-	for _, d := range r.By {
-		if d == Hour || d == Day || d == Week || d == Month {
-			return calendar.Unit(d)
-		}
-	}
-	return ""
-}
-
-func (r Request) hasPeriods() bool { return r.Step != 0 || r.unit() != "" }
-
-// ParseTime reads a time in now's zone: a length of time ago (90m, 7d), now,
+// ParseTime reads a time in now's zone: a duration ago (90m, 7d), now,
 // today or yesterday with an optional time of day, a date with an optional time
 // of day, or RFC 3339.
 func ParseTime(text string, now time.Time) (time.Time, error) {
@@ -132,5 +148,5 @@ func ParseMonth(text string, now time.Time) (since, until time.Time, err error) 
 	return calendar.ParseMonth(text, now)
 }
 
-// ParseDuration reads a length of time such as 90m, 1h30m, 7d or 2w.
+// ParseDuration reads a duration such as 90m, 1h30m, 7d or 2w.
 func ParseDuration(text string) (time.Duration, error) { return calendar.ParseDuration(text) }

@@ -3,6 +3,8 @@ package query
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -23,37 +25,38 @@ type RequestsRow struct {
 // Requests gives request rates, sizes and finish reasons.
 func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow], error) {
 	return view(ctx, db, r, func(s *scope) (*Report[RequestsRow], error) {
-		g, err := s.tabulate(needs{
-			fields: store.Fields(store.GenerationTokens, store.Requests, store.FinishedLength, store.Aborted, store.Failed),
-			peak:   store.Requests,
+		table, err := s.aggregate(aggregate.Spec{
+			Fields: store.Fields(store.GenerationTokens, store.Requests, store.FinishedLength, store.Aborted, store.Failed),
+			Peak:   store.Requests,
 		})
 		if err != nil {
 			return nil, err
 		}
 		type R = RequestsRow
-		report := groupedReport(g, "Requests", newRequestsRow,
-			countColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
-			floatColumn("requests_per_minute", "Mean\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
-			floatColumn("peak_requests_per_minute", "Peak\n/min", render.Rate, func(r *R) *float64 { return r.PeakRequestsPerMinute }),
-			countColumn("finished_length", "Hit\nlimit", func(r *R) *int64 { return r.FinishedLength }).breaking(),
-			countColumn("aborted", "Aborted", func(r *R) *int64 { return r.Aborted }),
-			countColumn("failed", "Failed", func(r *R) *int64 { return r.Failed }),
-			floatColumn("mean_prompt_tokens", "Mean\nprompt", render.Rate, func(r *R) *float64 { return r.MeanPromptTokens }),
-			floatColumn("mean_generation_tokens", "Mean\nreply", render.Rate, func(r *R) *float64 { return r.MeanGenerationTokens }),
+		report := groupedReport(s, table, "Requests", newRequestsRow,
+			render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
+			render.FloatColumn("requests_per_minute", "Mean\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
+			render.FloatColumn("peak_requests_per_minute", "Peak\n/min", render.Rate, func(r *R) *float64 { return r.PeakRequestsPerMinute }),
+			render.CountColumn("finished_length", "Hit\nlimit", func(r *R) *int64 { return r.FinishedLength }).WithBreak(),
+			render.CountColumn("aborted", "Aborted", func(r *R) *int64 { return r.Aborted }),
+			render.CountColumn("failed", "Failed", func(r *R) *int64 { return r.Failed }),
+			render.FloatColumn("mean_prompt_tokens", "Mean\nprompt", render.Rate, func(r *R) *float64 { return r.MeanPromptTokens }),
+			render.FloatColumn("mean_generation_tokens", "Mean\nreply", render.Rate, func(r *R) *float64 { return r.MeanGenerationTokens }),
 		)
 		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
-		if len(report.Rows) > 0 && (report.Total.Requests == nil || g.total.Lacking.Has(store.Requests)) {
-			report.Notes = append(report.Notes, "llama.cpp counts no requests: start it with --log-file, and name that file as its `log` in the config.")
+		if len(report.Rows) > 0 && (report.Total.Requests == nil || table.Total.Lacking.Has(store.Requests)) {
+			report.addNotes(notes.Verbatim(notes.Unreported, nil,
+				"llama.cpp counts no requests: start it with --log-file, and name that file as its `log` in the config"))
 		}
 		return report, nil
 	})
 }
 
-func newRequestsRow(r *row) RequestsRow {
-	perMinute := r.per(r.Count(store.Requests), 60)
+func newRequestsRow(group Group, r *aggregate.Row) RequestsRow {
+	perMinute := r.Per(r.Count(store.Requests), 60)
 	out := RequestsRow{
-		Group: r.Group, charted: r.charted(perMinute),
-		Requests: r.Count(store.Requests), RequestsPerMinute: perMinute, PeakRequestsPerMinute: r.peakPer(store.Requests, 60),
+		Group: group, charted: chartOf(r, perMinute),
+		Requests: r.Count(store.Requests), RequestsPerMinute: perMinute, PeakRequestsPerMinute: r.PeakPer(store.Requests, 60),
 		FinishedLength: r.Count(store.FinishedLength), Aborted: r.Count(store.Aborted), Failed: r.Count(store.Failed),
 		MeanPromptTokens: r.Ratio(tally.UncachedPerRequest), MeanGenerationTokens: r.Ratio(tally.GeneratedPerRequest),
 	}

@@ -3,90 +3,63 @@ package query
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
 )
 
-// scope is a request applied to a ledger: its window settled and its targets loaded.
+// scope is a request applied to an open ledger: its window is settled and its targets are loaded.
+// It lives only within one call of [view], whose context it carries.
 type scope struct {
-	Request
-	tx      *store.Tx
-	targets []*store.Target
-	// otherNames are the ledger's targets that the filter left out.
-	otherNames []string
-
-	nowMs, sinceMs, untilMs int64
-	// attempts spans those of all the targets.
-	attempts store.Span
+	aggregate.Scope
+	request Request
+	ctx     context.Context
 }
 
 // view runs read with the file open. Nothing that read returns may need the file.
 func view[T any](ctx context.Context, db store.DB, r Request, read func(*scope) (T, error)) (result T, err error) {
-	if err := r.Check(); err != nil {
+	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
 		return result, err
 	}
 	err = db.View(ctx, func(tx *store.Tx) error {
-		s, err := newScope(tx, r, tx.Names())
-		if err == nil {
-			result, err = read(s)
+		s, err := newScope(ctx, tx, r, tx.Names())
+		if err != nil {
+			return err
 		}
-		return err
+		result, err = read(s)
+		return cmp.Or(err, ctx.Err())
 	})
 	return result, err
 }
 
-func newScope(tx *store.Tx, r Request, names []string) (*scope, error) {
-	s := &scope{Request: r, tx: tx, nowMs: cmp.Or(r.Now, time.Now()).UnixMilli()}
-	s.sinceMs, s.untilMs = r.Since.UnixMilli(), r.Until.UnixMilli()
-	latestMs := s.nowMs
-	for _, name := range names {
-		if !passes(r.Targets, name) {
-			s.otherNames = append(s.otherNames, name)
-			continue
-		}
-		t, err := tx.Target(name)
-		if err != nil {
-			return nil, err
-		}
-		span := t.Span()
-		s.targets = append(s.targets, t)
-		s.attempts.FirstAttemptMs = min(cmp.Or(s.attempts.FirstAttemptMs, span.FirstAttemptMs), span.FirstAttemptMs)
-		s.attempts.LastAttemptMs = max(s.attempts.LastAttemptMs, span.LastAttemptMs)
-		// After the clock has stepped back a little, "now" still holds all that was recorded.
-		if span.LastAttemptMs <= s.nowMs+store.ClockSlack.Milliseconds() {
-			latestMs = max(latestMs, span.LastAttemptMs)
-		}
+// newScope applies a request to the named targets.
+func newScope(ctx context.Context, tx *store.Tx, r Request, names []string) (*scope, error) {
+	s := &scope{request: r, ctx: ctx, Scope: aggregate.Scope{
+		Tx: tx, Zone: r.zone(), NowMs: cmp.Or(r.Now, time.Now()).UnixMilli(),
+		Filter: aggregate.Filter{Targets: r.Targets, Models: r.Models, Owners: r.Owners},
+	}}
+	if err := s.LoadTargets(names); err != nil {
+		return nil, err
 	}
-	if r.Until.IsZero() {
-		s.untilMs = ceilSecond(time.UnixMilli(latestMs)).UnixMilli()
-	}
-	if r.Since.IsZero() {
-		s.sinceMs = min(cmp.Or(s.attempts.FirstAttemptMs, s.untilMs), s.untilMs-1) / 1000 * 1000
+	s.SetWindow(r.Since, r.Until)
+	s.Billing.Current = r.Billing.terms()
+	if r.Prices != nil {
+		s.Billing.Current.Prices = Billing{Prices: r.Prices}.terms().Prices
 	}
 	return s, nil
 }
 
-func (s *scope) time(ms int64) time.Time { return time.UnixMilli(ms).In(s.zone()) }
-
-// isOverdue reports whether a target should have been tried again by now.
-func (s *scope) isOverdue(t *store.Target) bool {
-	return !t.Retired && store.Overdue(s.nowMs-t.Span().LastAttemptMs, t.UsualGapMs)
+// by returns the scope with its rows grouped in another way.
+func (s *scope) by(dimensions ...Dimension) *scope {
+	regrouped := *s
+	regrouped.request.By = dimensions
+	return &regrouped
 }
 
-// spanEndMs is when a target's span ends: now, unless it is retired.
-func (s *scope) spanEndMs(t *store.Target) int64 {
-	if t.Retired {
-		return t.Span().LastAttemptMs
-	}
-	return max(t.Span().LastAttemptMs, s.nowMs)
-}
-
-// maxRows keeps a report within memory.
-const maxRows = 1_000_000
-
-func errTooManyRows() error {
-	return fmt.Errorf("the report would have over %s rows; choose a shorter window or longer periods", plain.Int(maxRows))
+// aggregate adds the scope's intervals up into the rows that the request asks for.
+func (s *scope) aggregate(spec aggregate.Spec) (*aggregate.Table, error) {
+	spec.Grouping = s.request.grouping()
+	spec.IncludeProbes = s.request.IncludeProbes
+	return aggregate.Run(s.ctx, &s.Scope, spec)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/store"
 )
@@ -34,7 +35,7 @@ func Status(ctx context.Context, db store.DB, now time.Time) (all []TargetStatus
 	err = db.View(ctx, func(tx *store.Tx) error {
 		for _, name := range tx.Names() {
 			status := TargetStatus{Name: name}
-			err := status.read(tx, today)
+			err := status.read(ctx, tx, today)
 			if damage, ok := errors.AsType[*store.Damage](err); ok {
 				status.Damage = damage
 			} else if err != nil {
@@ -47,31 +48,32 @@ func Status(ctx context.Context, db store.DB, now time.Time) (all []TargetStatus
 	return all, err
 }
 
-func (status *TargetStatus) read(tx *store.Tx, today Request) error {
-	s, err := newScope(tx, today, []string{status.Name})
+func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Request) error {
+	s, err := newScope(ctx, tx, today, []string{status.Name})
 	if err != nil {
 		return err
 	}
-	t := s.targets[0]
+	t := s.Targets[0]
 	*status = TargetStatus{
 		Name: t.Name, Address: t.Address, Engine: t.Engine, RestartSign: t.RestartSign, Models: t.Models,
-		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.isOverdue(t),
+		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.IsOverdue(t),
 		LastAttemptMs: t.Span().LastAttemptMs, LastReadingMs: t.Span().LastReadingMs, LastTickMs: t.LastTickMs, UsualGapMs: t.UsualGapMs,
 	}
 	if len(status.Models) == 0 {
-		readingMs, model, err := tx.NearestReading(t, s.nowMs)
+		readingMs, model, err := tx.NearestReading(t, s.NowMs)
 		if err != nil || readingMs == 0 {
 			return err
 		}
 		status.Models = []string{model}
 	}
-	if status.LastReadingMs < s.sinceMs {
+	if status.LastReadingMs < s.SinceMs {
 		return nil
 	}
-	g, err := s.tabulate(needs{})
+	table, err := s.aggregate(aggregate.Spec{CountsOnly: true})
 	if err != nil {
 		return err
 	}
-	status.PromptTokensToday, status.GenerationTokensToday = g.total.PromptTokens(), g.total.Count(store.GenerationTokens)
+	status.PromptTokensToday = table.Total.PromptTokens()
+	status.GenerationTokensToday = table.Total.Count(store.GenerationTokens)
 	return nil
 }

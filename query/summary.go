@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -33,57 +35,56 @@ func Summary(ctx context.Context, db store.DB, r Request) (*Report[SummaryRow], 
 }
 
 func (s *scope) summary() (*Report[SummaryRow], error) {
-	g, err := s.tabulate(needs{
-		fields:  store.Fields(store.UncachedTokens, store.GenerationTokens, store.Requests, store.DecodeMs),
-		metrics: []store.Metric{store.TimeToFirstToken}, probes: true,
+	table, err := s.aggregate(aggregate.Spec{
+		Fields:  store.Fields(store.UncachedTokens, store.GenerationTokens, store.Requests, store.DecodeMs),
+		Metrics: []store.Metric{store.TimeToFirstToken}, Probes: true,
 	})
 	if err != nil {
 		return nil, err
 	}
 	type R = SummaryRow
-	report := groupedReport(g, "Summary", newSummaryRow,
-		countColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
-		countColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
-		countColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
-		newColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
+	report := groupedReport(s, table, "Summary", newSummaryRow,
+		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
+		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
+		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
+		render.NewColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
 			return render.Cell{Known: r.activity != nil, Levels: r.activity}
 		}),
 		// People want to know how far to trust the counts beside the counts.
-		forPeople(coverageColumn(func(r *R) *float64 { return r.Coverage })),
-		floatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }).breaking(),
-		floatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
-		floatColumn("requests_per_minute", "Requests\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
-		newColumn("ttft_p50_ms", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP50.cell() }),
-		newColumn("ttft_p95_ms", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP95.cell() }),
-		textColumn("ttft_source", "TTFT\nsource", func(r *R) string { return r.TTFTSource }),
-		countColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
-		forPrograms(coverageColumn(func(r *R) *float64 { return r.Coverage })),
+		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }).ForPeople(),
+		render.FloatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }).WithBreak(),
+		render.FloatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+		render.FloatColumn("requests_per_minute", "Requests\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
+		render.NewColumn("ttft_p50_ms", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP50.cell() }),
+		render.NewColumn("ttft_p95_ms", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP95.cell() }),
+		render.TextColumn("ttft_source", "TTFT\nsource", func(r *R) string { return r.TTFTSource }),
+		render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
+		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }).ForPrograms(),
 	)
-	addBars(report, s.Request, "requests", "Tokens")
-	report.Opening, report.hasOpening = g.facts.opening, true
-	report.Notes = append(g.openingNotes(), report.Notes...)
+	addBars(report, s.request, "requests", "Tokens")
+	report.addOpening(table)
 	var percentiles []Percentile
 	for _, r := range report.Rows {
 		percentiles = append(percentiles, r.TTFTP50, r.TTFTP95)
 	}
-	report.Notes = append(report.Notes, fewSamplesNotes(percentiles)...)
-	if failed := countFailures(g.total.probes); failed > 0 {
-		report.Notes = append(report.Notes, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why.")
+	report.addNotes(fewSamplesNotes(percentiles)...)
+	if failed := countFailures(table.Total.Probes); failed > 0 {
+		report.addNotes(notes.New(notes.FailedProbes, nil, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why"))
 	}
-	if s.Activity && !s.hasPeriods() && g.total.Tokens() > 0 {
-		err = g.addActivity(report)
+	if s.request.Activity && !table.Spec.Grouping.HasPeriods() && table.Total.Tokens() > 0 {
+		err = s.addActivity(report, table)
 	}
 	return report, err
 }
 
-func newSummaryRow(r *row) SummaryRow {
+func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 	out := SummaryRow{
-		Group: r.Group, charted: r.charted(new(float64(r.Tokens()))),
+		Group: group, charted: chartOf(r, new(float64(r.Tokens()))),
 		PromptTokens: r.PromptTokens(), GenerationTokens: r.Count(store.GenerationTokens), Requests: r.Count(store.Requests),
-		GenerationTokensPerSecond: r.per(r.Count(store.GenerationTokens), 1),
+		GenerationTokensPerSecond: r.Per(r.Count(store.GenerationTokens), 1),
 		DecodeTokensPerSecond:     scaled(r.Ratio(tally.DecodeTokensPerMs), 1000),
-		RequestsPerMinute:         r.per(r.Count(store.Requests), 60),
-		Restarts:                  r.Restarts, Coverage: r.coverage(),
+		RequestsPerMinute:         r.Per(r.Count(store.Requests), 60),
+		Restarts:                  r.Restarts, Coverage: r.Coverage(),
 	}
 	percentiles := []float64{50, 95}
 	for _, source := range []string{store.FromTick, store.FromServer, store.FromManual} {
@@ -91,7 +92,7 @@ func newSummaryRow(r *row) SummaryRow {
 		if source == store.FromServer {
 			ttft = serverLatency(&r.Sum, serverMetrics()[0], percentiles)
 		} else {
-			ttft = probeLatency(r.probes, source, probeMetrics()[0], percentiles)
+			ttft = probeLatency(r.Probes, source, probeMetrics()[0], percentiles)
 		}
 		if ttft.Percentiles[0].Ms != nil {
 			out.TTFTSource, out.TTFTP50, out.TTFTP95 = source, ttft.Percentiles[0], ttft.Percentiles[1]

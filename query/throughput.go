@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -24,42 +25,34 @@ type ThroughputRow struct {
 // Throughput gives tokens per second.
 func Throughput(ctx context.Context, db store.DB, r Request) (*Report[ThroughputRow], error) {
 	return view(ctx, db, r, func(s *scope) (*Report[ThroughputRow], error) {
-		g, err := s.tabulate(needs{
-			fields: store.Fields(store.UncachedTokens, store.GenerationTokens, store.PrefillMs, store.DecodeMs),
-			peak:   store.GenerationTokens,
+		table, err := s.aggregate(aggregate.Spec{
+			Fields: store.Fields(store.UncachedTokens, store.GenerationTokens, store.PrefillMs, store.DecodeMs),
+			Peak:   store.GenerationTokens,
 		})
 		if err != nil {
 			return nil, err
 		}
 		type R = ThroughputRow
-		report := groupedReport(g, "Throughput in tokens per second", newThroughputRow,
-			floatColumn("seconds", "", render.Rate, func(r *R) *float64 { return &r.Seconds }),
-			floatColumn("prompt_tokens_per_second", "Prompt\nmean", render.Rate, func(r *R) *float64 { return r.PromptTokensPerSecond }),
-			floatColumn("generation_tokens_per_second", "Generated\nmean", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
-			floatColumn("peak_generation_tokens_per_second", "Generated\npeak", render.Rate, func(r *R) *float64 { return r.PeakGenerationTokensPerSecond }),
-			floatColumn("prefill_tokens_per_second", "Prefill\nspeed", render.Rate, func(r *R) *float64 { return r.PrefillTokensPerSecond }),
-			floatColumn("decode_tokens_per_second", "Decode\nspeed", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+		report := groupedReport(s, table, "Throughput in tokens per second", newThroughputRow,
+			render.FloatColumn("seconds", "", render.Rate, func(r *R) *float64 { return &r.Seconds }),
+			render.FloatColumn("prompt_tokens_per_second", "Prompt\nmean", render.Rate, func(r *R) *float64 { return r.PromptTokensPerSecond }),
+			render.FloatColumn("generation_tokens_per_second", "Generated\nmean", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
+			render.FloatColumn("peak_generation_tokens_per_second", "Generated\npeak", render.Rate, func(r *R) *float64 { return r.PeakGenerationTokensPerSecond }),
+			render.FloatColumn("prefill_tokens_per_second", "Prefill\nspeed", render.Rate, func(r *R) *float64 { return r.PrefillTokensPerSecond }),
+			render.FloatColumn("decode_tokens_per_second", "Decode\nspeed", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
 		)
 		addBars(report, r, "decode_tokens_per_second", "Generated\nmean")
 		return report, nil
 	})
 }
 
-func newThroughputRow(r *row) ThroughputRow {
-	generated := r.per(r.Count(store.GenerationTokens), 1)
+func newThroughputRow(group Group, r *aggregate.Row) ThroughputRow {
+	generated := r.Per(r.Count(store.GenerationTokens), 1)
 	return ThroughputRow{
-		Group: r.Group, charted: r.charted(generated), Seconds: r.seconds(),
-		PromptTokensPerSecond: r.per(r.PromptTokens(), 1), GenerationTokensPerSecond: generated,
-		PeakGenerationTokensPerSecond: r.peakPer(store.GenerationTokens, 1),
+		Group: group, charted: chartOf(r, generated), Seconds: r.Seconds(),
+		PromptTokensPerSecond: r.Per(r.PromptTokens(), 1), GenerationTokensPerSecond: generated,
+		PeakGenerationTokensPerSecond: r.PeakPer(store.GenerationTokens, 1),
 		PrefillTokensPerSecond:        scaled(r.Ratio(tally.PrefillTokensPerMs), 1000),
 		DecodeTokensPerSecond:         scaled(r.Ratio(tally.DecodeTokensPerMs), 1000),
 	}
-}
-
-// peakPer returns the highest count of the report's peak field for each of so many seconds.
-func (r *row) peakPer(field store.Field, seconds float64) *float64 {
-	if !r.Known.Has(field) || r.seconds() == 0 {
-		return nil
-	}
-	return new(tally.PeakPerSecond(r.flows) * seconds)
 }

@@ -1,13 +1,15 @@
 package query
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -18,7 +20,7 @@ type UsageRow struct {
 	PromptTokens, CachedTokens, GenerationTokens, Requests *int64
 	// ProbeTokens are not in the figures above, unless the request includes probes.
 	ProbeTokens int64
-	// EstimatedTokens come from intervals that the row's edges cut.
+	// EstimatedTokens may belong to another row: the row's edges cut their interval, or they turned up late.
 	EstimatedTokens int64
 	Restarts        int64
 	// Coverage is the share of the row's time that was observed; nil if none of it was due yet.
@@ -28,6 +30,10 @@ type UsageRow struct {
 	// Cost is nil if some of the tokens have no price. Currency is empty with no prices at all.
 	Cost     *decimal.Decimal
 	Currency string
+	// UpHours is the time that replicas were up. It and CostPerMillionTokens, which is of prompt
+	// and generated tokens together, are nil unless there is a price by the hour.
+	UpHours              *float64
+	CostPerMillionTokens *decimal.Decimal
 
 	charted
 }
@@ -37,82 +43,92 @@ func Usage(ctx context.Context, db store.DB, r Request) (*Report[UsageRow], erro
 	return view(ctx, db, r, (*scope).usage)
 }
 
+func usageSpec() aggregate.Spec {
+	return aggregate.Spec{Fields: tally.TokenFields() | store.Fields(store.Requests), Cost: true, CountsOnly: true}
+}
+
 func (s *scope) usage() (*Report[UsageRow], error) {
-	g, err := s.tabulate(needs{
-		fields: store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.Requests), cost: true,
-	})
+	table, err := s.aggregate(usageSpec())
 	if err != nil {
 		return nil, err
 	}
-	var currency string
-	if len(s.Billing.Prices) > 0 {
-		currency = cmp.Or(s.Billing.Currency, "USD")
+	newRow := func(group Group, r *aggregate.Row) UsageRow { return newUsageRow(group, r, table) }
+	report := groupedReport(s, table, "Usage", newRow, usageColumns(table)...)
+	addBars(report, s.request, "coverage", "Tokens")
+	report.addOpening(table)
+	if !table.Total.IsFinal() && table.Total.SpanMs > 0 {
+		report.addNotes(notes.Verbatim(notes.NotFinal, nil, "+ Not final: the next reading can still add to this row"))
 	}
-	newRow := func(r *row) UsageRow {
-		out := UsageRow{
-			Group: r.Group, charted: r.charted(new(float64(r.Tokens()))),
-			PromptTokens: r.PromptTokens(), CachedTokens: r.Count(store.CachedTokens),
-			GenerationTokens: r.Count(store.GenerationTokens), Requests: r.Count(store.Requests),
-			ProbeTokens: r.ProbeTokens, EstimatedTokens: r.estimated, Restarts: r.Restarts,
-			Coverage: r.coverage(), Final: !r.open && r.isRead(), Currency: currency,
-		}
-		if currency != "" && !r.unpriced && r.isRead() {
-			out.Cost = new(r.cost)
-		}
-		return out
-	}
-	type R = UsageRow
-	report := groupedReport(g, "Usage", newRow,
-		countColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
-		countColumn("cached_tokens", "of which\ncached", func(r *R) *int64 { return r.CachedTokens }),
-		countColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
-		countColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
-		forPeople(costColumn(currency)),
-		countColumn("probe_tokens", "", func(r *R) *int64 { return &r.ProbeTokens }),
-		countColumn("estimated_tokens", "", func(r *R) *int64 { return &r.EstimatedTokens }),
-		countColumn("restarts", "", func(r *R) *int64 { return &r.Restarts }),
-		markOpenRows(coverageColumn(func(r *R) *float64 { return r.Coverage })),
-		newColumn("final", "", render.Bool, func(r *R) render.Cell { return boolCell(r.Final) }),
-		forPrograms(costColumn(currency)),
-		textColumn("currency", "", func(r *R) string { return r.Currency }),
-	)
-	addBars(report, s.Request, "coverage", "Tokens")
-	report.Opening, report.hasOpening = g.facts.opening, true
-	report.Notes = append(g.openingNotes(), report.Notes...)
-	if g.total.open && g.total.spanMs > 0 {
-		report.Notes = append(report.Notes, "+ Not final: the next reading can still add to this row.")
-	}
-	if len(g.facts.unpriced) > 0 {
-		report.Warnings = append(report.Warnings,
-			"no price covers tokens of "+listOf(g.facts.unpriced)+", so their rows have no cost; give each kind of token a price, in a [[price]] or with --price")
+	if len(table.Unpriced) > 0 {
+		report.Warnings = append(report.Warnings, "no price covers tokens of "+notes.ListModels(table.Unpriced)+
+			", so their rows have no cost; give each kind of token a price, in a [[price]] or with --price")
 	}
 	return report, nil
 }
 
-func costColumn(currency string) column[UsageRow] {
-	return newColumn("cost", "Cost\n"+plain.Text(currency), render.Money, func(r *UsageRow) render.Cell {
-		if r.Cost == nil {
-			return render.Cell{}
+func newUsageRow(group Group, r *aggregate.Row, table *aggregate.Table) UsageRow {
+	row := UsageRow{
+		Group: group, charted: chartOf(r, new(float64(r.Tokens()))),
+		PromptTokens: r.PromptTokens(), CachedTokens: r.Count(store.CachedTokens),
+		GenerationTokens: r.Count(store.GenerationTokens), Requests: r.Count(store.Requests),
+		ProbeTokens: r.ProbeTokens, EstimatedTokens: r.EstimatedTokens(), Restarts: r.Restarts,
+		Coverage: r.Coverage(), Final: r.IsFinal(), Cost: r.Cost(), Currency: r.Currency(),
+	}
+	if !r.IsRead() {
+		row.Currency = table.Currency
+		return row
+	}
+	if table.HasHourlyPrice {
+		row.UpHours = new(r.UpHours)
+		if row.Cost != nil && r.Tokens() > 0 {
+			const decimals = 6
+			row.CostPerMillionTokens = new(row.Cost.DivRound(decimal.New(r.Tokens(), -6), decimals))
 		}
-		return render.Cell{Known: true, Text: r.Cost.String()}
-	})
+	}
+	return row
 }
 
-func markOpenRows(c column[UsageRow]) column[UsageRow] {
-	unmarked := c.cell
-	c.cell = func(r *UsageRow) render.Cell {
+func usageColumns(table *aggregate.Table) []render.ColumnOf[UsageRow] {
+	type R = UsageRow
+	currency := plain.Text(table.Currency)
+	cost := render.MoneyColumn("cost", "Cost\n"+currency, func(r *R) *decimal.Decimal { return r.Cost })
+	upHours := render.FloatColumn("up_hours", "Hours\nup", render.Rate, func(r *R) *float64 { return r.UpHours })
+	perMillion := render.MoneyColumn("cost_per_million_tokens", currency+" per\n1M tokens",
+		func(r *R) *decimal.Decimal { return r.CostPerMillionTokens })
+
+	// People see the costs before the coverage, and programs get them last.
+	columns := []render.ColumnOf[R]{
+		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
+		render.CountColumn("cached_tokens", "of which\ncached", func(r *R) *int64 { return r.CachedTokens }),
+		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
+		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
+		upHours.ForPeople(),
+		cost.ForPeople(),
+		perMillion.ForPeople(),
+		render.CountColumn("probe_tokens", "", func(r *R) *int64 { return &r.ProbeTokens }),
+		render.CountColumn("estimated_tokens", "", func(r *R) *int64 { return &r.EstimatedTokens }),
+		render.CountColumn("restarts", "", func(r *R) *int64 { return &r.Restarts }),
+		coverageWithFinalMark(),
+		render.BoolColumn("final", "", func(r *R) bool { return r.Final }),
+		cost.ForPrograms(),
+		render.TextColumn("currency", "", func(r *R) string { return r.Currency }),
+	}
+	if table.HasHourlyPrice {
+		columns = append(columns, upHours.ForPrograms(), perMillion.ForPrograms())
+	}
+	return columns
+}
+
+// coverageWithFinalMark returns the coverage column, with a + beside it in a row that is not final.
+func coverageWithFinalMark() render.ColumnOf[UsageRow] {
+	column := render.CoverageColumn(func(r *UsageRow) *float64 { return r.Coverage })
+	unmarked := column.Cell
+	column.Cell = func(r *UsageRow) render.Cell {
 		cell := unmarked(r)
 		if !r.Final {
 			cell.After = "+"
 		}
 		return cell
 	}
-	return c
-}
-
-func boolCell(value bool) render.Cell {
-	if value {
-		return render.Cell{Known: true, Int: 1}
-	}
-	return render.Cell{Known: true}
+	return column
 }

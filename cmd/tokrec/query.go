@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"strings"
 
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
@@ -112,7 +111,7 @@ func warnOf[Row any](w *workspace, report *query.Report[Row], format query.Forma
 	for _, warning := range report.Warnings {
 		w.warn("%s", warning)
 	}
-	if len(report.Rows) == 0 && (format == query.CSV || format == query.JSON) {
-		w.warn("%s", asMessage(strings.Join(report.Notes, " ")))
+	if report.WhyEmpty() != "" && (format == query.CSV || format == query.JSON) {
+		w.warn("%s", report.WhyEmpty())
 	}
 }

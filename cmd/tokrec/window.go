@@ -43,7 +43,7 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 		return r, usagef("--tz: %w", err)
 	}
 	if f.Price != nil {
-		r.Billing.Prices = []query.Price{f.Price.Price}
+		r.Prices = []query.Price{f.Price.Price}
 	}
 	for _, name := range groups.By {
 		r.By = append(r.By, query.Dimension(strings.TrimSpace(name)))

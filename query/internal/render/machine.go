@@ -21,7 +21,7 @@ func appendBare(b []byte, kind Kind, cell Cell) []byte {
 		return strconv.AppendBool(b, cell.Int != 0)
 	case Count:
 		return strconv.AppendInt(b, cell.Int, 10)
-	case Money:
+	case Price, Money:
 		return append(b, cell.Text...)
 	}
 	rounded := math.Round(cell.Float*1e6) / 1e6
@@ -139,7 +139,7 @@ func appendJSONRow(b []byte, s *Sheet, row int, columns []int) []byte {
 			b = append(b, ']')
 		case kind < Words:
 			b = appendJSONText(b, cell.Text)
-		case kind == Time || kind == Money:
+		case kind == Time || kind == Price || kind == Money:
 			b = append(appendBare(append(b, '"'), kind, cell), '"')
 		default:
 			b = appendBare(b, kind, cell)

@@ -21,6 +21,7 @@ const (
 	Rate                  // Float
 	Millis                // Float
 	Share                 // Float, 0 to 1
+	Price                 // Text, an exact decimal that is never rounded
 	Money                 // Text, an exact decimal
 	Bar                   // Float, 0 to 1; null is a gap
 	Sparkline             // Levels

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Flow is a count spread evenly over a stretch.
+// Flow is a count spread evenly over a time range.
 type Flow struct{ StartMs, EndMs, Count int64 }
 
 // peakWindowMs keeps two readings a second apart from setting a record.
@@ -33,7 +33,8 @@ func PeakPerSecond(flows []Flow) float64 {
 	var atMs int64
 	for _, b := range bends {
 		count += slope.value() * float64(b.atMs-atMs)
-		peak, atMs = max(peak, count), b.atMs
+		peak = max(peak, count)
+		atMs = b.atMs
 		slope.add(b.slope)
 	}
 	return peak / (peakWindowMs / 1000)

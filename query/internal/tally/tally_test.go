@@ -20,7 +20,7 @@ func TestShare_AnySplitAddsUpAndIsEven(t *testing.T) {
 		var sum int64
 		for at := range len(cutsMs) - 1 {
 			share := Share(count, i, cutsMs[at], cutsMs[at+1])
-			inside := Stretch{cutsMs[at], cutsMs[at+1]}.Within(Stretch{i.StartMs, i.EndMs})
+			inside := TimeRange{cutsMs[at], cutsMs[at+1]}.Within(TimeRange{i.StartMs, i.EndMs})
 			// Floats are exact to 2 at this size.
 			if even := float64(count) * float64(inside.Ms()) / float64(lengthMs); share < 0 || math.Abs(float64(share)-even) > 4 {
 				t.Fatalf("%d in %v, want about %v", share, inside, even)
@@ -44,8 +44,8 @@ func TestPeakPerSecond_IsTheBusiestOfAllMinutes(t *testing.T) {
 		for fromMs := int64(-60_000); fromMs <= 600_000; fromMs += 1000 {
 			var count float64
 			for _, f := range flows {
-				own := Stretch{f.StartMs, f.EndMs}
-				count += float64(f.Count) * float64(own.Within(Stretch{fromMs, fromMs + 60_000}).Ms()) / float64(own.Ms())
+				own := TimeRange{f.StartMs, f.EndMs}
+				count += float64(f.Count) * float64(own.Within(TimeRange{fromMs, fromMs + 60_000}).Ms()) / float64(own.Ms())
 			}
 			want = max(want, count/60)
 		}
@@ -56,20 +56,36 @@ func TestPeakPerSecond_IsTheBusiestOfAllMinutes(t *testing.T) {
 }
 
 func TestUnion_CountsEachMomentOnce(t *testing.T) {
-	stretch := rapid.Custom(func(t *rapid.T) Stretch {
+	timeRange := rapid.Custom(func(t *rapid.T) TimeRange {
 		fromMs := rapid.Int64Range(0, 50).Draw(t, "from")
-		return Stretch{fromMs, fromMs + rapid.Int64Range(0, 20).Draw(t, "length")}
+		return TimeRange{fromMs, fromMs + rapid.Int64Range(0, 20).Draw(t, "length")}
 	})
 	seeded.Check(t, func(t *rapid.T) {
-		stretches, window := rapid.SliceOf(stretch).Draw(t, "stretches"), stretch.Draw(t, "window")
+		ranges, window := rapid.SliceOf(timeRange).Draw(t, "ranges"), timeRange.Draw(t, "window")
 		var want int64
 		for ms := window.FromMs; ms < window.UntilMs; ms++ {
-			if slices.ContainsFunc(stretches, func(s Stretch) bool { return s.FromMs <= ms && ms < s.UntilMs }) {
+			if slices.ContainsFunc(ranges, func(s TimeRange) bool { return s.FromMs <= ms && ms < s.UntilMs }) {
 				want++
 			}
 		}
-		if got := NewUnion(stretches).MsWithin(window); got != want {
+		if got := NewUnion(ranges).MsWithin(window); got != want {
 			t.Fatalf("got %d, want %d", got, want)
 		}
 	})
+}
+
+func TestSum_AddsUpEveryCountFieldByItself(t *testing.T) {
+	i := &store.Interval{EndMs: 1000}
+	for f := range store.CountFields().All() {
+		i.Add(f, 10*int64(f))
+	}
+	var firstHalf, merged Sum
+	firstHalf.Add(i, TimeRange{0, 500}, Options{})
+	merged.Add(i, TimeRange{0, 2000}, Options{CountsOnly: true})
+	merged.Merge(&firstHalf)
+	for f := range store.CountFields().All() {
+		if got := merged.Count(f); got == nil || *got != 15*int64(f) {
+			t.Errorf("field %d adds up to %d, want %d", f, merged.Counts.Of(f), 15*int64(f))
+		}
+	}
 }

@@ -1,0 +1,161 @@
+package query
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/billing"
+	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/notes"
+	"github.com/tokrec/tokrec/query/internal/render"
+)
+
+// Group says what a row is about. A name that rows are not grouped by is empty,
+// as is the Owner of what has none.
+type Group struct {
+	// The period is clipped to the window.
+	PeriodStart, PeriodEnd time.Time
+	Owner, Target, Model   string
+	// Price is empty unless rows are grouped by [ByPrice].
+	Price Rates
+}
+
+// Rates are the amounts of a [Price] as exact decimals. Each is empty where there is none.
+type Rates struct{ Prompt, Cached, Generation, Hour string }
+
+func (s *scope) groupOf(r *aggregate.Row) Group {
+	return Group{
+		PeriodStart: s.Time(r.Period.FromMs), PeriodEnd: s.Time(r.Period.UntilMs),
+		Owner: r.Owner, Target: r.Target, Model: r.Model, Price: Rates(r.Price),
+	}
+}
+
+func (g Group) key() aggregate.Key {
+	return aggregate.Key{Owner: g.Owner, Target: g.Target, Model: g.Model, Price: billing.Rates(g.Price)}
+}
+
+// grouped is a row that has a Group, and a bar when it is one of several periods.
+type grouped interface {
+	group() Group
+	bar() bar
+}
+
+func (g Group) group() Group { return g }
+
+// groupedReport makes a report with a row for each of the table's, a total, and the notes that all such reports have.
+func groupedReport[Row grouped](
+	s *scope, table *aggregate.Table, title string, makeRow func(Group, *aggregate.Row) Row, columns ...render.ColumnOf[Row],
+) *Report[Row] {
+	report := newReport(s, title, append(groupColumns[Row](s.request), columns...))
+	report.Rows = slices.Grow(report.Rows, len(table.Rows))
+	for _, r := range table.Rows {
+		if r.IsRead() {
+			report.Rows = append(report.Rows, makeRow(s.groupOf(r), r))
+		}
+	}
+	report.Total = new(makeRow(s.groupOf(&table.Total), &table.Total))
+	if len(table.Unowned) > 0 && table.Spec.Grouping.Has(aggregate.ByOwner) {
+		report.Warnings = append(report.Warnings,
+			"tokens of "+notes.ListModels(table.Unowned)+" have no owner; add an [[owner]] that covers them")
+	}
+	if len(report.Rows) == 0 {
+		report.addNotes(notes.ForNoRows(&s.Scope))
+	} else {
+		report.addNotes(notes.ForTable(table)...)
+	}
+	return report
+}
+
+// groupColumns returns the columns that say what a row is about.
+func groupColumns[Row grouped](r Request) []render.ColumnOf[Row] {
+	columns := []render.ColumnOf[Row]{
+		render.TimeColumn("period_start", "", func(row *Row) time.Time { return (*row).group().PeriodStart }),
+		render.TimeColumn("period_end", "", func(row *Row) time.Time { return (*row).group().PeriodEnd }),
+	}
+	grouping := r.grouping()
+	if grouping.HasPeriods() {
+		title, layout := periodLabel(grouping.Unit, r.Step)
+		columns = append(columns, render.TextColumn("", title, func(row *Row) string {
+			start := (*row).group().PeriodStart
+			if calendar.IsRepeat(start) {
+				return start.Format(layout + " MST")
+			}
+			return start.Format(layout)
+		}).AsKey())
+	}
+	for _, dimension := range grouping.Keys {
+		for _, label := range dimension.Labels {
+			column := render.TextColumn(label.Name, label.Title, func(row *Row) string { return label.Text((*row).group().key()) })
+			if label.IsAmount {
+				column.Kind = render.Price
+			}
+			columns = append(columns, column.AsKey())
+		}
+	}
+	return columns
+}
+
+func periodLabel(unit calendar.Unit, step time.Duration) (title, layout string) {
+	switch {
+	case unit == calendar.Hour:
+		return "Hour", "Jan 02 15:04"
+	case unit == calendar.Day:
+		return "Day", "Mon " + time.DateOnly
+	case unit == calendar.Week:
+		return "Week from", time.DateOnly
+	case unit == calendar.Month:
+		return "Month", "2006-01"
+	case step%time.Minute != 0:
+		return "From", "Jan 02 15:04:05"
+	case step >= 24*time.Hour:
+		return "From", notes.MinuteLayout
+	}
+	return "From", "Jan 02 15:04"
+}
+
+// bar is a row's length in a chart. Only bars of one scale are compared.
+type bar struct {
+	length float64
+	scale  string
+	isGap  bool
+}
+
+// charted is embedded in rows to give them a bar.
+type charted struct{ chart bar }
+
+func (c charted) bar() bar { return c.chart }
+
+// chartOf returns a row's bar, which is a gap if its length is unknown.
+func chartOf(r *aggregate.Row, length *float64) charted {
+	if length == nil {
+		return charted{bar{isGap: true}}
+	}
+	return charted{bar{length: *length, isGap: r.IsGap()}}
+}
+
+// addBars puts a chart after the column of a name, in a report by period.
+func addBars[Row grouped](report *Report[Row], r Request, after, title string) {
+	if !r.grouping().HasPeriods() {
+		return
+	}
+	rows := report.Rows
+	// Only a table has bars, so the other formats never pay for this.
+	longestByScale := sync.OnceValue(func() map[string]float64 {
+		longest := map[string]float64{}
+		for _, row := range rows {
+			longest[row.bar().scale] = max(longest[row.bar().scale], row.bar().length)
+		}
+		return longest
+	})
+	column := render.NewColumn("", title, render.Bar, func(row *Row) render.Cell {
+		b := (*row).bar()
+		if b.length == 0 {
+			return render.Cell{Known: !b.isGap}
+		}
+		return render.Cell{Known: true, Float: b.length / longestByScale()[b.scale]}
+	})
+	at := slices.IndexFunc(report.columns, func(c render.ColumnOf[Row]) bool { return c.Name == after })
+	report.columns = slices.Insert(report.columns, at+1, column)
+}

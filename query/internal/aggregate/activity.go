@@ -1,0 +1,54 @@
+package aggregate
+
+import (
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Step is a row's tokens in one step of a sparkline.
+type Step struct {
+	Tokens            int64
+	spanMs, coveredMs int64
+}
+
+// IsGap reports whether the step should be shown as not observed rather than as idle.
+func (s Step) IsGap() bool { return isGap(s.Tokens, s.spanMs, s.coveredMs) }
+
+// Activity returns each row's tokens between the given cuts, by key. The table must
+// have no periods. This is quicker than a second table with a period for each step.
+func (t *Table) Activity(cutsMs []int64) (map[Key][]Step, error) {
+	activity := map[Key][]Step{}
+	for _, row := range t.Rows {
+		activity[*row.Key] = make([]Step, len(cutsMs)-1)
+	}
+	stepRange := func(step int) tally.TimeRange {
+		return tally.TimeRange{FromMs: cutsMs[step], UntilMs: cutsMs[step+1]}
+	}
+	options := tally.Options{IncludeProbes: t.Spec.IncludeProbes, CountsOnly: true}
+	for _, part := range t.Targets {
+		for _, m := range part.members {
+			steps := activity[*m.row.Key]
+			for step := range steps {
+				spanMs, coveredMs := part.Coverage.Observed(stepRange(step), m.models)
+				steps[step].spanMs += spanMs
+				steps[step].coveredMs += coveredMs
+			}
+		}
+		err := t.Scope.Tx.Scan(part.Target, store.Scan{CutsMs: cutsMs, Fields: ScanFields(0)}, func(i *store.Interval) {
+			destinations := t.aggregator.placementAt(part.Target.Name, i.Model, i.StartMs).destinations
+			last := tally.IndexAt(cutsMs, i.EndMs)
+			for step := tally.IndexAt(cutsMs, i.StartMs); step <= last; step++ {
+				counts := new(tally.Sum).Add(i, stepRange(step), options)
+				for _, d := range destinations {
+					if steps := activity[d.group.key]; steps != nil {
+						steps[step].Tokens += d.portion.Count(counts.Tokens())
+					}
+				}
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return activity, nil
+}

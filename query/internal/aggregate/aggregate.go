@@ -1,0 +1,244 @@
+// Package aggregate adds a ledger's intervals up into rows of figures. It holds no wording and no formatting.
+//
+// [Run] cuts the window into slices, at the periods' edges and wherever a price or
+// an owner begins. For each target it then reads a cell for each slice and model
+// (cells.go), and adds each cell to the rows that it belongs to (fold.go).
+package aggregate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tokrec/tokrec/query/internal/billing"
+	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Spec says which rows and figures a report needs, so that no more than that is decoded.
+type Spec struct {
+	Grouping Grouping
+	// Fields are read beside the tokens and restarts, which every row has.
+	Fields  store.FieldSet
+	Metrics []store.Metric
+	// Peak, unless 0, is the field whose peak rate is wanted.
+	Peak store.Field
+	// Probes and Cost ask for [Row.Probes] and [Row.Cost].
+	Probes, Cost bool
+	// IncludeProbes and CountsOnly are as in [tally.Options].
+	IncludeProbes, CountsOnly bool
+}
+
+// Table is the rows of a scope.
+type Table struct {
+	Scope *Scope
+	Spec  Spec
+	// Rows are in order of period, and then of the grouping's keys.
+	Rows []*Row
+	// Total is the window as one row.
+	Total Row
+	// Targets are those that have rows.
+	Targets []*TargetPart
+	// Currency is empty unless the spec asks for cost and there are prices.
+	Currency string
+	// HasHourlyPrice says that the rows have UpHours.
+	HasHourlyPrice bool
+
+	// Unpriced lists the models with tokens that no price covers, and Unowned those with usage that has no owner.
+	Unpriced, Unowned []ModelOnTarget
+	// Undiscounted lists the models that have a price for cached tokens, but did not report any.
+	Undiscounted []ModelOnTarget
+
+	aggregator *aggregator
+}
+
+// EstimatedInRows adds up the rows' estimated tokens. That is more than the total has, which only the window's edges cut.
+func (t *Table) EstimatedInRows() (tokens int64) {
+	for _, row := range t.Rows {
+		tokens += row.EstimatedTokens()
+	}
+	return tokens
+}
+
+// ModelOnTarget names one model of one target.
+type ModelOnTarget struct{ Target, Model string }
+
+// TargetPart is what is known of one target in a table, beside its figures.
+type TargetPart struct {
+	Target   *store.Target
+	Coverage *Coverage
+	// Models are those that have a part in the total.
+	Models []string
+	// Events are those in the window that tell of tokens left out, lost, accepted or voided, and pass the filter.
+	Events []store.Event
+	// Lacking are the fields that the target served tokens without reporting.
+	Lacking store.FieldSet
+
+	// members are the target's rows in the period that was added last.
+	members []member
+}
+
+// aggregator holds the work in progress of one [Run].
+type aggregator struct {
+	scope *Scope
+	spec  Spec
+	table *Table
+
+	// edgesMs are the periods' edges. cutsMs are the slices' edges: those, and the changes of tariff.
+	edgesMs, cutsMs []int64
+	// tariffCutsMs are the first edge, the changes of tariff and the last edge.
+	tariffCutsMs []int64
+
+	groups     map[Key]*group
+	rows       map[rowID]*Row
+	placements map[placementID]*placement
+	// priceOrder has the time at which each price first held for a row.
+	priceOrder map[billing.Rates]int64
+
+	// cells and events are those of the target that is being added.
+	cells  cells
+	events []store.Event
+}
+
+// group is the rows of one key.
+type group struct {
+	key  Key
+	rows []*Row
+}
+
+type rowID struct {
+	group  *group
+	period int
+}
+
+// Run adds up the scope's intervals. It stops when ctx is cancelled.
+func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
+	a := &aggregator{
+		scope: scope, spec: spec,
+		groups: map[Key]*group{}, placements: map[placementID]*placement{}, priceOrder: map[billing.Rates]int64{},
+	}
+	a.table = &Table{Scope: scope, Spec: spec, Total: Row{Key: &Key{}, Period: scope.Window()}, aggregator: a}
+	if spec.Cost {
+		a.table.Currency = scope.Billing.Currency(scope.Window())
+		a.table.HasHourlyPrice = scope.Billing.HasHourlyPrice(scope.Window())
+	}
+	if err := a.cutWindow(); err != nil {
+		return nil, err
+	}
+	const mostRowsToReserve = 1 << 16
+	a.rows = make(map[rowID]*Row, min((len(a.edgesMs)-1)*len(scope.Targets), mostRowsToReserve))
+	a.cells = make(cells, len(a.cutsMs)-1)
+	for _, t := range scope.Targets {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := a.addTarget(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	a.table.Rows = a.sortedRows()
+	return a.table, ctx.Err()
+}
+
+// PeriodEdgesMs returns the edges of the periods in which the scope's targets can have rows.
+func (s *Scope) PeriodEdgesMs(g Grouping) ([]int64, error) {
+	var lastMs int64
+	for _, t := range s.Targets {
+		lastMs = max(lastMs, s.SpanEndMs(t))
+	}
+	periods := calendar.Periods{SinceMs: s.SinceMs, UntilMs: s.UntilMs, Zone: s.Zone, Unit: g.Unit, StepMs: g.StepMs}
+	edgesMs, err := periods.EdgesMs(cmp.Or(s.Attempts.FirstAttemptMs, s.UntilMs), lastMs, MaxRows)
+	if errors.Is(err, calendar.ErrTooMany) {
+		return nil, TooManyRows()
+	}
+	return edgesMs, err
+}
+
+func (a *aggregator) cutWindow() error {
+	edgesMs, err := a.scope.PeriodEdgesMs(a.spec.Grouping)
+	if err != nil {
+		return err
+	}
+	a.edgesMs = edgesMs
+	if a.leastRows() > MaxRows {
+		return TooManyRows()
+	}
+	whole := tally.TimeRange{FromMs: edgesMs[0], UntilMs: edgesMs[len(edgesMs)-1]}
+	changesMs := a.scope.Billing.ChangesMs(whole)
+	a.tariffCutsMs = slices.Concat([]int64{whole.FromMs}, changesMs, []int64{whole.UntilMs})
+	a.cutsMs = slices.Concat(edgesMs, changesMs)
+	slices.Sort(a.cutsMs)
+	a.cutsMs = slices.Compact(a.cutsMs)
+	return nil
+}
+
+// leastRows returns how many rows there will be at least, so that a report that
+// is plainly too long is refused before any work.
+func (a *aggregator) leastRows() (rows int) {
+	filter := a.scope.Filter
+	if !a.spec.Grouping.Has(ByTarget) || len(filter.Models)+len(filter.Owners) > 0 {
+		return 0
+	}
+	for _, t := range a.scope.Targets {
+		if span := t.Span(); span.LastReadingMs != 0 {
+			rows += tally.IndexAt(a.edgesMs, span.LastAttemptMs) - tally.IndexAt(a.edgesMs, span.FirstAttemptMs)
+		}
+	}
+	return rows
+}
+
+func (a *aggregator) sliceRange(slice int) tally.TimeRange {
+	return tally.TimeRange{FromMs: a.cutsMs[slice], UntilMs: a.cutsMs[slice+1]}
+}
+
+// periodOf returns the index of the period that a slice lies in.
+func (a *aggregator) periodOf(slice int) int {
+	if len(a.cutsMs) == len(a.edgesMs) {
+		return slice
+	}
+	return tally.IndexAt(a.edgesMs, a.cutsMs[slice])
+}
+
+// groupOf returns the group of a key, adding it if need be.
+func (a *aggregator) groupOf(key Key) *group {
+	if a.groups[key] == nil {
+		a.groups[key] = &group{key: key}
+	}
+	return a.groups[key]
+}
+
+// rowOf returns a group's row in a period, adding it if need be.
+func (a *aggregator) rowOf(g *group, period int) *Row {
+	id := rowID{g, period}
+	row := a.rows[id]
+	if row == nil {
+		row = &Row{Key: &g.key, Period: tally.TimeRange{FromMs: a.edgesMs[period], UntilMs: a.edgesMs[period+1]}}
+		a.rows[id] = row
+		g.rows = append(g.rows, row)
+	}
+	return row
+}
+
+func (a *aggregator) sortedRows() []*Row {
+	groups := slices.SortedFunc(maps.Values(a.groups), func(x, y *group) int {
+		return a.spec.Grouping.compare(x.key, y.key, a.priceOrder)
+	})
+	byPeriod := make([][]*Row, len(a.edgesMs)-1)
+	for _, g := range groups {
+		for _, row := range g.rows {
+			period := tally.IndexAt(a.edgesMs, row.Period.FromMs)
+			byPeriod[period] = append(byPeriod[period], row)
+		}
+	}
+	return slices.Concat(byPeriod...)
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

@@ -1,0 +1,250 @@
+package aggregate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tokrec/tokrec/query/internal/billing"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// member is a row, and the models that one target has in it.
+type member struct {
+	row    *Row
+	models []string
+}
+
+// addTarget adds one target's probes and cells to the rows and the total.
+func (a *aggregator) addTarget(ctx context.Context, t *store.Target) error {
+	if a.spec.Probes {
+		if err := a.addProbes(t); err != nil {
+			return err
+		}
+	}
+	if t.Span().LastReadingMs == 0 {
+		return nil
+	}
+	part, err := a.readTarget(ctx, t)
+	if err != nil {
+		return err
+	}
+	if err := a.addEmptyCells(t, part.Coverage); err != nil {
+		return err
+	}
+	for slice := range a.cells {
+		if slice > 0 && a.periodOf(slice) != a.periodOf(slice-1) {
+			a.addCoverageToMembers(part)
+			part.members = part.members[:0]
+		}
+		for i := range a.cells[slice] {
+			a.addCell(part, slice, &a.cells[slice][i])
+		}
+		if len(a.rows) > MaxRows {
+			return TooManyRows()
+		}
+	}
+	a.addCoverageToMembers(part)
+	if len(part.Models) > 0 {
+		a.addCoverage(part, member{&a.table.Total, part.Models})
+		a.table.Targets = append(a.table.Targets, part)
+	}
+	return nil
+}
+
+// readTarget reads a target's events and coverage, and its cells into the aggregator.
+func (a *aggregator) readTarget(ctx context.Context, t *store.Target) (part *TargetPart, err error) {
+	a.events, err = a.scope.Tx.AppendEvents(a.events[:0], t, a.scope.SinceMs, a.scope.UntilMs)
+	if err != nil {
+		return nil, err
+	}
+	part = &TargetPart{Target: t}
+	for _, e := range a.events {
+		if tellsOfTokens(e.Kind) && a.scope.Includes(t.Name, e.Model, e.FromMs) {
+			part.Events = append(part.Events, e)
+		}
+	}
+	part.Coverage, err = a.scope.CoverageOf(t, a.events)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.readCells(ctx, t); err != nil {
+		return nil, err
+	}
+	if a.table.HasHourlyPrice {
+		return part, a.addUptime(t, part.Coverage)
+	}
+	return part, nil
+}
+
+func tellsOfTokens(kind store.EventKind) bool {
+	return kind == store.Opening || kind == store.Switched || kind == store.Accepted || kind == store.Voided || kind == store.Lost
+}
+
+// addEmptyCells adds cells of zeros, so that a target has a row for all of its
+// span, and a router's model has one for the time in which it could not be read.
+func (a *aggregator) addEmptyCells(t *store.Target, coverage *Coverage) error {
+	var earlier []cell
+	for slice := range a.cells {
+		during := a.sliceRange(slice)
+		if len(a.cells[slice]) == 0 {
+			if !coverage.expectsRow(during) {
+				continue
+			}
+			if err := a.addBlankCell(t, slice, earlier); err != nil {
+				return err
+			}
+		}
+		earlier = a.cells[slice]
+		for _, model := range coverage.modelsUncoveredIn(during) {
+			a.cells.at(slice, model).Known |= promptAndGeneration()
+		}
+	}
+	return nil
+}
+
+// addCell adds a cell to its rows and to the total.
+func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
+	p := a.placementAt(part.Target.Name, c.model, a.cutsMs[slice])
+	if len(p.destinations) == 0 {
+		return
+	}
+	name := ModelOnTarget{part.Target.Name, c.model}
+	cost := a.chargeFor(name, c, p.tariff)
+	isUsed := c.Tokens() > 0 || !cost.amount.IsZero()
+	if isUsed && p.tariff.Shares[0].Owner == "" {
+		a.table.Unowned = appendNew(a.table.Unowned, name)
+	}
+
+	for _, d := range p.destinations {
+		row := a.rowOf(d.group, a.periodOf(slice))
+		row.addPortion(c, cost, d.portion)
+		row.addFlows(c.carriedFlows, d.portion)
+		row.estimatedTokens += d.portion.Count(c.estimatedInRow)
+		part.addMember(row, c.model)
+	}
+	total := &a.table.Total
+	total.addPortion(c, cost, p.kept)
+	total.estimatedTokens += p.kept.Count(c.estimatedInTotal)
+	part.Models = appendNew(part.Models, c.model)
+	part.Lacking |= c.Lacking
+}
+
+// chargeFor returns what a cell costs, and lists its model in the table if its price does not fit it.
+func (a *aggregator) chargeFor(name ModelOnTarget, c *cell, tariff billing.Tariff) charge {
+	if a.table.Currency == "" {
+		return charge{}
+	}
+	amount, isPriced := tariff.Price.TokenCost(&c.Counts)
+	if !isPriced {
+		a.table.Unpriced = appendNew(a.table.Unpriced, name)
+	}
+	if tariff.Price.HasCacheDiscount() && c.Lacking.Has(store.CachedTokens) && c.Counts.Of(store.UncachedTokens) > 0 {
+		a.table.Undiscounted = appendNew(a.table.Undiscounted, name)
+	}
+	if !c.hourlyCost.IsZero() {
+		amount = amount.Add(c.hourlyCost)
+	}
+	return charge{amount: amount, currency: tariff.Currency, isUnknown: !isPriced}
+}
+
+// addPortion adds a portion of a cell. Only amounts are divided: restarts, speeds
+// and latencies are the server's, and so the same for all who share it.
+func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
+	r.addFlows(c.flows, portion)
+	if portion == nil {
+		r.Merge(&c.Sum)
+		r.UpHours += c.upHours
+		r.charge.add(cost)
+		return
+	}
+	part := c.Sum
+	for i, count := range part.Counts {
+		part.Counts[i] = portion.Count(count)
+	}
+	part.ProbeTokens = portion.Count(part.ProbeTokens)
+	r.Merge(&part)
+
+	size := portion.Size()
+	r.UpHours += c.upHours * size.InexactFloat64()
+	cost.amount = cost.amount.Mul(size)
+	r.charge.add(cost)
+}
+
+func (r *Row) addFlows(flows []tally.Flow, portion billing.Portion) {
+	for _, flow := range flows {
+		flow.Count = portion.Count(flow.Count)
+		r.flows = append(r.flows, flow)
+	}
+}
+
+func (p *TargetPart) addMember(row *Row, model string) {
+	at := slices.IndexFunc(p.members, func(m member) bool { return m.row == row })
+	if at < 0 {
+		at = len(p.members)
+		p.members = append(p.members, member{row: row})
+	}
+	p.members[at].models = appendNew(p.members[at].models, model)
+}
+
+func (a *aggregator) addCoverageToMembers(part *TargetPart) {
+	for _, m := range part.members {
+		a.addCoverage(part, m)
+	}
+}
+
+// addCoverage weighs a target once in a row, however many of its models are in it.
+// The row's time is its whole period, less what belongs to another owner or price.
+func (a *aggregator) addCoverage(part *TargetPart, m member) {
+	row := m.row
+	span := part.Target.Span()
+	row.Targets++
+	row.attempts = row.attempts.Hull(tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs})
+	for _, model := range m.models {
+		row.canChange = row.canChange || !part.Coverage.isFinal(model, row.Period.UntilMs)
+	}
+
+	isTotal := row == &a.table.Total
+	if len(a.scope.Filter.Owners) == 0 && (isTotal || !a.spec.Grouping.dependsOnBilling()) {
+		row.addObserved(part.Coverage.Observed(row.Period, m.models))
+		return
+	}
+	for i := range len(a.tariffCutsMs) - 1 {
+		during := row.Period.Within(tally.TimeRange{FromMs: a.tariffCutsMs[i], UntilMs: a.tariffCutsMs[i+1]})
+		if during.Ms() == 0 {
+			continue
+		}
+		own := slices.DeleteFunc(slices.Clone(m.models), func(model string) bool {
+			p := a.placementAt(part.Target.Name, model, during.FromMs)
+			return len(p.destinations) == 0 || !isTotal && !p.goesTo(row.Key)
+		})
+		if len(own) > 0 {
+			row.addObserved(part.Coverage.Observed(during, own))
+		}
+	}
+}
+
+func (r *Row) addObserved(spanMs, coveredMs int64) {
+	r.SpanMs += spanMs
+	r.CoveredMs += coveredMs
+}
+
+// addProbes adds each of a target's probes to the rows of its model and time.
+func (a *aggregator) addProbes(t *store.Target) error {
+	probes, err := a.scope.Tx.Probes(t, a.cutsMs[0], a.cutsMs[len(a.cutsMs)-1])
+	if err != nil {
+		return err
+	}
+	for i := range probes {
+		probe := &probes[i]
+		destinations := a.placementAt(t.Name, probe.Model, probe.AtMs).destinations
+		for _, d := range destinations {
+			row := a.rowOf(d.group, tally.IndexAt(a.edgesMs, probe.AtMs))
+			row.Probes = append(row.Probes, probe)
+		}
+		if len(destinations) > 0 && t.Span().LastReadingMs != 0 {
+			a.table.Total.Probes = append(a.table.Total.Probes, probe)
+		}
+	}
+	return nil
+}

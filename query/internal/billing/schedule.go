@@ -1,0 +1,142 @@
+package billing
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokrec/tokrec/query/internal/tally"
+)
+
+// Schedule gives the terms for any time: a closed month's own, and otherwise the current ones.
+type Schedule struct {
+	Current Terms
+	Closed  []ClosedMonth
+}
+
+// ClosedMonth is a month whose terms were stored when it was closed.
+type ClosedMonth struct {
+	// Name is as in 2026-11.
+	Name string
+	tally.TimeRange
+	Terms Terms
+	// NamesAtClosing gives, by a target's present name, the name that the terms know it by.
+	NamesAtClosing map[string]string
+}
+
+// Tariff is what holds for one model of one target at one time.
+type Tariff struct {
+	// Price is nil if no entry holds.
+	Price *Price
+	// Currency is empty if the terms have no prices at all.
+	Currency string
+	// Shares has one entry at least. What has no owner has one with no name.
+	Shares []Share
+}
+
+// At returns the tariff of a model at a time.
+func (s *Schedule) At(target, model string, atMs int64) Tariff {
+	terms, name := s.termsAt(target, atMs)
+	return Tariff{
+		Price:    inForce(terms.Prices, name, model, atMs),
+		Currency: terms.currency(),
+		Shares:   sharesOf(terms.Owners, inForce(terms.Owners, name, model, atMs)),
+	}
+}
+
+// termsAt returns the terms at a time, and the name that they know a target by.
+func (s *Schedule) termsAt(target string, atMs int64) (terms *Terms, name string) {
+	for i := range s.Closed {
+		if month := &s.Closed[i]; month.Contains(atMs) {
+			return &month.Terms, cmp.Or(month.NamesAtClosing[target], target)
+		}
+	}
+	return &s.Current, target
+}
+
+// ClosedTime returns the time of the closed months.
+func (s *Schedule) ClosedTime() tally.Union {
+	var ranges []tally.TimeRange
+	for _, month := range s.Closed {
+		ranges = append(ranges, month.TimeRange)
+	}
+	return tally.NewUnion(ranges)
+}
+
+// ChangesMs returns the times inside a window at which a tariff can change, ascending.
+func (s *Schedule) ChangesMs(window tally.TimeRange) []int64 {
+	timesMs := s.Current.changesMs()
+	for _, month := range s.Closed {
+		timesMs = slices.DeleteFunc(timesMs, month.Contains)
+	}
+	for _, month := range s.Closed {
+		timesMs = append(timesMs, month.FromMs, month.UntilMs)
+		for _, changeMs := range month.Terms.changesMs() {
+			if month.Contains(changeMs) {
+				timesMs = append(timesMs, changeMs)
+			}
+		}
+	}
+	timesMs = slices.DeleteFunc(timesMs, func(ms int64) bool { return ms <= window.FromMs || ms >= window.UntilMs })
+	slices.Sort(timesMs)
+	return slices.Compact(timesMs)
+}
+
+// During returns the terms that hold in some part of a window, the current ones first.
+func (s *Schedule) During(window tally.TimeRange) (all []*Terms) {
+	if s.ClosedTime().MsWithin(window) < window.Ms() {
+		all = append(all, &s.Current)
+	}
+	for i := range s.Closed {
+		if s.Closed[i].Overlaps(window) {
+			all = append(all, &s.Closed[i].Terms)
+		}
+	}
+	return all
+}
+
+// Currency returns the currency of the first terms in a window that have prices, or "".
+func (s *Schedule) Currency(window tally.TimeRange) (currency string) {
+	for _, terms := range s.During(window) {
+		currency = cmp.Or(currency, terms.currency())
+	}
+	return currency
+}
+
+// HasOwners reports whether any terms in a window name an owner.
+func (s *Schedule) HasOwners(window tally.TimeRange) bool {
+	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return len(t.Owners) > 0 })
+}
+
+// HasHourlyPrice reports whether a price by the hour has begun by the end of a
+// window. One that begins later leaves the columns of an earlier bill as they were.
+func (s *Schedule) HasHourlyPrice(window tally.TimeRange) bool {
+	isHourly := func(p Price) bool { return p.Hour != nil && p.From.UnixMilli() < window.UntilMs }
+	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Prices, isHourly) })
+}
+
+// Possible returns every tariff that a model of a target could have at a time,
+// whatever the model's name. It may return more than are possible, but never fewer.
+func (s *Schedule) Possible(target string, atMs int64) (tariffs []Tariff) {
+	terms, name := s.termsAt(target, atMs)
+	for _, price := range candidates(terms.Prices, name, atMs) {
+		for _, owner := range candidates(terms.Owners, name, atMs) {
+			tariffs = append(tariffs, Tariff{price, terms.currency(), sharesOf(terms.Owners, owner)})
+		}
+	}
+	return tariffs
+}
+
+// candidates returns the entries that hold for some model of a target. The first is
+// that for a model that no entry names, and is nil if there is none.
+func candidates[E entry](entries []E, target string, atMs int64) []*E {
+	const unnamedModel = "\x00"
+	found := []*E{inForce(entries, target, unnamedModel, atMs)}
+	for _, e := range entries {
+		// A pattern, taken as a name, fits itself and whatever pattern is wider.
+		holder := inForce(entries, target, cmp.Or(e.match().Model, unnamedModel), atMs)
+		if !slices.Contains(found, holder) {
+			found = append(found, holder)
+		}
+	}
+	return found
+}

@@ -1,0 +1,53 @@
+package notes
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tokrec/tokrec/internal/wildcard"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/store"
+)
+
+// ScopeWarnings returns the warnings that every report has.
+func ScopeWarnings(s *aggregate.Scope) (warnings []string) {
+	for _, pattern := range s.Filter.Targets {
+		isMatch := func(t *store.Target) bool { return wildcard.Match(pattern, t.Name) }
+		// With no target at all, the note for no rows says so.
+		if len(s.Targets) > 0 && !slices.ContainsFunc(s.Targets, isMatch) {
+			warnings = append(warnings, fmt.Sprintf("no target matches %q; `tokrec status` lists them", pattern))
+		}
+	}
+	for _, t := range s.Targets {
+		if s.HasFutureTimestamps(t) {
+			warnings = append(warnings, fmt.Sprintf("%s has timestamps up to %s, so its recent tokens lie in the future; "+
+				"if the clock is right now, run `tokrec db rewind`", t.Name, minute(s, t.Span().LastAttemptMs)))
+		}
+	}
+	return warnings
+}
+
+// ForNoRows says why a window is empty, and what to do.
+func ForNoRows(s *aggregate.Scope) Note {
+	return New(NoRows, nil, whyNoRows(s))
+}
+
+func whyNoRows(s *aggregate.Scope) string {
+	hasBegun := s.Attempts.FirstAttemptMs < s.UntilMs
+	switch {
+	case len(s.Targets) == 0 && len(s.OtherNames) > 0:
+		return "no target matches. The database has " + List(s.OtherNames)
+	case len(s.Targets) == 0:
+		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
+	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):
+		return "no server has given a reading yet. `tokrec status` says why"
+	case len(s.Filter.Models) > 0 && hasBegun:
+		return "no model matches in this window. Leave out --model to see the models, or try --since all"
+	case len(s.Filter.Owners) > 0 && hasBegun:
+		return "no owner matches in this window. Use --by owner in place of --owner to see the owners, or try --since all"
+	}
+	return fmt.Sprintf("no data in this window, which ends at %s. The history runs from %s to %s; try --since all",
+		minute(s, s.UntilMs), minute(s, s.Attempts.FirstAttemptMs), minute(s, s.Attempts.LastAttemptMs))
+}
+
+func minute(s *aggregate.Scope, timeMs int64) string { return s.Time(timeMs).Format(MinuteLayout) }

@@ -1,0 +1,53 @@
+package tally
+
+import (
+	"math/bits"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// Counts holds a value for each field of [store.CountFields]. The values are
+// packed, because a report can have a million rows. The length leaves room for
+// every field that an interval can still gain.
+type Counts [20]int64
+
+var countFields = store.CountFields()
+
+// countIndex returns a field's place in [Counts].
+func countIndex(f store.Field) int { return bits.OnesCount64(uint64(countFields) & (1<<f - 1)) }
+
+// Of returns the count of a field, which must be one of [store.CountFields].
+func (c *Counts) Of(f store.Field) int64 { return c[countIndex(f)] }
+
+// Tokens returns the prompt and generation tokens.
+func (c *Counts) Tokens() int64 {
+	return c.Of(store.UncachedTokens) + c.Of(store.CachedTokens) + c.Of(store.GenerationTokens)
+}
+
+// TokenFields returns the fields that [Counts.Tokens] adds up.
+func TokenFields() store.FieldSet {
+	return store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens)
+}
+
+// Share returns the part of an interval's count that falls in [fromMs, untilMs).
+// It is the difference of a running total in whole numbers, so the parts of any
+// split add up exactly. An interval of no length lies wholly at its end.
+func Share(count int64, i *store.Interval, fromMs, untilMs int64) int64 {
+	if fromMs <= i.StartMs && i.EndMs < untilMs {
+		return count
+	}
+	return countBefore(count, i, untilMs) - countBefore(count, i, fromMs)
+}
+
+// countBefore returns the part of an interval's count that falls before a time, rounded down.
+func countBefore(count int64, i *store.Interval, timeMs int64) int64 {
+	switch {
+	case timeMs <= i.StartMs || count <= 0:
+		return 0
+	case timeMs >= i.EndMs:
+		return count
+	}
+	high, low := bits.Mul64(uint64(count), uint64(timeMs-i.StartMs))
+	quotient, _ := bits.Div64(high, low, uint64(i.EndMs-i.StartMs))
+	return int64(quotient)
+}

@@ -1,0 +1,157 @@
+package tally
+
+import (
+	"slices"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// Ratio names a quotient that is taken only over the intervals that have both its parts.
+type Ratio int
+
+// The ratios.
+const (
+	PrefillTokensPerMs Ratio = iota
+	DecodeTokensPerMs
+	UncachedPerRequest
+	CachedPerRequest
+	GeneratedPerRequest
+	PrefillMsPerRequest
+	DecodeMsPerRequest
+	AcceptedPerDraftToken
+)
+
+var ratioFields = [...]struct{ numerator, denominator store.Field }{
+	PrefillTokensPerMs:    {store.UncachedTokens, store.PrefillMs},
+	DecodeTokensPerMs:     {store.GenerationTokens, store.DecodeMs},
+	UncachedPerRequest:    {store.UncachedTokens, store.Requests},
+	CachedPerRequest:      {store.CachedTokens, store.Requests},
+	GeneratedPerRequest:   {store.GenerationTokens, store.Requests},
+	PrefillMsPerRequest:   {store.PrefillMs, store.Requests},
+	DecodeMsPerRequest:    {store.DecodeMs, store.Requests},
+	AcceptedPerDraftToken: {store.AcceptedDraftTokens, store.DraftTokens},
+}
+
+type quotient struct{ numerator, denominator int64 }
+
+func (q *quotient) add(other quotient) {
+	q.numerator += other.numerator
+	q.denominator += other.denominator
+}
+
+func (q quotient) value() *float64 {
+	if q.denominator == 0 {
+		return nil
+	}
+	return new(float64(q.numerator) / float64(q.denominator))
+}
+
+const gaugeCount = store.KVCacheBasisPoints - store.Running + 1
+
+// statistics are the figures of a [Sum] that say how a server behaved, not how much it served.
+type statistics struct {
+	ratios     [len(ratioFields)]quotient
+	gaugeMeans [gaugeCount]quotient
+	gaugeMaxes [gaugeCount]int64
+	// histograms has one entry for each metric and set of bounds.
+	// Those with an unknown sum are kept apart, and left out of means.
+	histograms []store.Histogram
+}
+
+// add adds the part of an interval that falls in a range. part is that part's counts.
+func (s *statistics) add(i *store.Interval, within TimeRange, part *Counts) {
+	known := i.Known
+	if known.Has(store.UncachedTokens) {
+		// Where the cached part of a prompt is unknown, UncachedTokens is all of it.
+		known |= store.Fields(store.CachedTokens)
+	}
+	for ratio, fields := range ratioFields {
+		if known.Has(fields.numerator) && known.Has(fields.denominator) {
+			s.ratios[ratio].add(quotient{part.Of(fields.numerator), part.Of(fields.denominator)})
+		}
+	}
+	for _, h := range i.Histograms {
+		s.addHistogram(h, func(count int64) int64 { return Share(count, i, within.FromMs, within.UntilMs) })
+	}
+	if !within.Contains(i.EndMs) {
+		return
+	}
+	for gauge := range gaugeCount {
+		if known.Has(store.Running + gauge) {
+			s.gaugeMeans[gauge].add(quotient{i.Value(store.Running + gauge), i.Readings})
+			s.gaugeMaxes[gauge] = max(s.gaugeMaxes[gauge], i.Value(store.RunningMax+gauge))
+		}
+	}
+}
+
+func (s *statistics) addHistogram(h store.Histogram, share func(int64) int64) {
+	hasSum := h.SumMs != store.Unknown
+	at := slices.IndexFunc(s.histograms, func(own store.Histogram) bool {
+		return own.Metric == h.Metric && (own.SumMs != store.Unknown) == hasSum && slices.Equal(own.BoundsNs, h.BoundsNs)
+	})
+	if at < 0 {
+		at = len(s.histograms)
+		s.histograms = append(s.histograms, store.Histogram{Metric: h.Metric, BoundsNs: h.BoundsNs, Counts: make([]int64, len(h.Counts))})
+	}
+	var taken int64
+	for bucket, count := range h.Counts {
+		count = share(count)
+		s.histograms[at].Counts[bucket] += count
+		taken += count
+	}
+	if !hasSum {
+		s.histograms[at].SumMs = store.Unknown
+	} else if taken > 0 {
+		// The sum follows the samples, not the time, so that a cut leaves the mean as it was.
+		s.histograms[at].SumMs += int64(float64(h.SumMs)*float64(taken)/float64(h.Count()) + 0.5)
+	}
+}
+
+func (s *statistics) merge(other *statistics) {
+	for ratio, q := range other.ratios {
+		s.ratios[ratio].add(q)
+	}
+	for gauge, q := range other.gaugeMeans {
+		s.gaugeMeans[gauge].add(q)
+		s.gaugeMaxes[gauge] = max(s.gaugeMaxes[gauge], other.gaugeMaxes[gauge])
+	}
+	for _, h := range other.histograms {
+		s.addHistogram(h, func(count int64) int64 { return count })
+	}
+}
+
+// Ratio returns a ratio, or nil if no interval gives one.
+func (s *Sum) Ratio(r Ratio) *float64 {
+	if s.statistics == nil {
+		return nil
+	}
+	return s.statistics.ratios[r].value()
+}
+
+// Gauge returns the mean and the highest of a gauge's readings, or nils if there are none.
+func (s *Sum) Gauge(f store.Field) (mean *float64, highest *int64) {
+	gauge := f - store.Running
+	if s.statistics == nil || s.statistics.gaugeMeans[gauge].denominator == 0 {
+		return nil, nil
+	}
+	return s.statistics.gaugeMeans[gauge].value(), new(s.statistics.gaugeMaxes[gauge])
+}
+
+// Latencies returns the histograms of a metric, with their number of samples and those samples' mean.
+func (s *Sum) Latencies(metric store.Metric) (histograms []store.Histogram, count int64, meanMs *float64) {
+	if s.statistics == nil {
+		return nil, 0, nil
+	}
+	var mean quotient
+	for _, h := range s.statistics.histograms {
+		if h.Metric != metric {
+			continue
+		}
+		histograms = append(histograms, h)
+		count += h.Count()
+		if h.SumMs != store.Unknown {
+			mean.add(quotient{h.SumMs, h.Count()})
+		}
+	}
+	return histograms, count, mean.value()
+}
