@@ -64,8 +64,19 @@ func (r *report) warn(subject, text string) {
 
 // raise marks a subject as active, and reports whether it was not at the last tick.
 func (r *report) raise(subject string) (isNew bool) {
-	r.activeWarnings = append(r.activeWarnings, subject)
+	if !slices.Contains(r.activeWarnings, subject) {
+		r.activeWarnings = append(r.activeWarnings, subject)
+	}
 	return !r.wasActive(subject)
+}
+
+// keep leaves a subject active if it was at the last tick, and reports whether it was.
+func (r *report) keep(subject string) bool {
+	if !r.wasActive(subject) {
+		return false
+	}
+	r.raise(subject)
+	return true
 }
 
 // wasActive reports whether the last tick had a subject.

@@ -127,12 +127,16 @@ func commit(ctx context.Context, writer *store.Writer, runs []*targetRun) error 
 			saving = nil
 			return nil
 		})
-		_, isDamage := errors.AsType[*store.Damage](err)
-		if !isDamage || saving == nil {
+		if !isDamage(err) || saving == nil {
 			return err
 		}
 		saving.outcome.Err = err
 	}
+}
+
+func isDamage(err error) bool {
+	_, ok := errors.AsType[*store.Damage](err)
+	return ok
 }
 
 func withoutErrors(runs []*targetRun) []*targetRun {

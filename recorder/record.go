@@ -8,6 +8,7 @@ package recorder
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/probing"
@@ -42,11 +43,11 @@ func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, err
 		return nil, err
 	}
 	defer closeRuns(runs)
-	tick := pipeline{recorder: r, afterStitch: (*targetRun).leaseForTickProbe}
+	tick := pipeline{recorder: r, afterStitch: (*targetRun).afterTickReading}
 	if err := tick.run(ctx, runs); err != nil {
 		return nil, err
 	}
-	err = r.sendTickProbes(ctx, runs)
+	err = r.followUp(ctx, runs)
 	outcomes := make([]Outcome, len(runs))
 	for i, run := range runs {
 		outcomes[i] = run.outcome
@@ -54,31 +55,41 @@ func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, err
 	return outcomes, err
 }
 
-// leaseForTickProbe takes the lease for the tick's probe, if the target asks for one and can take it.
-func (run *targetRun) leaseForTickProbe() {
+// afterTickReading does what a tick adds to a reading, and a probe session does not.
+func (run *targetRun) afterTickReading() {
+	run.keepFindings()
+	run.warnIfKeptAwake()
 	if run.input.Probe && run.input.Saved == nil {
 		run.tickLease = probing.LeaseForTick(run.snapshot())
 	}
 }
 
-// sendTickProbes runs with the readings stored and the lock released, so that
-// a slow probe endangers no reading and delays no other tick.
-func (r Recorder) sendTickProbes(ctx context.Context, runs []*targetRun) error {
-	var probed []*targetRun
-	for _, run := range runs {
-		if run.tickLease != nil && run.outcome.Err == nil {
-			probed = append(probed, run)
-		}
-	}
-	if len(probed) == 0 {
+// followUp sends the tick's probes, and then looks for hung servers and failing
+// probes. It runs with the readings stored and the lock released, so that a slow
+// probe endangers no reading and delays no other tick.
+func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
+	runs = slices.DeleteFunc(withoutErrors(runs), func(run *targetRun) bool { return run.tickLease == nil && !run.mayBeHung() })
+	if len(runs) == 0 {
 		return nil
 	}
-	concurrently(probed, func(run *targetRun) {
-		run.outcome.Probe = run.tickLease.SendTickProbe(ctx)
+	concurrently(runs, func(run *targetRun) {
+		if run.tickLease != nil {
+			run.outcome.Probe = run.tickLease.SendTickProbe(ctx)
+		}
 	})
 	return r.DB.Edit(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		for _, run := range probed {
+		for _, run := range runs {
+			if !tx.Has(run.input.Name) {
+				continue // it was renamed or forgotten meanwhile
+			}
 			if err := run.settleTickProbe(tx); err != nil {
+				return err
+			}
+			// Damage in a target's older history must not cost any probe its settling.
+			if err := run.updateFindings(tx); isDamage(err) {
+				// It is not marked as new, which it would be at every tick; `tokrec check` reports the damage.
+				run.outcome.Warnings = append(run.outcome.Warnings, Warning{Text: "cannot tell whether it is hung: " + err.Error()})
+			} else if err != nil {
 				return err
 			}
 		}
@@ -89,8 +100,8 @@ func (r Recorder) sendTickProbes(ctx context.Context, runs []*targetRun) error {
 // settleTickProbe stores the probe and its cost. It loads the history again,
 // since another tick may have changed it while the lock was released.
 func (run *targetRun) settleTickProbe(tx *store.Tx) error {
-	if !tx.Has(run.input.Name) {
-		return nil // it was renamed or forgotten meanwhile
+	if run.tickLease == nil {
+		return nil
 	}
 	history, err := loadHistory(tx, run.input.Name)
 	if err != nil {
