@@ -24,11 +24,13 @@ type priceEntry struct {
 	Prompt     digits `toml:"prompt"`
 	Cached     digits `toml:"cached"`
 	Generation digits `toml:"generation"`
+	Hour       digits `toml:"hour"`
 }
 
 type ownerEntry struct {
 	Name string `toml:"name"`
 	matchKeys
+	Share digits `toml:"share"`
 }
 
 // digits is a number as it is written, quoted or not, so that no float rounds it.
@@ -55,6 +57,9 @@ func (c *Config) readBilling(src source, decoded file) (query.Billing, error) {
 		}
 		billing.Owners = append(billing.Owners, owner)
 	}
+	if err := billing.Check(); err != nil {
+		return query.Billing{}, fmt.Errorf("%s: %w", src.path, err)
+	}
 	return billing, nil
 }
 
@@ -70,6 +75,7 @@ func (e priceEntry) price(zone *time.Location) (price query.Price, err error) {
 		{"prompt", e.Prompt, &price.Prompt},
 		{"cached", e.Cached, &price.Cached},
 		{"generation", e.Generation, &price.Generation},
+		{"hour", e.Hour, &price.Hour},
 	} {
 		if amount.text == "" {
 			continue
@@ -78,8 +84,8 @@ func (e priceEntry) price(zone *time.Location) (price query.Price, err error) {
 			return price, fmt.Errorf("%s: %w", amount.key, err)
 		}
 	}
-	if price.Prompt == nil && price.Generation == nil {
-		return price, errors.New("it has neither prompt nor generation; add them, per million tokens")
+	if price.Prompt == nil && price.Generation == nil && price.Hour == nil {
+		return price, errors.New("it has none of prompt, generation and hour; add the first two, per million tokens, or the third")
 	}
 	return price, nil
 }
@@ -89,6 +95,13 @@ func (e ownerEntry) ownership(zone *time.Location) (owner query.Ownership, err e
 		return owner, errors.New(`it has no name; add one like name = "research"`)
 	}
 	owner.Name = e.Name
+	if e.Share != "" {
+		share, ok := parseDecimal(string(e.Share))
+		if !ok || !share.IsPositive() || share.GreaterThan(decimal.NewFromInt(1)) {
+			return owner, fmt.Errorf("share: %q is not a share; write a number above 0 and up to 1, like 0.4 for 40%%", e.Share)
+		}
+		owner.Share = &share
+	}
 	owner.Match, err = e.match(zone)
 	return owner, err
 }

@@ -51,11 +51,13 @@ from = 2026-11-01
 prompt = 0.1234567890123456789
 cached = 0.02
 generation = 1000
+hour = 7.20
 
 [[owner]]
 name = "research"
 target = "模型"
 from = 2026-07-01
+share = 1
 `
 
 func load(t *testing.T, folder, content string) (*Config, error) {
@@ -98,7 +100,7 @@ func spellings() map[string]string {
 		"other quotes":        edited(`"EUR"`, "'EUR'", "cached", `"cached"`, "research", `r\u0065search`),
 		"empty texts":         edited(`api_key_env`, "name = ''\napi_key_file = ''\napi_key_env"),
 		"one pair of [ ]":     edited("[[owner]]", "[owner]"),
-		"inline entries": "owner = [\n{name = 'research', target = '模型', from = 2026-07-01},\n]\n" +
+		"inline entries": "owner = [\n{name = 'research', target = '模型', from = 2026-07-01, share = 1},\n]\n" +
 			strings.Split(everyKey, "[[owner]]")[0],
 	}
 }
@@ -123,9 +125,9 @@ func TestEveryKeyInEverySpelling(t *testing.T) {
 		Currency: "EUR",
 		Prices: []query.Price{{
 			Match:  query.Match{Model: "Qwen/*", From: time.Date(2026, 10, 31, 23, 0, 0, 0, time.UTC)},
-			Prompt: price("0.1234567890123456789"), Cached: price("0.02"), Generation: price("1000"),
+			Prompt: price("0.1234567890123456789"), Cached: price("0.02"), Generation: price("1000"), Hour: price("7.2"),
 		}},
-		Owners: []query.Ownership{{Match: query.Match{Target: "模型", From: time.Date(2026, 6, 30, 22, 0, 0, 0, time.UTC)}, Name: "research"}},
+		Owners: []query.Ownership{{Match: query.Match{Target: "模型", From: time.Date(2026, 6, 30, 22, 0, 0, 0, time.UTC)}, Name: "research", Share: price("1")}},
 	}
 	for name, content := range spellings() {
 		c, err := load(t, folder, content)
@@ -199,7 +201,7 @@ func refusals() []refusal {
 }
 
 func billingRefusals() []refusal {
-	const price = "[[price]]\nprompt = 1\n"
+	const price, owner = "[[price]]\nprompt = 1\n", "[[owner]]\nname = 'a'\n"
 	return []refusal{
 		{price + "cached = 0,20", "line 3: a comma follows"},
 		{price + "cached = '0,20'", `[[price]] at line 1: cached: "0,20" is not a price`},
@@ -210,14 +212,18 @@ func billingRefusals() []refusal {
 		{price + "cached = 1e999999", "line 3: "},
 		{price + "cached = [1]", "line 3: cached: it takes a number"},
 		{price + "cached = {}", "line 3: cached: it takes a number"},
-		{price + "hourly = 1", `line 3: unknown key "hourly"; [[price]] takes target, model, from, prompt, cached, generation`},
+		{price + "hourly = 1", `line 3: unknown key "hourly"; [[price]] takes target, model, from, prompt, cached, generation, hour`},
 		{price + "from = '01/02/2026'", `from: "01/02/2026" is not a date`},
 		{price + "from = 'yesterday'", `from: "yesterday" is not a date`},
 		{price + "from = 2026-02-30", "line 3: from: there is no such date"},
 		{price + "from = 2026", `from: "2026" is not a date`},
 		{price + "from = []", `from: "[]" is not a date`},
-		{price + "[[price]]\ncached = 1", "line 3: it has neither"},
+		{price + "[[price]]\ncached = 1", "line 3: it has none of prompt, generation and hour"},
 		{price + "[[owner]]\nmodel = 'a'", "[[owner]] at line 3: it has no name"},
+		{owner + "share = 40", `share: "40" is not a share`},
+		{owner + "share = 0.4\n[[owner]]\nname = 'b'\nshare = 0.5", "add up to"},
+		{owner + "share = 0", `share: "0" is not a share`},
+		{owner + "share = 40%", "line 3: "},
 	}
 }
 

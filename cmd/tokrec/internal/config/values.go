@@ -57,7 +57,7 @@ func (m *Money) UnmarshalText(text []byte) error {
 // Price is the value of --price.
 type Price struct{ query.Price }
 
-// UnmarshalText reads prompt=3,cached=0.3,generation=15.
+// UnmarshalText reads prompt=3,cached=0.3,generation=15, and hour=7.2.
 func (p *Price) UnmarshalText(text []byte) error {
 	for part := range strings.SplitSeq(string(text), ",") {
 		kind, number, _ := strings.Cut(part, "=")
@@ -69,9 +69,11 @@ func (p *Price) UnmarshalText(text []byte) error {
 			field = &p.Cached
 		case "generation":
 			field = &p.Generation
+		case "hour":
+			field = &p.Hour
 		}
 		if field == nil || *field != nil {
-			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15", part)
+			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15, or an hour's like hour=7.2", part)
 		}
 		var err error
 		if *field, err = parsePrice(number); err != nil {
