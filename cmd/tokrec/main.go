@@ -28,13 +28,14 @@ func commands() []command {
 		{"Start", "record", "Read the servers' counters once.", &recordCmd{}},
 		{"Start", "cron", "Schedule recording with cron or systemd.", &cronCmd{}},
 		{"Start", "status", "Say whether recording is alive.", &statusCmd{}},
-		{"Ask", "query", "Show usage, rates, latency, load or events over a window.", &queryCmd{}},
+		{"Ask", "check", "Exit 3 if recording has stopped, a server is hung or a limit is passed.", &checkCmd{}},
+		{"Ask", "query", "Show usage, rates, latency, load, incidents or events over a window.", &queryCmd{}},
 		{"Ask", "export", "Write the usage CSV to bill from, or OpenMetrics.", &exportCmd{}},
 		{"Ask", "report", "Write a page of charts.", &reportCmd{}},
 		{"Measure", "probe", "Time real completions.", &probeCmd{}},
 		{"Measure", "stall", "Measure how a long prompt holds up other requests.", &stallCmd{}},
-		{"Maintain", "import", "Bring in the JSON Lines of an earlier cron script.", &importCmd{}},
-		{"Maintain", "db", "Check, back up and edit the database.", &dbCmd{}},
+		{"Maintain", "import", "Bring in history from Prometheus, or from an earlier cron script.", &importCmd{}},
+		{"Maintain", "db", "Check, back up, repair and edit the database.", &dbCmd{}},
 		{"Maintain", "completion", "Print a shell's completion script.", &completionCmd{}},
 	}
 }
@@ -46,7 +47,7 @@ type globalFlags struct {
 	Version  versionFlag     `help:"Show the version."`
 }
 
-const description = `A token ledger for self-hosted LLM servers: vLLM, llama.cpp, SGLang and TGI.
+const description = `A token ledger for self-hosted LLM servers: vLLM, llama.cpp, SGLang, TGI, Ollama and llama-swap.
 
   tokrec demo                  see it work, with no server
   tokrec cron install :8000    record a server every five minutes
@@ -75,16 +76,22 @@ func (a *app) run(args []string) error {
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
-		command := "tokrec"
-		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
-			command = failed.Context.Selected().FullPath()
-		}
-		if slices.ContainsFunc(args, isTimeOfDay) {
-			err = fmt.Errorf(`%w; a time with a space in it needs quotes, as in "yesterday 22:00"`, err)
-		}
-		return usagef("%w (see `%s --help`)", err, command)
+		return parseError(err, args)
 	}
 	return parsed.Run(a)
+}
+
+// parseError adds to kong's error where to find help.
+func parseError(err error, args []string) error {
+	command := "tokrec"
+	failed, ok := errors.AsType[*kong.ParseError](err)
+	if ok && failed.Context != nil && failed.Context.Selected() != nil {
+		command = failed.Context.Selected().FullPath()
+	}
+	if slices.ContainsFunc(args, isTimeOfDay) {
+		err = fmt.Errorf(`%w; a time with a space in it needs quotes, as in "yesterday 22:00"`, err)
+	}
+	return usagef("%w (see `%s --help`)", err, command)
 }
 
 func isTimeOfDay(arg string) bool {
@@ -115,16 +122,17 @@ type statusError struct {
 	status int
 }
 
-// usagef is for wrong flags or config.
+// usagef returns an error for wrong flags or config, with exit status 2.
 func usagef(format string, values ...any) error {
 	return statusError{fmt.Errorf(format, values...), 2}
 }
 
-// checkFailedf is for a check that does not hold.
+// checkFailedf returns an error for a check that does not hold, with exit status 3.
 func checkFailedf(format string, values ...any) error {
 	return statusError{fmt.Errorf(format, values...), 3}
 }
 
+// exitStatus prints a command's error, if any, and returns the status to exit with.
 func (a *app) exitStatus(err error) int {
 	if err == nil {
 		return 0

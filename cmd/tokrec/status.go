@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
@@ -15,14 +16,15 @@ import (
 
 type statusCmd struct {
 	MaxAge config.Duration `placeholder:"15m" help:"Exit 3 if the last tick is older than this, for monitoring."`
-	Format string          `default:"table" enum:"table,json" help:"One of ${enum}."`
+	Format string          `default:"table" enum:"table,json,line,prometheus" help:"One of table, json, line (for a status bar) or prometheus (for node_exporter's textfile collector)."`
 }
 
 func (*statusCmd) Help() string {
 	return `Examples:
 
   tokrec status
-  tokrec status --max-age 30m --format json`
+  tokrec status --max-age 30m --format json
+  tokrec status --format line`
 }
 
 func (c *statusCmd) Run(a *app) error {
@@ -31,37 +33,66 @@ func (c *statusCmd) Run(a *app) error {
 		return err
 	}
 	ctx := context.Background()
-	status := show.Status{Now: w.now().In(w.config.ZoneOrSystem()), Database: w.db.Path}
-	if status.Targets, err = query.Status(ctx, w.db, status.Now); err != nil {
+	status, err := readStatus(ctx, w)
+	if err != nil {
 		return err
 	}
-	status.Unrecorded = targets.Unrecorded(w.config, status.Targets)
+	if err := c.write(ctx, w, status); err != nil {
+		return err
+	}
+	if err := status.Damage(); err != nil {
+		return err
+	}
+	return c.checkAge(status.Snapshot)
+}
+
+func readStatus(ctx context.Context, w *workspace) (status show.Status, err error) {
+	now := w.now().In(w.config.ZoneOrSystem())
+	if status.Snapshot, err = health.Read(ctx, w.db, now); err != nil {
+		return status, err
+	}
+	usage, err := query.Status(ctx, w.db, now)
+	if err != nil {
+		return status, err
+	}
+	status.AddUsage(usage)
+	status.Unrecorded = targets.Unrecorded(w.config, usage)
 	status.HasConfiguredTargets = len(w.config.Targets) > 0
+	status.Database = w.db.Path
 	if info, err := os.Stat(w.db.Path); err == nil {
 		status.SizeBytes = info.Size()
 	}
 	if status.Schedule, err = schedule.Find(ctx, w.db.Path); err != nil {
 		w.warn("%v", err)
 	}
-	if c.Format == "json" {
-		err = status.WriteJSON(w.stdout)
-	} else {
-		err = status.Write(w.stdout, w.style())
+	if status.Schedule != nil {
+		status.Every = status.Schedule.Every
 	}
-	if err != nil {
-		return err
-	}
-	return c.check(status)
+	return status, nil
 }
 
-func (c *statusCmd) check(status show.Status) error {
-	for _, t := range status.Targets {
-		if t.Damage != nil {
-			return t.Damage
+func (c *statusCmd) write(ctx context.Context, w *workspace, status show.Status) error {
+	switch c.Format {
+	case "json":
+		return status.WriteJSON(w.stdout)
+	case "line":
+		return status.WriteLine(w.stdout)
+	case "prometheus":
+		totals, err := query.Usage(ctx, w.db, query.Request{Now: status.Now})
+		if err != nil {
+			return err
 		}
+		if isTerminal(w.stdout) {
+			return status.WritePrometheus(escapingWriter{w.stdout}, totals.Rows)
+		}
+		return status.WritePrometheus(w.stdout, totals.Rows)
 	}
-	last := status.LastTick()
-	switch age := status.Now.Sub(last); {
+	return status.Write(w.stdout, w.style())
+}
+
+func (c *statusCmd) checkAge(snapshot health.Snapshot) error {
+	last := snapshot.LastTick()
+	switch age := snapshot.Now.Sub(last); {
 	case c.MaxAge == 0:
 	case last.IsZero():
 		return checkFailedf("no tick has run yet; start with `tokrec cron install`")

@@ -19,6 +19,7 @@ type windowFlags struct {
 	TZ            string        `group:"Window" name:"tz" placeholder:"ZONE" help:"An IANA zone. Default: the config's, or the system's."`
 	Target        []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these targets; repeatable, * allowed."`
 	Model         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these models; repeatable, * allowed."`
+	Owner         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only what these owners have or share; repeatable, * allowed."`
 	IncludeProbes bool          `group:"Figures" help:"Leave probes' tokens and requests in the figures."`
 	Price         *config.Price `group:"Figures" placeholder:"PRICES" help:"Instead of the configured prices, per million tokens: prompt=3,cached=0.3,generation=15."`
 }
@@ -31,7 +32,7 @@ type groupFlags struct {
 // request applies the flags. defaults gives the window for when no flag does.
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
-		Now: w.now(), Models: f.Model, IncludeProbes: f.IncludeProbes,
+		Now: w.now(), Models: f.Model, Owners: f.Owner, IncludeProbes: f.IncludeProbes,
 		Billing: w.config.Billing, Step: time.Duration(groups.Step),
 	}
 	if r.Targets, err = targets.Filter(context.Background(), w.db, f.Target); err != nil {

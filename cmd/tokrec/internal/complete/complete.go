@@ -31,11 +31,14 @@ func Candidates(root *kong.Node, words []string, targetNames TargetNames) (candi
 		t.take(word)
 	}
 	// kept is the start of the last word that is complete already.
-	current, kept := words[len(words)-1], ""
-	if flag, _, ok := strings.Cut(current, "="); ok && t.awaited == nil && valueAfter(t.command, flag) != nil {
-		t.awaited, kept = valueAfter(t.command, flag), flag+"="
+	var kept string
+	current := words[len(words)-1]
+	flag, _, hasValue := strings.Cut(current, "=")
+	if hasValue && t.awaited == nil && valueAfter(t.command, flag) != nil {
+		t.awaited = valueAfter(t.command, flag)
+		kept = flag + "="
 	}
-	if comma := strings.LastIndexByte(current, ','); comma >= 0 && t.awaited != nil && t.awaited.Name == "by" {
+	if comma := strings.LastIndexByte(current, ','); comma >= 0 && t.awaited != nil && takesList(t.awaited) {
 		kept = current[:comma+1]
 	}
 	for _, choice := range t.choices(strings.HasPrefix(current, "-"), targetNames) {
@@ -59,11 +62,13 @@ func (t *typed) take(word string) {
 		t.awaited = nil
 	case strings.HasPrefix(word, "-"):
 		flag, value, hasValue := strings.Cut(word, "=")
-		if t.awaited = valueAfter(t.command, flag); t.awaited != nil && hasValue {
+		t.awaited = valueAfter(t.command, flag)
+		if t.awaited != nil && hasValue {
 			t.take(value)
 		}
 	case child >= 0:
-		t.command, t.arguments = t.command.Children[child], 0
+		t.command = t.command.Children[child]
+		t.arguments = 0
 	default:
 		t.arguments++
 	}
@@ -98,15 +103,20 @@ func valueAfter(node *kong.Node, word string) *kong.Value {
 	return nil
 }
 
+// takesList reports whether a flag's value is a list with commas.
+func takesList(value *kong.Value) bool { return value.IsSlice() && value.Tag.Sep == ',' }
+
 func (t *typed) valuesOf(value *kong.Value, targetNames TargetNames) []string {
 	switch value.Name {
 	case "target", "name", "old":
 		return targetNames(t.db, t.config)
 	case "by":
-		return strings.Fields("owner target model hour day week month none")
+		return strings.Fields("owner target model price hour day week month none")
 	case "since":
 		return strings.Fields("1h 24h 7d 30d today yesterday all")
-	case "month":
+	case "compare":
+		return strings.Fields("previous 1d 7d")
+	case "month", "reopen":
 		return strings.Fields("this last")
 	}
 	return value.EnumSlice()

@@ -62,7 +62,7 @@ func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) error {
 	return err
 }
 
-// End sets the runs off from what follows.
+// End writes a blank line after the runs, if there were any.
 func (p *RunPrinter) End(w io.Writer) {
 	if p.started {
 		fmt.Fprintln(w)
@@ -77,7 +77,7 @@ func Failure(run recorder.ProbeRun) string {
 	return run.Error + " (the server says: " + run.ServerMessage + ")"
 }
 
-// Load words how busy a server is.
+// Load describes how busy a server is.
 func Load(load recorder.Load) string {
 	var parts []string
 	if load.Running != store.Unknown {
@@ -112,7 +112,9 @@ func Metrics(w io.Writer, runs []query.ProbeRow) {
 		}
 		return query.LatencyRow{}
 	}
-	whole, ttft, tpot := latency("e2e"), latency("ttft").MeanMs, latency("tpot").MeanMs
+	whole := latency("e2e")
+	ttft := latency("ttft").MeanMs
+	tpot := latency("tpot").MeanMs
 	for _, p := range whole.Percentiles {
 		if p.Percent == 50 || p.Percent == 95 {
 			metric(fmt.Sprintf("p%v_ms", p.Percent), p.Ms)
@@ -124,14 +126,15 @@ func Metrics(w io.Writer, runs []query.ProbeRow) {
 	if ttft != nil && tpot != nil {
 		metric("latency_ms", new(*ttft+*tpot))
 	}
-	var speeds, counted float64
+	var speedSum, counted float64
 	for _, run := range runs {
 		if run.GenerationTokens != store.Unknown && run.EndToEndUs > 0 {
-			speeds, counted = speeds+float64(run.GenerationTokens)*1e6/float64(run.EndToEndUs), counted+1
+			speedSum += float64(run.GenerationTokens) * 1e6 / float64(run.EndToEndUs)
+			counted++
 		}
 	}
 	if counted > 0 {
-		metric("completion_tps_mean", new(speeds/counted))
+		metric("completion_tps_mean", new(speedSum/counted))
 	}
 	fmt.Fprintf(w, "METRIC success_count=%d\n", whole.Count)
 }

@@ -1,4 +1,4 @@
-// Package show words what the commands have done, for people and for scripts.
+// Package show prints what the commands have done, for people and for scripts.
 package show
 
 import (
@@ -14,7 +14,7 @@ import (
 )
 
 // JSON writes a value, indented.
-func JSON[T recorder.Stall | statusJSON](w io.Writer, value T) error {
+func JSON[T recorder.Stall | statusJSON | checkJSON](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

@@ -2,71 +2,170 @@ package show
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/table"
-	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
 
 // Status is all that `tokrec status` has found.
 type Status struct {
-	Now       time.Time
+	health.Snapshot
 	Database  string
 	SizeBytes int64
-	Targets   []query.TargetStatus
 	// Unrecorded names the configured targets that no tick has tried.
 	Unrecorded           []string
 	HasConfiguredTargets bool
-	Schedule             *schedule.Entry
+	// Schedule is nil if none was found.
+	Schedule *schedule.Entry
 }
 
-// LastTick returns the zero time if none has run.
-func (s Status) LastTick() (last time.Time) {
+// Write writes the status for people.
+func (s Status) Write(w io.Writer, style table.Style) error {
+	headline, colour := s.headline()
+	fmt.Fprintln(w, style.Paint(colour, headline))
+	if failing := s.failingChecks(); failing != "" {
+		paragraph(w, "Failing checks: "+failing+".", style)
+	}
+	fmt.Fprintln(w)
+	if len(s.Targets) > 0 {
+		if err := table.Write(w, s.columns(style), false, style); err != nil {
+			return err
+		}
+		fmt.Fprintln(w)
+	}
+	for _, line := range s.adviceLines() {
+		paragraph(w, line, style)
+	}
+	paragraph(w, s.scheduleLine(), style)
+	paragraph(w, "Database: "+s.Database+", "+plain.Bytes(s.SizeBytes)+".", style)
+	return nil
+}
+
+// WriteLine writes one line for a status bar: "2/3 up, 1,250,400 tokens today; hung (brain)".
+func (s Status) WriteLine(w io.Writer) error {
+	var active, reachable int
+	var tokens *int64
 	for _, t := range s.Targets {
-		tickMs := t.LastTickMs
-		if t.Address == "" {
-			tickMs = min(tickMs, t.LastAttemptMs) // loading an old scrape does not make the ledger current
+		for _, count := range []*int64{t.PromptTokensToday, t.GenerationTokensToday} {
+			if count != nil {
+				tokens = cmp.Or(tokens, new(int64))
+				*tokens += *count
+			}
 		}
-		// After a clock that was ahead, only the ticks that are not in the future count.
-		if tick := s.time(tickMs); tick != nil && tick.After(last) && tick.Before(s.Now.Add(store.ClockSlack)) {
-			last = *tick
+		if !t.Retired {
+			active++
+		}
+		if state := store.State(stateOf(t)); state == store.Up || state == store.Asleep {
+			reachable++
 		}
 	}
-	return last
+	line := "not recording" // the states are then out of date
+	if s.IsRecording() {
+		line = fmt.Sprintf("%d/%d up", reachable, active)
+	}
+	if tokens != nil {
+		line += ", " + plain.Count(*tokens, "token") + " today"
+	}
+	if failing := s.failingChecks(); failing != "" {
+		line += "; failing: " + failing
+	}
+	_, err := fmt.Fprintln(w, plain.Text(line))
+	return err
 }
 
-// isAlive reports whether ticks come as they used to.
-func (s Status) isAlive() bool {
+func (s Status) headline() (string, table.Colour) {
 	last := s.LastTick()
-	return !last.IsZero() && slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool {
-		return !t.Retired && t.LastTickMs != 0 && !store.Overdue(s.Now.Sub(last).Milliseconds(), max(t.UsualGapMs, s.everyMs()))
-	})
+	switch {
+	case s.IsRecording():
+		return "Recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Green
+	case s.AllRetired():
+		return "Not recording: every target is retired.", table.Yellow
+	case last.IsZero():
+		return "Not recording: no tick has run.", table.Red
+	}
+	return "Not recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Red
 }
 
-// everyMs is 0 unless a schedule gives the time between ticks.
-func (s Status) everyMs() int64 {
-	if s.Schedule == nil {
-		return 0
+// failingChecks lists the findings in short: "recorder, unread (attic, brain)".
+func (s Status) failingChecks() string {
+	const maxNames = 3
+	findings := s.Findings()
+	var parts []string
+	for _, check := range append([]health.Check{health.Recorder}, health.TargetChecks()...) {
+		var names []string
+		for _, f := range findings {
+			if f.Check == check {
+				names = append(names, f.Target)
+			}
+		}
+		switch {
+		case len(names) == 0:
+		case check == health.Recorder:
+			parts = append(parts, string(check))
+		case len(names) > maxNames:
+			parts = append(parts, fmt.Sprintf("%s (%s)", check, plain.Count(len(names), "target")))
+		default:
+			parts = append(parts, fmt.Sprintf("%s (%s)", check, strings.Join(names, ", ")))
+		}
 	}
-	return s.Schedule.Every.Milliseconds()
+	return strings.Join(parts, ", ")
 }
 
-func (s Status) time(ms int64) *time.Time {
-	if ms == 0 {
-		return nil
+func (s Status) columns(style table.Style) []table.Column {
+	columns := []table.Column{
+		{Title: "Target", Key: true, Name: true}, {Title: "State"}, {Title: "Last\nreading"}, {Title: "Engine"}, {Title: "Model", Name: true},
+		{Title: "Restarts\ntold by"}, {Title: "Prompt\ntoday", Right: true}, {Title: "Generated\ntoday", Right: true},
 	}
-	return new(time.UnixMilli(ms).In(s.Now.Location()))
+	const stateColumn = 1
+	text := func(text string) string { return cmp.Or(text, unknown(style)) }
+	count := func(n *int64) string {
+		if n == nil {
+			return unknown(style)
+		}
+		return plain.Int(*n)
+	}
+	for i, t := range s.Targets {
+		state := stateCell(t)
+		addRow(columns, t.Name, state.Text, s.ago(t.Span().LastReadingMs), text(t.Engine), text(strings.Join(t.Models, ", ")),
+			text(strings.ReplaceAll(t.RestartSign, "_", " ")), count(t.PromptTokensToday), count(t.GenerationTokensToday))
+		columns[stateColumn].Cells[i].Colour = state.Colour
+	}
+	return columns
+}
+
+// stateOf returns the state that scripts see.
+func stateOf(t health.Target) string {
+	switch {
+	case t.Damage != nil:
+		return "damaged"
+	case t.Retired:
+		return "retired"
+	}
+	return cmp.Or(string(t.State), "imported")
+}
+
+// stateCell is stateOf for people: it shows a hung server as such, and how many replicas are up.
+func stateCell(t health.Target) table.Cell {
+	cell := table.Cell{Text: stateOf(t)}
+	if t.Retired || t.State == "" {
+		return cell
+	}
+	if len(t.Hung) > 0 {
+		cell.Text = "hung"
+	}
+	cell.Colour = stateColour(store.State(cell.Text))
+	if t.Replicas > 0 {
+		cell.Text += fmt.Sprintf(" %d/%d", t.ReplicasUp, t.Replicas)
+	}
+	return cell
 }
 
 func (s Status) ago(ms int64) string {
@@ -82,107 +181,39 @@ func (s Status) ago(ms int64) string {
 	}
 }
 
-func state(t query.TargetStatus) string {
-	switch {
-	case t.Damage != nil:
-		return "damaged"
-	case t.Retired:
-		return "retired"
-	}
-	return cmp.Or(string(t.State), "imported")
-}
-
-// warning says what needs doing about a target, or is empty. Its commands
-// take argument for the target, so that targets with the same trouble can share one.
-func (s Status) warning(t query.TargetStatus, isAlive bool, argument string) string {
-	switch {
-	case t.Damage != nil:
-		return "the records are damaged; run `tokrec db check`"
-	case t.Retired:
-		return ""
-	case time.UnixMilli(t.LastAttemptMs).After(s.Now.Add(store.ClockSlack)):
-		return "there are stamps in the future; if the clock is right now, run `tokrec db rewind`"
-	}
-	var parts []string
-	age := s.Now.Sub(time.UnixMilli(t.LastReadingMs))
-	isSilent := t.LastReadingMs != 0 && age > 24*time.Hour
-	if isSilent {
-		parts = append(parts, "no reading for "+plain.Duration(age))
-	}
-	isLeftOut := t.State == "" || t.Overdue && isAlive && store.Overdue(s.Now.UnixMilli()-t.LastTickMs, s.everyMs())
-	switch {
-	case isLeftOut:
-		parts = append(parts, "not being read; schedule it with `tokrec cron install`")
-	case t.State != store.Up:
-		parts = append(parts, cmp.Or(t.Detail, string(t.State)))
-	}
-	switch {
-	case t.LastReadingMs == 0 && t.State != store.Up && t.State != store.Asleep && t.State != store.Loading:
-		parts = append(parts, "if it was a mistake, take it out of the schedule and run `tokrec db forget --target "+argument+" --yes`")
-	case isLeftOut || isSilent && t.State != store.Up && t.State != store.Asleep:
-		parts = append(parts, "if it is gone for good, run `tokrec db retire "+argument+"`")
-	}
-	return strings.Join(parts, "; ")
-}
-
-// warnings returns each warning once, after the names of all the targets that have it.
-func (s Status) warnings() (lines []string) {
-	names, isAlive := map[string][]string{}, s.isAlive()
+// adviceLines returns each advice once, after the names of all the targets that it is for.
+func (s Status) adviceLines() (lines []string) {
+	isRecording := s.IsRecording()
+	namesByAdvice := map[string][]string{}
 	for _, t := range s.Targets {
-		shared := s.warning(t, isAlive, plain.AnyName)
-		names[shared] = append(names[shared], t.Name)
+		for _, advice := range s.Advice(t, isRecording, plain.AnyName) {
+			namesByAdvice[advice] = append(namesByAdvice[advice], t.Name)
+		}
 	}
 	for _, t := range s.Targets {
-		warning := s.warning(t, isAlive, plain.AnyName)
-		sharers := names[warning]
-		if warning == "" || sharers[0] != t.Name {
-			continue
+		named := s.Advice(t, isRecording, plain.Arguments(t.Name))
+		for i, shared := range s.Advice(t, isRecording, plain.AnyName) {
+			switch names := namesByAdvice[shared]; {
+			case len(names) == 1:
+				lines = append(lines, t.Name+": "+named[i]+".")
+			case names[0] == t.Name:
+				lines = append(lines, strings.Join(names, ", ")+": "+shared+".")
+			}
 		}
-		if len(sharers) == 1 {
-			warning = s.warning(t, isAlive, plain.Arguments(t.Name))
-		}
-		lines = append(lines, strings.Join(sharers, ", ")+": "+warning+".")
 	}
 	if len(s.Unrecorded) > 0 {
 		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
 			"`tokrec cron install` with no target schedules all that are there.")
 	}
-	if slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return t.RestartSign == store.ByCounters && !t.Retired }) {
-		lines = append(lines, "Where only counters tell of a restart, one can hide; shorter gaps between ticks make that rarer.")
+	if slices.ContainsFunc(s.Targets, func(t health.Target) bool { return t.RestartSign == store.ByCounters && !t.Retired }) {
+		lines = append(lines, "Where only counters tell of a restart, one can be missed; shorter gaps between ticks make that rarer.")
 	}
 	return lines
 }
 
-func (s Status) headline() (string, table.Colour) {
-	last := s.LastTick()
-	switch {
-	case s.isAlive():
-		return "Recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Green
-	case len(s.Targets) > 0 && !slices.ContainsFunc(s.Targets, func(t query.TargetStatus) bool { return !t.Retired }):
-		return "Not recording: every target is retired.", table.Yellow
-	case last.IsZero():
-		return "Not recording: no tick has run.", table.Red
-	}
-	return "Not recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Red
-}
-
 func (s Status) scheduleLine() string {
 	if s.Schedule == nil {
-		command := "tokrec cron install"
-		if !s.HasConfiguredTargets {
-			var names []string
-			for _, t := range s.Targets {
-				if t.Address != "" && !t.Retired {
-					names = append(names, t.Name)
-				}
-			}
-			targets := plain.Arguments(names...)
-			if targets == plain.AnyName {
-				targets = "TARGET..."
-			}
-			command += " " + targets
-		}
-		return "Schedule: none found. Unless something else runs the ticks, run `" + command + "`."
+		return "Schedule: none found. Unless something else runs the ticks, run `" + s.installCommand() + "`."
 	}
 	line := "Schedule: " + s.Schedule.Kind
 	if s.Schedule.Every != 0 {
@@ -191,61 +222,26 @@ func (s Status) scheduleLine() string {
 	if s.Schedule.Probe {
 		line += ", with probes"
 	}
-	if warning := s.scheduleWarning(); warning != "" {
-		line += "; " + warning
+	if advice := s.ScheduleAdvice(s.Schedule); advice != "" {
+		line += "; " + advice
 	}
 	return line + "."
 }
 
-// scheduleWarning says why a schedule that exists may not run, or is empty.
-func (s Status) scheduleWarning() string {
-	// A path that was edited by hand into ~/... or a bare name is the shell's to find.
-	for _, path := range []string{s.Schedule.Program, s.Schedule.Config} {
-		if _, err := os.Stat(path); filepath.IsAbs(path) && errors.Is(err, fs.ErrNotExist) {
-			return "it needs " + path + ", which is gone; run `tokrec cron install` again"
+// installCommand returns the command that would schedule the known targets.
+func (s Status) installCommand() string {
+	if s.HasConfiguredTargets {
+		return "tokrec cron install"
+	}
+	var names []string
+	for _, t := range s.Targets {
+		if t.Address != "" && !t.Retired {
+			names = append(names, t.Name)
 		}
 	}
-	switch {
-	case s.isAlive():
-		return ""
-	case s.Schedule.Kind == "systemd":
-		return "see `systemctl --user list-timers`; after a logout it needs `loginctl enable-linger`"
+	arguments := plain.Arguments(names...)
+	if arguments == plain.AnyName {
+		arguments = "TARGET..."
 	}
-	return "check that the cron daemon runs, and read the mail or log that it writes"
-}
-
-// Write writes the status for people.
-func (s Status) Write(w io.Writer, style table.Style) error {
-	headline, colour := s.headline()
-	fmt.Fprintf(w, "%s\n\n", style.Paint(colour, headline))
-	columns := []table.Column{
-		{Title: "Target", Key: true, Name: true}, {Title: "State"}, {Title: "Last\nreading"}, {Title: "Engine"}, {Title: "Model", Name: true},
-		{Title: "Restarts\ntold by"}, {Title: "Prompt\ntoday", Right: true}, {Title: "Generated\ntoday", Right: true},
-	}
-	count := func(n *int64) string {
-		if n == nil {
-			return unknown(style)
-		}
-		return plain.Int(*n)
-	}
-	for i, t := range s.Targets {
-		addRow(columns, t.Name, state(t), s.ago(t.LastReadingMs), cmp.Or(t.Engine, unknown(style)),
-			cmp.Or(strings.Join(t.Models, ", "), unknown(style)), cmp.Or(strings.ReplaceAll(t.RestartSign, "_", " "), unknown(style)),
-			count(t.PromptTokensToday), count(t.GenerationTokensToday))
-		if !t.Retired && t.State != "" {
-			columns[1].Cells[i].Colour = stateColour(store.State(state(t)))
-		}
-	}
-	if len(s.Targets) > 0 {
-		if err := table.Write(w, columns, false, style); err != nil {
-			return err
-		}
-		fmt.Fprintln(w)
-	}
-	for _, warning := range s.warnings() {
-		paragraph(w, warning, style)
-	}
-	paragraph(w, s.scheduleLine(), style)
-	paragraph(w, "Database: "+s.Database+", "+plain.Bytes(s.SizeBytes)+".", style)
-	return nil
+	return "tokrec cron install " + arguments
 }

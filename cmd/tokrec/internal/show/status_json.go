@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/internal/plain"
 )
 
@@ -16,6 +17,7 @@ type statusJSON struct {
 	Schedule   *scheduleJSON `json:"schedule"`
 	Database   string        `json:"database"`
 	SizeBytes  int64         `json:"size_bytes"`
+	Findings   []findingJSON `json:"findings"`
 }
 
 type targetJSON struct {
@@ -31,6 +33,8 @@ type targetJSON struct {
 	PromptTokensToday     *int64     `json:"prompt_tokens_today"`
 	GenerationTokensToday *int64     `json:"generation_tokens_today"`
 	Warning               *string    `json:"warning"`
+	Replicas              *int       `json:"replicas"`
+	ReplicasUp            *int       `json:"replicas_up"`
 }
 
 type scheduleJSON struct {
@@ -50,23 +54,45 @@ func orNull(text string) *string {
 
 // WriteJSON writes the status for scripts.
 func (s Status) WriteJSON(w io.Writer) error {
-	out := statusJSON{Alive: s.isAlive(), Targets: []targetJSON{}, Unrecorded: append([]string{}, s.Unrecorded...), Database: s.Database, SizeBytes: s.SizeBytes}
+	out := statusJSON{
+		Alive: s.IsRecording(), Targets: []targetJSON{}, Unrecorded: append([]string{}, s.Unrecorded...),
+		Database: s.Database, SizeBytes: s.SizeBytes, Findings: findingsJSON(s.Findings()),
+	}
 	if last := s.LastTick(); !last.IsZero() {
 		out.LastTick = &last
 	}
 	for _, t := range s.Targets {
-		out.Targets = append(out.Targets, targetJSON{
-			Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
-			Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: state(t),
-			LastAttempt: s.time(t.LastAttemptMs), LastReading: s.time(t.LastReadingMs), RestartSign: orNull(t.RestartSign),
-			PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday, Warning: orNull(s.warning(t, out.Alive, plain.Arguments(t.Name))),
-		})
+		out.Targets = append(out.Targets, s.targetJSON(t, out.Alive))
 	}
-	if job := s.Schedule; job != nil {
-		out.Schedule = &scheduleJSON{Kind: job.Kind, Probe: job.Probe, Targets: append([]string{}, job.Targets...), Warning: orNull(s.scheduleWarning())}
-		if job.Every != 0 {
-			out.Schedule.EverySeconds = new(job.Every.Seconds())
+	if entry := s.Schedule; entry != nil {
+		out.Schedule = &scheduleJSON{
+			Kind: entry.Kind, Probe: entry.Probe, Targets: append([]string{}, entry.Targets...), Warning: orNull(s.ScheduleAdvice(entry)),
+		}
+		if entry.Every != 0 {
+			out.Schedule.EverySeconds = new(entry.Every.Seconds())
 		}
 	}
 	return JSON(w, out)
+}
+
+func (s Status) targetJSON(t health.Target, isRecording bool) targetJSON {
+	out := targetJSON{
+		Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
+		Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: stateOf(t),
+		LastAttempt: s.timeOrNull(t.Span().LastAttemptMs), LastReading: s.timeOrNull(t.Span().LastReadingMs),
+		RestartSign: orNull(t.RestartSign), PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday,
+		Warning: orNull(strings.Join(s.Advice(t, isRecording, plain.Arguments(t.Name)), "; ")),
+	}
+	if t.Replicas > 0 {
+		out.Replicas = &t.Replicas
+		out.ReplicasUp = &t.ReplicasUp
+	}
+	return out
+}
+
+func (s Status) timeOrNull(ms int64) *time.Time {
+	if ms == 0 {
+		return nil
+	}
+	return new(time.UnixMilli(ms).In(s.Now.Location()))
 }

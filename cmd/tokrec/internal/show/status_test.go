@@ -6,28 +6,41 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cron"
 	"github.com/tokrec/tokrec/internal/table"
-	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
 
 func TestStatusSaysWhatToDo(t *testing.T) {
 	now := time.Date(2025, time.November, 10, 12, 0, 0, 0, time.UTC)
 	const day = 24 * time.Hour
-	target := func(name string, state store.State, tickAge, readingAge time.Duration) query.TargetStatus {
+	target := func(name string, state store.State, tickAge, readingAge time.Duration) health.Target {
 		tickMs := now.Add(-tickAge).UnixMilli()
-		return query.TargetStatus{
+		return health.Target{Target: store.Target{
 			Name: name, Address: "http://" + name + ":8000", State: state, LastTickMs: tickMs,
-			LastAttemptMs: tickMs, LastReadingMs: now.Add(-readingAge).UnixMilli(), Overdue: tickAge > 15*time.Minute,
-		}
+			Live: store.Span{LastAttemptMs: tickMs, LastReadingMs: now.Add(-readingAge).UnixMilli()},
+		}}
 	}
-	up := func(name string, age time.Duration) query.TargetStatus { return target(name, store.Up, age, age) }
+	up := func(name string, age time.Duration) health.Target { return target(name, store.Up, age, age) }
 	every := func(kind string, every time.Duration) *schedule.Entry {
 		return &schedule.Entry{Kind: kind, Job: cron.Job{Program: "tokrec", Every: every}}
 	}
-	type targets = []query.TargetStatus
+	edited := func(edit func(*health.Target)) []health.Target {
+		t := up("a", 0)
+		edit(&t)
+		return []health.Target{t}
+	}
+	withCaveat := func(kind store.CaveatKind, untilMs int64) []health.Target {
+		return edited(func(t *health.Target) { t.Caveats = []store.Caveat{{Kind: kind, Detail: "do this", UntilMs: untilMs}} })
+	}
+	withEvent := func(event store.Event) []health.Target {
+		event.FromMs = now.Add(-time.Hour).UnixMilli()
+		event.UntilMs = event.FromMs
+		return edited(func(t *health.Target) { t.LeftOut = []store.Event{event, event} })
+	}
+	type targets = []health.Target
 	for _, c := range []struct {
 		name          string
 		targets       targets
@@ -40,18 +53,37 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"a slow schedule, just installed", targets{up("a", time.Hour)}, every("crontab", 6*time.Hour), "Recording:", "a:"},
 		{"the program is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Program: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
 		{"the config is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Config: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
-		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b, c: not being read; schedule it", "a:"},
+		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b, c: no reading for 1h; not being read; schedule it", "a:"},
 		{"advice names its one target", targets{up("a", 0), up("b", time.Hour)}, nil, "retire b`", "NAME"},
 		{"a name that holds NAME", targets{up("HOSTNAME", 0)}, nil, "install HOSTNAME`", "TARGET"},
-		{"down for hours", targets{target("a", store.Down, 0, 5*time.Hour)}, nil, "a: down.", "retire"},
+		{"down for hours", targets{target("a", store.Down, 0, 5*time.Hour)}, nil, "a: no reading for 5h; down.", "retire"},
 		{"down for days", targets{target("a", store.Down, 0, 2*day)}, nil, "a: no reading for 2d; down; if it is gone for good", "Not recording"},
 		{"asleep for days", targets{target("a", store.Asleep, 0, 2*day)}, nil, "a: no reading for 2d", "retire"},
 		{"the clock was ahead", targets{target("a", store.Up, -day, -day)}, nil, "tokrec db rewind", "Recording"},
-		{"damaged", targets{{Name: "a", Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
+		{"damaged", targets{{Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
+		{"down for minutes", targets{target("a", store.Down, 0, 5*time.Minute)}, nil, "a: down.", "Failing"},
+		{"replicas", edited(func(t *health.Target) { t.Replicas, t.ReplicasUp = 200, 198 }), nil, "a up 198/200", "a:"},
+		{"a lasting fault", withCaveat(store.NoTokenCounters, 0), nil, "a: do this.", "until"},
+		{"a lasting fault is a finding", withCaveat(store.SeveralProcesses, 0), nil, "Failing checks: counting (a).", "until"},
+		{"no log is no finding", withCaveat(store.NeedsLog, 0), nil, "a: do this.", "Failing"},
+		{"a fault that has ended", withCaveat(store.SeveralProcesses, now.Add(-time.Hour).UnixMilli()), nil, "a: until 1h ago, do this.", "Failing"},
+		{"a fault of long ago", withCaveat(store.SeveralProcesses, now.Add(-2*day).UnixMilli()), nil, "Recording", "a:"},
+		{
+			"another process", withEvent(store.Event{Kind: store.Switched, PromptTokens: 500, GenerationTokens: 50}), nil,
+			"1,100 tokens that another process had served before it was first read; to count them, " +
+				"run `tokrec db accept --target a --since 2025-11-10T11:00:00Z --until 2025-11-10T11:00:01Z`", "Failing",
+		},
+		{"a balancer", withEvent(store.Event{Kind: store.Switched, Shared: true}), nil, "list them as urls", "accept"},
+		{"lost records", withEvent(store.Event{Kind: store.Lost}), nil, "a: some request records were lost", "accept"},
 	} {
 		var out strings.Builder
-		err := Status{Now: now, Targets: c.targets, Schedule: c.schedule}.Write(&out, table.Style{})
-		if text := strings.Join(strings.Fields(out.String()), " "); err != nil || !strings.Contains(text, c.want) || strings.Contains(text, c.notWant) {
+		status := Status{Snapshot: health.Snapshot{Now: now, Targets: c.targets}, Schedule: c.schedule}
+		if c.schedule != nil {
+			status.Every = c.schedule.Every
+		}
+		err := status.Write(&out, table.Style{})
+		text := strings.Join(strings.Fields(out.String()), " ")
+		if err != nil || !strings.Contains(text, c.want) || strings.Contains(text, c.notWant) {
 			t.Errorf("%s: want %q and no %q, got %v:\n%s", c.name, c.want, c.notWant, err, out.String())
 		}
 	}

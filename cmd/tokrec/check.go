@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/wildcard"
+	"github.com/tokrec/tokrec/query"
+)
+
+type checkCmd struct {
+	Ignore []health.Check `enum:"recorder,unread,hung,probes,counting,ttft,waiting,cost,tokens" placeholder:"CHECK" help:"Leave out any of ${enum}."`
+	Format string         `default:"table" enum:"table,json" help:"One of ${enum}."`
+
+	TTFTP95   *config.Duration `group:"Limits" name:"ttft-p95" placeholder:"2s" help:"Fail if the p95 time to first token is longer: of real traffic, or else of probes."`
+	Waiting   *int64           `group:"Limits" placeholder:"20" help:"Fail if more requests were waiting at any reading."`
+	MaxCost   *config.Money    `group:"Limits" placeholder:"AMOUNT" help:"Fail if the cost is higher, or unknown."`
+	MaxTokens *int64           `group:"Limits" placeholder:"N" help:"Fail if there were more prompt and generated tokens."`
+
+	windowFlags
+}
+
+func (*checkCmd) Help() string {
+	return `It reads only the database, prints a line for each finding, and exits 3 if there is any. It always checks that ticks run, that each target is read and counted, that none is hung and that probes succeed. Limits apply to the window, by default the last 15 minutes.
+
+Examples:
+
+  tokrec check
+  tokrec check --ttft-p95 2s --waiting 20 --ignore unread
+  tokrec check --month this --owner robotics --max-cost 1500`
+}
+
+func (c *checkCmd) Run(a *app) error {
+	if c.Waiting != nil && *c.Waiting < 0 || c.MaxTokens != nil && *c.MaxTokens < 0 {
+		return usagef("--waiting and --max-tokens must be 0 or more")
+	}
+	w, err := a.workspace()
+	if err != nil {
+		return err
+	}
+	request, err := c.request(w, groupFlags{}, windowFlags{Since: "15m"})
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	snapshot, err := health.Read(ctx, w.db, request.Now)
+	if err != nil {
+		return err
+	}
+	findings, err := c.findings(ctx, w, snapshot, request)
+	if err != nil {
+		return err
+	}
+
+	damage := snapshot.Damage()
+	ok := len(findings) == 0 && damage == nil
+	switch {
+	case c.Format == "json":
+		err = show.FindingsJSON(w.stdout, ok, findings)
+	case ok && isTerminal(w.stdout): // under cron, any output is mailed
+		w.printf("Every check holds.")
+	default:
+		err = show.Findings(w.stdout, findings)
+	}
+	if ok || err != nil || damage != nil {
+		return errors.Join(err, damage)
+	}
+	return checkFailedf("the check has %s", plain.Count(len(findings), "finding"))
+}
+
+func (c *checkCmd) findings(ctx context.Context, w *workspace, snapshot health.Snapshot, request query.Request) ([]health.Finding, error) {
+	selected, err := selectedTargets(ctx, w, snapshot, request)
+	if err != nil {
+		return nil, err
+	}
+	overLimits, err := c.limits().Findings(ctx, w.db, request)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(append(snapshot.Findings(), overLimits...), func(f health.Finding) bool {
+		return slices.Contains(c.Ignore, f.Check) || f.Target != "" && !slices.Contains(selected, f.Target)
+	}), nil
+}
+
+func (c *checkCmd) limits() health.Limits {
+	limits := health.Limits{TTFTP95: (*time.Duration)(c.TTFTP95), Waiting: c.Waiting, Tokens: c.MaxTokens}
+	if c.MaxCost != nil {
+		limits.Cost = &c.MaxCost.Decimal
+	}
+	return limits
+}
+
+// selectedTargets returns the targets that pass the request's filters. A filter
+// that selects nothing is an error, or a mistyped one would pass for ever.
+func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot, request query.Request) (names []string, _ error) {
+	for _, pattern := range request.Targets {
+		if !slices.ContainsFunc(snapshot.Targets, func(t health.Target) bool { return wildcard.Match(pattern, t.Name) }) {
+			return nil, usagef("--target: %w", targets.NotFound(pattern))
+		}
+	}
+	if len(request.Models)+len(request.Owners) == 0 {
+		for _, t := range snapshot.Targets {
+			if wildcard.MatchAny(request.Targets, t.Name) {
+				names = append(names, t.Name)
+			}
+		}
+		return names, nil
+	}
+	// All history is asked, because a server that is down has no model in a short window.
+	request.Since = time.Time{}
+	usage, err := query.Usage(ctx, w.db, request)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range usage.Rows {
+		names = append(names, row.Target)
+	}
+	if names == nil {
+		return nil, usagef("no usage passes --model and --owner; `tokrec query usage --since all --by owner,model` shows the names")
+	}
+	return names, nil
+}
