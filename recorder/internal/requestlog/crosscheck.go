@@ -1,0 +1,135 @@
+package requestlog
+
+import "slices"
+
+// UnknownSize stands for the prompt of an open request whose size is not logged.
+const UnknownSize = 1 << 40
+
+// CrossCheck compares the running totals of one process's counters with those
+// of its log, to find the tokens of lines that were lost. Single intervals
+// cannot be compared: the prompt counter moves before its request is logged,
+// and the log is read a moment after the counters. The zero value is a log
+// that is in step with the counters.
+type CrossCheck struct {
+	// Ahead is how far the counters were ahead of the log at the last reading.
+	Ahead Tokens `json:"ahead,omitzero"`
+	// Suspected is the part of Ahead that open requests and rounding did not explain.
+	Suspected Tokens `json:"suspected,omitzero"`
+	// Logged is the most that the requests logged since the last reading can have added to the counters.
+	Logged Tokens `json:"logged,omitzero"`
+	// Uncertain is the part of Logged that the counters may never show, and
+	// WasUncertain the same for the requests that went into Ahead last.
+	Uncertain    Tokens `json:"uncertain,omitzero"`
+	WasUncertain Tokens `json:"was_uncertain,omitzero"`
+	// Restarted says that the log has shown a new process since the last reading.
+	Restarted bool `json:"restarted,omitempty"`
+}
+
+// Counters is what one reading of a process's counters showed.
+type Counters struct {
+	// Rise is how far they rose since the last reading, or since zero if Restarted.
+	Rise      Tokens
+	Restarted bool
+	// Step is the unit to which each counter is rounded, or 0 while it is exact.
+	Step Tokens
+	// OpenPromptTokens is the most that requests still running can have added.
+	OpenPromptTokens int64
+}
+
+// Log takes in what a read of the log found for a model. If the model's
+// process was replaced, it returns what the old one's counters had shown and
+// its log never did.
+func (c CrossCheck) Log(t *Tally, model string, step Tokens) (next CrossCheck, lost Tokens) {
+	c = c.plus(t, model, true)
+	if slices.Contains(t.Started, model) {
+		lost = c.unlogged(step)
+		c = CrossCheck{Restarted: true}
+	}
+	return c.plus(t, model, false), lost
+}
+
+func (c CrossCheck) plus(t *Tally, model string, superseded bool) CrossCheck {
+	for _, u := range t.Usages {
+		switch {
+		case u.Model == model && u.Superseded == superseded:
+			c.Logged = c.Logged.Plus(u.Counted).Plus(u.MaybeCounted)
+			c.Uncertain = c.Uncertain.Plus(u.MaybeCounted)
+		case u.Model == Several: // these may have been this model's
+			c.Logged = c.Logged.Plus(u.Counted).Plus(u.MaybeCounted)
+			c.Uncertain = c.Uncertain.Plus(u.Counted).Plus(u.MaybeCounted)
+		}
+	}
+	return c
+}
+
+// unlogged returns what the counters of a process that has ended showed beyond its log.
+func (c CrossCheck) unlogged(step Tokens) Tokens {
+	return beyondRounding(c.Ahead.Minus(c.Logged), step)
+}
+
+// Compare takes in a reading of the counters. It returns the tokens that were
+// missing from the log at this reading and the last, each only once. Unless the
+// log was read to its end, a shortfall proves nothing.
+func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, lost Tokens) {
+	if counters.Restarted && !c.Restarted {
+		// The log has not shown where the new process began, so its lines may be either's.
+		if logAtEnd {
+			lost = c.unlogged(counters.Step)
+		}
+		c.Ahead = Tokens{}
+		c.Suspected = Tokens{}
+	}
+	// The counters now hold all that was logged by the last reading. If they are
+	// still behind it, they will never count the rest, which must not hide a loss.
+	caughtUp := c.Ahead.Plus(counters.Rise).atLeast(Tokens{}.Minus(counters.Step))
+	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain}
+	if !logAtEnd {
+		return next, lost
+	}
+	shortfall := beyondRounding(next.Ahead.Minus(Tokens{Prompt: counters.OpenPromptTokens}), counters.Step)
+	confirmed := shortfall.atMost(c.Suspected)
+	next.Ahead = next.Ahead.Minus(confirmed)
+	next.Suspected = shortfall.Minus(confirmed)
+	return next, lost.Plus(confirmed)
+}
+
+// Confirm returns the suspected shortfall without waiting for another reading.
+func (c CrossCheck) Confirm() (next CrossCheck, lost Tokens) {
+	lost = c.Suspected
+	c.Ahead = c.Ahead.Minus(lost)
+	c.Suspected = Tokens{}
+	return c, lost
+}
+
+// Unbooked returns what to add to the counters' next rise when they take over
+// from the log. It is negative for tokens that the log has shown first.
+func (c CrossCheck) Unbooked() Tokens {
+	behind := Tokens{}.Minus(c.Ahead).atLeast(Tokens{})
+	neverCounted := behind.atMost(c.WasUncertain)
+	return c.Ahead.Plus(neverCounted).Minus(c.Logged.Minus(c.Uncertain))
+}
+
+// beyondRounding returns each amount that is larger than its step, and 0 for the others.
+func beyondRounding(amount, step Tokens) Tokens {
+	if amount.Prompt <= step.Prompt {
+		amount.Prompt = 0
+	}
+	if amount.Generation <= step.Generation {
+		amount.Generation = 0
+	}
+	return amount
+}
+
+// RoundingStep returns the unit of a counter that llama.cpp prints with six
+// significant digits, or 0 for one that is exact.
+func RoundingStep(counter int64) int64 {
+	const exactBelow = 1_000_000
+	if counter < exactBelow {
+		return 0
+	}
+	step := int64(1)
+	for ; counter >= exactBelow; counter /= 10 {
+		step *= 10
+	}
+	return step
+}

@@ -1,0 +1,142 @@
+package requestlog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// maxUsages bounds a tally's memory. Further models are counted as Several.
+const maxUsages = 1000
+
+// Tally adds up request records by model, in memory that does not grow with their number.
+type Tally struct {
+	// Usages are in the order of their first requests.
+	Usages []*Usage
+	// Started lists the models for which a new process started.
+	Started []string
+}
+
+// Usage is the sum of one model's requests.
+type Usage struct {
+	Model     string
+	ModelFile string
+	// Superseded says that a later process has started in place of those that served these requests.
+	Superseded bool
+
+	Counted      Tokens
+	MaybeCounted Tokens
+	// TokensUnknown is the number of requests whose token counts were not understood.
+	TokensUnknown int64
+
+	counts  store.Interval
+	prefill latencies
+	decode  time.Duration
+	perStep latencies
+	whole   latencies
+}
+
+// Add counts one request.
+func (t *Tally) Add(r Request) {
+	u := t.usageOf(r.Model, r.ModelFile, false)
+	u.Counted = u.Counted.Plus(r.Counted)
+	u.MaybeCounted = u.MaybeCounted.Plus(r.MaybeCounted)
+	u.counts.Add(store.UncachedTokens, r.UncachedTokens)
+	u.counts.Add(store.GenerationTokens, r.GenerationTokens)
+	u.counts.Add(store.EstimatedTokens, r.EstimatedTokens)
+	if !r.CachedUnknown {
+		u.counts.Add(store.CachedTokens, r.CachedTokens)
+	}
+	if r.TokensUnknown {
+		u.TokensUnknown++
+	}
+	u.decode += r.Decode
+	if r.Continuation {
+		return
+	}
+
+	u.counts.Add(store.Requests, 1)
+	switch r.Outcome {
+	case Cancelled:
+		u.counts.Add(store.Aborted, 1)
+	case Failed:
+		u.counts.Add(store.Failed, 1)
+	}
+	if r.Timed {
+		u.prefill.add(requestBoundsNs, r.Prefill)
+		u.whole.add(requestBoundsNs, r.Prefill+r.Decode)
+	}
+	// The first token comes from the prefill, so n tokens take n-1 steps.
+	if r.Timed && r.GenerationTokens > 1 {
+		u.perStep.add(tokenBoundsNs, r.Decode/time.Duration(r.GenerationTokens-1))
+	}
+}
+
+// Start notes that a new process serves a model, so that the model's requests
+// so far are kept apart from those to come.
+func (t *Tally) Start(model string) {
+	if !slices.Contains(t.Started, model) && len(t.Started) < maxUsages {
+		t.Started = append(t.Started, model)
+	}
+	isCurrent := func(u *Usage) bool { return u.Model == model && !u.Superseded }
+	for _, u := range t.Usages {
+		if isCurrent(u) {
+			t.usageOf(model, u.ModelFile, true).merge(u)
+		}
+	}
+	t.Usages = slices.DeleteFunc(t.Usages, isCurrent)
+}
+
+func (t *Tally) usageOf(model, modelFile string, superseded bool) *Usage {
+	for _, u := range t.Usages {
+		if u.Model == model && u.ModelFile == modelFile && u.Superseded == superseded {
+			return u
+		}
+	}
+	if len(t.Usages) >= maxUsages && (model != Several || modelFile != "") {
+		return t.usageOf(Several, "", superseded)
+	}
+	u := &Usage{Model: model, ModelFile: modelFile, Superseded: superseded}
+	t.Usages = append(t.Usages, u)
+	return u
+}
+
+func (u *Usage) merge(other *Usage) {
+	u.Counted = u.Counted.Plus(other.Counted)
+	u.MaybeCounted = u.MaybeCounted.Plus(other.MaybeCounted)
+	u.TokensUnknown += other.TokensUnknown
+	for field := range other.counts.Known.All() {
+		u.counts.Add(field, other.counts.Value(field))
+	}
+	u.decode += other.decode
+	u.prefill.merge(&other.prefill)
+	u.perStep.merge(&other.perStep)
+	u.whole.merge(&other.whole)
+}
+
+// Requests returns the number of requests, however they ended.
+func (u *Usage) Requests() int64 { return u.counts.Value(store.Requests) }
+
+// Fields returns the fields that request records fill.
+func Fields() store.FieldSet {
+	return store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.EstimatedTokens,
+		store.Requests, store.Aborted, store.Failed, store.PrefillMs, store.DecodeMs)
+}
+
+// AddTo adds the usage to an interval. Cached tokens and work time stay
+// unknown if no request showed them.
+func (u *Usage) AddTo(interval *store.Interval) {
+	for field := range (u.counts.Known | store.Fields(store.Requests, store.Aborted, store.Failed)).All() {
+		interval.Add(field, u.counts.Value(field))
+	}
+	if u.prefill.sum > 0 || u.decode > 0 {
+		interval.Add(store.PrefillMs, roundedMs(u.prefill.sum))
+		interval.Add(store.DecodeMs, roundedMs(u.decode))
+	}
+	u.whole.addTo(histogramOf(interval, store.EndToEnd))
+	u.prefill.addTo(histogramOf(interval, store.Prefill))
+	u.perStep.addTo(histogramOf(interval, store.PerOutputToken))
+}
+
+func roundedMs(d time.Duration) int64 { return d.Round(time.Millisecond).Milliseconds() }
