@@ -86,7 +86,9 @@ func (s *Server) generate(r *Request, tokens int64, deliver func() bool) {
 		delays Delays
 	)
 	s.locked(func() {
-		p, t, delays = s.process, s.admit(r), s.delays(r.Prompt, 1)
+		p = s.process
+		t = s.admit(r)
+		delays = s.delays(r.Prompt, 1)
 		p.chats++
 	})
 	whileRunning := func(do func()) {
@@ -97,7 +99,8 @@ func (s *Server) generate(r *Request, tokens int64, deliver func() bool) {
 			do()
 		})
 	}
-	r.Queue, r.Prefill = delays.Queue, delays.Prefill
+	r.Queue = delays.Queue
+	r.Prefill = delays.Prefill
 	deliver() // a client that has left is noticed at the first token
 	s.config.Sleep(r.Queue + r.Prefill)
 	whileRunning(func() { t.begin(r) })

@@ -70,7 +70,9 @@ func (s *Server) authorized(r *http.Request) bool {
 }
 
 func (s *Server) get(path string, header http.Header) answer {
-	engine, model := s.config.Engine, quote(s.config.Model)
+	engine := s.config.Engine
+	model := quote(s.config.Model)
+	version := quote(s.process.software.Version)
 	switch {
 	case path == "/metrics":
 		return s.scrape(header)
@@ -81,11 +83,15 @@ func (s *Server) get(path string, header http.Header) answer {
 	case path == "/v1/models":
 		return jsonAnswer(`{"object":"list","data":[{"id":` + model + `,"object":"model",` + s.modelDetails() + `}]}`)
 	case path == "/info" && engine == TGI:
-		return jsonAnswer(fmt.Sprintf(`{"model_id":%s,"max_total_tokens":%d,"router":"text-generation-router"}`, model, contextTokens))
+		return jsonAnswer(fmt.Sprintf(`{"model_id":%s,"max_total_tokens":%d,"version":%s}`, model, contextTokens, version))
+	case path == "/version" && engine.isVLLM():
+		return jsonAnswer(`{"version":` + version + `}`)
+	case path == "/server_info" && engine == SGLang:
+		return jsonAnswer(`{"model_path":` + s.quotedModelPath() + `,"version":` + version + `}`)
 	case path == "/props" && engine.isLlama():
 		return jsonAnswer(fmt.Sprintf(`{"default_generation_settings":{"n_ctx":%d},"total_slots":%d,"model_alias":%s,`+
-			`"model_path":%[3]s,"endpoint_slots":true,"endpoint_metrics":true,"is_sleeping":%t,"build_info":"b1-sim"}`,
-			contextTokens, llamaSlots, model, s.process.asleep))
+			`"model_path":%s,"endpoint_slots":true,"endpoint_metrics":true,"is_sleeping":%t,"build_info":%s}`,
+			contextTokens, llamaSlots, model, s.quotedModelPath(), s.process.asleep, version))
 	case path == "/slots" && engine.isLlama():
 		s.process.asleep = false
 		slots := make([]string, llamaSlots)
@@ -98,6 +104,9 @@ func (s *Server) get(path string, header http.Header) answer {
 	}
 }
 
+func (s *Server) quotedModelPath() string { return quote("/models/" + s.process.software.ModelFile) }
+
+// modelDetails returns the members of an entry in /v1/models that differ by engine.
 func (s *Server) modelDetails() string {
 	switch engine := s.config.Engine; {
 	case engine.isLlama():
@@ -107,6 +116,6 @@ func (s *Server) modelDetails() string {
 	case engine == SGLang:
 		return fmt.Sprintf(`"owned_by":"sglang","max_model_len":%d`, contextTokens)
 	default:
-		return fmt.Sprintf(`"owned_by":"vllm","max_model_len":%d`, contextTokens)
+		return fmt.Sprintf(`"owned_by":"vllm","root":%s,"max_model_len":%d`, s.quotedModelPath(), contextTokens)
 	}
 }

@@ -34,7 +34,8 @@ func (l *Listener) open() error {
 		return fmt.Errorf("starting the simulated server: %w", err)
 	}
 	l.address = port.Addr().String()
-	web, done := &http.Server{Handler: l.Server}, make(chan struct{})
+	web := &http.Server{Handler: l.Server}
+	done := make(chan struct{})
 	// With no idle connections, a client meets a stopped server as a refusal,
 	// never as a reset.
 	web.SetKeepAlivesEnabled(false)

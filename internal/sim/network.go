@@ -78,7 +78,8 @@ func (p *pipe) Write(data []byte) (int, error) { return p.unread.Write(data) }
 
 // FlushError is what http.ResponseController calls to flush.
 func (p *pipe) FlushError() error {
-	if p.closed = p.closed || !p.yield(struct{}{}); p.closed {
+	p.closed = p.closed || !p.yield(struct{}{})
+	if p.closed {
 		return io.ErrClosedPipe
 	}
 	return nil

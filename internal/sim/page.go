@@ -8,11 +8,12 @@ import (
 
 // page writes a /metrics body in an engine's dialect.
 type page struct {
-	engine       Engine
-	tallies      []*tally // those that have series
-	omit, poison string   // families to leave out, and to give the value NaN
-	body         []byte
-	current      string // the family being written
+	engine     Engine
+	tallies    []*tally // those that have series
+	omit       string   // a family to leave out
+	notANumber string   // a family to give the value NaN
+	body       []byte
+	current    string // the family being written
 }
 
 func (p *page) write(parts ...string) {
@@ -47,7 +48,7 @@ func (p *page) sample(suffix, labels string, value float64) {
 	if p.current == p.omit {
 		return
 	}
-	if p.current == p.poison && (suffix == "" || suffix == "_sum") {
+	if p.current == p.notANumber && (suffix == "" || suffix == "_sum") {
 		value = math.NaN()
 	}
 	p.write(p.spell(p.current), suffix)

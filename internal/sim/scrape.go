@@ -31,9 +31,14 @@ func (s *Server) OmitNext(family string) { s.locked(func() { s.omit = family }) 
 
 // scrape answers /metrics and notes what the answer showed.
 func (s *Server) scrape(header http.Header) answer {
-	engine, fault := s.config.Engine, s.fault
+	engine := s.config.Engine
+	fault := s.fault
 	out := &page{engine: engine, omit: s.omit, tallies: s.process.tallies}
-	s.fault, s.omit, s.process.asleep = NoFault, "", false
+	s.fault = NoFault
+	s.omit = ""
+	if engine == LlamaCppOld || s.config.WokenByMetrics {
+		s.process.asleep = false
+	}
 	switch fault {
 	case FaultEmpty:
 		return answer{http.StatusOK, "text/plain", nil}
@@ -42,7 +47,8 @@ func (s *Server) scrape(header http.Header) answer {
 	case Fault500:
 		return answer{http.StatusInternalServerError, "text/plain", []byte("Internal Server Error")}
 	case FaultNaN:
-		out.poison, out.omit = engine.Families().Prompt, ""
+		out.notANumber = engine.Families().Prompt
+		out.omit = ""
 	case NoFault:
 		s.noteShown(out.omit)
 	}
@@ -68,8 +74,11 @@ func (s *Server) scrape(header http.Header) answer {
 	return answer{http.StatusOK, contentType, out.body}
 }
 
+// noteShown remembers the counters of a good answer, but for the family that it omits.
 func (s *Server) noteShown(omit string) {
-	now, shown, families := s.process.counters(), &s.process.shown, s.config.Engine.Families()
+	now := s.process.counters()
+	shown := &s.process.shown
+	families := s.config.Engine.Families()
 	if s.config.Engine.isLlama() {
 		now = Counters{Prompt: sixDigits(now.Prompt - now.Cached), Cached: sixDigits(now.Cached), Generation: sixDigits(now.Generation)}
 	}

@@ -21,6 +21,10 @@ type Config struct {
 	Seed     uint64              // decides llama.cpp's identities
 	APIKey   string              // guards the paths that the engine guards
 	FullSize bool                // pads VLLM's /metrics to a real body's 58 KB
+	Software Software            // of the first process; see Server.SetSoftware
+	// WokenByMetrics makes LlamaCpp one of the first builds that counted cached
+	// tokens, which /metrics still woke. It always wakes LlamaCppOld.
+	WokenByMetrics bool
 }
 
 // Server is a simulated server, safe for concurrent use.
@@ -32,6 +36,7 @@ type Server struct {
 	process       *process
 	shownEarlier  Counters // by the processes before this one
 	boundsSeconds []float64
+	nextSoftware  Software
 	slowness      float64
 	fault         Fault
 	omit          string
@@ -41,6 +46,7 @@ type Server struct {
 type process struct {
 	started                  time.Time
 	startHeader              int64
+	software                 Software
 	stopped, loading, asleep bool
 	tallies                  []*tally
 	arrivals                 int
@@ -59,7 +65,7 @@ func New(config Config) *Server {
 	if config.Sleep == nil {
 		config.Sleep = func(time.Duration) {}
 	}
-	s := &Server{config: config, rng: newRand(config.Seed), process: &process{}, slowness: 1}
+	s := &Server{config: config, rng: newRand(config.Seed), process: &process{}, nextSoftware: config.Software, slowness: 1}
 	s.Start()
 	return s
 }
@@ -80,7 +86,7 @@ func (s *Server) Start() {
 	defer s.mu.Unlock()
 	s.process.stopped = true
 	s.shownEarlier = s.shown()
-	p := &process{started: s.config.Now(), startHeader: s.rng.Int64N(1e12)}
+	p := &process{started: s.config.Now(), startHeader: s.rng.Int64N(1e12), software: s.nextSoftware.withDefaults(s.config)}
 	if earliest := s.process.started.Add(3 * time.Second); p.started.Before(earliest) {
 		p.started = earliest
 	}
@@ -126,8 +132,8 @@ func (s *Server) Stopped() (stopped bool) {
 // SetLoading makes this process answer everything with 503 and serve nothing.
 func (s *Server) SetLoading(loading bool) { s.locked(func() { s.process.loading = loading }) }
 
-// SetAsleep puts a llama.cpp to sleep; other engines ignore it. /metrics,
-// /slots and any request wake it.
+// SetAsleep puts a llama.cpp to sleep; other engines ignore it. /slots and any
+// request wake it, and so may /metrics; see Config.WokenByMetrics.
 func (s *Server) SetAsleep(asleep bool) {
 	s.locked(func() { s.process.asleep = asleep && s.config.Engine.isLlama() })
 }
@@ -140,7 +146,11 @@ func (s *Server) Asleep() (asleep bool) {
 
 // SetLoad sets the gauges, which Delays follows. kvCache is from 0 to 1.
 func (s *Server) SetLoad(running, waiting int, kvCache float64) {
-	s.locked(func() { s.process.running, s.process.waiting, s.process.kvCache = running, waiting, kvCache })
+	s.locked(func() {
+		s.process.running = running
+		s.process.waiting = waiting
+		s.process.kvCache = kvCache
+	})
 }
 
 // SetSlowness multiplies all delays by factor, also after a restart.
@@ -222,9 +232,11 @@ func (s *Server) Delays(promptTokens int64) (d Delays) {
 
 func (s *Server) delays(promptTokens int64, factor float64) Delays {
 	p := s.process
-	promptTokenMs, tokenMs := 0.12, 18.0
+	promptTokenMs := 0.12
+	tokenMs := 18.0
 	if s.config.Engine.isLlama() {
-		promptTokenMs, tokenMs = 0.9, 26
+		promptTokenMs = 0.9
+		tokenMs = 26
 	}
 	nanosPerMs := 1e6 * s.slowness * factor
 	crowding := 1 + float64(p.running)/40 + p.kvCache/2

@@ -64,6 +64,7 @@ type tally struct {
 	labels                                 string
 	finished                               [FinishAbort + 1]int64
 	preemptions                            int64
+	steps                                  int64 // tokens generated, also by requests that have not ended
 	ttft, itl, e2e, queue, prefill, decode histogram
 	promptSize, generationSize             histogram
 }
@@ -72,7 +73,9 @@ type tally struct {
 func newTally(e Engine, labels string, boundsSeconds []float64) *tally {
 	ttft, itl, e2e := e.latencyBounds()
 	if boundsSeconds != nil {
-		ttft, itl, e2e = boundsSeconds, boundsSeconds, boundsSeconds
+		ttft = boundsSeconds
+		itl = boundsSeconds
+		e2e = boundsSeconds
 	}
 	sizes := []float64{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000}
 	return &tally{
@@ -83,6 +86,7 @@ func newTally(e Engine, labels string, boundsSeconds []float64) *tally {
 	}
 }
 
+// begin counts what an engine counts at the first token.
 func (t *tally) begin(r *Request) {
 	t.ttft.observe((r.Queue + r.Prefill).Seconds(), 1)
 	if t.engine != SGLang {
@@ -103,11 +107,13 @@ func (t *tally) addPrompt(r *Request) {
 }
 
 func (t *tally) generate(tokens int64) {
+	t.steps += tokens
 	if t.engine.isVLLM() {
 		t.Generation += tokens
 	}
 }
 
+// end counts what an engine counts when a request ends.
 func (t *tally) end(r *Request) {
 	t.finished[r.Finish]++
 	t.preemptions += r.Preemptions
@@ -132,7 +138,8 @@ func (t *tally) end(r *Request) {
 	t.e2e.observe((r.Queue + r.Prefill + r.Decode).Seconds(), 1)
 	if gaps := r.Generation - 1; gaps > 0 {
 		// One gap in 32 waits for another request's prefill; the mean is kept.
-		mean, stalls := r.Decode.Seconds()/float64(gaps), gaps/32
+		mean := r.Decode.Seconds() / float64(gaps)
+		stalls := gaps / 32
 		t.itl.observe(4*mean, stalls)
 		t.itl.observe(mean*float64(gaps-4*stalls)/float64(gaps-stalls), gaps-stalls)
 	}

@@ -38,14 +38,18 @@ func (p vllmPage) shared(name, help string, total int) {
 }
 
 func (s *Server) writeVLLM(body *page) {
-	p, engine, names := s.process, s.config.Engine, s.config.Engine.Families()
+	p := s.process
+	engine := s.config.Engine
+	names := engine.Families()
 	out := vllmPage{body, float64(p.started.UnixMilli()) / 1000}
 	if engine.HasIdentity() {
 		out.single("process_start_time_seconds", "gauge", "When the process began, in seconds since 1970.", "", out.startSeconds)
 	}
-	kvCacheName, itlName := "vllm:kv_cache_usage_perc", "vllm:inter_token_latency_seconds"
+	kvCacheName := "vllm:kv_cache_usage_perc"
+	itlName := "vllm:inter_token_latency_seconds"
 	if engine == VLLMV0 {
-		kvCacheName, itlName = "vllm:gpu_cache_usage_perc", "vllm:time_per_output_token_seconds"
+		kvCacheName = "vllm:gpu_cache_usage_perc"
+		itlName = "vllm:time_per_output_token_seconds"
 	}
 	out.shared("vllm:num_requests_running", "Requests in the running batch.", p.running+p.chats)
 	out.shared("vllm:num_requests_waiting", "Requests in the queue.", p.waiting)
@@ -73,6 +77,7 @@ func (s *Server) writeVLLM(body *page) {
 	out.distribution("vllm:request_queue_time_seconds", "Time that a request spent in the queue.", queueOf)
 	out.distribution("vllm:request_prefill_time_seconds", "Time that a request spent in prefill.", prefillOf)
 	out.distribution("vllm:request_decode_time_seconds", "Time that a request spent in generation.", decodeOf)
+	s.writeDrafts(body, "vllm:")
 	if s.config.FullSize && engine == VLLM {
 		out.pad()
 	}
