@@ -104,7 +104,8 @@ func (s Systemd) Find(ctx context.Context, database string) (Job, bool, error) {
 	if err != nil || len(units) < 2 {
 		return Job{}, false, err
 	}
-	service, timer := units[0], units[1]
+	service := units[0]
+	timer := units[1]
 	job, ok := parseUnits(s.withDropIns(service), s.withDropIns(timer))
 	if !ok || s.isDisabled(ctx, timer.name) {
 		return Job{}, false, nil

@@ -36,7 +36,8 @@ func files(s Systemd) map[string]string {
 }
 
 func TestTimerLifeCycle(t *testing.T) {
-	s, job := fakeSystemd(t), sampleJob()
+	s := fakeSystemd(t)
+	job := sampleJob()
 	for _, job.Every = range []time.Duration{7 * time.Minute, 45 * time.Second} {
 		must(t, s.Install(t.Context(), job))
 		found, _, err := s.Find(t.Context(), job.Database)
@@ -62,13 +63,15 @@ func TestTimerLifeCycle(t *testing.T) {
 func TestFailedSystemctlChangesNoFile(t *testing.T) {
 	for _, verb := range []string{"daemon-reload", "restart", "enable"} {
 		for _, installed := range []bool{false, true} {
-			s, job := fakeSystemd(t), sampleJob()
+			s := fakeSystemd(t)
+			job := sampleJob()
 			if installed {
 				must(t, s.Install(t.Context(), job))
 			}
 			before := files(s)
 			must(t, os.WriteFile(s.command+".fail", []byte(verb), 0o600))
-			job.Probe, job.Every = true, time.Hour
+			job.Probe = true
+			job.Every = time.Hour
 			wantError(t, s.Install(t.Context(), job), "Failed to connect to bus")
 			equal(t, files(s), before)
 		}
@@ -76,7 +79,8 @@ func TestFailedSystemctlChangesNoFile(t *testing.T) {
 }
 
 func TestFindsEditsToUnits(t *testing.T) {
-	s, job := fakeSystemd(t), sampleJob()
+	s := fakeSystemd(t)
+	job := sampleJob()
 	must(t, s.Install(t.Context(), job))
 	for suffix, text := range map[string]string{
 		".timer.d":   "[Timer]\nOnUnitActiveSec=\nOnUnitActiveSec = 1h 30min\n#OnUnitActiveSec=1\n",
@@ -86,7 +90,8 @@ func TestFindsEditsToUnits(t *testing.T) {
 		must(t, os.Mkdir(folder, 0o700))
 		must(t, os.WriteFile(filepath.Join(folder, "override.conf"), []byte(text), 0o600))
 	}
-	job.Every, job.Targets = 90*time.Minute, []string{"a", "b c"}
+	job.Every = 90 * time.Minute
+	job.Targets = []string{"a", "b c"}
 	got, _, err := s.Find(t.Context(), job.Database)
 	must(t, err)
 	equal(t, got, job)

@@ -85,7 +85,8 @@ func TestTheManualsCommandsParse(t *testing.T) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	links, notInAnchor := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^a-z0-9_ \n#-]`)
+	links := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
+	notInAnchor := regexp.MustCompile(`[^a-z0-9_ \n#-]`)
 	for _, path := range manualPages(t) {
 		for _, link := range links.FindAllStringSubmatch(readPage(t, path), -1) {
 			target := path

@@ -69,7 +69,8 @@ func hostileAnswers() []hostileAnswer {
 // configureHostile writes a config with a hostile server and a healthy one, which it returns.
 func (s *sandbox) configureHostile(answer hostileAnswer) *sim.Server {
 	healthy := sim.New(sim.Config{})
-	good, bad := httptest.NewServer(healthy), httptest.NewServer(answer.handler)
+	good := httptest.NewServer(healthy)
+	bad := httptest.NewServer(answer.handler)
 	s.t.Cleanup(good.Close)
 	s.t.Cleanup(bad.Close)
 	s.env = append(s.env, "TOKREC_CONFIG="+s.write("config.toml", fmt.Sprintf(

@@ -22,14 +22,16 @@ func wantOnlyProbes(t *testing.T, s *sandbox, llama *llamatest.Server) {
 	if got := s.usage(); got != (counts{}) {
 		t.Errorf("usage is %+v, want none", got)
 	}
-	prompt, generation := int64(llama.Metric("prompt_tokens_total")), int64(llama.Metric("tokens_predicted_total"))
+	prompt := int64(llama.Metric("prompt_tokens_total"))
+	generation := int64(llama.Metric("tokens_predicted_total"))
 	if got := s.usage("--include-probes"); got.Prompt != prompt || got.Generation != generation || prompt == 0 {
 		t.Errorf("with probes usage is %+v; the server counted %d and %d", got, prompt, generation)
 	}
 }
 
 func TestLlamaProbesAreTimedAndAreNotUsage(t *testing.T) {
-	llama, s := llamatest.Start(t, llamatest.Options{}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{})
+	s := newSandbox(t)
 
 	shown := s.try("probe", "brain="+llama.Address, "--show", "--runs=1", "--warmup=0", "--prompt=ABC")
 	wantMatches(t, shown.stderr, `^ ?[a-z]{2} .*\nAt the first token: \d running, 0 waiting`)
@@ -49,7 +51,8 @@ func TestLlamaProbesAreTimedAndAreNotUsage(t *testing.T) {
 }
 
 func TestLlamaStallShowsTheStreamHeldUp(t *testing.T) {
-	llama, s := llamatest.Start(t, llamatest.Options{Slow: true, Args: []string{"--parallel", "4", "--ctx-size", "8192"}}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{Slow: true, Args: []string{"--parallel", "4", "--ctx-size", "8192"}})
+	s := newSandbox(t)
 	var stall recorder.Stall
 	out := s.run("stall", llama.Address, "--words=250", "--probes=1", "--probe-every=20ms", "--format=json")
 	if err := json.Unmarshal([]byte(out), &stall); err != nil {
@@ -97,7 +100,8 @@ func TestLlamaLogCountsRequestsAcrossARestart(t *testing.T) {
 }
 
 func TestLlamaTickProbeLoadsNoModel(t *testing.T) {
-	llama, s := llamatest.Start(t, llamatest.Options{RouterModels: []string{"alpha", "beta"}}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{RouterModels: []string{"alpha", "beta"}})
+	s := newSandbox(t)
 	wantMatches(t, s.run("record", "--probe", "r="+llama.Address), `router, with no model loaded$`)
 	user := llama.ChatModel("beta", "ABC", 3)
 	wantMatches(t, s.run("record", "--probe", "r"), `probe TTFT`)
@@ -115,7 +119,8 @@ func TestLlamaTickProbeLoadsNoModel(t *testing.T) {
 
 func TestLlamaTickProbeWakesNoModel(t *testing.T) {
 	llamatest.RequireFlag(t, "--sleep-idle-seconds")
-	llama, s := llamatest.Start(t, llamatest.Options{Args: []string{"--sleep-idle-seconds", "1"}}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{Args: []string{"--sleep-idle-seconds", "1"}})
+	s := newSandbox(t)
 	llamatest.WaitUntil(t, "it sleeps", llama.IsAsleep)
 	wantMatches(t, s.run("record", "--probe", llama.Address), ` asleep `)
 	wantMatches(t, s.try("probe", llama.Address, "--show").stderr, `it is asleep`)
@@ -127,12 +132,14 @@ func TestLlamaTickProbeWakesNoModel(t *testing.T) {
 // The tiny model chats even with --embeddings, so a proxy refuses in its stead.
 func TestLlamaIsProbedThroughEmbeddingsWhenChatIsRefused(t *testing.T) {
 	llamatest.RequireFlag(t, "--models-dir") // far older builds cannot embed with the tiny model
-	llama, s := llamatest.Start(t, llamatest.Options{Args: []string{"--embeddings", "--pooling", "mean"}}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{Args: []string{"--embeddings", "--pooling", "mean"}})
+	s := newSandbox(t)
 	address, err := url.Parse(llama.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
-	forward, routes := httputil.NewSingleHostReverseProxy(address), http.NewServeMux()
+	forward := httputil.NewSingleHostReverseProxy(address)
+	routes := http.NewServeMux()
 	forward.Transport = llama.HTTP.Transport
 	routes.Handle("/", forward)
 	routes.HandleFunc("/v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotImplemented) })

@@ -56,7 +56,8 @@ func newSandbox(t testing.TB) *sandbox {
 
 func (s *sandbox) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("tokrec", args...)
-	cmd.Dir, cmd.Env = s.dir, s.env
+	cmd.Dir = s.dir
+	cmd.Env = s.env
 	return cmd
 }
 
@@ -68,7 +69,8 @@ type result struct {
 func (s *sandbox) try(args ...string) result {
 	var stdout, stderr bytes.Buffer
 	cmd := s.command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return result{stderr: err.Error(), status: -1}
 	}

@@ -111,8 +111,8 @@ func (c *probeCmd) check(targets int) error {
 	return nil
 }
 
-func outOfRange(flag string, least, most int64) error {
-	return usagef("%s must be from %s to %s", flag, plain.Int(least), plain.Int(most))
+func outOfRange(flag string, lowest, highest int64) error {
+	return usagef("%s must be from %s to %s", flag, plain.Int(lowest), plain.Int(highest))
 }
 
 // probe times one target, and for a table prints its runs.

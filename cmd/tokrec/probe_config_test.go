@@ -43,7 +43,8 @@ func TestUnusableLogLeavesRequestsUnknown(t *testing.T) {
 				if tick%2 == 1 { // an idle tick between them must not make the trouble new
 					server.Serve(sim.Request{Prompt: 10, Generation: 2})
 				}
-				if warnings += s.try("record", "--quiet").stderr; tick == 1 {
+				warnings += s.try("record", "--quiet").stderr
+				if tick == 1 {
 					since = time.Now().Add(time.Millisecond)
 				}
 			}

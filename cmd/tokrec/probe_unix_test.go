@@ -20,7 +20,8 @@ import (
 // startProbing returns once an endless `tokrec probe` has printed its first timed run.
 func startProbing(t *testing.T, s *sandbox, args ...string) (cmd *exec.Cmd, stdout io.ReadCloser, stderr *strings.Builder) {
 	t.Helper()
-	cmd, stderr = s.command(append([]string{"probe", "--runs=1000000", "--warmup=0", "--max-tokens=4"}, args...)...), new(strings.Builder)
+	cmd = s.command(append([]string{"probe", "--runs=1000000", "--warmup=0", "--max-tokens=4"}, args...)...)
+	stderr = new(strings.Builder)
 	cmd.Stderr = stderr
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -41,7 +42,8 @@ func startProbing(t *testing.T, s *sandbox, args ...string) (cmd *exec.Cmd, stdo
 
 // launchFlags has llama-server be a child of the launched shell.
 func launchFlags(t *testing.T, s *sandbox) (address, launch string) {
-	binary, port := llamatest.Binary(t), llamatest.FreePort(t)
+	binary := llamatest.Binary(t)
+	port := llamatest.FreePort(t)
 	llamatest.WriteModel(t, filepath.Join(s.dir, "tiny.gguf"), false)
 	return fmt.Sprint("127.0.0.1:", port),
 		fmt.Sprintf("--launch='%s' -m tiny.gguf --host 127.0.0.1 --port %d -t 1 --offline; exit", binary, port)
@@ -80,10 +82,12 @@ func TestLaunchedLlamaIsStoppedOnAnInterrupt(t *testing.T) {
 }
 
 func TestLlamaProbeSettlesWhenItsReaderLeaves(t *testing.T) {
-	llama, s := llamatest.Start(t, llamatest.Options{}), newSandbox(t)
+	llama := llamatest.Start(t, llamatest.Options{})
+	s := newSandbox(t)
 	cmd, stdout, stderr := startProbing(t, s, llama.Address)
 	stdout.Close()
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 1 {
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 1 {
 		t.Errorf("%v: %s", cmd.ProcessState, stderr)
 	}
 	wantOnlyProbes(t, s, llama)

@@ -12,14 +12,16 @@ import (
 
 func TestARealLlamaServerIsCountedExactlyThroughRestarts(t *testing.T) {
 	t.Parallel()
-	server, s := llamatest.Start(t, llamatest.Options{}), newSandbox(t)
+	server := llamatest.Start(t, llamatest.Options{})
+	s := newSandbox(t)
 	server.Chat("BEFORE THE FIRST READING", 5)
 	s.run("record", server.Address)
 
 	var want counts
 	serveAndRecord := func(promptTokens, maxTokens int) {
 		timings := server.Chat(strings.Repeat("A", promptTokens), maxTokens)
-		want.Prompt, want.Generation = want.Prompt+timings.PromptN, want.Generation+timings.PredictedN
+		want.Prompt = want.Prompt + timings.PromptN
+		want.Generation = want.Generation + timings.PredictedN
 		s.run("record", "--strict", server.Address)
 	}
 	serveAndRecord(200, 30)

@@ -34,7 +34,8 @@ func (s *sandbox) runOnTerminal(width uint16, env []string, args ...string) stri
 		s.t.Fatal(err)
 	}
 	cmd := s.command(args...)
-	cmd.Stdout, cmd.Env = terminal, append(cmd.Env, env...)
+	cmd.Stdout = terminal
+	cmd.Env = append(cmd.Env, env...)
 	err = cmd.Start()
 	terminal.Close()
 	if err != nil {

@@ -23,7 +23,7 @@ func Write(path string, fill func(io.Writer) error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return replace(path, nil, fill)
 	case err != nil:
-		return failure(path, err)
+		return writeError(path, err)
 	case !old.Mode().IsRegular():
 		return writeDirectly(path, fill)
 	}
@@ -40,20 +40,20 @@ func Write(path string, fill func(io.Writer) error) error {
 func writeDirectly(path string, fill func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	defer file.Close()
 	if err := writeBuffered(path, file, fill); err != nil {
 		return err
 	}
-	return failure(path, file.Close())
+	return writeError(path, file.Close())
 }
 
-// replace takes a nil old for a new file.
+// replace writes a temporary file and renames it over path. old is nil for a new file.
 func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err error) {
 	target, err := FollowLinks(path)
 	if err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	mode := fs.FileMode(0o666)
 	if old != nil {
@@ -63,7 +63,7 @@ func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err erro
 	folder, _ := filepath.Split(target)
 	temp, err := os.OpenFile(folder+".tokrec-"+rand.Text()[:12]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	defer func() {
 		if err != nil {
@@ -78,13 +78,13 @@ func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err erro
 		return err
 	}
 	if err := temp.Sync(); err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	if err := temp.Close(); err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	if err := os.Rename(temp.Name(), target); err != nil {
-		return failure(path, err)
+		return writeError(path, err)
 	}
 	if dir, err := os.Open(folder + "."); err == nil {
 		_ = dir.Sync() // makes the rename last, where folders can be synced
@@ -93,8 +93,9 @@ func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err erro
 	return nil
 }
 
-// FollowLinks differs from filepath.EvalSymlinks in that the file at the end
-// need not exist. It does not clean paths: ".." after a link is not textual.
+// FollowLinks returns the path that a chain of symbolic links ends at. Unlike with
+// filepath.EvalSymlinks, the file there need not exist.
+// It does not clean paths: ".." after a link is not textual.
 func FollowLinks(path string) (string, error) {
 	const maxLinks = 40
 	for range maxLinks {
@@ -127,11 +128,11 @@ type namedWriter struct {
 
 func (w namedWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
-	return n, failure(w.path, err)
+	return n, writeError(w.path, err)
 }
 
-// failure names path in place of the temporary file. It keeps nil as nil.
-func failure(path string, err error) error {
+// writeError reports an error under path, in place of the temporary file's name. It keeps nil as nil.
+func writeError(path string, err error) error {
 	if err == nil {
 		return nil
 	}

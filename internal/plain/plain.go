@@ -1,4 +1,8 @@
 // Package plain makes text and numbers fit for a person to read in a terminal.
+//
+// Numbers are formatted here and not by go-humanize, which would replace some
+// twenty lines but compiles a regular expression at start-up: v1.1.0 costs every
+// tick 0.12 to 0.19 ms (GODEBUG=inittrace=1), beside about 3 ms for all other packages.
 package plain
 
 import (
@@ -91,7 +95,8 @@ func Duration(d time.Duration) string {
 	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
 	for i, major := range units[:len(units)-1] {
 		minor := units[i+1]
-		if rounded := d.Round(minor.length); d.Round(time.Second) >= major.length {
+		if d.Round(time.Second) >= major.length {
+			rounded := d.Round(minor.length)
 			text := strconv.Itoa(int(rounded/major.length)) + major.suffix
 			if rest := rounded % major.length; rest > 0 {
 				text += strconv.Itoa(int(rest/minor.length)) + minor.suffix
@@ -107,7 +112,8 @@ func Bytes(n int64) string {
 	if n < 1000 {
 		return strconv.FormatInt(n, 10) + " B"
 	}
-	size, unit := float64(n)/1000, 0
+	size := float64(n) / 1000
+	unit := 0
 	for ; size >= 1000 && unit < 3; unit++ {
 		size /= 1000
 	}
@@ -134,12 +140,12 @@ const AnyName = "NAME"
 
 // Arguments writes names as a command's arguments, or as AnyName if a shell would misread one or they are many.
 func Arguments(names ...string) string {
-	const most = 4
+	const maxNames = 4
 	isSpecial := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._:/-", r)
 	}
-	misread := func(name string) bool { return strings.HasPrefix(name, "-") || strings.ContainsFunc(name, isSpecial) }
-	if len(names) == 0 || len(names) > most || slices.ContainsFunc(names, misread) {
+	needsQuotes := func(name string) bool { return strings.HasPrefix(name, "-") || strings.ContainsFunc(name, isSpecial) }
+	if len(names) == 0 || len(names) > maxNames || slices.ContainsFunc(names, needsQuotes) {
 		return AnyName
 	}
 	return strings.Join(names, " ")

@@ -14,6 +14,7 @@ const (
 	longestName = 40
 )
 
+// measure sets the width that the column needs in full, and the least that it can do with.
 func (c *Column) measure(style Style) {
 	var titleWidth int
 	for line := range strings.SplitSeq(c.Title, "\n") {
@@ -23,18 +24,20 @@ func (c *Column) measure(style Style) {
 	for _, cell := range c.Cells {
 		c.width = max(c.width, Width(cell.Text))
 	}
-	switch c.least = c.width; {
+	c.minWidth = c.width
+	switch {
 	case c.Chart != nil:
-		c.width, c.least = max(titleWidth, slices.Max(c.Chart.Widths)), max(titleWidth, slices.Min(c.Chart.Widths))
+		c.width = max(titleWidth, slices.Max(c.Chart.Widths))
+		c.minWidth = max(titleWidth, slices.Min(c.Chart.Widths))
 	case c.Name && c.width > shortestName:
-		c.least = c.leastNameWidth(style)
+		c.minWidth = c.minNameWidth(style)
 	case c.Prose:
-		c.least = min(c.width, shortestProse)
+		c.minWidth = min(c.width, shortestProse)
 	}
 }
 
-// leastNameWidth keeps names that differ from being shortened to the same text.
-func (c *Column) leastNameWidth(style Style) (width int) {
+// minNameWidth returns the narrowest width at which different names are still shortened to different texts.
+func (c *Column) minNameWidth(style Style) (width int) {
 	names := map[string]bool{}
 	for _, cell := range c.Cells {
 		names[cell.Text] = true
@@ -52,14 +55,14 @@ func (c *Column) leastNameWidth(style Style) (width int) {
 }
 
 func fullWidth(c Column) int  { return c.width }
-func leastWidth(c Column) int { return c.least }
+func minWidthOf(c Column) int { return c.minWidth }
 
 func comfortableWidth(c Column) int {
 	switch {
 	case c.Chart != nil:
-		return max(c.least, min(c.width, comfortableChart))
+		return max(c.minWidth, min(c.width, comfortableChart))
 	case c.Name:
-		return max(c.least, min(c.width, comfortableName))
+		return max(c.minWidth, min(c.width, comfortableName))
 	}
 	return c.width
 }
@@ -72,7 +75,7 @@ func widthOf(columns []Column, width func(Column) int) int {
 	return total
 }
 
-// split deals the columns out to panels that fit a width.
+// split divides the columns into panels: tables that each fit a width, and repeat the key columns.
 func split(columns []Column, width int) (panels [][]Column) {
 	keys := slices.DeleteFunc(slices.Clone(columns), func(c Column) bool { return !c.Key })
 	tooWide := widthOf(columns, comfortableWidth) > width
@@ -81,13 +84,14 @@ func split(columns []Column, width int) (panels [][]Column) {
 		if c.Key {
 			continue
 		}
-		if len(panel) > len(keys) && (c.Break && tooWide || widthOf(append(slices.Clip(panel), c), leastWidth) > width) {
+		if len(panel) > len(keys) && (c.Break && tooWide || widthOf(append(slices.Clip(panel), c), minWidthOf) > width) {
 			end := len(panel)
 			if c.Chart != nil && end > len(keys)+1 {
 				end-- // a chart does not stand alone
 			}
 			keys = neededKeys(keys)
-			panels, panel = append(panels, panel[:end]), slices.Concat(keys, panel[end:])
+			panels = append(panels, panel[:end])
+			panel = slices.Concat(keys, panel[end:])
 		}
 		panel = append(panel, c)
 	}
@@ -116,7 +120,7 @@ func distinctRows(columns []Column) int {
 	return len(seen)
 }
 
-// shrink takes from charts first, then from prose, then from the longest name.
+// shrink narrows a panel to a width. It takes from charts first, then from prose, then from the longest name.
 func shrink(panel []Column, width int) {
 	for i := range panel {
 		if c := &panel[i]; c.Chart != nil {
@@ -126,7 +130,7 @@ func shrink(panel []Column, width int) {
 	for excess := widthOf(panel, fullWidth) - width; excess > 0; excess-- {
 		var widest *Column
 		for i := range panel {
-			if c := &panel[i]; c.width > c.least && (widest == nil || c.Prose || c.width > widest.width) {
+			if c := &panel[i]; c.width > c.minWidth && (widest == nil || c.Prose || c.width > widest.width) {
 				widest = c
 			}
 		}
@@ -141,12 +145,13 @@ func shrink(panel []Column, width int) {
 func (c *Column) drawWithin(room int) {
 	var drawn int
 	for _, width := range c.Chart.Widths {
-		if width <= max(room, c.least) {
+		if width <= max(room, c.minWidth) {
 			drawn = max(drawn, width)
 		}
 	}
-	c.least = max(c.least, drawn)
-	c.width, c.Cells = c.least, slices.Clone(c.Cells)
+	c.minWidth = max(c.minWidth, drawn)
+	c.width = c.minWidth
+	c.Cells = slices.Clone(c.Cells)
 	for row := range c.Cells {
 		c.Cells[row].Text = c.Chart.Draw(row, drawn)
 	}

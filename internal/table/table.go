@@ -63,7 +63,7 @@ type Column struct {
 	// Break is where a table that is too wide had best be split.
 	Break bool
 
-	width, least int
+	width, minWidth int
 }
 
 // Chart is a column that is drawn to fit the room that the others leave.
@@ -111,7 +111,8 @@ func writePanel(out *bufio.Writer, panel []Column, ruledTotal bool, style Style)
 			}
 			text := Shorten(content.Text, c.width, style)
 			padding := strings.Repeat(" ", c.width-Width(text))
-			if text = style.Paint(content.Colour, text); c.Right {
+			text = style.Paint(content.Colour, text)
+			if c.Right {
 				line.WriteString(padding + text + "  ")
 			} else {
 				line.WriteString(text + padding + "  ")

@@ -150,7 +150,8 @@ func TestWrite_FitsAndKeepsEveryNumber(t *testing.T) {
 		}
 		out := written(style, false, append(columns, chart(2))...)
 		for line := range strings.Lines(out) {
-			if line = strings.TrimSuffix(line, "\n"); table.Width(line) > style.Width {
+			line = strings.TrimSuffix(line, "\n")
+			if table.Width(line) > style.Width {
 				t.Fatalf("%q is wider than %d", line, style.Width)
 			}
 		}
@@ -162,7 +163,8 @@ func TestWrite_FitsAndKeepsEveryNumber(t *testing.T) {
 
 func TestWrap_FitsAndLosesOnlySpaces(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		text, width := anyText().Draw(t, "text"), rapid.IntRange(2, 40).Draw(t, "width")
+		text := anyText().Draw(t, "text")
+		width := rapid.IntRange(2, 40).Draw(t, "width")
 		lines := table.Wrap(text, width)
 		for _, line := range lines {
 			if table.Width(line) > width {

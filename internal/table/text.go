@@ -35,7 +35,8 @@ func prefix(text string, width int) string {
 	rest := text
 	for rest != "" {
 		_, after, used, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
-		if width -= used; width < 0 {
+		width -= used
+		if width < 0 {
 			break
 		}
 		rest = after
@@ -53,7 +54,8 @@ func Wrap(text string, width int) (lines []string) {
 		if line == "" {
 			break
 		}
-		lines, text = append(lines, line), strings.TrimLeft(text[len(line):], " ")
+		lines = append(lines, line)
+		text = strings.TrimLeft(text[len(line):], " ")
 	}
 	return append(lines, text)
 }

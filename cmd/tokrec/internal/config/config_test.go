@@ -106,7 +106,8 @@ func spellings() map[string]string {
 }
 
 func TestEveryKeyInEverySpelling(t *testing.T) {
-	home, folder := t.TempDir(), t.TempDir()
+	home := t.TempDir()
+	folder := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("USERPROFILE", home)
 	wantTargets := []recorder.Target{

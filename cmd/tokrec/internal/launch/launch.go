@@ -43,7 +43,8 @@ func Start(command string) (*Process, error) {
 	}
 	defer writer.Close()
 	cmd := shell(command)
-	cmd.Stdout, cmd.Stderr = writer, writer
+	cmd.Stdout = writer
+	cmd.Stderr = writer
 	if err := cmd.Start(); err != nil {
 		_ = reader.Close()
 		return nil, fmt.Errorf("cannot launch the server: %w", err)
@@ -64,7 +65,7 @@ func Start(command string) (*Process, error) {
 	return p, nil
 }
 
-// Exited is closed when the shell has exited and Tail holds its last words. A
+// Exited is closed when the shell has exited and Tail holds the end of its output. A
 // command that puts the server in the background exits at once, with no error.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 

@@ -50,7 +50,7 @@ func Stall(w io.Writer, s recorder.Stall, askedWords int, style table.Style) err
 		return err
 	}
 
-	fmt.Fprintf(w, "\n%s waiting for the first token   %s tokens arriving   %s held up\n\n", line.waiting, line.arriving, line.held)
+	fmt.Fprintf(w, "\n%s waiting for the first token   %s tokens arriving   %s held up\n\n", line.waiting, line.arriving, line.stalled)
 	for _, figure := range [][2]string{
 		{"Longest gap during the prefill", ms(s.MaxGapMs)},
 		{"Gaps over 1 s", plain.Int(int64(s.GapsOver1s))},
@@ -75,27 +75,29 @@ func Stall(w io.Writer, s recorder.Stall, askedWords int, style table.Style) err
 type timeline struct {
 	fromMs, untilMs float64
 	cells           int
-	// The marks.
-	waiting, arriving, held string
+	// The characters that are drawn.
+	waiting, arriving, stalled string
 }
 
 func newTimeline(s recorder.Stall, style table.Style) timeline {
-	const labelsWidth, mostCells = 44, 56
+	const labelsWidth, maxCells = 44, 56
 	t := timeline{
-		untilMs: s.PrefillMs, cells: min(max(style.Columns()-labelsWidth, 20), mostCells),
-		waiting: style.Choose("█", "#"), arriving: style.Choose("│", "|"), held: style.Choose("·", "."),
+		untilMs: s.PrefillMs, cells: min(max(style.Columns()-labelsWidth, 20), maxCells),
+		waiting: style.Choose("█", "#"), arriving: style.Choose("│", "|"), stalled: style.Choose("·", "."),
 	}
 	if s.SecondLongMs != nil {
 		t.untilMs = max(t.untilMs, *s.SecondLongSentMs+*s.SecondLongMs)
 	}
 	for _, p := range s.Probes {
-		if t.untilMs = max(t.untilMs, p.SentMs); p.TTFTMs != nil {
+		t.untilMs = max(t.untilMs, p.SentMs)
+		if p.TTFTMs != nil {
 			t.untilMs = max(t.untilMs, p.SentMs+*p.TTFTMs)
 		}
 	}
 	// A margin on both sides shows the stream flowing before and after.
 	t.untilMs = max(t.untilMs, 1)
-	t.fromMs, t.untilMs = -t.untilMs/10, t.untilMs*1.1
+	t.fromMs = -t.untilMs / 10
+	t.untilMs = t.untilMs * 1.1
 	return t
 }
 
@@ -104,7 +106,8 @@ func (t timeline) cell(ms float64) int {
 }
 
 func (t timeline) scale() string {
-	start, end := strings.Repeat(" ", t.cell(0))+"0", plain.Number(t.untilMs/1000)+" s"
+	start := strings.Repeat(" ", t.cell(0)) + "0"
+	end := plain.Number(t.untilMs/1000) + " s"
 	return pad(start, t.cells-len(end)) + end
 }
 
@@ -121,7 +124,7 @@ func (t timeline) marks(timesMs []float64) string {
 		case next >= 0 && t.cell(timesMs[next]) == i:
 			cells[i] = t.arriving
 		case next > 0:
-			cells[i] = t.held
+			cells[i] = t.stalled
 		}
 	}
 	return strings.Join(cells, "")
