@@ -76,6 +76,13 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 	return l
 }
 
+// isReady asks the leased server whether it would serve a model without loading or waking it.
+func (l *Lease) isReady(ctx context.Context, model string) bool {
+	ctx, cancel := context.WithTimeout(ctx, l.readTimeout)
+	defer cancel()
+	return l.client.IsReady(ctx, l.server.Engine, model, l.server.Router)
+}
+
 // Send runs one probe and adds its cost to the lease. source is what the probe
 // is stored under. serverMessage is what the server said of a failure.
 func (l *Lease) Send(ctx context.Context, request probe.Request, source string, timeout time.Duration) (_ store.Probe, serverMessage string) {

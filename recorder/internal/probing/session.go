@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -53,6 +54,10 @@ func (s *Session) Next(ctx context.Context, timeout time.Duration) (*Lease, erro
 	}
 	if s.model == "" {
 		s.model = s.open.firstModel(ctx, timeout)
+	}
+	// Such a server's reading does not say which of its models are loaded now.
+	if engine.QuirksOf(s.open.server.Engine).LoadsOnRequest() && !s.open.isReady(ctx, s.model) {
+		return nil, fmt.Errorf("cannot probe %s: %w", s.open.Target, probe.ErrNotLoaded)
 	}
 	return s.open, nil
 }

@@ -38,7 +38,7 @@ func (l *Lease) SendTickProbe(ctx context.Context) *store.Probe {
 	probeCtx, cancel := context.WithTimeout(ctx, tickProbeTimeout)
 	defer cancel()
 	// The model may have fallen asleep while the tick waited for another target.
-	if !l.client.IsReady(probeCtx, l.server.Engine, l.model, l.server.Router) {
+	if !l.isReady(probeCtx, l.model) {
 		return nil
 	}
 	request := probe.Request{

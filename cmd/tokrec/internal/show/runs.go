@@ -31,6 +31,9 @@ func (p *RunPrinter) Print(w io.Writer, run recorder.ProbeRun) error {
 		if run.Model == run.Target { // the server has not named its model
 			title = "Probing " + run.Target
 		}
+		if run.Replica != "" {
+			title += ", replica " + run.Replica
+		}
 		fmt.Fprintf(w, "%s\n\n", p.Style.Paint(table.Bold, plain.Text(title)))
 		fmt.Fprintln(w, p.Style.Paint(table.Bold, fmt.Sprintf(layout, "", "TTFT", "TPOT", "Whole", "Max gap", "Prompt", "Reply", "Prefill", "Decode")))
 		fmt.Fprintln(w, p.Style.Paint(table.Bold, fmt.Sprintf(layout, "Run", "ms", "ms", "ms", "ms", "tokens", "tokens", "tokens/s", "tokens/s")))

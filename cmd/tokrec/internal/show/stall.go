@@ -24,7 +24,11 @@ func Stall(w io.Writer, s recorder.Stall, askedWords int, style table.Style) err
 	if s.PromptTokens != nil {
 		length += " (" + plain.Count(*s.PromptTokens, "token") + ")"
 	}
-	fmt.Fprintf(w, "%s\n\n", style.Paint(table.Bold, plain.Text("A prompt of "+length+" arrives at "+s.Target)))
+	title := "A prompt of " + length + " arrives at " + s.Target
+	if s.Replica != "" {
+		title += ", replica " + s.Replica
+	}
+	fmt.Fprintf(w, "%s\n\n", style.Paint(table.Bold, plain.Text(title)))
 
 	line := newTimeline(s, style)
 	columns := []table.Column{{Key: true}, {Title: line.scale()}, {Right: true}, {Prose: true}}
