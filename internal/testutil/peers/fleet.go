@@ -24,6 +24,8 @@ type Fleet struct {
 	// RestartEvery is the mean time between a server's restarts; 0 means 36 hours.
 	RestartEvery time.Duration
 	Seed         uint64
+	// From SlowStart until SlowEnd, a batch job overloads the first server.
+	SlowStart, SlowEnd time.Time
 }
 
 // FleetTruth is what an exact ledger makes of a fleet's samples.
@@ -77,6 +79,10 @@ func (f Fleet) writeServer(out *bufio.Writer, number int, job string, truth *Fle
 			clock.Advance(f.ScrapeInterval / 2)
 			server.Restart()
 			truth.Restarts++
+		}
+		traffic.Overload = 0
+		if number == 0 && at.After(f.SlowStart) && at.Before(f.SlowEnd) {
+			traffic.Overload = 1.1
 		}
 		traffic.Advance(server, clock.Now(), at)
 		if hidesRestart {
