@@ -78,7 +78,8 @@ func TestAPrivateCA(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	n, caFile := newNotebook(t, t.TempDir(), nil), filepath.Join(t.TempDir(), "ca.pem")
+	n := newNotebook(t, t.TempDir(), nil)
+	caFile := filepath.Join(t.TempDir(), "ca.pem")
 	expectState(t, n.tick(recorder.Target{Address: server.URL}), store.Unreachable, "set the target's ca_file")
 	expectState(t, n.tick(recorder.Target{Address: server.URL, CAFile: caFile}), store.Unreachable, "cannot read ca_file")
 
@@ -136,7 +137,8 @@ func TestAHungServerDelaysNoOther(t *testing.T) {
 			<-r.Context().Done()
 		}))},
 		recorder.Target{Name: "healthy", Address: serveOnLoopback(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if healthy.ServeHTTP(w, r); r.URL.Path == "/metrics" {
+			healthy.ServeHTTP(w, r)
+			if r.URL.Path == "/metrics" {
 				markRead()
 			}
 		}))})
@@ -160,7 +162,8 @@ func TestMinIntervalSkipsTicksWithoutAGap(t *testing.T) {
 			pattern += "r"
 		}
 	}
-	if coverage := n.usage().Total.Coverage; pattern != "r.....r.....r" || *coverage != 1 {
+	coverage := n.usage().Total.Coverage
+	if pattern != "r.....r.....r" || *coverage != 1 {
 		t.Errorf("ticks went %s with coverage %v; want a reading at every sixth, and 1", pattern, *coverage)
 	}
 }

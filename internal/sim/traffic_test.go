@@ -10,13 +10,17 @@ import (
 
 func TestTrafficFollowsTheDayInItsZone(t *testing.T) {
 	zone := time.FixedZone("", 12*3600)
-	s, traffic := New(Config{}), NewTraffic(10, zone, 1)
+	s := New(Config{})
+	traffic := NewTraffic(10, zone, 1)
 	requests := func(day, hour int) int64 {
-		from, before := time.Date(2026, time.November, day, hour, 0, 0, 0, zone), s.Counters().Requests
+		from := time.Date(2026, time.November, day, hour, 0, 0, 0, zone)
+		before := s.Counters().Requests
 		traffic.Advance(s, from, from.Add(4*time.Hour))
 		return s.Counters().Requests - before
 	}
-	night, afternoon, sunday := requests(2, 0), requests(2, 12), requests(8, 12)
+	night := requests(2, 0)
+	afternoon := requests(2, 12)
+	sunday := requests(8, 12)
 	if afternoon < 1500 || afternoon > 3500 || night > afternoon/10 || sunday > afternoon*2/3 {
 		t.Errorf("requests: %d at night, %d in the afternoon, %d on Sunday", night, afternoon, sunday)
 	}
@@ -33,7 +37,8 @@ func TestWeekPlaysItsScript(t *testing.T) {
 		equal(t, "last night", !w.SlowEnd.After(end) && end.Sub(w.SlowEnd) < 24*time.Hour && w.SlowStart.Hour() == 1, true)
 		var ticks, down, restarts, overtaking int
 		var slowQueue, otherQueue time.Duration
-		process, prompt := w.Brain.process, int64(0)
+		process := w.Brain.process
+		var prompt int64
 		for ; w.Next(); ticks++ {
 			if w.Attic.Stopped() {
 				down++
@@ -44,7 +49,8 @@ func TestWeekPlaysItsScript(t *testing.T) {
 					overtaking++
 				}
 			}
-			process, prompt = w.Brain.process, w.Brain.Counters().Prompt
+			process = w.Brain.process
+			prompt = w.Brain.Counters().Prompt
 			if now := w.Clock.Now(); now.After(w.SlowStart) && now.Before(w.SlowEnd) {
 				slowQueue += w.Brain.Delays(30).Queue
 			} else {
@@ -69,7 +75,9 @@ func TestSnapshotsStitchToTheirTruth(t *testing.T) {
 	var out bytes.Buffer
 	truth, err := WriteSnapshots(&out, SnapshotOptions{Days: 10, Servers: 3, Seed: 7})
 	equal(t, "error", err, nil)
-	last, got, lines, restarts := map[string]Counters{}, map[string]Counters{}, 0, 0
+	last := map[string]Counters{}
+	got := map[string]Counters{}
+	var lines, restarts int
 	for line := range bytes.Lines(out.Bytes()) {
 		var s struct {
 			Model      string

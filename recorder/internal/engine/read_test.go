@@ -15,11 +15,7 @@ import (
 // served returns what a body counts for its first model, as a process that was seen to start.
 func served(t *testing.T, body string) store.Interval {
 	t.Helper()
-	sources, err := Read(strings.NewReader(body), false)
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := sources[0].Reading
+	r := mustRead(t, body)[0].Reading
 	atMs := max(r.Identity.StartedMs, 1000)
 	h, _ := stitch.Load(nil, &store.Target{Name: "target"})
 	h.Record(stitch.Observation{AtMs: atMs, Answers: []stitch.Answer{{Status: stitch.Status{State: store.Down}}}})
@@ -64,9 +60,12 @@ func TestDialectsReadAlike(t *testing.T) {
 
 func TestWhatIsNoReading(t *testing.T) {
 	withValue := func(value string) string { return "vllm:prompt_tokens_total " + value + "\n" }
-	var models strings.Builder
-	for i := range maxModels + 1 {
-		fmt.Fprintf(&models, "vllm:prompt_tokens_total{model_name=\"%d\"} 1\n", i)
+	numbered := func(count int, format string) string {
+		var lines strings.Builder
+		for i := range count {
+			fmt.Fprintf(&lines, format+"\n", i)
+		}
+		return lines.String()
 	}
 	for _, test := range []struct{ body, cause string }{
 		{"", "is empty"},
@@ -85,7 +84,15 @@ func TestWhatIsNoReading(t *testing.T) {
 		{strings.Repeat("a 1\n", maxSeries+1), "100,000 series"},
 		{plainBody + strings.Repeat("#"+strings.Repeat(" ", 1022)+"\n", maxBodyBytes/1024), "over 32 MiB"},
 		{strings.Repeat("a", maxLineBytes+1), "over 1 MiB"},
-		{models.String(), "over 1,000 models"},
+		{numbered(maxModels+1, `vllm:prompt_tokens_total{model_name="%d"} 1`), "over 1,000 models"},
+		{numbered(maxSources+1, `vllm:prompt_tokens_total{pod="%d"} 1`), "over 1,000 processes"},
+		{numbered(1029, `vllm:prompt_tokens_total{user="%d"} 9007199254740992`), "over 2^53"},
+		{numbered(2, `vllm:prompt_tokens_total{pod="%d"} 9007199254740992`), "over 2^53"},
+		{plainBody + numbered(1029, `vllm:request_success_total{user="%d"} 9007199254740992`), "over 2^53"},
+		{plainBody + numbered(1029, `vllm:e2e_request_latency_seconds_count{user="%[1]d"} 9007199254740992
+vllm:e2e_request_latency_seconds_sum{user="%[1]d"} 1`), "over 2^53"},
+		{`prompt_tokens_total{model="m"} 1` + "\n", "no series of vLLM"},
+		{"llamacpp:requests_processing 1\n", "no token counters"},
 	} {
 		if _, err := Read(strings.NewReader(test.body), false); err == nil || !strings.Contains(err.Error(), test.cause) {
 			t.Errorf("%.50q: %v; want %q", test.body, err, test.cause)
@@ -95,12 +102,12 @@ func TestWhatIsNoReading(t *testing.T) {
 
 // FuzzRead checks that whatever is read can be stitched, and adds nothing when it is read again.
 func FuzzRead(f *testing.F) {
-	for _, body := range []string{plainBody, fmt.Sprintf("%q", llamaBody), vllmBody, sglangBody, tgiBody} {
+	for _, body := range []string{plainBody, fmt.Sprintf("%q", llamaBody), vllmBody, sglangBody, tgiBody, `vllm:prompt_tokens_total{model="m",pod="p"} 1` + "\n"} {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		sources, err := Read(strings.NewReader(body), false)
-		if err != nil || len(sources) != 1 {
+		if err != nil || len(sources) == 0 || sources[0].Reading == nil {
 			return
 		}
 		r := sources[0].Reading

@@ -117,7 +117,8 @@ func (s *Series) IsTime() bool {
 
 // IsGauge reports whether the series shows the present load. Any series that is neither a gauge nor a time only rises.
 func (s *Series) IsGauge() bool {
-	e, name := s.metric.engine, s.metric.name
+	e := s.metric.engine
+	name := s.metric.name
 	return e != nil && (name == e.sleepState ||
 		slices.Contains(e.running, name) || slices.Contains(e.waiting, name) || slices.Contains(e.kvCache, name))
 }

@@ -37,3 +37,14 @@ sglang:e2e_request_latency_seconds_count{name="m"} 9.0
 `), "m", figures{store.UncachedTokens: 800, store.CachedTokens: store.Unknown, store.Requests: 9},
 		store.Histogram{Metric: store.EndToEnd, BoundsNs: []int64{5e8}, Counts: []int64{1, 8}, SumMs: 30000})
 }
+
+func TestSGLangCountsProgressAndRetractionsOnce(t *testing.T) {
+	r := mustRead(t, sglangBody+`sglang:realtime_tokens_total{mode="decode",model_name="m",tp_rank="1"} 95.0
+sglang:realtime_tokens_total{mode="prefill_compute",model_name="m",tp_rank="0"} 5.0
+sglang:num_retracted_requests_total{model_name="m",tp_rank="0"} 3.0
+sglang:num_retracted_requests_total{model_name="m",tp_rank="1"} 3.0
+`)[0].Reading
+	if steps, preemptions := total(r, store.ProgressSteps), total(r, store.Preemptions); steps != 100 || preemptions != 3 {
+		t.Errorf("%d steps and %d preemptions, want 100 and 3", steps, preemptions)
+	}
+}

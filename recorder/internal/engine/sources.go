@@ -180,7 +180,8 @@ func chooseEngine(samples []Sample) (chosen *engine, found samplesByName) {
 			return e, candidate
 		}
 		if chosen == nil {
-			chosen, found = e, candidate
+			chosen = e
+			found = candidate
 		}
 	}
 	return chosen, found

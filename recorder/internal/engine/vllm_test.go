@@ -3,6 +3,8 @@ package engine
 import (
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -51,4 +53,47 @@ func TestVLLMV0ReportsNoCache(t *testing.T) {
 		store.UncachedTokens: 1200, store.CachedTokens: store.Unknown, store.Requests: 0,
 		store.DecodeMs: store.Unknown, store.KVCacheBasisPoints: 1000,
 	})
+}
+
+func TestVLLMCountsDraftsAndMarksHitsThatRunAhead(t *testing.T) {
+	r := mustRead(t, vllmBody+`vllm:spec_decode_num_draft_tokens_total{engine="0",model_name="m"} 50
+vllm:spec_decode_num_accepted_tokens_total{engine="0",model_name="m"} 30
+vllm:spec_decode_num_accepted_tokens_per_pos_total{engine="0",model_name="m",position="0"} 30
+`)[0].Reading
+	if drafts, accepted := total(r, store.DraftTokens), total(r, store.AcceptedDraftTokens); drafts != 50 || accepted != 30 {
+		t.Errorf("%d of %d drafts were accepted, want 30 of 50", accepted, drafts)
+	}
+	for _, c := range r.Counters {
+		if isPrefixHits := c.Value == 450; c.RunsAhead != isPrefixHits {
+			t.Errorf("RunsAhead is wrong in %+v", c)
+		}
+	}
+}
+
+func TestTritonCountsRequestsByItsHistogram(t *testing.T) {
+	expect(t, served(t, `vllm:prompt_tokens_total{model="m",version="1"} 100
+vllm:e2e_request_latency_seconds_count{model="m",version="1"} 7
+`), "m", figures{store.Requests: 7, store.FinishedLength: store.Unknown, store.Aborted: store.Unknown})
+}
+
+func TestAHistogramWithABadSumKeepsItsBuckets(t *testing.T) {
+	for _, sum := range []string{"-86400.5", "NaN"} {
+		r := mustRead(t, plainBody+`vllm:request_queue_time_seconds_bucket{le="1",model_name="m"} 3
+vllm:request_queue_time_seconds_bucket{le="+Inf",model_name="m"} 4
+vllm:request_queue_time_seconds_count{model_name="m"} 4
+vllm:request_queue_time_seconds_sum{model_name="m"} `+sum+"\n")[0].Reading
+		want := store.Histogram{Metric: store.Queue, BoundsNs: []int64{1e9}, Counts: []int64{3, 1}, SumMs: store.Unknown}
+		if len(r.Histograms) != 1 || !cmp.Equal(r.Histograms[0].Histogram, want) {
+			t.Errorf("a sum of %s gave %+v", sum, r.Histograms)
+		}
+	}
+}
+
+func TestVLLMIsDormantWhateverItsOtherLabels(t *testing.T) {
+	for awake, want := range map[string]bool{"0": true, "1": false} {
+		body := plainBody + `vllm:engine_sleep_state{model_name="m",sleep_state="awake",team="a"} ` + awake + "\n"
+		if got := mustRead(t, body)[0].Reading.Dormant; got != want {
+			t.Errorf("with awake at %s, Dormant is %t", awake, got)
+		}
+	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// The files in testdata are answers of real llama-server builds, as `curl -i` saved them.
+// capture returns an answer of a real llama-server build, as `curl -i` saved it.
 func capture(t *testing.T, name string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join("testdata", name+".http"))
@@ -45,8 +45,10 @@ func TestAnswersOfRealLlamaServers(t *testing.T) {
 		got := summary{State: o.State}
 		for _, source := range o.Sources {
 			r := source.Reading
-			got.Identity, got.Rounded, got.Running, got.Waiting = r.Identity.Token, r.Rounded, r.Models[0].Running, r.Models[0].Waiting
-			got.Prompt, got.Generation = r.Counters[0].Value, r.Counters[1].Value
+			got = summary{
+				State: o.State, Identity: r.Identity.Token, Prompt: r.Counters[0].Value, Generation: r.Counters[1].Value,
+				Running: r.Models[0].Running, Waiting: r.Models[0].Waiting, Rounded: r.Rounded,
+			}
 		}
 		if got != want {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)

@@ -54,7 +54,8 @@ func TestCapturedAnswers(t *testing.T) {
 		"b9222-chat-stream-incomplete-utf8":      {22, 6, false},
 	} {
 		got := Run(t.Context(), replay(t, name), Request{})
-		prompt, generation := orZero(got.PromptTokens), orZero(got.GenerationTokens)
+		prompt := orZero(got.PromptTokens)
+		generation := orZero(got.GenerationTokens)
 		if got.Err != nil || prompt != want.prompt || generation != want.generation || (got.TTFTMs != nil) != want.hasTTFT {
 			t.Errorf("%s: %d and %d tokens, TTFT %v, error %v; want %+v", name, prompt, generation, got.TTFTMs, got.Err, want)
 		}

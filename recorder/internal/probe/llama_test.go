@@ -19,7 +19,8 @@ func startLlama(t *testing.T, o llamatest.Options) (*llamatest.Server, Server) {
 
 func checkCounters(t *testing.T, llama *llamatest.Server, cost Cost) {
 	t.Helper()
-	prompt, generation := llama.Metric("prompt_tokens_total"), llama.Metric("tokens_predicted_total")
+	prompt := llama.Metric("prompt_tokens_total")
+	generation := llama.Metric("tokens_predicted_total")
 	if int64(prompt) != cost.ComputedTokens || int64(generation) != cost.GenerationTokens {
 		t.Errorf("the server counted %v and %v tokens; the cost is %+v", prompt, generation, cost)
 	}
@@ -31,7 +32,8 @@ func TestLlamaCostEqualsTheCounters(t *testing.T) {
 	for i := range 20 {
 		r := Request{Prompt: "the same each time", API: API(i % 2), NoStream: i%3 == 0, MaxTokens: 16}
 		if i < 10 {
-			r.Prompt, r.Fresh = RandomWords(16), true
+			r.Prompt = RandomWords(16)
+			r.Fresh = true
 		}
 		got := Run(t.Context(), s, r)
 		if got.Err != nil || orZero(got.GenerationTokens) != 16 || (got.TPOTMs == nil) != r.NoStream || got.DecodeTokensPerSecond == nil {
@@ -39,6 +41,9 @@ func TestLlamaCostEqualsTheCounters(t *testing.T) {
 		}
 		if r.Fresh && got.Cost.ComputedTokens != *got.PromptTokens {
 			t.Errorf("a fresh prompt came from the cache: %+v", got.Cost)
+		}
+		if u := got.Cost.Usage; u.PromptTokens != *got.PromptTokens || u.PromptTokens-u.CachedTokens != got.Cost.ComputedTokens {
+			t.Errorf("a prompt of %d tokens cost %+v", *got.PromptTokens, got.Cost)
 		}
 		total.Add(got.Cost)
 	}
@@ -80,10 +85,11 @@ func TestLlamaRouterLoadsNothing(t *testing.T) {
 	askCapacity(t.Context(), s, "alpha")
 
 	llama.ChatModel("beta", "A", 1)
-	var err error
-	if request.Model, err = FirstModel(t.Context(), s); request.Model != "beta" {
-		t.Fatalf("the first loaded model is %q, %v; want beta", request.Model, err)
+	first, err := FirstModel(t.Context(), s)
+	if first != "beta" {
+		t.Fatalf("the first loaded model is %q, %v; want beta", first, err)
 	}
+	request.Model = first
 	if err := Run(t.Context(), s, request).Err; err != nil {
 		t.Error(err)
 	}

@@ -18,8 +18,11 @@ func TestStallFigures(t *testing.T) {
 	}
 	want := got
 	want.Probes = []ShortRequest{{SentMs: 2000, During: true}, {SentMs: 4500, During: true}, {SentMs: 6000}}
-	want.MaxGapMs, want.GapsOver1s, want.TotalGapMs = new(2500.0), 2, 4510
-	want.MedianGapOutsideMs, want.StreamRestarts = new(20.0), 1
+	want.MaxGapMs = new(2500.0)
+	want.GapsOver1s = 2
+	want.TotalGapMs = 4510
+	want.MedianGapOutsideMs = new(20.0)
+	want.StreamRestarts = 1
 	want.Gaps = []Gap{
 		{Span{-20, -10}, false}, {Span{-10, 1500}, true}, {Span{1500, 4000}, true},
 		{Span{4600, 5100}, true}, {Span{5100, 5130}, false},
@@ -43,7 +46,8 @@ func TestStallPromptFitsTheContext(t *testing.T) {
 		{StallOptions{Words: 50_000, SecondLong: true}, 10_000, 0, 4000},
 	} {
 		p := planStall(c.options, c.context, s)
-		words, tokens := countWords(p.prompt), len(p.prompt)/4
+		words := countWords(p.prompt)
+		tokens := len(p.prompt) / 4
 		if (c.limit == 0 && words != c.words) || (c.limit > 0 && (tokens > c.limit || tokens < c.limit*9/10)) {
 			t.Errorf("%+v: %d words, %d tokens", c, words, tokens)
 		}
