@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
-// Rewind folds what was stamped in the future into the present, keeping all
-// totals, and returns the targets that had such stamps.
+// Rewind folds timestamps that lie in the future into the present, keeping all
+// totals, and returns the targets that had any.
 func (r Recorder) Rewind(ctx context.Context) (rewound []string, err error) {
 	err = r.DB.Edit(ctx, func(tx *store.Tx) error {
 		nowMs := r.now().UnixMilli()
@@ -37,15 +38,50 @@ func (r Recorder) Rewind(ctx context.Context) (rewound []string, err error) {
 
 // Retire ends a target's span at its last attempt and keeps its history. Recording it again undoes that.
 func (r Recorder) Retire(ctx context.Context, name string) error {
+	return r.DB.Edit(ctx, func(tx *store.Tx) error { return editHistories(tx, name, (*stitch.History).Retire) })
+}
+
+// CloseMonth makes every target final up to the month's end, and stores the month
+// as closed. check runs first, in the same transaction, and its error stops all of it.
+func (r Recorder) CloseMonth(ctx context.Context, month store.ClosedMonth, check func(*store.Tx) error) error {
 	return r.DB.Edit(ctx, func(tx *store.Tx) error {
-		if !tx.Has(name) {
-			return fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
+		if err := check(tx); err != nil {
+			return err
 		}
-		h, err := loadHistory(tx, name)
+		for _, name := range tx.Names() {
+			if err := editHistories(tx, name, func(h *stitch.History) { h.CloseUntil(month.UntilMs) }); err != nil {
+				return err
+			}
+		}
+		return tx.CloseMonth(month)
+	})
+}
+
+// editHistories passes a target's imported and live history through edit, and saves them.
+func editHistories(tx *store.Tx, name string, edit func(*stitch.History)) error {
+	if !tx.Has(name) {
+		return fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
+	}
+	t, err := tx.Target(name)
+	if err != nil {
+		return err
+	}
+	var loaders []func(*store.Tx, *store.Target) (*stitch.History, error)
+	if t.Imported != (store.Span{}) {
+		loaders = append(loaders, stitch.LoadImported)
+	}
+	if t.Live != (store.Span{}) || loaders == nil {
+		loaders = append(loaders, stitch.Load)
+	}
+	for _, load := range loaders {
+		h, err := load(tx, t)
 		if err != nil {
 			return err
 		}
-		h.Retire()
-		return h.Save(tx)
-	})
+		edit(h)
+		if err := h.Flush(tx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

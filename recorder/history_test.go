@@ -110,6 +110,10 @@ func TestRandomHistoriesMatchTheTruth(t *testing.T) {
 			if u.lackedPrompt {
 				want.Cached = min(want.Cached, got.Cached) // they never exceed the prompt
 			}
+			// With no identity, restart after restart looks like several processes. That is said, and never too high.
+			if !u.engine.HasIdentity() && n.hasEvent(u.target.Name, store.Switched) && got.Prompt <= want.Prompt && got.Generation <= want.Generation {
+				continue
+			}
 			if got != want {
 				t.Fatalf("%s: the ledger has %+v, and the readings showed %+v", u.engine, got, want)
 			}

@@ -95,9 +95,6 @@ func (run *targetRun) loadHistory(tx *store.Tx) (err error) {
 	address := ""
 	if run.input.hasAddress() {
 		address = run.input.address.String()
-		if !run.input.address.Is(stored.Address) {
-			run.history.Readdress()
-		}
 	}
 	run.hasLastList = len(stored.ReplicaAddresses) > 0 || (stored.Live.LastAttemptMs != 0 && stored.Address == address)
 	stored.Address = address

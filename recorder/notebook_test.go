@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
@@ -66,6 +67,15 @@ func (n *notebook) total(targets ...string) sim.Counters {
 		return asCounters(row.PromptTokens, row.CachedTokens, row.GenerationTokens, row.Requests)
 	}
 	return sim.Counters{}
+}
+
+func (n *notebook) hasEvent(target string, kind store.EventKind) bool {
+	n.t.Helper()
+	report, err := query.Events(context.Background(), n.DB, query.Request{Now: n.clock.Now(), Targets: []string{target}})
+	if err != nil {
+		n.t.Fatalf("query: %v", err)
+	}
+	return slices.ContainsFunc(report.Rows, func(row query.EventRow) bool { return row.Kind == kind })
 }
 
 // opening returns the sum of the opening balances.

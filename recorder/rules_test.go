@@ -79,53 +79,53 @@ func TestCountingRules(t *testing.T) {
 		outcomes string
 		want     usage
 	}{
-		{"1 an empty body", []string{promptA(1000), "", promptA(1100)}, "opening bad_response up", usage{"A": 100}},
-		{"1 a body cut short", []string{promptA(1000), cpu(1) + `vllm:prompt_tokens_total{model_name="A"} 10`, promptA(1100)},
+		{"an empty body", []string{promptA(1000), "", promptA(1100)}, "opening bad_response up", usage{"A": 100}},
+		{"a body cut short", []string{promptA(1000), cpu(1) + `vllm:prompt_tokens_total{model_name="A"} 10`, promptA(1100)},
 			"opening bad_response up", usage{"A": 100}},
-		{"1 no engine", []string{promptA(1000), cpu(1), promptA(1100)}, "opening no_metrics up", usage{"A": 100}},
-		{"2 engines add up", []string{engineTokens(100, 100), engineTokens(150, 170)}, "opening up", usage{"A": 120}},
-		{"2 a colon becomes an underscore", []string{promptA(100), strings.Replace(promptA(130), ":", "_", 1)}, "opening up", usage{"A": 30}},
-		{"3 a missing series", []string{engineTokens(100, 100), engineTokens(150), engineTokens(150, 170)}, "opening up up", usage{"A": 120}},
-		{"3 a new series", []string{promptA(100), promptA(110) + promptOf("B", 40)}, "opening up", usage{"A": 10, "B": 40}},
-		{"3 no token series yet", []string{sglang("num_running_reqs", 0), sglang("prompt_tokens_total", 70)}, "opening up", usage{"A": 70}},
-		{"4 overtaken", []string{old + promptA(100), old + promptA(150), startedAt(12) + promptA(900)}, "opening up restart", usage{"A": 950}},
-		{"4 a start time that wobbles", []string{old + promptA(100), startedAt(-60.03) + promptA(150)}, "opening up", usage{"A": 50}},
-		{"4 a header that falls", []string{llamaTokens("900", 100), llamaTokens("7", 150)}, "opening restart", usage{"brain": 150}},
-		{"4 a stale answer", []string{old + promptA(1000), old + promptA(990), old + promptA(1100)}, "opening bad_response up", usage{"A": 100}},
-		{"4 two falls", []string{old + promptA(1000), old + promptA(500), old + promptA(600), old + promptA(650)},
+		{"no engine", []string{promptA(1000), cpu(1), promptA(1100)}, "opening no_metrics up", usage{"A": 100}},
+		{"engines add up", []string{engineTokens(100, 100), engineTokens(150, 170)}, "opening up", usage{"A": 120}},
+		{"a colon becomes an underscore", []string{promptA(100), strings.Replace(promptA(130), ":", "_", 1)}, "opening up", usage{"A": 30}},
+		{"a missing series", []string{engineTokens(100, 100), engineTokens(150), engineTokens(150, 170)}, "opening up up", usage{"A": 120}},
+		{"a new series", []string{promptA(100), promptA(110) + promptOf("B", 40)}, "opening up", usage{"A": 10, "B": 40}},
+		{"no token series yet", []string{sglang("num_running_reqs", 0), sglang("prompt_tokens_total", 70)}, "opening up", usage{"A": 70}},
+		{"overtaken", []string{old + promptA(100), old + promptA(150), startedAt(12) + promptA(900)}, "opening up restart", usage{"A": 950}},
+		{"a start time that wobbles", []string{old + promptA(100), startedAt(-60.03) + promptA(150)}, "opening up", usage{"A": 50}},
+		{"a header that falls", []string{llamaTokens("900", 100), llamaTokens("7", 150)}, "opening restart", usage{"brain": 150}},
+		{"a stale answer", []string{old + promptA(1000), old + promptA(990), old + promptA(1100)}, "opening bad_response up", usage{"A": 100}},
+		{"two falls", []string{old + promptA(1000), old + promptA(500), old + promptA(600), old + promptA(650)},
 			"opening bad_response switched up", usage{"A": 50}},
-		{"4 the old process's series are forgotten", []string{old + engineTokens(100, 100), startedAt(7) + engineTokens(5), startedAt(7) + engineTokens(5, 120)},
+		{"the old process's series are forgotten", []string{old + engineTokens(100, 100), startedAt(7) + engineTokens(5), startedAt(7) + engineTokens(5, 120)},
 			"opening restart up", usage{"A": 125}},
-		{"4 one engine is created anew", []string{
+		{"one engine is created anew", []string{
 			old + engineTokens(100, 100) + onEngines("prompt_tokens_created", atMinute(-59), atMinute(-59)),
 			old + engineTokens(110, 300) + onEngines("prompt_tokens_created", atMinute(-59), atMinute(7)),
 		}, "opening restart", usage{"A": 310}},
-		{"5 a fall", []string{promptA(1000), promptA(1500), promptA(200), promptA(700)}, "opening up restart up", usage{"A": 1200}},
-		{"5 one engine falls", []string{engineTokens(900, 10), engineTokens(50, 60)}, "opening restart", usage{"A": 110}},
-		{"5 only a witness falls", []string{cpu(50) + promptA(100), cpu(2) + promptA(300)}, "opening restart", usage{"A": 300}},
-		{"5 an average is no witness", []string{
+		{"a fall", []string{promptA(1000), promptA(1500), promptA(200), promptA(700)}, "opening up restart up", usage{"A": 1200}},
+		{"one engine falls", []string{engineTokens(900, 10), engineTokens(50, 60)}, "opening restart", usage{"A": 110}},
+		{"only the CPU time falls", []string{cpu(50) + promptA(100), cpu(2) + promptA(300)}, "opening restart", usage{"A": 300}},
+		{"an average detects no reset", []string{
 			series("llamacpp:prompt_tokens_total", "", 100) + series("llamacpp:n_busy_slots_per_decode", "", 2),
 			series("llamacpp:prompt_tokens_total", "", 120) + series("llamacpp:n_busy_slots_per_decode", "", 1),
 		}, "opening up", usage{"brain": 20}},
-		{"5 another model", []string{promptA(1000), promptA(1200), promptOf("B", 50)}, "opening up restart", usage{"A": 200, "B": 50}},
-		{"5 the token series vanish", []string{sglang("prompt_tokens_total", 70), sglang("num_running_reqs", 0), sglang("prompt_tokens_total", 90)},
+		{"another model", []string{promptA(1000), promptA(1200), promptOf("B", 50)}, "opening up restart", usage{"A": 200, "B": 50}},
+		{"the token series vanish", []string{sglang("prompt_tokens_total", 70), sglang("num_running_reqs", 0), sglang("prompt_tokens_total", 90)},
 			"opening restart up", usage{"A": 90}},
-		{"5 a series left from before a hidden restart", []string{
+		{"a series left from before a hidden restart", []string{
 			sglang("prompt_tokens_total", 10) + sglang("num_aborted_requests_total", 3), sglang("prompt_tokens_total", 500), sglang("prompt_tokens_total", 900),
 			sglang("prompt_tokens_total", 900) + sglang("num_aborted_requests_total", 1),
 		}, "opening up up up", usage{"A": 890}},
-		{"6 an outage", []string{promptA(1000), refused, promptA(1100)}, "opening down up", usage{"A": 100}},
-		{"7 an older process", []string{old + promptA(100), startedAt(-30) + promptA(5000), startedAt(-30) + promptA(5010)},
+		{"an outage", []string{promptA(1000), refused, promptA(1100)}, "opening down up", usage{"A": 100}},
+		{"an older process", []string{old + promptA(100), startedAt(-30) + promptA(5000), startedAt(-30) + promptA(5010)},
 			"opening switched up", usage{"A": 10}},
-		{"7 an identity comes back", []string{llamaTokens("1", 100), llamaTokens("2", 30), llamaTokens("1", 120), llamaTokens("2", 40)},
-			"opening restart switched switched", usage{"brain": 30}},
-		{"7 a flood", []string{promptA(9e8), promptA(9e8 + 300), promptA(5e8), promptA(5e8 + 1)}, "opening up switched up", usage{"A": 301}},
-		{"7 replicas take turns", []string{promptA(5e8), promptA(2e8), promptA(2e8 + 7), promptA(5e8), promptA(2e8 + 9)},
-			"opening switched up switched switched", usage{"A": 7}},
-		{"7 no flood for a server that busy", []string{promptA(9e8), promptA(9.1e8), promptA(2e7)}, "opening up restart", usage{"A": 3e7}},
-		{"8 seen to start", []string{refused, promptA(300), promptA(450)}, "down up up", usage{"A": 450}},
-		{"8 but running all along", []string{refused, old + promptA(300), old + promptA(450)}, "down opening up", usage{"A": 150}},
-		{"8 a bad answer is no start", []string{"", promptA(300), promptA(450)}, "bad_response opening up", usage{"A": 150}},
+		{"an identity comes back", []string{llamaTokens("1", 100), llamaTokens("2", 30), llamaTokens("1", 120), llamaTokens("2", 40)},
+			"opening restart up up", usage{"brain": 30}},
+		{"a huge restart that does not keep up", []string{promptA(9e8), promptA(9e8 + 300), promptA(5e8), promptA(5e8 + 1)}, "opening up switched up", usage{"A": 301}},
+		{"replicas take turns", []string{promptA(5e8), promptA(2e8), promptA(2e8 + 7), promptA(5e8), promptA(2e8 + 9)},
+			"opening switched up up up", usage{"A": 9}},
+		{"a huge restart that keeps up", []string{promptA(9e8), promptA(2e7), promptA(3e7)}, "opening switched up", usage{"A": 3e7}},
+		{"seen to start", []string{refused, promptA(300), promptA(450)}, "down up up", usage{"A": 450}},
+		{"but running all along", []string{refused, old + promptA(300), old + promptA(450)}, "down opening up", usage{"A": 150}},
+		{"a bad answer is no start", []string{"", promptA(300), promptA(450)}, "bad_response opening up", usage{"A": 150}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			server := &cannedServer{}
@@ -186,7 +186,7 @@ func TestCachedTokens(t *testing.T) {
 	}
 }
 
-// Rule 7 compares a start time with the last reading, whose stamp is no guide after a wrong clock.
+// A start time is compared with the last reading, whose timestamp is no guide after a wrong clock.
 func TestRestartsAfterAClockThatWasAhead(t *testing.T) {
 	server := &cannedServer{}
 	n := newNotebook(t, t.TempDir(), server)

@@ -60,7 +60,10 @@ func recall(tx *store.Tx, t *store.Target) ([]stint, error) {
 // rebuild stitches the lines into a target that has no imported history.
 func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 	const intervalsPerSave = 2048 // as many as the store puts in a block
-	h := stitch.History{Target: t, Batch: store.Batch{Imported: true}}
+	h, err := stitch.LoadImported(tx, t)
+	if err != nil {
+		return err
+	}
 	var reader lineReader
 	for _, s := range stints {
 		h.DefaultModel = s.model
@@ -69,19 +72,18 @@ func rebuild(tx *store.Tx, t *store.Target, stints []stint) error {
 			case verdict == stitch.NoReading:
 				continue
 			case verdict == stitch.Opened && s.remnant != nil:
-				restoreRemnant(&h, *s.remnant)
+				restoreRemnant(h, *s.remnant)
 			default:
 				keepCounters(&h.Batch.Intervals[len(h.Batch.Intervals)-1], line)
 			}
 			if len(h.Batch.Intervals) == intervalsPerSave {
-				if err := tx.Save(t, store.Batch{Imported: true, Intervals: h.Batch.Intervals}); err != nil {
+				if err := h.Flush(tx); err != nil {
 					return err
 				}
-				h.Batch.Intervals = h.Batch.Intervals[:0]
 			}
 		}
 	}
-	return h.SaveImported(tx)
+	return h.Flush(tx)
 }
 
 // restoreRemnant puts an interval in place of the opening balance that was just made of its line.

@@ -1,76 +1,83 @@
 package stitch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tokrec/tokrec/store"
 )
 
-// count applies rules 2 and 3. It returns what has now been seen, and for each
-// of the reading's models what it adds to s.
-func (s *Seen) count(r *Reading, logged *Logged, fromStart bool) (Seen, []store.Interval) {
-	intervals := make([]store.Interval, len(r.Models))
+// count returns what a reading has above the baseline, as an interval for each
+// of its models, and the baseline for the next reading. Each series is followed
+// by itself: a missing one keeps its last value, and a new one counts from zero.
+func (b *baseline) count(r *Reading) (next baseline, intervals []store.Interval) {
+	intervals = make([]store.Interval, len(r.Models))
 	for i, model := range r.Models {
 		intervals[i].Known = model.Known | store.Fields(store.Restarts) | probeFields()
 		intervals[i].AddKnown(store.Running, model.Running)
 		intervals[i].AddKnown(store.Waiting, model.Waiting)
 		intervals[i].AddKnown(store.KVCacheBasisPoints, model.KVCacheBasisPoints)
 	}
-	next := Seen{
-		Engine: r.Engine, Identity: s.Identity, Revision: r.Revision,
-		PromptIncludesCached: r.PromptIncludesCached, Labels: r.labels(),
-		Counters:   overlay(s.Counters, s.addCounters(r, intervals)),
-		Histograms: overlay(s.Histograms, r.Histograms),
-		Created:    overlay(s.Created, r.Created),
+	counters := b.comparableCounters(r)
+	next = baseline{
+		Engine: r.Engine, Identity: cmp.Or(r.Identity, b.Identity), Revision: r.Revision,
+		PromptIncludesCached: r.PromptIncludesCached, Name: cmp.Or(r.Name, b.Name), Labels: r.labels(),
+		Counters:   overlay(b.Counters, b.addCounters(r, counters, intervals)),
+		Histograms: overlay(b.Histograms, r.Histograms),
+		Created:    overlay(b.Created, r.Created),
+		Summed:     b.Summed,
 	}
-	if r.Identity.known() {
-		next.Identity = r.Identity
+	// Single series take over from totals once a reading has shown them all.
+	if b.Summed && totals(counters).atOrAbove(b.Counters) {
+		next.Counters = slices.Clone(r.Counters)
+		next.Summed = false
 	}
-	for i, h := range r.Histograms {
-		addHistogram(&intervals[r.modelIndex(h.Model)], h.Histogram, counterpart(s.Histograms, r.Histograms, i))
+	if knowsHistograms := !b.Summed || len(b.Histograms) > 0; knowsHistograms {
+		for i, h := range r.Histograms {
+			addHistogram(&intervals[r.modelIndex(h.Model)], h.Histogram, counterpart(b.Histograms, r.Histograms, i))
+		}
+	}
+	for i := range intervals {
+		dropImpossibleTimes(&intervals[i])
 	}
 	if r.PromptIncludesCached {
-		next.Carried = s.separateCached(r, intervals)
-	}
-	if logged != nil && (fromStart || !logged.Whole) && !logged.Missed(intervals[0].Values[store.GenerationTokens]) {
-		intervals[0].Add(store.Requests, logged.Requests)
+		next.EarlyHits = b.separateCached(r, counters, intervals)
 	}
 	return next, intervals
 }
 
-// Missed reports whether the log cannot have seen the requests that generated some tokens.
-func (l *Logged) Missed(generationTokens int64) bool { return l.Silent && generationTokens > 0 }
-
-// addCounters returns the reading's counters as they are to be remembered.
-func (s *Seen) addCounters(r *Reading, intervals []store.Interval) []Counter {
-	remembered := slices.Clone(r.Counters)
-	for i := range r.Counters {
-		c := &r.Counters[i]
+// addCounters adds each counter's rise to its model's interval, and returns the
+// counters as they are to be remembered.
+func (b *baseline) addCounters(r *Reading, counters []Counter, intervals []store.Interval) []Counter {
+	remembered := slices.Clone(counters)
+	for i := range counters {
+		c := &counters[i]
 		var base int64
-		old := counterpart(s.Counters, r.Counters, i)
+		old := counterpart(b.Counters, counters, i)
 		switch {
-		case old != nil && old.Missed == longAbsence:
+		case old != nil && old.Missed == longAbsence && !b.Summed:
 			base = min(old.Value, c.Value)
 		case old != nil:
 			base = old.Value
-		case c.Since > s.Revision:
+		case c.Since > b.Revision:
 			base = c.Value
 		}
-		// A counter that is no witness may dip; it counts again once it is past its old value.
+		// A counter that detects no reset may dip; it counts again once it is past its old value.
 		remembered[i].Value = max(c.Value, base)
-		if c.Field != 0 && (old != nil && c.Rank == 0 || c.Rank == s.rankInUse(r, c)) {
+		if c.Field != 0 && (old != nil && c.Rank == 0 || c.Rank == b.rankInUse(counters, c)) {
 			intervals[r.modelIndex(c.Model)].Add(c.Field, remembered[i].Value-base)
 		}
 	}
 	return remembered
 }
 
-// rankInUse keeps to a metric through a body that lacks it, since its stand-in
+// rankInUse returns the rank of the metric that c's model and field are counted
+// from. It keeps to a metric through a body that lacks it, since its stand-in
 // would count the same tokens a second time.
-func (s *Seen) rankInUse(r *Reading, c *Counter) int {
-	rank, known := bestRank(s.Counters, c)
+func (b *baseline) rankInUse(counters []Counter, c *Counter) int {
+	rank, known := bestRank(b.Counters, c)
 	if !known {
-		rank, _ = bestRank(r.Counters, c)
+		rank, _ = bestRank(counters, c)
 	}
 	return rank
 }
@@ -84,46 +91,102 @@ func bestRank(sorted []Counter, c *Counter) (int, bool) {
 	return sorted[at].Rank, true
 }
 
+// addHistogram adds a series' new samples to the interval. old is nil for a new series.
 func addHistogram(interval *store.Interval, now store.Histogram, old *Histogram) {
-	at := slices.IndexFunc(interval.Histograms, func(h store.Histogram) bool {
-		return h.Metric == now.Metric && slices.Equal(h.BoundsNs, now.BoundsNs)
-	})
-	if at < 0 {
-		at = len(interval.Histograms)
-		interval.Histograms = append(interval.Histograms,
-			store.Histogram{Metric: now.Metric, BoundsNs: now.BoundsNs, Counts: make([]int64, len(now.Counts))})
-	}
-	base := store.Histogram{Counts: make([]int64, len(now.Counts))}
+	sum := histogramLike(interval, now)
+	var base store.Histogram
 	if old != nil {
-		if base = old.Histogram; !slices.Equal(base.BoundsNs, now.BoundsNs) {
+		base = old.Histogram
+		if !slices.Equal(base.BoundsNs, now.BoundsNs) {
 			return // there is no telling which samples are new
 		}
 	}
-	sum := &interval.Histograms[at]
-	sum.SumMs += max(now.SumMs-base.SumMs, 0)
-	for i := range now.Counts {
-		sum.Counts[i] += max(now.Counts[i]-base.Counts[i], 0)
+	for i, count := range now.Counts {
+		if old != nil {
+			count = max(count-base.Counts[i], 0)
+		}
+		sum.Counts[i] += count
+	}
+	if base.SumMs == store.Unknown || now.SumMs < base.SumMs {
+		addHistogramSum(sum, store.Unknown)
+	} else {
+		addHistogramSum(sum, now.SumMs-base.SumMs)
 	}
 }
 
-// separateCached takes the cached tokens out of each prompt. Hits that exceed
-// the prompt wait for the next interval, and no longer.
-func (s *Seen) separateCached(r *Reading, intervals []store.Interval) (carried []Carry) {
+// histogramLike returns the interval's histogram with h's metric and bounds, adding an empty one if need be.
+func histogramLike(interval *store.Interval, h store.Histogram) *store.Histogram {
+	at := slices.IndexFunc(interval.Histograms, func(own store.Histogram) bool {
+		return own.Metric == h.Metric && slices.Equal(own.BoundsNs, h.BoundsNs)
+	})
+	if at < 0 {
+		at = len(interval.Histograms)
+		empty := store.Histogram{Metric: h.Metric, BoundsNs: h.BoundsNs, Counts: make([]int64, len(h.Counts))}
+		interval.Histograms = append(interval.Histograms, empty)
+	}
+	return &interval.Histograms[at]
+}
+
+// addHistogramSum adds to a histogram's sum, which stays unknown once a part of it is.
+func addHistogramSum(h *store.Histogram, sumMs int64) {
+	if h.SumMs == store.Unknown || sumMs == store.Unknown {
+		h.SumMs = store.Unknown
+		return
+	}
+	h.SumMs += sumMs
+}
+
+// dropImpossibleTimes makes a phase's time unknown if it exceeds the time of the
+// whole requests. vLLM adds its host's uptime to a phase of a request that ends
+// before it is scheduled.
+func dropImpossibleTimes(interval *store.Interval) {
+	// The series of one answer are not read at the same instant, so a long
+	// request can be in one sum and not yet in the other.
+	const slackMs = 10 * 60 * 1000
+	limitMs := int64(store.Unknown)
+	for _, h := range interval.Histograms {
+		if h.Metric == store.EndToEnd && h.SumMs != store.Unknown {
+			limitMs = max(limitMs, slackMs) + h.SumMs
+		}
+	}
+	if limitMs == store.Unknown {
+		return
+	}
+	for _, phase := range []store.Field{store.PrefillMs, store.DecodeMs} {
+		if interval.Value(phase) > limitMs {
+			forget(interval, store.Fields(phase))
+		}
+	}
+	for i, h := range interval.Histograms {
+		if h.Metric == store.Queue && h.SumMs > limitMs {
+			interval.Histograms[i].SumMs = store.Unknown
+		}
+	}
+}
+
+// separateCached takes the cached tokens out of each prompt. It returns the hits
+// that ran ahead of their prompt, which wait for the next interval and no longer.
+func (b *baseline) separateCached(r *Reading, counters []Counter, intervals []store.Interval) (early []earlyHits) {
 	for i := range intervals {
-		values, label := &intervals[i].Values, r.Models[i].Label
 		if !intervals[i].Known.Has(store.CachedTokens) {
 			continue
 		}
-		hits, waiting := values[store.CachedTokens], int64(0)
-		if at := slices.IndexFunc(s.Carried, func(c Carry) bool { return c.Label == label }); at >= 0 {
-			waiting = s.Carried[at].Tokens
+		values := &intervals[i].Values
+		label := r.Models[i].Label
+		hits := values[store.CachedTokens]
+		var waiting int64
+		if at := slices.IndexFunc(b.EarlyHits, func(e earlyHits) bool { return e.Label == label }); at >= 0 {
+			waiting = b.EarlyHits[at].Tokens
 		}
 		cached := min(hits+waiting, values[store.UncachedTokens])
 		values[store.CachedTokens] = cached
 		values[store.UncachedTokens] -= cached
-		if excess := min(hits, hits+waiting-cached); excess > 0 {
-			carried = append(carried, Carry{label, excess})
+
+		excess := min(hits, hits+waiting-cached)
+		runsAhead := func(c Counter) bool { return c.RunsAhead && c.Model == label && c.Rank == b.rankInUse(counters, &c) }
+		if excess > 0 && slices.ContainsFunc(counters, runsAhead) {
+			early = append(early, earlyHits{label, excess})
 		}
 	}
-	return carried
+	return early
 }

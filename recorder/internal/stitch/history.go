@@ -9,87 +9,201 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// History stitches the attempts of one target. Load it, record, then save it.
+// History stitches a target's live or imported observations. Load it, record, then save it.
 type History struct {
 	Target *store.Target
 	// DefaultModel is for series that nothing names.
 	DefaultModel string
+	// BookLateTokens makes an imported history move tokens out of closed months, as
+	// a live one does. Otherwise they keep their time, and the store refuses them.
+	BookLateTokens bool
 	// Batch collects what is to be stored.
 	Batch store.Batch
-	State
+	Checkpoint
+
+	closedUntilMs int64
+	imported      importedEnd
+	// corrections are for rows that are already stored.
+	corrections []correction
 }
 
-// State is what is kept of a target between ticks.
-type State struct {
-	// Server is the process at the target's address, and Routed those behind it if it is a router.
-	Server   Process   `json:"server"`
-	Routed   []Process `json:"routed,omitempty"`
-	IsRouter bool      `json:"is_router,omitempty"`
-	// GapsMs are the latest gaps between ticks, and TickMs the last one's stamp.
+// Checkpoint is what is kept of a history between ticks.
+type Checkpoint struct {
+	// Format is 2, or 0 in the state that format 1 kept.
+	Format int `json:"format"`
+	// Sources are sorted by address, then name. Every address has one with no name.
+	Sources []*source `json:"sources,omitempty"`
+	// Address is the target's address, unless it has replicas.
+	Address     string `json:"address,omitempty"`
+	HasReplicas bool   `json:"has_replicas,omitempty"`
+	// AttemptMs and AttemptClockMs are the last observation's timestamp and its time by the clock.
+	AttemptMs      int64 `json:"attempt_ms,omitempty"`
+	AttemptClockMs int64 `json:"attempt_clock_ms,omitempty"`
+	FirstReadingMs int64 `json:"first_reading_ms,omitempty"`
+	// FinalMs is the time before which nothing is booked or withdrawn.
+	FinalMs int64 `json:"final_ms,omitempty"`
+	// RowEnds has the end of each model's last row, where that is after FinalMs.
+	RowEnds []rowEnd `json:"row_ends,omitempty"`
+	// Late are counts from a closed month, which wait for the first row after it.
+	Late []store.Interval `json:"late,omitempty"`
+	// Runs are the latest run events, one for each model.
+	Runs []run `json:"runs,omitempty"`
+	// GapsMs are the latest gaps between ticks, and TickMs the last tick's timestamp.
 	GapsMs []int64 `json:"gaps_ms,omitempty"`
 	TickMs int64   `json:"tick_ms,omitempty"`
-	// Log is where the server's log was left. Stitching does not look inside.
-	Log       json.RawMessage `json:"log,omitempty"`
-	LastHints Hints           `json:"hints,omitzero"`
+	probeAccount
+
+	// The rest belongs to the callers; stitching does not look inside.
+
+	// Log is where the server's log was left, and Import where an import stopped.
+	Log    json.RawMessage `json:"log,omitempty"`
+	Import json.RawMessage `json:"import,omitempty"`
 	// Warned names what the last tick warned of, so that cron hears of it once.
 	Warned []string `json:"warned,omitempty"`
-	// ProbedAddress is the replica that a tick probed last. Stitching does not look at it.
+	// ProbedAddress is the replica that the last tick probed.
 	ProbedAddress string `json:"probed_address,omitempty"`
 }
 
-// legacyObservation is one try at reading a target.
-type legacyObservation struct {
-	// legacyScrape's time is the clock's. For a router that answers it is Up, with no reading.
-	legacyScrape
-	// Models are a router's; those that it does not list are taken as unloaded.
-	Models []RoutedAttempt
-	// Extra marks an attempt that is no tick, and so says nothing of the schedule.
-	Extra bool
-	// MinIntervalMs is the least time between readings that the target allows.
-	MinIntervalMs int64
-}
+const checkpointFormat = 2
 
-// RoutedAttempt is one try at reading a model behind a router.
-type RoutedAttempt struct {
-	Model string
-	legacyScrape
-}
-
-// legacyOutcome is what an observation came to: the target's own result, then those of a router's models.
-type legacyOutcome struct {
-	AtMs int64
-	Result
-	Models []RoutedResult
-}
-
-// RoutedResult is the result of one model behind a router.
-type RoutedResult struct {
-	Model string
-	Result
-}
-
-// Load returns the live history of a stored target.
-func Load(_ *store.Tx, t *store.Target) (*History, error) {
-	h := &History{Target: t, DefaultModel: t.Name}
-	if len(t.Recorder) == 0 {
-		// If a salvage lost the counters, the time until the next reading is not covered.
-		h.Server.AttemptMs = t.Live.LastAttemptMs
-		return h, nil
+// Load returns the live history of a target. tx may be nil for one that is not stored.
+func Load(tx *store.Tx, t *store.Target) (*History, error) {
+	h, err := decode(tx, t, t.Recorder)
+	if err != nil {
+		return nil, err
 	}
-	if err := json.Unmarshal(t.Recorder, &h.State); err != nil {
-		return nil, fmt.Errorf("cannot decode the recording state of %s: %w; run `tokrec db check`", t.Name, err)
+	switch {
+	case len(t.Recorder) == 0 && t.Live.LastAttemptMs != 0:
+		// A salvage lost the counters, so the time until the next reading is not covered.
+		h.Address = addressKey(t.Address)
+		h.Sources = []*source{{Address: h.Address, timeline: timeline{AttemptMs: t.Live.LastAttemptMs}}}
+		h.FinalMs = t.Live.LastAttemptMs
+	case len(t.Recorder) > 0 && h.Format < checkpointFormat:
+		if err := h.migrateFormat1(); err != nil {
+			return nil, errUndecodable(t, err)
+		}
+	}
+	h.FinalMs = max(h.FinalMs, t.FinalMs, t.Imported.LastReadingMs)
+	if h.FirstReadingMs == 0 && t.Imported.LastReadingMs != 0 && tx != nil {
+		h.imported, err = loadImportedEnd(tx, t)
+	}
+	return h, err
+}
+
+// LoadImported returns the imported history of a target. It is blank if the
+// target has none, or if format 1 stored it, which kept no state for it.
+func LoadImported(tx *store.Tx, t *store.Target) (*History, error) {
+	h, err := decode(tx, t, t.Importer)
+	if err != nil {
+		return nil, err
+	}
+	h.Batch.Imported = true
+	return h, nil
+}
+
+func decode(tx *store.Tx, t *store.Target, stored []byte) (*History, error) {
+	h := &History{Target: t, DefaultModel: t.Name}
+	if tx != nil {
+		h.closedUntilMs = tx.ClosedUntilMs()
+	}
+	if len(stored) > 0 {
+		if err := json.Unmarshal(stored, &h.Checkpoint); err != nil {
+			return nil, errUndecodable(t, err)
+		}
 	}
 	return h, nil
 }
 
-// Save stores a live history's batch and state. If the transaction fails, it may be tried in another.
-func (h *History) Save(tx *store.Tx) (err error) {
-	h.summarise()
-	if h.Target.Recorder, err = json.Marshal(h.State); err != nil {
+func errUndecodable(t *store.Target, cause error) error {
+	return fmt.Errorf("cannot decode the recording state of %s: %w; run `tokrec db check`", t.Name, cause)
+}
+
+// Save stores the batch and the state. It leaves h as it was, so that it may be
+// tried in another transaction if this one fails.
+func (h *History) Save(tx *store.Tx) error {
+	attempt := *h
+	attempt.Target = new(*h.Target)
+	return attempt.save(tx)
+}
+
+// Flush stores the batch and the state, and empties the batch, so that more can be recorded.
+func (h *History) Flush(tx *store.Tx) error {
+	if err := h.save(tx); err != nil {
 		return err
 	}
-	target := *h.Target
-	return tx.Save(&target, h.Batch)
+	h.Batch = store.Batch{Imported: h.Batch.Imported, Intervals: h.Batch.Intervals[:0]}
+	h.corrections = nil
+	return nil
+}
+
+func (h *History) save(tx *store.Tx) error {
+	if err := h.correctStoredRows(tx); err != nil {
+		return err
+	}
+	h.Format = checkpointFormat
+	state, err := json.Marshal(h.Checkpoint)
+	if err != nil {
+		return err
+	}
+	if h.Batch.Imported {
+		h.summariseImported(state)
+	} else {
+		h.summariseLive(state)
+	}
+	return tx.Save(h.Target, h.Batch)
+}
+
+// summariseImported writes the state into the target, with what queries need of it.
+func (h *History) summariseImported(state []byte) {
+	t := h.Target
+	if h.AttemptMs == 0 {
+		return // format 1 imported it, and only an import makes its state
+	}
+	t.Importer = state
+	t.ImportedPending = h.pendingEvents()
+	if t.Live == (store.Span{}) {
+		t.UsualGapMs = h.usualGapMs(0)
+		t.FinalMs = h.FinalMs
+	}
+}
+
+// summariseLive does the same for the live history.
+func (h *History) summariseLive(state []byte) {
+	t := h.Target
+	t.Recorder = state
+	t.Pending = h.pendingEvents()
+	t.FinalMs = h.FinalMs
+	t.Settled = []store.Settled{{UntilMs: h.FinalMs}}
+	var models []string
+	for _, s := range h.Sources {
+		if s.ReadMs == 0 || s.Vacant && !s.Routed {
+			continue
+		}
+		t.Engine = s.Engine
+		t.RestartSign = s.Identity.restartSign()
+		for _, model := range s.Models {
+			if !slices.Contains(models, model) {
+				models = append(models, model)
+			}
+		}
+	}
+	if models != nil {
+		t.Models = models
+	}
+}
+
+// pendingEvents returns the events that a later observation may still change.
+func (h *History) pendingEvents() (events []store.Event) {
+	for _, s := range h.Sources {
+		if s.Failures.Kind != "" {
+			events = append(events, s.Failures)
+		}
+		events = append(events, uncoveredEvents(s.Uncovered, h.AttemptMs)...)
+		for _, step := range s.Doubt.Steps {
+			events = append(events, step.Events...)
+		}
+	}
+	return events
 }
 
 func (h *History) span() *store.Span {
@@ -99,181 +213,33 @@ func (h *History) span() *store.Span {
 	return &h.Target.Live
 }
 
-// Record stitches one observation. By rule 9 its stamp is after the last one.
-func (h *History) record(o legacyObservation) legacyOutcome {
-	span := h.span()
-	if o.ClockMs = o.AtMs; !h.Batch.Imported {
-		for _, p := range h.processes() {
-			p.dropLapsedLeases(o.AtMs)
-		}
-		o.AtMs = max(o.AtMs, h.Target.Span().LastAttemptMs+1)
-		h.Target.Retired = false
-		if h.Target.Imported.LastReadingMs > h.Server.GoneMs {
-			h.Server.expectOpening() // imported lines hold what it has served since
-		}
-	}
-	h.noteGap(o)
-	span.FirstAttemptMs, span.LastAttemptMs = cmp.Or(span.FirstAttemptMs, o.AtMs), o.AtMs
-
-	outcome := legacyOutcome{AtMs: o.AtMs}
-	if o.State == store.Up && o.Reading == nil {
-		outcome.Result, outcome.Models = h.recordRouter(o)
-	} else {
-		outcome.Result = h.step(&h.Server, o.legacyScrape)
-		h.followServer(o.AtMs, outcome.State)
-	}
-	if outcome.Verdict == NoReading {
-		h.Batch.Attempts = append(h.Batch.Attempts, store.Attempt{AtMs: o.AtMs, State: outcome.State})
-	}
-	if !h.Batch.Imported {
-		h.Target.State, h.Target.Detail = outcome.State, outcome.Detail
-	}
-	return outcome
+// findSource returns the place of a source in h.Sources, or where it would go.
+func (h *History) findSource(address, name string) (int, bool) {
+	return slices.BinarySearchFunc(h.Sources, address, func(s *source, address string) int {
+		return cmp.Or(cmp.Compare(s.Address, address), cmp.Compare(s.Name, name))
+	})
 }
 
-func (h *History) step(p *Process, a legacyScrape) (result Result) {
-	*p, result = p.Step(h.DefaultModel, a)
-	h.add(result.Intervals)
-	h.Batch.Events = append(h.Batch.Events, result.Events...)
-	if result.Verdict != NoReading {
-		h.span().LastReadingMs = a.AtMs
-		h.Target.Rounded = h.Target.Rounded || a.Reading.Rounded
+// sourcesAt returns the sources of an address, the one with no name first.
+func (h *History) sourcesAt(address string) []*source {
+	from, _ := h.findSource(address, "")
+	until := from
+	for until < len(h.Sources) && h.Sources[until].Address == address {
+		until++
 	}
-	return result
+	return h.Sources[from:until:until]
 }
 
-func (h *History) add(intervals []store.Interval) {
-	if span := h.span(); len(intervals) > 0 {
-		// After `db forget`, an interval can begin before what is left of the span.
-		startMs := intervals[0].StartMs
-		span.FirstCountedMs, span.FirstAttemptMs = cmp.Or(span.FirstCountedMs, startMs), min(span.FirstAttemptMs, startMs)
-	}
-	h.Batch.Intervals = append(h.Batch.Intervals, intervals...)
+func (h *History) addSource(s *source) *source {
+	at, _ := h.findSource(s.Address, s.Name)
+	h.Sources = slices.Insert(slices.Clip(h.Sources), at, s)
+	return s
 }
 
-// noteGap records an overdue tick and learns the usual gap.
-func (h *History) noteGap(o legacyObservation) {
-	const gapsKept = 9
-	lastMs := h.span().LastAttemptMs
-	// Nearly every gap is too short to need the usual one worked out.
-	if gapMs := o.AtMs - lastMs; len(h.GapsMs) > 0 && store.Overdue(gapMs, 0) && store.Overdue(gapMs, h.usualGapMs(o.MinIntervalMs)) {
-		h.Batch.Events = append(h.Batch.Events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: o.AtMs})
+// Hints returns those of an address's last answer.
+func (h *History) Hints(address string) Hints {
+	if own := h.sourcesAt(address); len(own) > 0 {
+		return own[0].Hints
 	}
-	if o.Extra {
-		return
-	}
-	if h.TickMs != 0 {
-		h.GapsMs = append(h.GapsMs[max(0, len(h.GapsMs)-gapsKept+1):], o.AtMs-h.TickMs)
-	}
-	h.TickMs = o.AtMs
-	if !h.Batch.Imported {
-		h.Target.UsualGapMs = h.usualGapMs(o.MinIntervalMs)
-	}
-}
-
-func (h *History) usualGapMs(leastMs int64) int64 {
-	var buffer [16]int64
-	gapsMs := append(buffer[:0], h.GapsMs...)
-	if len(gapsMs) == 0 {
-		return leastMs
-	}
-	slices.Sort(gapsMs)
-	return max(gapsMs[(len(gapsMs)-1)/2], leastMs)
-}
-
-func (h *History) processes() []*Process {
-	processes := make([]*Process, 1, 1+len(h.Routed))
-	processes[0] = &h.Server
-	for i := range h.Routed {
-		processes = append(processes, &h.Routed[i])
-	}
-	return processes
-}
-
-// SaveImported stores the rest of an imported history, to which no attempt will be added.
-func (h *History) SaveImported(tx *store.Tx) error {
-	if h.Target.Live == (store.Span{}) {
-		h.Target.UsualGapMs = h.usualGapMs(0)
-	}
-	h.Batch.Events = append(h.Batch.Events, h.pending()...)
-	return tx.Save(h.Target, h.Batch)
-}
-
-// pending returns the events that the next attempt may still change.
-func (h *History) pending() (events []store.Event) {
-	for _, p := range h.processes() {
-		if p.Run.Kind != "" {
-			events = append(events, p.Run)
-		}
-		events = append(events, p.holesBefore(p.AttemptMs)...)
-	}
-	return events
-}
-
-// summarise writes into the target what queries need of the state.
-func (h *History) summarise() {
-	t := h.Target
-	t.Pending, t.Settled = h.pending(), nil
-	var models []string
-	for _, p := range h.processes() {
-		t.Settled = append(t.Settled, store.Settled{Model: p.Routed, UntilMs: p.settledMs()})
-		if p.Engine == "" || h.IsRouter != (p.Routed != "") {
-			continue
-		}
-		t.Engine, t.RestartSign = p.Engine, p.Identity.sign()
-		models = append(models, p.Models...)
-	}
-	if models != nil {
-		t.Models = models
-	}
-}
-
-func (p *Process) settledMs() int64 {
-	if len(p.Held) > 0 {
-		return p.Held[0].StartMs
-	}
-	return max(p.ReadMs, p.VacantMs)
-}
-
-func (i Identity) sign() string {
-	switch {
-	case i.StartedMs != 0:
-		return store.ByStartTime
-	case i.Token != "":
-		return store.ByHeader
-	}
-	return store.ByCounters
-}
-
-// Readdress is for a target whose address changed. That the old one was down
-// says nothing of when the server at the new one started.
-func (h *History) Readdress() {
-	h.Server.Mixed = h.Server.ReadMs != 0
-	h.Server.expectOpening()
-}
-
-// Retire ends the target's span, with nothing held back for a probe that was killed.
-func (h *History) Retire() {
-	for _, p := range h.processes() {
-		p.Leases = nil
-		h.add(p.release())
-	}
-	h.Target.Retired = true
-}
-
-// Retime moves every stamp in the state, as store.Tx.Rewind has moved those of the history.
-func (h *History) Retime(move func(int64) int64) {
-	h.TickMs, h.GapsMs = move(h.TickMs), nil
-	for _, p := range h.processes() {
-		stamps := []*int64{&p.ReadMs, &p.AttemptMs, &p.FirstGoneMs, &p.GoneMs, &p.VacantMs, &p.Run.FromMs, &p.Run.UntilMs}
-		for i := range p.Holes {
-			stamps = append(stamps, &p.Holes[i].FromMs, &p.Holes[i].UntilMs)
-		}
-		for i := range p.Held {
-			stamps = append(stamps, &p.Held[i].StartMs, &p.Held[i].EndMs)
-		}
-		for _, stamp := range stamps {
-			*stamp = move(*stamp)
-		}
-	}
+	return Hints{}
 }

@@ -75,6 +75,22 @@ type TickResult struct {
 	Alerts []Alert
 }
 
+// Verdict says how a reading relates to the one before.
+type Verdict int
+
+// The verdicts.
+const (
+	NoReading Verdict = iota
+	// Opened is a first reading, whose counters are an opening balance.
+	Opened
+	Continued
+	// Started is a first reading of a process that is known to be new, and counts from zero.
+	Started
+	Restarted
+	// Switched is a reading of another process, whose counters are left out.
+	Switched
+)
+
 // SourceResult is what an observation came to for one source.
 type SourceResult struct {
 	// Address and Name are those of the answer and of the source.
@@ -96,41 +112,4 @@ type Alert struct {
 	Subject string
 	// Text gives the cause and the next step.
 	Text string
-}
-
-// Hints returns those of an address's last answer.
-func (h *History) Hints(_ string) Hints { return h.LastHints }
-
-// Record stitches one observation.
-func (h *History) Record(o Observation) TickResult {
-	answer := o.Answers[0]
-	h.LastHints = answer.Hints
-	old := legacyObservation{Extra: o.Manual, MinIntervalMs: o.MinIntervalMs}
-	old.legacyScrape = legacyScrape{AtMs: o.AtMs, State: answer.State, Detail: answer.Detail, NeedsPerson: answer.NeedsPerson, Logged: o.Logged}
-	for _, s := range answer.Sources {
-		if answer.Router {
-			old.Models = append(old.Models, RoutedAttempt{s.Name, legacyScrape{State: s.State, Detail: s.Detail, NeedsPerson: s.NeedsPerson, Reading: s.Reading}})
-		} else {
-			old.Reading = s.Reading
-		}
-	}
-	outcome := h.record(old)
-	tick := TickResult{AtMs: outcome.AtMs, Status: Status{outcome.State, outcome.Detail, outcome.NeedsPerson}}
-	if !answer.Router {
-		outcome.Models = []RoutedResult{{"", outcome.Result}}
-	}
-	for _, m := range outcome.Models {
-		result := SourceResult{Address: answer.Address, Name: m.Model, Status: Status{m.State, m.Detail, m.NeedsPerson}, Verdict: m.Verdict}
-		if m.Verdict != NoReading {
-			result.Engine, result.Models = h.Process(m.Model).Engine, h.Process(m.Model).Models
-			result.PromptTokens, result.GenerationTokens = m.Counted.PromptTokens, m.Counted.GenerationTokens
-		}
-		for _, event := range m.Events {
-			if event.Kind == store.Opening || event.Kind == store.Restart || event.Kind == store.Switched {
-				result.Event, result.Detail = event.Kind, event.Detail
-			}
-		}
-		tick.Sources = append(tick.Sources, result)
-	}
-	return tick
 }

@@ -6,78 +6,156 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// Probing is rule 11's bookkeeping.
+// probeAccount keeps tokrec's own probes out of usage.
 //
 // A probe's cost is known only when it ends, but a tick may read its tokens
-// before that. So a prober takes a lease, and while there is one, intervals
-// are held here instead of being stored. No stored interval ever changes.
-type Probing struct {
-	Leases []Lease          `json:"leases,omitempty"`
-	Held   []store.Interval `json:"held,omitempty"`
-	// Debts are what probes added to the counters and no interval has shown yet.
-	Debts []store.Interval `json:"debts,omitempty"`
+// before that. So a prober takes a lease, and while there is one, rows are
+// deferred instead of being stored.
+type probeAccount struct {
+	Leases   []probeLease     `json:"leases,omitempty"`
+	Deferred []store.Interval `json:"deferred,omitempty"`
+	// Unapplied is what probes added to the counters and no row has shown yet.
+	Unapplied []probeUsage `json:"unapplied,omitempty"`
 }
 
-// Lease is a probe in flight. Its times are the clock's, not stamps.
-type Lease struct {
-	ID uint64 `json:"id,string"`
-	TimeRange
+// probeTarget says where and when a probe was sent.
+type probeTarget struct {
+	// Source is empty for any source of the address.
+	Address string `json:"address,omitempty"`
+	Source  string `json:"source,omitempty"`
+	// SentClockMs is the clock's time, not a timestamp.
+	SentClockMs int64 `json:"sent_clock_ms,omitempty"`
+	// AfterReading says that the process had just been read, so that the probe is known to have gone to it.
+	AfterReading bool `json:"after_reading,omitempty"`
 }
 
-// dropLapsedLeases forgets probes whose process was killed.
-func (p *Probing) dropLapsedLeases(nowMs int64) {
+// probeLease is a probe in flight.
+type probeLease struct {
+	ID LeaseID `json:"id,string"`
+	probeTarget
+	UntilClockMs int64 `json:"until_clock_ms"`
+}
+
+// probeUsage is the cost of probes that have ended.
+type probeUsage struct {
+	probeTarget
+	store.Interval
+}
+
+// LeaseID names a lease.
+type LeaseID uint64
+
+// Lease defers the target's rows until [History.Settle], or the end of the range.
+// It is for a probe of a source that has just been tried.
+func (h *History) Lease(address, name string, id uint64, during TimeRange) LeaseID {
+	target := probeTarget{Address: address, Source: name, SentClockMs: during.FromMs}
+	if at, found := h.findSource(address, name); found {
+		target.AfterReading = h.Sources[at].ReadMs == h.AttemptMs
+	}
+	h.Leases = append(h.Leases, probeLease{LeaseID(id), target, during.UntilMs})
+	return LeaseID(id)
+}
+
+// Settle ends a lease, and takes the probe's cost out of the rows that show it.
+// If the lease has ended because its process has, the cost is in no row.
+func (h *History) Settle(id LeaseID, cost store.Interval) {
+	at := slices.IndexFunc(h.Leases, func(l probeLease) bool { return l.ID == id })
+	if at < 0 {
+		return
+	}
+	h.addUnapplied(probeUsage{h.Leases[at].probeTarget, cost})
+	h.Leases = slices.Delete(h.Leases, at, at+1)
+	h.releaseRows()
+}
+
+func (h *History) addUnapplied(added probeUsage) {
+	at := slices.IndexFunc(h.Unapplied, func(u probeUsage) bool {
+		return u.Model == added.Model && u.Address == added.Address && u.Source == added.Source && u.AfterReading == added.AfterReading
+	})
+	if at < 0 {
+		h.Unapplied = append(h.Unapplied, added)
+		return
+	}
+	addInterval(&h.Unapplied[at].Interval, &added.Interval)
+	h.Unapplied[at].SentClockMs = added.SentClockMs
+}
+
+// dropLapsedLeases forgets the probes whose process was killed.
+func (h *History) dropLapsedLeases(clockMs int64) {
 	const clockStepMs = 5 * 60 * 1000
-	p.Leases = slices.DeleteFunc(slices.Clone(p.Leases), func(l Lease) bool {
-		return nowMs > l.UntilMs || nowMs < l.FromMs-clockStepMs
+	h.Leases = slices.DeleteFunc(h.Leases, func(l probeLease) bool {
+		return clockMs > l.UntilClockMs || clockMs < l.SentClockMs-clockStepMs
 	})
 }
 
-// endProbing settles with a process that is gone.
-func (p *Process) endProbing() []store.Interval {
-	released := p.release()
-	p.Probing = Probing{}
-	p.Generation++
-	return released
+// dropUsageOfLostProbes forgets the probes that went to a source's last process,
+// whose counters will never be read again. nextStartedMs is the start time of
+// the process that has taken its place, or 0.
+func (h *History) dropUsageOfLostProbes(t *tick, s *source, nextStartedMs int64) {
+	if t.usageIsLogged() || s.isShared(t.stampMs) {
+		return // a log outlives its process, and of several processes any may have served the probe
+	}
+	isLost := func(p probeTarget) bool {
+		const toleranceMs = 1000
+		switch {
+		case p.Address != s.Address && h.HasReplicas, p.Source != s.Name:
+			return false
+		case s.ReadMs == 0 && s.GoneMs == 0, s.Moves > 0:
+			return true // its tokens are among those that are left out
+		case nextStartedMs == 0:
+			return p.AfterReading
+		case p.AfterReading:
+			return nextStartedMs > p.SentClockMs-toleranceMs
+		}
+		return nextStartedMs > p.SentClockMs+toleranceMs
+	}
+	h.Leases = slices.DeleteFunc(h.Leases, func(l probeLease) bool { return isLost(l.probeTarget) })
+	// The deferred rows are the last in which those probes can be.
+	h.subtractProbeUsage(h.Deferred)
+	h.Unapplied = slices.DeleteFunc(h.Unapplied, func(u probeUsage) bool { return isLost(u.probeTarget) })
 }
 
-// release returns the held intervals, less what probes owe.
-func (p *Process) release() []store.Interval {
-	intervals := p.Held
-	if p.Held = nil; len(p.Debts) == 0 {
-		return intervals
+// subtractProbeUsage moves what probes cost from the rows' usage into their fields for probes.
+func (h *History) subtractProbeUsage(rows []store.Interval) {
+	if len(h.Unapplied) == 0 {
+		return
 	}
-	intervals, p.Debts = slices.Clone(intervals), slices.Clone(p.Debts)
-	for i := range intervals {
-		for d := range p.Debts {
-			// A probe may know its model by an alias, which no interval carries.
-			if debt := &p.Debts[d]; debt.Model == intervals[i].Model || !slices.Contains(p.Models, debt.Model) {
-				p.repay(debt, &intervals[i])
+	for i := range rows {
+		for u := range h.Unapplied {
+			// A probe may know its model by an alias, which no row carries.
+			if owed := &h.Unapplied[u].Interval; owed.Model == rows[i].Model || !h.hasModel(owed.Model) {
+				subtractFromRow(owed, &rows[i], h.promptIncludesCached())
 			}
 		}
 	}
-	// Work time is an estimate on most engines, so it is forgiven with the rest paid.
-	p.Debts = slices.DeleteFunc(p.Debts, func(debt store.Interval) bool {
-		return promptTokens(&debt)+debt.Values[store.GenerationTokens]+debt.Values[store.Requests] == 0
-	})
-	return intervals
+	// Work time is an estimate on most engines, so what is left of it is dropped with the rest.
+	h.Unapplied = slices.DeleteFunc(h.Unapplied, func(u probeUsage) bool { return tokens(&u.Interval)+u.Values[store.Requests] == 0 })
 }
 
-func (p *Process) repay(debt, interval *store.Interval) {
-	repaid := false
-	take := func(owed, from store.Field) {
-		if amount := min(debt.Values[owed], interval.Values[from]); amount > 0 {
-			probes, _ := from.OfProbes()
-			debt.Values[owed] -= amount
-			interval.Values[from] -= amount
-			repaid = true
-			interval.Values[probes] += amount
+func (h *History) hasModel(model string) bool {
+	return slices.ContainsFunc(h.Sources, func(s *source) bool { return (!s.Vacant || s.Routed) && slices.Contains(s.Models, model) })
+}
+
+func (h *History) promptIncludesCached() bool {
+	return slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Vacant && s.PromptIncludesCached })
+}
+
+func subtractFromRow(owed, row *store.Interval, promptIncludesCached bool) {
+	var tookAny bool
+	take := func(owedField, rowField store.Field) {
+		if taken := min(owed.Values[owedField], row.Values[rowField]); taken > 0 {
+			ofProbes, _ := rowField.OfProbes()
+			owed.Values[owedField] -= taken
+			row.Values[rowField] -= taken
+			row.Add(ofProbes, taken)
+			tookAny = true
 		}
 	}
-	if !interval.Known.Has(store.CachedTokens) && !p.PromptIncludesCached {
-		debt.Values[store.CachedTokens] = 0 // such a server never counted them
+	if !row.Known.Has(store.CachedTokens) && !promptIncludesCached {
+		owed.Values[store.CachedTokens] = 0 // such a server never counted them
 	}
-	if !interval.Known.Has(store.Requests) {
-		debt.Values[store.Requests] = 0
+	if !row.Known.Has(store.Requests) {
+		owed.Values[store.Requests] = 0
 	}
 	for f := store.UncachedTokens; f <= store.DecodeMs; f++ {
 		take(f, f)
@@ -86,17 +164,11 @@ func (p *Process) repay(debt, interval *store.Interval) {
 	take(store.UncachedTokens, store.CachedTokens)
 	take(store.CachedTokens, store.UncachedTokens)
 
-	if repaid && promptTokens(interval)+interval.Values[store.GenerationTokens] == 0 {
+	if servedNoUser := tookAny && tokens(row) == 0; servedNoUser {
 		for _, work := range []store.Field{store.PrefillMs, store.DecodeMs} {
-			debt.Values[work] = interval.Values[work] // with no user served, all work was the probes'
+			owed.Values[work] = row.Values[work]
 			take(work, work)
 		}
 	}
-}
-
-// probeFields are in every interval, so that probed and unprobed ones share a block.
-func probeFields() store.FieldSet {
-	first, _ := store.UncachedTokens.OfProbes()
-	last, _ := store.DecodeMs.OfProbes()
-	return 1<<(last+1) - 1<<first
+	capEstimated(row)
 }

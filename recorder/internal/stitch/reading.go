@@ -1,11 +1,18 @@
-// Package stitch turns counters that die with each process into intervals that
-// add up. [Process.Step] is a pure function, and [History] loads and saves what
-// it works on. docs/counting.md gives the rules, by the same numbers.
+// Package stitch turns counters that are lost with each process into intervals
+// that add up. docs/counting.md gives the rules.
+//
+// [History.Record] takes one [Observation] of a target. It passes each source
+// (a server, a replica, a router's model, or a process in a merged answer)
+// through source.step, which is a pure function; adds the sources up into one
+// row for each model; and books those rows. Only [Load] and [History.Save]
+// touch the database.
 package stitch
 
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tokrec/tokrec/store"
 )
@@ -50,6 +57,42 @@ type Identity struct {
 
 func (i Identity) known() bool { return i != Identity{} }
 
+// String returns the identity as events store it, and "" for none.
+func (i Identity) String() string {
+	switch {
+	case i.StartedMs != 0:
+		return startedPrefix + strconv.FormatInt(i.StartedMs, 10)
+	case i.Token != "":
+		return tokenPrefix + i.Token
+	}
+	return ""
+}
+
+const (
+	startedPrefix = "started "
+	tokenPrefix   = "token "
+)
+
+func parseIdentity(text string) Identity {
+	if token, ok := strings.CutPrefix(text, tokenPrefix); ok {
+		return Identity{Token: token}
+	}
+	startedMs, _ := strconv.ParseInt(strings.TrimPrefix(text, startedPrefix), 10, 64) // anything else is no identity
+	return Identity{StartedMs: startedMs}
+}
+
+// restartSign returns how restarts are told, in the words of [store.Target].
+func (i Identity) restartSign() string {
+	switch {
+	case i.StartedMs != 0:
+		return store.ByStartTime
+	case i.Token != "":
+		return store.ByHeader
+	}
+	return store.ByCounters
+}
+
+// same allows for a start time that moves a little between readings.
 func (i Identity) same(other Identity) bool {
 	const toleranceMs = 2000
 	return i.Token == other.Token && max(i.StartedMs-other.StartedMs, other.StartedMs-i.StartedMs) <= toleranceMs
@@ -82,8 +125,9 @@ type Absence struct {
 	Missed int `json:"missed,omitempty"`
 }
 
-// A series that stays away for this long may be left from before a hidden
-// restart. Its coming back lower must not make every other count from zero.
+// longAbsence is the number of readings after which a missing series no longer
+// detects a reset. It may be left from before a hidden restart, and its coming
+// back lower must not make every other series count from zero.
 const longAbsence = 2
 
 // CompareSeries orders series by model first.
@@ -95,7 +139,7 @@ func CompareSeries(a, b Series) int {
 type Counter struct {
 	Series
 	Absence
-	// Field is what it adds to; 0 for one that is only a witness.
+	// Field is what it adds to; 0 for one that only detects resets.
 	Field store.Field `json:"field,omitempty"`
 	// Rank orders metrics that count the same thing. Only the lowest that a model has is used.
 	Rank  int   `json:"rank,omitempty"`
@@ -138,13 +182,31 @@ type SeriesCreated struct {
 	AtMs int64 `json:"at_ms"`
 }
 
-// CompareCreated orders births by scope.
+// CompareCreated orders creation times by scope.
 func CompareCreated(a, b SeriesCreated) int {
 	return CompareSeries(Series{Scope: a.Scope}, Series{Scope: b.Scope})
 }
 
 func isToken(c Counter) bool {
 	return c.Field == store.UncachedTokens || c.Field == store.GenerationTokens
+}
+
+// earliestCreatedMs returns when the first of some series was created, or 0 if there are none.
+func earliestCreatedMs(created []SeriesCreated) (earliestMs int64) {
+	for _, c := range created {
+		earliestMs = min(cmp.Or(earliestMs, c.AtMs), c.AtMs)
+	}
+	return earliestMs
+}
+
+// readyMs returns when the process could first serve, or 0 if it does not say.
+// A server creates its counters once it has loaded, however long that takes.
+func (r *Reading) readyMs() int64 {
+	readyMs := r.Identity.StartedMs
+	for _, c := range r.Created {
+		readyMs = max(readyMs, c.AtMs)
+	}
+	return readyMs
 }
 
 // modelIndex returns the place in r.Models of the model that a label's series belong to.

@@ -1,0 +1,152 @@
+package stitch
+
+// classifyByCounters is for a reading with no identity. A fall is taken for a
+// restart and a jump for real traffic, until a later reading shows otherwise.
+func (st *stepper) classifyByCounters() decision {
+	r := st.in.Reading
+	scopes := st.recreatedIn(r)
+	last := st.baseline
+	if len(scopes) > 0 {
+		last = st.without(scopes)
+	}
+	reason := last.restartEvidence(r)
+	fell := reason != ""
+
+	if !st.isShared(st.in.AtMs) && st.earlierProcessLives(fell) {
+		st.withdrawAsSeveral()
+	}
+	if st.isShared(st.in.AtMs) {
+		return st.classifyAmongSeveral(fell)
+	}
+	st.settleDoubtIfDue()
+	switch {
+	case fell:
+		d := st.fromZero(Restarted, reason)
+		d.doubt = doubtRestart
+		return d
+	case len(scopes) > 0 && st.areNew(scopes):
+		return st.recreated(scopes)
+	case len(scopes) > 0:
+		return st.switched("these counters existed before the last reading")
+	}
+	d := st.continued()
+	d.doubt = doubtIfOutlier
+	return d
+}
+
+// earlierProcessLives reports whether the reading shows that a process from
+// before one of the doubtful steps still runs.
+func (st *stepper) earlierProcessLives(fell bool) bool {
+	if !st.Doubt.isOpen() || st.in.AtMs > st.Doubt.UntilMs+hourMs {
+		return false
+	}
+	shown := totalsOf(st.in.Reading.Counters)
+	last := totalsOf(st.Counters)
+	stepTokens := shown.tokens()
+	if !fell {
+		stepTokens -= last.tokens()
+	}
+	lengthMs := st.in.AtMs - st.ReadMs
+	// A batch job passes an old mark by chance, with a step like the one before it.
+	rate := tokensPerSecond(stepTokens, lengthMs)
+	keepsPace := !fell && rate > st.Doubt.RiseTokensPerSecond/2 && rate < st.Doubt.RiseTokensPerSecond*2
+	followsOutlier := !keepsPace && (st.Doubt.HasOutlier || st.isOutlier(stepTokens, lengthMs))
+
+	const regainsOfProof = 3
+	regains := 0
+	for i, step := range st.Doubt.Steps {
+		earlier := st.Doubt.markBefore(i)
+		if !step.MayBeSwitch || earlier.Totals.tokens() == 0 {
+			continue
+		}
+		// The last process explains as well any reading that is above both it and the mark.
+		isAboveMark := shown.atOrAbove(earlier.Totals) && (fell || !last.atOrAbove(earlier.Totals))
+		isOrdinary := !st.isOutlier(shown.tokens()-earlier.Totals.tokens(), st.in.AtMs-earlier.ReadMs)
+		if isAboveMark && (shown.equal(earlier.Totals) || isOrdinary && followsOutlier) {
+			return true
+		}
+		if step.Kind == doubtRestart && (isAboveMark || st.Doubt.regainedAfter(i, earlier)) {
+			regains++
+		}
+	}
+	return regains >= regainsOfProof
+}
+
+// isShared reports whether several processes are taken to answer at this source.
+func (s *source) isShared(atMs int64) bool { return atMs < s.SharedUntilMs }
+
+// share notes that several processes have answered since fromMs. That is held
+// for an hour from the last sign of it, so that a healthy server is counted again.
+func (st *stepper) share(fromMs int64) {
+	if !st.isShared(st.in.AtMs) {
+		st.out.SharedFromMs = fromMs
+	}
+	st.SharedUntilMs = st.in.AtMs + hourMs
+}
+
+// classifyAmongSeveral counts the reading from the mark that it most likely continues.
+func (st *stepper) classifyAmongSeveral(fell bool) decision {
+	if fell {
+		st.share(st.ReadMs)
+	}
+	r := st.in.Reading
+	from := st.advanceMarks(mark{ReadMs: st.in.AtMs, Revision: r.Revision, Totals: totalsOf(r.Counters)})
+	if from == nil {
+		d := st.switched(severalProcessesReason)
+		d.unannounced = true
+		return d
+	}
+	return decision{verdict: Continued, from: from.baseline(), startMs: st.ReadMs, coveredFromMs: st.in.AtMs, late: true}
+}
+
+const severalProcessesReason = "several processes answer at this address"
+
+// advanceMarks puts a reading's mark in the place of the highest mark at or
+// below it, and returns that one. If there is none within an ordinary step, the
+// reading is of a further process: its mark is added, and the result is nil.
+func (s *source) advanceMarks(shown mark) *mark {
+	// Twice the busiest rate, not the ten times of an outlier: the gap between two
+	// replicas must not pass for the work of one that has not answered for hours.
+	const rateFactor = 2
+	isRecent := func(m *mark) bool {
+		return !m.Released && !m.Identity.known() && shown.ReadMs-m.ReadMs <= longestDoubtMs
+	}
+	at := highestAtOrBelow(s.Marks, shown.Totals, isRecent)
+	if at < 0 {
+		s.Marks = withMark(s.Marks, shown)
+		return nil
+	}
+	from := s.Marks[at]
+	if s.exceeds(shown.Totals.tokens()-from.Totals.tokens(), shown.ReadMs-from.ReadMs, outlierTokens, rateFactor) {
+		s.Marks = withMark(s.Marks, shown)
+		return nil
+	}
+	others := append(s.Marks[:at:at], s.Marks[at+1:]...)
+	s.Marks = withMark(others, shown)
+	return &from
+}
+
+// The least tokens of an outlier and of a huge restart, and how many times the busiest rate each exceeds.
+const (
+	outlierTokens     = 100_000
+	outlierRateFactor = 10
+	hugeTokens        = 10_000_000
+	hugeRateFactor    = 100
+)
+
+func (s *source) isOutlier(tokens, lengthMs int64) bool {
+	return s.exceeds(tokens, lengthMs, outlierTokens, outlierRateFactor)
+}
+
+func (s *source) isHuge(tokens, lengthMs int64) bool {
+	return s.exceeds(tokens, lengthMs, hugeTokens, hugeRateFactor)
+}
+
+func (s *source) exceeds(tokens, lengthMs, leastTokens int64, rateFactor float64) bool {
+	return tokens > leastTokens && tokensPerSecond(tokens, lengthMs) > rateFactor*s.BusiestTokensPerSecond
+}
+
+// tokensPerSecond is taken over a minute at least, so that two quick readings set no record.
+func tokensPerSecond(tokens, lengthMs int64) float64 {
+	return float64(tokens) / max(float64(lengthMs)/1000, 60)
+}

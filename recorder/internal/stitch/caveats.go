@@ -1,0 +1,111 @@
+package stitch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/store"
+)
+
+const (
+	severalProcessesAdvice = "several processes answer at its address, as behind a load balancer, so some tokens are left out; " +
+		"list the replicas with `urls`, `dns+` or `file_sd` in the config"
+	severalImportedAdvice = "its lines come from several processes, so some tokens are left out; " +
+		"import each host's lines with its own --prefix"
+	needsLogAdvice = "its counters omit cached prompt tokens, embeddings and cancelled output; " +
+		"set the target's `log` to count them"
+)
+
+// noteCaveats begins and ends the target's caveats, and alerts a person to those that need one.
+func (h *History) noteCaveats(t *tick) {
+	isShared := slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Vacant && s.isShared(t.stampMs) })
+	advice := severalProcessesAdvice
+	if h.Batch.Imported {
+		advice = severalImportedAdvice
+	}
+	if isShared {
+		h.beginCaveat(store.SeveralProcesses, advice, cmp.Or(t.sharedFromMs, t.stampMs), t.stampMs)
+		t.result.Alerts = append(t.result.Alerts, Alert{string(store.SeveralProcesses), advice})
+	}
+	if h.Batch.Imported {
+		return
+	}
+	if !isShared {
+		h.endCaveat(store.SeveralProcesses, t.stampMs)
+	}
+
+	at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics })
+	if at >= 0 {
+		h.beginCaveat(store.NoTokenCounters, t.result.Sources[at].Detail, t.stampMs, t.stampMs)
+	} else if t.hasReading {
+		h.endCaveat(store.NoTokenCounters, t.stampMs)
+	}
+
+	if t.needsLog && !t.usageIsLogged() {
+		h.beginCaveat(store.NeedsLog, needsLogAdvice, h.span().FirstAttemptMs, t.stampMs)
+	} else if t.hasReading {
+		h.endCaveat(store.NeedsLog, t.stampMs)
+	}
+}
+
+// beginCaveat makes a caveat hold from fromMs on, unless it already holds. One
+// of an imported history ends at once, at stampMs, since no tick would end it.
+func (h *History) beginCaveat(kind store.CaveatKind, detail string, fromMs, stampMs int64) {
+	const keptOfEachKind = 8
+	added := store.Caveat{Kind: kind, Detail: detail, FromMs: fromMs}
+	if h.Batch.Imported {
+		added.UntilMs = stampMs
+	}
+	caveats := slices.Clone(h.Target.Caveats)
+	var ofKind []int
+	for i, c := range caveats {
+		if c.Kind == kind && (c.Detail == detail || !h.Batch.Imported) {
+			ofKind = append(ofKind, i)
+		}
+	}
+	if len(ofKind) > 0 {
+		last := &caveats[ofKind[len(ofKind)-1]]
+		if last.UntilMs == 0 || last.UntilMs >= h.AttemptMs || len(ofKind) >= keptOfEachKind {
+			last.Detail = detail
+			last.UntilMs = added.UntilMs
+			h.Target.Caveats = caveats
+			return
+		}
+		added.FromMs = max(added.FromMs, last.UntilMs)
+	}
+	h.Target.Caveats = append(caveats, added)
+}
+
+// endCaveat ends the caveat of a kind, if one holds.
+func (h *History) endCaveat(kind store.CaveatKind, atMs int64) {
+	at := slices.IndexFunc(h.Target.Caveats, func(c store.Caveat) bool { return c.Kind == kind && c.UntilMs == 0 })
+	if at >= 0 {
+		h.Target.Caveats = slices.Clone(h.Target.Caveats)
+		h.Target.Caveats[at].UntilMs = atMs
+	}
+}
+
+// endCaveats returns the caveats with all that still hold ended.
+func endCaveats(caveats []store.Caveat, atMs int64) []store.Caveat {
+	caveats = slices.Clone(caveats)
+	for i := range caveats {
+		caveats[i].UntilMs = cmp.Or(caveats[i].UntilMs, atMs)
+	}
+	return caveats
+}
+
+// alertOfSwitch tells a person of the tokens that a switch has left out.
+func (t *tick) alertOfSwitch(l label, out stepResult) {
+	count := out.PromptTokens + out.GenerationTokens
+	if count == 0 {
+		return
+	}
+	text := fmt.Sprintf("%s are left out: %s; see `tokrec query events`, and count them with `tokrec db accept` if they are this target's",
+		plain.Count(count, "token"), out.Reason)
+	if l.Source != "" {
+		text = l.Source + ": " + text
+	}
+	t.result.Alerts = append(t.result.Alerts, Alert{joinWords(string(store.Switched), l.Source), text})
+}
