@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
@@ -26,33 +27,58 @@ type bench struct {
 	options
 	ctx    context.Context
 	python string
+	// started counts the commands, so that each has an output file of its own.
+	started atomic.Int64
 }
 
 func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	b := &bench{options: o, ctx: ctx}
-	if b.dir, err = filepath.Abs(o.dir); err != nil {
+	b.dir, err = filepath.Abs(o.dir)
+	if err != nil {
 		return nil, err
 	}
 	// The python3 on PATH can be a wrapper that takes longer than the script.
-	if b.python, err = b.output("python3", "-c", "import sys; print(sys.executable)"); err != nil {
+	b.python, err = b.output("python3", "-c", "import sys; print(sys.executable)")
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(os.RemoveAll(b.path("")), os.MkdirAll(b.path(""), 0o700), os.WriteFile(b.path("script.py"), script, 0o600)); err != nil {
 		return nil, err
 	}
-	log.Println("building tokrec")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("tokrec"), "github.com/tokrec/tokrec/cmd/tokrec")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("cannot build tokrec: %w; run this inside the checkout\n%s", err, out)
+	if o.binary != "" {
+		return b, copyFile(o.binary, b.path("tokrec"))
 	}
-	return b, nil
+	log.Println("building tokrec")
+	return b, b.build("", b.path("tokrec"))
 }
+
+// build builds tokrec with GoReleaser's flags, from the module in a folder, or the current one if that is empty.
+func (b *bench) build(module, output string) error {
+	cmd := exec.CommandContext(b.ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", output, "github.com/tokrec/tokrec/cmd/tokrec")
+	cmd.Dir = module
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot build tokrec: %w; run this inside the checkout\n%s", err, out)
+	}
+	return nil
+}
+
+func copyFile(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, content, 0o700)
+}
+
+// scaled returns the size to use for an input: its full size, unless -shrink is given.
+func (b *bench) scaled(size int) int { return max(size/b.shrink, 1) }
+
+func (b *bench) yearDays() int   { return b.scaled(yearDays) }
+func (b *bench) decadeDays() int { return 10 * b.yearDays() }
 
 // path names a file of this run.
 func (b *bench) path(name string) string { return filepath.Join(b.dir, "tokrec-bench-run", name) }
-
-func (b *bench) slowRuns() int { return min(b.runs, 3) }
 
 func (b *bench) tokrec(db string, args ...string) *job {
 	return &job{args: slices.Concat([]string{b.path("tokrec")}, args, []string{"--db", db})}
@@ -81,14 +107,20 @@ func (b *bench) conditions() string {
 	}
 	versions := []string{
 		version(b.path("tokrec"), "--version"), runtime.Version(),
-		peers.Prometheus.Version(b.ctx), peers.VictoriaMetrics.Version(b.ctx), version(b.python, "--version"), version("curl", "--version"),
+		peers.Prometheus.Version(b.ctx), peers.VictoriaMetrics.Version(b.ctx), "DuckDB " + version("duckdb", "--version"),
+		version(b.python, "--version"), version("curl", "--version"),
 	}
 	machine := fmt.Sprintf("%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	cpus, _ := os.ReadFile("/proc/cpuinfo") // only Linux has it
 	if name := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(cpus); name != nil {
 		machine += " of " + string(name[1])
 	}
-	return fmt.Sprintf("- Method: medians of %d whole-process runs taken in turn after a warm-up, or of %d for imports and hung targets. "+
-		"Memory is the peak resident size. A peer's query is curl against a running server with its result cache off.\n"+
-		"- Versions: %s.\n- Machine: %s.\n", b.runs, b.slowRuns(), strings.Join(versions, "; "), machine)
+	text := fmt.Sprintf("- Method: medians of %d whole-process runs taken in turn after a warm-up. "+
+		"Work that takes seconds gets up to %d runs, and no further one after %v. Memory is the peak resident size. "+
+		"A query of Prometheus or VictoriaMetrics is curl against a running server with its result cache off.\n"+
+		"- Versions: %s.\n- Machine: %s.\n", b.runs, min(b.runs, maxSlowRuns), slowRunsBudget, strings.Join(versions, "; "), machine)
+	if b.shrink > 1 {
+		text += fmt.Sprintf("- **Every input was %d times smaller than its row says.**\n", b.shrink)
+	}
+	return text
 }

@@ -31,9 +31,9 @@ func TestTable(t *testing.T) {
 | at the limit | 20.0 ms | one: 100 ms; two: 2.50 s | 0.20 | ratio 0.2 | yes |
 | ten times the size: over it | 1.21 s | a tenth of it: 100 ms | 12.10 | ratio 12 | **no** |
 | under | 15.0 MiB | one: 10.0 MiB | 1.50 | 16.0 MiB | yes |
-| over | 7.10 s | – | – | 7.00 s | **no** |
-| flawed | 100 ms | – | – | 7.00 s | **no**: half were left out |
-| not measured | 0 MiB | – | – | 16.0 MiB | **no** |
+| over | 7.10 s | none | n/a | 7.00 s | **no** |
+| flawed | 100 ms | none | n/a | 7.00 s | **no**: half were left out |
+| not measured | 0 MiB | none | n/a | 16.0 MiB | **no** |
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -84,6 +84,17 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 			t.Errorf("%q gave %v", report, err)
 		}
 	}
+	const export = `tokrec_prompt_tokens_total{target="m",model="m"} 700 1.000
+tokrec_generation_tokens_total{target="m",model="m"} 290 1.000
+tokrec_requests_total{target="m",model="m"} 4 1.000
+`
+	if truth.checkOpenMetrics([]byte(export)) == nil || truth.checkOpenMetrics([]byte(export+`tokrec_requests_total{target="m",model="m"} 10 2.000`)) != nil {
+		t.Error("an export is not judged by its last samples")
+	}
+	const row = `{"prompt_tokens": 350, "cached_tokens": null, "generation_tokens": 145, "requests": 5}`
+	if truth.sum().checkJSON([]byte(`{"rows": [`+row+`]}`)) == nil || truth.sum().checkJSON([]byte(`{"rows": [`+row+`,`+row+`]}`)) != nil {
+		t.Error("a report in JSON is not judged by the sum of its rows")
+	}
 	for result, right := range map[string]bool{
 		`{"metric": {"model": "m"}, "value": [1, "990.5"]}`:              true,
 		`{"metric": {"model": "m"}, "values": [[1, "400"], [2, "610"]]}`: true,
@@ -97,7 +108,7 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 }
 
 func newTestBench(t *testing.T) *bench {
-	b := &bench{options: options{dir: t.TempDir()}, ctx: t.Context()}
+	b := &bench{options: options{dir: t.TempDir(), shrink: 1}, ctx: t.Context()}
 	if err := os.Mkdir(b.path(""), 0o700); err != nil {
 		t.Fatal(err)
 	}

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/peers"
@@ -17,7 +19,23 @@ import (
 // totals are usage by model.
 type totals map[string]sim.Counters
 
-// checkCSV holds the sums of a usage report's rows to t, exactly.
+// sum returns the totals of a report that is not by model.
+func (t totals) sum() totals {
+	var sum sim.Counters
+	for _, counters := range t {
+		sum = sum.Plus(counters)
+	}
+	return totals{"": sum}
+}
+
+func (t totals) mustEqual(got totals) error {
+	if !maps.Equal(got, t) {
+		return fmt.Errorf("the answer's totals are %.1000s, but the truth is %.1000s", fmt.Sprint(got), fmt.Sprint(t))
+	}
+	return nil
+}
+
+// checkCSV checks that the rows of a usage report add up to t, exactly.
 func (t totals) checkCSV(report []byte) error {
 	records, err := csv.NewReader(bytes.NewReader(report)).ReadAll()
 	if err != nil || len(records) == 0 {
@@ -25,7 +43,12 @@ func (t totals) checkCSV(report []byte) error {
 	}
 	got := totals{}
 	for _, record := range records[1:] {
-		cell := func(column string) string { return record[slices.Index(records[0], column)] }
+		cell := func(column string) string {
+			if index := slices.Index(records[0], column); index >= 0 {
+				return record[index]
+			}
+			return ""
+		}
 		count := func(column string) int64 {
 			n, _ := strconv.ParseInt(cell(column), 10, 64) // unknown is empty, and 0 in the truth
 			return n
@@ -34,13 +57,52 @@ func (t totals) checkCSV(report []byte) error {
 			Prompt: count("prompt_tokens"), Cached: count("cached_tokens"), Generation: count("generation_tokens"), Requests: count("requests"),
 		})
 	}
-	if !maps.Equal(got, t) {
-		return fmt.Errorf("tokrec's totals are %v, but the truth is %v", got, t)
-	}
-	return nil
+	return t.mustEqual(got)
 }
 
-// checkLedger holds all that db has to truth.
+// checkJSON is checkCSV for a report in JSON.
+func (t totals) checkJSON(report []byte) error {
+	var parsed struct {
+		Rows []struct {
+			Model      string `json:"model"`
+			Prompt     int64  `json:"prompt_tokens"`
+			Cached     int64  `json:"cached_tokens"`
+			Generation int64  `json:"generation_tokens"`
+			Requests   int64  `json:"requests"`
+		} `json:"rows"`
+	}
+	if err := json.Unmarshal(report, &parsed); err != nil {
+		return err
+	}
+	got := totals{}
+	for _, row := range parsed.Rows {
+		got[row.Model] = got[row.Model].Plus(sim.Counters{Prompt: row.Prompt, Cached: row.Cached, Generation: row.Generation, Requests: row.Requests})
+	}
+	return t.mustEqual(got)
+}
+
+// checkOpenMetrics checks that the last samples of an export's counters are t.
+func (t totals) checkOpenMetrics(export []byte) error {
+	lastValues := map[string]string{}
+	for line := range strings.Lines(string(export)) {
+		if fields := strings.Fields(line); len(fields) == 3 {
+			lastValues[fields[0]] = fields[1]
+		}
+	}
+	got := totals{}
+	for model := range t {
+		count := func(name string) int64 {
+			n, _ := strconv.ParseInt(lastValues[fmt.Sprintf("tokrec_%s_total{target=%[2]q,model=%[2]q}", name, model)], 10, 64)
+			return n
+		}
+		got[model] = sim.Counters{
+			Prompt: count("prompt_tokens"), Cached: count("cached_tokens"), Generation: count("generation_tokens"), Requests: count("requests"),
+		}
+	}
+	return t.mustEqual(got)
+}
+
+// checkLedger checks that all the usage in db is truth.
 func (b *bench) checkLedger(db string, truth totals) error {
 	query := b.tokrec(db, "query", "usage", "--since", "all", "--by", "model", "--format", "csv")
 	query.check = truth.checkCSV

@@ -22,7 +22,6 @@ const (
 	tickInterval   = 5 * time.Minute
 	ticksPerDay    = int(day / tickInterval)
 	yearDays       = 365
-	decadeDays     = 10 * yearDays
 	historyServers = 10
 )
 
@@ -42,9 +41,9 @@ func (h history) start() time.Time { return historyEnd().Add(-time.Duration(h.da
 // history makes so many days, unless the folder has them.
 func (b *bench) history(days int) (h history, err error) {
 	h = history{days: days, path: filepath.Join(b.dir, fmt.Sprintf("%d-days.jsonl", days))}
-	truthPath := h.path + ".truth"
-	if kept, err := os.ReadFile(truthPath); err == nil && exists(h.path) {
-		return h, json.Unmarshal(kept, &h.truth)
+	if exists(h.path) && exists(truthPath(h.path)) {
+		h.truth, err = readTruth(h.path)
+		return h, err
 	}
 	log.Println("writing", h.path)
 	err = atomicfile.Write(h.path, func(w io.Writer) (err error) {
@@ -54,7 +53,23 @@ func (b *bench) history(days int) (h history, err error) {
 	if err != nil {
 		return h, err
 	}
-	return h, atomicfile.Write(truthPath, func(w io.Writer) error { return json.NewEncoder(w).Encode(h.truth) })
+	return h, writeTruth(h.path, h.truth)
+}
+
+// truthPath is the file that keeps the true totals of generated data.
+func truthPath(dataPath string) string { return dataPath + ".truth" }
+
+func writeTruth(dataPath string, truth totals) error {
+	return atomicfile.Write(truthPath(dataPath), func(w io.Writer) error { return json.NewEncoder(w).Encode(truth) })
+}
+
+func readTruth(dataPath string) (truth totals, err error) {
+	content, err := os.ReadFile(truthPath(dataPath))
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(content, &truth)
+	return truth, err
 }
 
 func exists(path string) bool {
@@ -104,7 +119,8 @@ func (b *bench) importJob(h history) *job {
 
 // ledger returns a history and the file that this run's tokrec imported it into.
 func (b *bench) ledger(days int) (h history, db string, err error) {
-	if h, err = b.history(days); err == nil && !exists(b.ledgerPath(h)) {
+	h, err = b.history(days)
+	if err == nil && !exists(b.ledgerPath(h)) {
 		log.Println("importing", h.path)
 		err = b.race(1, b.importJob(h))
 	}
@@ -113,17 +129,23 @@ func (b *bench) ledger(days int) (h history, db string, err error) {
 
 // loadedPeer returns the folder in which a peer has h, as it would have scraped it.
 func (b *bench) loadedPeer(peer peers.Peer, h history) (string, error) {
-	dir := filepath.Join(b.dir, fmt.Sprintf("%d-days.%s", h.days, peer))
+	return b.loadPeer(peer, fmt.Sprintf("%d-days", h.days), h.writeOpenMetrics)
+}
+
+// loadPeer returns the folder in which a peer has some samples, and loads them unless it is there.
+func (b *bench) loadPeer(peer peers.Peer, name string, writeSamples func(io.Writer) error) (string, error) {
+	dir := filepath.Join(b.dir, name+"."+string(peer))
 	if err := peer.Installed(); err != nil || exists(dir) {
 		return dir, err
 	}
 	log.Println("loading", dir)
-	samples, loading := b.path(fmt.Sprintf("%d-days.om", h.days)), b.path(string(peer))
+	samples := b.path(name + ".om")
 	if !exists(samples) {
-		if err := atomicfile.Write(samples, h.writeOpenMetrics); err != nil {
+		if err := atomicfile.Write(samples, writeSamples); err != nil {
 			return "", err
 		}
 	}
+	loading := b.path(string(peer))
 	if err := peer.Load(b.ctx, loading, samples); err != nil {
 		return "", err
 	}

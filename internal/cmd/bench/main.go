@@ -1,7 +1,7 @@
-// Command bench measures tokrec beside Prometheus, VictoriaMetrics and a Python
-// cron script, and prints a Markdown table. Run it inside the checkout:
+// Command bench measures tokrec beside Prometheus, VictoriaMetrics, DuckDB and a
+// Python cron script, and prints a Markdown table. Run it inside the checkout:
 //
-//	go run ./internal/cmd/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60]
+//	go run ./internal/cmd/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60] [-shrink 20]
 //
 // It fails if an answer is wrong, but not if a target is missed.
 package main
@@ -28,13 +28,20 @@ type group struct {
 func groups() []group {
 	return []group{
 		{"tick", (*bench).tick},
+		{"replicas", (*bench).replicas},
+		{"crowd", (*bench).crowd},
+		{"series", (*bench).seriesLimit},
+		{"log", (*bench).logs},
 		{"import", (*bench).imports},
+		{"prometheus", (*bench).prometheusImport},
 		{"query", (*bench).queries},
 		{"decade", (*bench).onTenYears},
+		{"export", (*bench).largeOutputs},
+		{"check", (*bench).check},
+		{"incidents", (*bench).incidents},
 		{"size", (*bench).importedSize},
-		{"replay", (*bench).replayedSize},
-		{"busy", (*bench).busySize},
-		{"crowd", (*bench).crowd},
+		{"growth", (*bench).growth},
+		{"binary", (*bench).binarySize},
 	}
 }
 
@@ -46,17 +53,19 @@ func groupNames() (names []string) {
 }
 
 type options struct {
-	only, dir      string
-	runs, tickDays int
+	only, dir, binary      string
+	runs, tickDays, shrink int
 }
 
 func main() {
 	meterIfAsked()
 	var o options
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
-	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 3 at most")
-	flag.StringVar(&o.dir, "dir", "", "keep the generated data (about 2.5 GB) in this `folder`, and use what is there")
-	flag.IntVar(&o.tickDays, "tick-days", 60, "the days that replay and busy record tick by tick; from fewer than 365, the year is extrapolated")
+	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 1 to 3")
+	flag.StringVar(&o.dir, "dir", "", "keep the generated data (about 4 GB) in this `folder`, and use what is there")
+	flag.IntVar(&o.tickDays, "tick-days", 60, "the days that growth records tick by tick; from fewer than 365, the year is extrapolated")
+	flag.IntVar(&o.shrink, "shrink", 1, "divide the size of every input by this, to try the benchmark itself")
+	flag.StringVar(&o.binary, "binary", "", "measure this `tokrec` instead of building the checkout's")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	if err := run(o); err != nil {
@@ -70,11 +79,12 @@ func run(o options) error {
 	if err != nil {
 		return err
 	}
-	if o.runs < 1 || o.tickDays < 1 {
-		return errors.New("-runs and -tick-days must be 1 at least")
+	if o.runs < 1 || o.tickDays < 1 || o.shrink < 1 {
+		return errors.New("-runs, -tick-days and -shrink must be 1 at least")
 	}
 	if o.dir == "" {
-		if o.dir, err = os.MkdirTemp("", "tokrec-bench-"); err != nil {
+		o.dir, err = os.MkdirTemp("", "tokrec-bench-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(o.dir)
@@ -85,20 +95,24 @@ func run(o options) error {
 	if err != nil {
 		return err
 	}
+	conditions := b.conditions()
 	var rows []row
 	var failures error
 	for _, g := range chosen {
 		log.Println("measuring", g.name)
 		measured, err := g.measure(b)
 		if ctx.Err() != nil {
-			return ctx.Err()
-		} else if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", g.name, err))
+			failures = errors.Join(failures, ctx.Err())
+			break // the rows so far are still printed
+		}
+		if err != nil {
+			log.Printf("%s failed: %v", g.name, err)
+			failures = errors.Join(failures, fmt.Errorf("the group %s failed", g.name))
 			continue
 		}
 		rows = append(rows, measured...)
 	}
-	fmt.Print(markdown(rows), "\n", b.conditions())
+	fmt.Print(markdown(rows), "\n", conditions)
 	return failures
 }
 

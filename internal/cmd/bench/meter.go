@@ -65,6 +65,23 @@ func (b *bench) raceWarm(runs int, jobs ...*job) error {
 	return b.race(runs, jobs...)
 }
 
+// The limits on repeating work that takes seconds, which keep the whole benchmark to minutes.
+const (
+	maxSlowRuns    = 3
+	slowRunsBudget = 15 * time.Second
+)
+
+// raceSlow is race for jobs that take seconds, and so need no warm-up.
+func (b *bench) raceSlow(jobs ...*job) error {
+	deadline := time.Now().Add(slowRunsBudget)
+	for range min(b.runs, maxSlowRuns) {
+		if err := b.race(1, jobs...); err != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+	return nil
+}
+
 // meterFlag makes this program the meter of one command: PROGRAM -meter OUTPUT COMMAND...
 //
 // Linux counts the peak memory of the process that starts a command as the
@@ -82,20 +99,23 @@ func (b *bench) runOnce(j *job) error {
 	if err != nil {
 		return err
 	}
-	var complaints bytes.Buffer
-	cmd := exec.CommandContext(b.ctx, self, append([]string{meterFlag, b.path("output")}, j.args...)...)
+	outputPath := b.path(fmt.Sprint("output-", b.started.Add(1)))
+	defer os.Remove(outputPath)
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(b.ctx, self, append([]string{meterFlag, outputPath}, j.args...)...)
 	// No config, database or proxy of the user's takes part.
-	cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.path(""), "TZ=UTC", "LANG=C.UTF-8"}, &complaints
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.path(""), "TZ=UTC", "LANG=C.UTF-8"}
+	cmd.Stderr = &stderr
 	report, err := cmd.Output()
 	if err != nil {
-		return fmt.Errorf("%w\n%s", err, complaints.Bytes())
+		return fmt.Errorf("%w\n%s", err, stderr.Bytes())
 	}
 	var c cost
 	if err := json.Unmarshal(report, &c); err != nil {
 		return err
 	}
 	j.costs = append(j.costs, c)
-	output, err := os.ReadFile(b.path("output"))
+	output, err := os.ReadFile(outputPath)
 	if err != nil || j.check == nil {
 		return err
 	}
@@ -121,7 +141,8 @@ func meter(outputPath string, args []string) error {
 	}
 	defer output.Close()
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdout, cmd.Stderr = output, os.Stderr
+	cmd.Stdout = output
+	cmd.Stderr = os.Stderr
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
 		return err

@@ -62,13 +62,17 @@ func (r row) met() bool {
 }
 
 func (r row) cells() []string {
-	peer, ratio, target, met := "–", "–", figure{r.maxOwn, r.own.unit}.String(), "**no**"
+	peer := "none"
+	ratio := "n/a"
+	target := figure{r.maxOwn, r.own.unit}.String()
+	met := "**no**"
 	if len(r.rivals) > 0 {
 		var named []string
 		for _, other := range r.rivals {
 			named = append(named, other.name+": "+other.String())
 		}
-		peer, ratio = strings.Join(named, "; "), fmt.Sprintf("%.2f", r.ratio())
+		peer = strings.Join(named, "; ")
+		ratio = fmt.Sprintf("%.2f", r.ratio())
 	}
 	if r.maxRatio > 0 {
 		target = fmt.Sprint("ratio ", r.maxRatio)

@@ -3,13 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/sim"
@@ -18,16 +23,34 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-func perSnapshot(yearBytes int64) figure {
-	return figure{float64(yearBytes) / float64(history{days: yearDays}.snapshots()), "B"}
+func perSnapshot(bytes int64, days int) figure {
+	return figure{float64(bytes) / float64(history{days: days}.snapshots()), "B"}
+}
+
+func fileSize(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 func (b *bench) importedSize() ([]row, error) {
-	year, db, err := b.ledger(yearDays)
+	year, db, err := b.ledger(b.yearDays())
 	if err != nil {
 		return nil, err
 	}
-	var rivals []rival
+	duck, err := b.loadDuckDB(year)
+	if err != nil {
+		return nil, err
+	}
+	ownBytes, ownErr := fileSize(db)
+	parquetBytes, parquetErr := fileSize(duck.parquetPath)
+	duckBytes, duckErr := fileSize(duck.databasePath)
+	if err := errors.Join(ownErr, parquetErr, duckErr); err != nil {
+		return nil, err
+	}
+	rivals := []rival{{"Parquet with zstd", perSnapshot(parquetBytes, year.days)}, {"DuckDB", perSnapshot(duckBytes, year.days)}}
 	for _, peer := range rivalPeers() {
 		dir, err := b.loadedPeer(peer, year)
 		if err != nil {
@@ -37,13 +60,52 @@ func (b *bench) importedSize() ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		rivals = append(rivals, rival{peer.Title(), perSnapshot(bytes)})
+		rivals = append(rivals, rival{peer.Title(), perSnapshot(bytes, year.days)})
 	}
-	file, err := os.Stat(db)
-	if err != nil {
-		return nil, err
+	return []row{{work: "the year's file after import, per snapshot", own: perSnapshot(ownBytes, year.days), rivals: rivals, maxOwn: 6.2}}, nil
+}
+
+// firstRelease is the commit whose binary the checkout's is compared with.
+const firstRelease = "05d5be2"
+
+func (b *bench) binarySize() ([]row, error) {
+	released := filepath.Join(b.dir, "tokrec-"+firstRelease)
+	if !exists(released) {
+		log.Println("building", released)
+		root, err := b.output("git", "rev-parse", "--show-toplevel")
+		if err != nil {
+			return nil, err
+		}
+		if _, err := b.output("git", "-C", root, "archive", "--prefix=released/", "-o", b.path("released.tar"), firstRelease); err != nil {
+			return nil, fmt.Errorf("%w; this row needs a clone with its whole history", err)
+		}
+		if _, err := b.output("tar", "-x", "-C", b.path(""), "-f", b.path("released.tar")); err != nil {
+			return nil, err
+		}
+		if err := b.build(b.path("released"), released); err != nil {
+			return nil, err
+		}
 	}
-	return []row{{work: "the year's file after import, per snapshot", own: perSnapshot(file.Size()), rivals: rivals, maxOwn: 8}}, nil
+	ownBytes, ownErr := fileSize(b.path("tokrec"))
+	releasedBytes, releasedErr := fileSize(released)
+	rivals := []rival{{"the first release", mebibytes(releasedBytes)}}
+	return []row{{work: "the binary, with GoReleaser's flags", own: mebibytes(ownBytes), rivals: rivals, maxRatio: 1.15}}, errors.Join(ownErr, releasedErr)
+}
+
+// growth measures files that are written tick by tick. No time is measured, so both are written at once.
+func (b *bench) growth() ([]row, error) {
+	var replayed, busy row
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		replayed, err = b.replayedSize(b.scaled(b.tickDays))
+		return err
+	})
+	group.Go(func() (err error) {
+		busy, err = b.busySize(b.scaled(b.tickDays))
+		return err
+	})
+	err := group.Wait()
+	return []row{replayed, busy}, err
 }
 
 // ticker takes the recorder's ticks inside this process, on a simulated clock
@@ -70,10 +132,8 @@ func (t *ticker) tick(ctx context.Context, at time.Time, targets ...recorder.Tar
 			return fmt.Errorf("%s was not read at %v: %+v", o.Target, at, o)
 		}
 	}
-	file, err := os.Stat(t.DB.Path)
-	if err == nil {
-		t.sizes = append(t.sizes, file.Size())
-	}
+	size, err := fileSize(t.DB.Path)
+	t.sizes = append(t.sizes, size)
 	return err
 }
 
@@ -110,38 +170,42 @@ func (servers replay) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body)), ContentLength: int64(len(body)), Request: r}, nil
 }
 
-func (b *bench) replayedSize() ([]row, error) {
-	h, err := b.history(b.tickDays)
+func (b *bench) replayedSize(days int) (row, error) {
+	h, err := b.history(days)
 	if err != nil {
-		return nil, err
+		return row{}, err
 	}
 	servers := replay{}
 	t := newTicker(b.path("replay.db"), sim.NewClock(h.start()), servers)
 	var targets []recorder.Target
 	err = h.each(func(s snapshot) error {
 		servers[s.Model] = s
-		if targets = append(targets, recorder.Target{Name: s.Model, Address: s.Model + ":8000"}); len(targets) < historyServers {
+		targets = append(targets, recorder.Target{Name: s.Model, Address: s.Model + ":8000"})
+		if len(targets) < historyServers {
 			return nil
 		}
-		defer func() { targets = nil }()
-		return t.tick(b.ctx, time.UnixMilli(int64(s.Seconds*1000)), targets...)
+		err := t.tick(b.ctx, time.UnixMilli(int64(s.Seconds*1000)), targets...)
+		targets = nil
+		return err
 	})
 	if err != nil {
-		return nil, err
+		return row{}, err
 	}
 	bytes, how := t.yearBytes()
 	work := "the same data written tick by tick, never compacted, per snapshot" + how
-	return []row{{work: work, own: perSnapshot(bytes), maxOwn: 10}}, b.checkLedger(t.DB.Path, h.truth)
+	return row{work: work, own: perSnapshot(bytes, yearDays), maxOwn: 10}, b.checkLedger(t.DB.Path, h.truth)
 }
 
-func (b *bench) busySize() ([]row, error) {
-	const model, restartTicks = "Qwen/Qwen3-32B", 7 * ticksPerDay
-	start := history{days: b.tickDays}.start()
+func (b *bench) busySize(days int) (row, error) {
+	const model = "Qwen/Qwen3-32B"
+	const restartTicks = 7 * ticksPerDay
+	start := history{days: days}.start()
 	clock := sim.NewClock(start)
-	server, traffic := sim.New(sim.Config{Model: model, Now: clock.Now}), sim.NewTraffic(busyPeakPerMinute, time.UTC, 1)
+	server := sim.New(sim.Config{Model: model, Now: clock.Now})
+	traffic := sim.NewTraffic(busyPeakPerMinute, time.UTC, 1)
 	t := newTicker(b.path("busy.db"), clock, sim.Network{"busy:8000": server})
 	jitter := rand.New(rand.NewPCG(1, 1))
-	for tick := range b.tickDays * ticksPerDay {
+	for tick := range days * ticksPerDay {
 		at := start.Add(time.Duration(tick)*tickInterval + time.Duration(jitter.IntN(2000))*time.Millisecond)
 		if tick > 0 { // so that there is no opening balance
 			if tick%restartTicks == 0 {
@@ -150,11 +214,11 @@ func (b *bench) busySize() ([]row, error) {
 			traffic.Advance(server, clock.Now(), at)
 		}
 		if err := t.tick(b.ctx, at, recorder.Target{Name: "busy", Address: "busy:8000"}); err != nil {
-			return nil, err
+			return row{}, err
 		}
 	}
 	bytes, how := t.yearBytes()
 	work := fmt.Sprintf("a year of a vLLM that serves %s requests a day, with all columns and histograms, read every 5 minutes%s",
-		plain.Int(server.Shown().Requests/int64(b.tickDays)), how)
-	return []row{{work: work, own: figure{float64(bytes) / 1e6, "MB"}, maxOwn: 8}}, b.checkLedger(t.DB.Path, totals{model: server.Shown()})
+		plain.Int(server.Shown().Requests/int64(days)), how)
+	return row{work: work, own: figure{float64(bytes) / 1e6, "MB"}, maxOwn: 8}, b.checkLedger(t.DB.Path, totals{model: server.Shown()})
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
@@ -19,18 +22,24 @@ type fleet struct {
 	// targets are NAME=URL.
 	targets []string
 	traffic *sim.Traffic
+	modelOf func(number int) string
 }
 
 func newFleet(size int) (*fleet, error) {
-	f := &fleet{traffic: sim.NewTraffic(busyPeakPerMinute, time.UTC, 1)}
+	return newFleetOf(size, func(number int) string { return fmt.Sprint("model", number) })
+}
+
+// newFleetOf gives each server the model that modelOf names.
+func newFleetOf(size int, modelOf func(number int) string) (*fleet, error) {
+	f := &fleet{modelOf: modelOf, traffic: sim.NewTraffic(busyPeakPerMinute, time.UTC, 1)}
 	for i := range size {
-		name := fmt.Sprint("model", i)
-		server, err := sim.Listen(sim.New(sim.Config{Model: name, FullSize: true}))
+		server, err := sim.Listen(sim.New(sim.Config{Model: modelOf(i), FullSize: true}))
 		if err != nil {
 			f.stop()
 			return nil, err
 		}
-		f.servers, f.targets = append(f.servers, server), append(f.targets, name+"="+server.URL)
+		f.servers = append(f.servers, server)
+		f.targets = append(f.targets, fmt.Sprintf("model%d=%s", i, server.URL))
 	}
 	return f, nil
 }
@@ -39,6 +48,15 @@ func (f *fleet) stop() {
 	for _, server := range f.servers {
 		server.Stop()
 	}
+}
+
+// truth returns all that the servers have served.
+func (f *fleet) truth() totals {
+	truth := totals{}
+	for i, server := range f.servers {
+		truth[f.modelOf(i)] = truth[f.modelOf(i)].Plus(server.Counters())
+	}
+	return truth
 }
 
 // serve gives each server five minutes of an afternoon's requests.
@@ -64,7 +82,8 @@ func (b *bench) tick() ([]row, error) {
 	}
 	defer f.stop()
 	// Being idle at its first reading, a server has no opening balance.
-	three, thirty := b.tickJob(b.path("three.db"), f, 3), b.tickJob(b.path("thirty.db"), f, 30)
+	three := b.tickJob(b.path("three.db"), f, 3)
+	thirty := b.tickJob(b.path("thirty.db"), f, 30)
 	if err := b.race(1, &job{args: thirty.args}); err != nil {
 		return nil, err
 	}
@@ -73,15 +92,11 @@ func (b *bench) tick() ([]row, error) {
 	if err := b.raceWarm(b.runs, three, script, thirty); err != nil {
 		return nil, err
 	}
-	truth := totals{}
-	for i, server := range f.servers {
-		truth[fmt.Sprint("model", i)] = server.Counters()
-	}
 	return []row{
-		{work: "a tick on three vLLM servers: CPU", own: cpu(three), rivals: []rival{{"the script", cpu(script)}}, maxRatio: 0.2},
+		{work: "a tick on three vLLM servers: CPU", own: cpu(three), rivals: []rival{{"the script", cpu(script)}}, maxRatio: 0.14},
 		{work: "that tick: memory", own: memory(three), rivals: []rival{{"the script", memory(script)}}, maxOwn: 16},
 		tenfold("a tick on 30 servers", wall(thirty), wall(three)),
-	}, b.checkLedger(b.path("thirty.db"), truth)
+	}, b.checkLedger(b.path("thirty.db"), f.truth())
 }
 
 // tickOnHistory compares a tick on a copy of db with one on a new file.
@@ -91,26 +106,52 @@ func (b *bench) tickOnHistory(db string) (old, fresh *job, err error) {
 		return nil, nil, err
 	}
 	defer f.stop()
-	content, err := os.ReadFile(db)
-	if err != nil {
+	if err := copyFile(db, b.path("old.db")); err != nil {
 		return nil, nil, err
 	}
-	if err := os.WriteFile(b.path("old.db"), content, 0o600); err != nil {
-		return nil, nil, err
-	}
-	old, fresh = b.tickJob(b.path("old.db"), f, 3), b.tickJob(b.path("fresh.db"), f, 3)
+	old = b.tickJob(b.path("old.db"), f, 3)
+	fresh = b.tickJob(b.path("fresh.db"), f, 3)
 	return old, fresh, b.raceWarm(b.runs, old, fresh)
+}
+
+// replicas compares one target of many replicas with a target for each of them.
+func (b *bench) replicas() ([]row, error) {
+	size := b.scaled(200)
+	f, err := newFleetOf(size, func(int) string { return "model" })
+	if err != nil {
+		return nil, err
+	}
+	defer f.stop()
+	var urls []string
+	for _, server := range f.servers {
+		urls = append(urls, strconv.Quote(server.URL))
+	}
+	config := fmt.Sprintf("[[target]]\nname = \"fleet\"\nurls = [%s]\n", strings.Join(urls, ", "))
+	if err := os.WriteFile(b.path("replicas.toml"), []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	asReplicas := b.tokrec(b.path("replicas.db"), "record", "--quiet", "--strict", "--config", b.path("replicas.toml"))
+	asTargets := b.tickJob(b.path("targets.db"), f, size)
+	// Being idle at its first reading, a server has no opening balance.
+	if err := b.race(1, asReplicas, &job{args: asTargets.args}); err != nil {
+		return nil, err
+	}
+	if err := b.raceWarm(b.runs, asTargets, asReplicas); err != nil {
+		return nil, err
+	}
+	rows := []row{{work: "a tick on 200 replicas of one target: CPU", own: cpu(asReplicas), rivals: []rival{{"on 200 targets", cpu(asTargets)}}, maxRatio: 1}}
+	return rows, errors.Join(b.checkLedger(b.path("replicas.db"), f.truth()), b.checkLedger(b.path("targets.db"), f.truth()))
 }
 
 // crowdTimeout is tokrec's default.
 const crowdTimeout = 10 * time.Second
 
 func (b *bench) crowd() ([]row, error) {
-	small, smallFlaw, err := b.tickOnCrowd(500)
+	small, smallFlaw, err := b.tickOnCrowd(b.scaled(500))
 	if err != nil {
 		return nil, err
 	}
-	large, largeFlaw, err := b.tickOnCrowd(5000)
+	large, largeFlaw, err := b.tickOnCrowd(b.scaled(5000))
 	if err != nil {
 		return nil, err
 	}
@@ -153,6 +194,10 @@ func (b *bench) tickOnCrowd(size int) (j *job, flaw string, err error) {
 		}
 		return nil
 	}
-	err = b.raceWarm(b.slowRuns(), j)
+	// The first tick creates the targets, and is not measured.
+	if err := b.race(1, &job{args: j.args, prepare: j.prepare}); err != nil {
+		return nil, "", err
+	}
+	err = b.raceSlow(j)
 	return j, flaw, err
 }
