@@ -94,9 +94,9 @@ func (a *attempt) findMetrics(ctx context.Context) stitch.Answer {
 			return second.Answer
 		}
 	}
-	// llama-swap answers 503 if its monitor of the host is off.
-	if first.State == store.NoMetrics || first.statusCode == http.StatusNotFound ||
-		first.statusCode == http.StatusServiceUnavailable && first.State != store.Loading {
+	// llama-swap's page has only figures of its host. It is empty until those
+	// have been sampled, and 503 if they are not. So any response may be its.
+	if first.statusCode != 0 && first.State != store.Up && first.State != store.Loading {
 		for _, name := range engine.WithoutMetrics() {
 			if answer, _ := a.readLoaded(ctx, name); answer.State == store.Up {
 				return answer

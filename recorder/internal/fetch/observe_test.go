@@ -237,6 +237,10 @@ func TestEnginesWithNoMetricsAreRecognised(t *testing.T) {
 			server: pages{"/api/version": version, "/running": swapModels, "/metrics": "llamaswap_cpu_util_percent 1\n"},
 			want:   "llama-swap 7 [a b] dormant=false", path: "/running",
 		},
+		"llama-swap just after its start": {
+			server: pages{"/api/version": version, "/running": `{"running":[]}`, "/metrics": ""},
+			want:   "llama-swap 7 [] dormant=true", path: "/running",
+		},
 		"llama-swap with its monitor off": {
 			server: pages{"/api/version": version, "/running": swapModels}, failures: map[string]int{"/metrics": http.StatusServiceUnavailable},
 			want: "llama-swap 7 [a b] dormant=false", path: "/running",
