@@ -16,6 +16,8 @@ type dbCmd struct {
 	Rewind  dbRewindCmd  `cmd:"" help:"Move readings with timestamps in the future back to the present."`
 	Rename  dbRenameCmd  `cmd:"" help:"Give a target another name."`
 	Retire  dbRetireCmd  `cmd:"" help:"Mark targets as gone for good, keeping their history."`
+	Accept  dbAcceptCmd  `cmd:"" help:"Count tokens that were left out."`
+	Void    dbVoidCmd    `cmd:"" help:"Take the usage of a time out, such as a load test."`
 	Forget  dbForgetCmd  `cmd:"" help:"Delete a target, or what is older than a time."`
 }
 

@@ -86,12 +86,12 @@ type leftOut struct {
 	events, tokens int64
 	// since and until are the flags for a window that holds the events.
 	since, until string
-	// allShared says that every event comes from several processes at one address.
-	allShared bool
+	// shared says that some come from several processes at one address, which `db accept` refuses.
+	shared bool
 }
 
 func (s Snapshot) leftOut(t Target, kind store.EventKind) leftOut {
-	sum := leftOut{allShared: true}
+	var sum leftOut
 	var firstMs, lastMs int64
 	for _, event := range t.LeftOut {
 		if event.Kind != kind {
@@ -99,7 +99,7 @@ func (s Snapshot) leftOut(t Target, kind store.EventKind) leftOut {
 		}
 		sum.events++
 		sum.tokens += max(event.PromptTokens, 0) + max(event.GenerationTokens, 0)
-		sum.allShared = sum.allShared && event.Shared
+		sum.shared = sum.shared || event.Shared
 		firstMs = min(cmp.Or(firstMs, event.FromMs), event.FromMs)
 		lastMs = max(lastMs, event.UntilMs)
 	}
@@ -114,7 +114,7 @@ func (s Snapshot) switchedAdvice(t Target, argument string) string {
 	switch {
 	case sum.events == 0:
 		return ""
-	case sum.allShared:
+	case sum.shared:
 		return fmt.Sprintf("tokens were left out while several processes answered at its address; list them as urls in the config, "+
 			"and see `tokrec query events --target %s --since %s`", argument, sum.since)
 	}
