@@ -1,6 +1,7 @@
 package recorder_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -112,5 +113,164 @@ func TestImportOntoStoredLines(t *testing.T) {
 				t.Errorf("got %d prompt tokens, want %d", got, c.wantPrompt)
 			}
 		})
+	}
+}
+
+func mustImportTexts(t *testing.T, ledger recorder.Recorder, texts ...string) recorder.Imported {
+	t.Helper()
+	imported, err := importTexts(t, ledger, recorder.ImportOptions{}, texts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return imported
+}
+
+// hostLines writes two hours of a host whose prompt counter rises by 1,000 every five minutes.
+func hostLines(offsetSeconds float64, firstPrompt int) []string {
+	var lines []string
+	for i := range 24 {
+		lines = append(lines, fmt.Sprintf(`{"ts": %.1f, "model": "brain", "prompt_tokens_total": %d}`+"\n",
+			float64(firstLineSeconds+300*i)+offsetSeconds, firstPrompt+1000*i))
+	}
+	return lines
+}
+
+func TestImportNoticesTwoHostsUnderOneName(t *testing.T) {
+	gpu1 := strings.Join(hostLines(0, 1_000_000), "")
+	gpu2 := strings.Join(hostLines(0.5, 4_000_000), "")
+	ledger := newImportLedger(t)
+	_, err := importTexts(t, ledger, recorder.ImportOptions{SkipBad: true}, gpu1, gpu2)
+	wantErrorWith(t, err, "1.jsonl and 2.jsonl look like two hosts")
+	wantErrorWith(t, err, "--prefix")
+
+	imported := mustImportTexts(t, ledger, gpu1+gpu2)
+	if len(imported.Warnings) != 1 || !strings.Contains(imported.Warnings[0], "--prefix") {
+		t.Errorf("in one file, got the warnings %q", imported.Warnings)
+	}
+	wantImportedPrompt(t, ledger, "brain", 2*23_000)
+	if again := mustImportTexts(t, ledger, gpu1+gpu2); again.Targets[0].AlreadyStored != 48 {
+		t.Errorf("again, got %+v", again)
+	}
+}
+
+func TestImportTakesOneHostFromAlternatingFiles(t *testing.T) {
+	var files [2]string
+	for i, line := range append(hostLines(0, 1_000_000), hostLines(7200, 500)...) {
+		files[i%2] += line
+	}
+	ledger := newImportLedger(t)
+	mustImportTexts(t, ledger, files[0], files[1])
+	wantImportedPrompt(t, ledger, "brain", 23_000+23_500)
+}
+
+func TestImportUsesCachedTokensAndStartTimes(t *testing.T) {
+	line := func(minute, prompt, cached, startedMinute int) string {
+		return fmt.Sprintf(`{"ts": %d, "model": "brain", "prompt_tokens_total": %d, "prompt_tokens_cached_total": %d, "process_start_time_seconds": %d.5}`+"\n",
+			firstLineSeconds+60*minute, prompt, cached, firstLineSeconds+60*startedMinute)
+	}
+	earlier := line(0, 100, 10, -60)
+	// The second process has passed the first one's counters by its first line. The third has served nothing by then.
+	rest := line(5, 150, 30, -60) + line(10, 900, 500, 7) + line(15, 0, 0, 12) + line(20, 7, 1, 12)
+	for name, imports := range map[string][]string{"at once": {earlier + rest}, "stitched anew": {rest, earlier + rest}} {
+		ledger := newImportLedger(t)
+		for _, text := range imports {
+			mustImportTexts(t, ledger, text)
+		}
+		wantImportedPrompt(t, ledger, "brain", 50+900+7)
+		if sums := storedSums(t, ledger, "brain"); sums.Get(store.CachedTokens) != 20+500+1 || sums.Get(store.Restarts) != 2 {
+			t.Errorf("%s: got %d cached tokens and %d restarts", name, sums.Get(store.CachedTokens), sums.Get(store.Restarts))
+		}
+	}
+}
+
+// closeUntil closes the hour that ends at a minute after the first line, as if it were a month.
+func closeUntil(t *testing.T, ledger recorder.Recorder, minute int) {
+	t.Helper()
+	untilMs := minuteOfScrapes(minute).UnixMilli()
+	err := ledger.DB.Edit(t.Context(), func(tx *store.Tx) error {
+		return tx.CloseMonth(store.ClosedMonth{Name: "2025-10", SinceMs: untilMs - 3_600_000, UntilMs: untilMs})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// forgetImportState makes a target's imported history like one of format 1.
+func forgetImportState(t *testing.T, ledger recorder.Recorder) {
+	t.Helper()
+	err := ledger.DB.Edit(t.Context(), func(tx *store.Tx) error {
+		target, err := tx.Target("brain")
+		if err != nil {
+			return err
+		}
+		target.Importer = nil
+		return tx.Save(target, store.Batch{})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestImportLeavesAClosedMonthAsItIs(t *testing.T) {
+	stored := jsonLines(10, 1000, 15, 1100, 20, 1300)
+	for _, isFormat1 := range []bool{false, true} {
+		ledger := newImportLedger(t)
+		mustImportTexts(t, ledger, stored)
+		if isFormat1 {
+			forgetImportState(t, ledger)
+		}
+		closeUntil(t, ledger, 30)
+		for name, c := range map[string]struct {
+			lines   string
+			options recorder.ImportOptions
+		}{
+			"an earlier line": {lines: jsonLines(5, 900)},
+			"a later line":    {lines: jsonLines(25, 1400, 35, 1500)},
+			"another target":  {lines: stored, options: recorder.ImportOptions{Prefix: "lab2/"}},
+			"a replacement":   {lines: jsonLines(10, 1000, 20, 1301), options: recorder.ImportOptions{Replace: true}},
+		} {
+			_, err := importTexts(t, ledger, c.options, c.lines)
+			if !errors.Is(err, store.ErrClosedMonth) || !strings.Contains(err.Error(), "close --reopen 2025-10") {
+				t.Errorf("%s in the closed month: got %v", name, err)
+			}
+		}
+		wantImportedPrompt(t, ledger, "brain", 300)
+
+		if got := mustImportTexts(t, ledger, stored+jsonLines(35, 1500, 40, 1501)).Targets[0]; got.Taken != 2 || got.AlreadyStored != 3 {
+			t.Errorf("the next month's lines: got %+v", got)
+		}
+		wantImportedPrompt(t, ledger, "brain", 501)
+	}
+}
+
+func TestEarlierLinesDoNotUndoARepair(t *testing.T) {
+	ledger := newImportLedger(t)
+	mustImportTexts(t, ledger, jsonLines(10, 1000, 15, 1100))
+	err := ledger.DB.Edit(t.Context(), func(tx *store.Tx) error {
+		target, err := tx.Target("brain")
+		if err != nil {
+			return err
+		}
+		voided := store.Event{Kind: store.Voided, FromMs: minuteOfScrapes(10).UnixMilli(), UntilMs: minuteOfScrapes(12).UnixMilli()}
+		return tx.Save(target, store.Batch{Events: []store.Event{voided}})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = importTexts(t, ledger, recorder.ImportOptions{}, jsonLines(5, 900))
+	wantErrorWith(t, err, "would undo a `db void`")
+}
+
+func TestImportGoesOnFromAHistoryOfFormat1(t *testing.T) {
+	ledger := newImportLedger(t)
+	mustImportTexts(t, ledger, jsonLines(10, 1000, 15, 1100, 20, 0))
+	forgetImportState(t, ledger)
+	withCached := strings.ReplaceAll(jsonLines(15, 1100, 25, 1300, 30, 1400), "}", `, "prompt_tokens_cached_total": 800}`)
+	imported := mustImportTexts(t, ledger, withCached)
+	if len(imported.Warnings) != 1 || !strings.Contains(imported.Warnings[0], "without their cached tokens") {
+		t.Errorf("got the warnings %q", imported.Warnings)
+	}
+	if sums := storedSums(t, ledger, "brain"); sums.Get(store.UncachedTokens) != 400 || sums.Get(store.CachedTokens) != 0 {
+		t.Errorf("got %d uncached and %d cached tokens, want 400 and 0", sums.Get(store.UncachedTokens), sums.Get(store.CachedTokens))
 	}
 }

@@ -12,42 +12,86 @@ import (
 )
 
 type importCmd struct {
-	Files   []string `arg:"" name:"file" help:"JSON Lines, plain or gzipped; - is standard input."`
-	Model   []string `sep:"none" placeholder:"NAME=MODEL" help:"The real name of the model that the lines call NAME; repeatable."`
-	Prefix  string   `placeholder:"TEXT" help:"Goes before each target's name, to tell hosts apart."`
+	Files   []string `arg:"" optional:"" name:"file" help:"JSON Lines, plain or gzipped; - is standard input."`
+	Model   []string `sep:"none" placeholder:"NAME=MODEL" help:"The real name of the model that the source calls NAME; repeatable."`
+	Prefix  string   `placeholder:"TEXT" help:"Goes before each target's name, to tell hosts or clusters apart."`
 	SkipBad bool     `help:"Pass over bad lines instead of stopping at the first."`
-	Replace bool     `help:"Rebuild each target's imported history from these files alone."`
+	Replace bool     `help:"Rebuild each target's imported history from this source alone."`
+
+	prometheusFlags `group:"From Prometheus"`
 }
 
 func (*importCmd) Help() string {
-	return `Lines may come in any order, and importing one again changes nothing. Each has ts, model, and any of prompt_tokens_total, generation_tokens_total, request_success_total and num_requests_running.
+	return `Lines may come in any order, and importing one again changes nothing. Each has ts, model, and any of prompt_tokens_total, generation_tokens_total, request_success_total, prompt_tokens_cached_total, process_start_time_seconds and num_requests_running.
+
+With --prometheus it reads raw samples instead, and each run goes on from the last.
 
 Examples:
 
   tokrec import usage.jsonl usage.jsonl.1.gz
   tokrec import --model brain=Qwen/Qwen3-32B usage.jsonl
-  ssh lab2 cat usage.jsonl | tokrec import --prefix lab2/ -`
+  ssh lab2 cat usage.jsonl | tokrec import --prefix lab2/ -
+  tokrec import --prometheus http://prometheus:9090 --match '{cluster="a"}'`
 }
 
 func (c *importCmd) Run(a *app) error {
+	if err := c.checkOneSource(); err != nil {
+		return err
+	}
+	models, err := parseModelNames(c.Model)
+	if err != nil {
+		return err
+	}
 	w, err := a.workspace()
 	if err != nil {
 		return err
 	}
-	options := recorder.ImportOptions{
-		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, Models: map[string]string{},
-		OnProgress: func(lines int) { w.progress("read " + plain.Count(lines, "line")) },
+	unit, run := "line", c.importFiles
+	if c.Prometheus != "" {
+		unit, run = "step", c.importPrometheus
 	}
-	for _, pair := range c.Model {
+	imported, err := run(w, models)
+	w.progress("")
+	for _, warning := range imported.Warnings {
+		w.warn("%s", warning)
+	}
+	if err != nil {
+		return err
+	}
+	return show.Import(w.stdout, imported, unit, w.config.ZoneOrSystem(), w.style())
+}
+
+func (c *importCmd) checkOneSource() error {
+	switch {
+	case c.Prometheus != "" && len(c.Files) > 0:
+		return usagef("give either files or --prometheus, not both")
+	case c.Prometheus != "" && c.SkipBad:
+		return usagef("--skip-bad is only for files; leave it out")
+	case c.Prometheus == "" && len(c.Files) == 0:
+		return usagef("name the files to import, or give --prometheus URL (see `tokrec import --help`)")
+	case c.Prometheus == "" && c.hasQueryFlags():
+		return usagef("--match, --name-label, --step, --since, --until, --header, --ca-file and --timeout are only for --prometheus; files are imported whole")
+	}
+	return nil
+}
+
+// parseModelNames reads the values of --model.
+func parseModelNames(pairs []string) (map[string]string, error) {
+	models := map[string]string{}
+	for _, pair := range pairs {
 		name, model, _ := strings.Cut(pair, "=")
 		if name == "" || model == "" {
-			return usagef("--model: %q is not NAME=MODEL; write it like brain=Qwen/Qwen3-32B", pair)
+			return nil, usagef("--model: %q is not NAME=MODEL; write it like brain=Qwen/Qwen3-32B", pair)
 		}
-		if earlier := options.Models[name]; earlier != "" && earlier != model {
-			return usagef("--model: %s is given two real names; import each model's files by themselves", name)
+		if earlier := models[name]; earlier != "" && earlier != model {
+			return nil, usagef("--model: %s is given two real names; import each model's history by itself", name)
 		}
-		options.Models[name] = model
+		models[name] = model
 	}
+	return models, nil
+}
+
+func (c *importCmd) importFiles(w *workspace, models map[string]string) (recorder.Imported, error) {
 	var files []recorder.ImportFile
 	for _, path := range c.Files {
 		if path == "-" {
@@ -56,19 +100,13 @@ func (c *importCmd) Run(a *app) error {
 		}
 		f, err := os.Open(path)
 		if err != nil {
-			return fmt.Errorf("cannot import: %w; nothing was stored", err)
+			return recorder.Imported{}, fmt.Errorf("cannot import: %w; nothing was stored", err)
 		}
 		defer f.Close()
 		files = append(files, recorder.ImportFile{Name: path, Content: f})
 	}
-
-	imported, err := w.recorder().Import(context.Background(), files, options)
-	w.progress("")
-	if err != nil {
-		return err
-	}
-	for _, warning := range imported.Warnings {
-		w.warn("%s", warning)
-	}
-	return show.Import(w.stdout, imported, w.config.ZoneOrSystem(), w.style())
+	return w.recorder().Import(context.Background(), files, recorder.ImportOptions{
+		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, Models: models,
+		OnProgress: func(lines int) { w.progress("read " + plain.Count(lines, "line")) },
+	})
 }

@@ -27,7 +27,10 @@ func parseLine(text string) (string, Line, error) {
 	if err := checkSyntax(text); err != nil {
 		return "", Line{}, err
 	}
-	p := lineParser{line: Line{notGiven, notGiven, notGiven, notGiven, notGiven}}
+	var p lineParser
+	for _, field := range p.line.values() {
+		*field = notGiven
+	}
 	var err error
 	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
 		err = p.set(key.Str, value)
@@ -89,6 +92,10 @@ func (p *lineParser) set(key string, value gjson.Result) error {
 		return setNumber(&p.line.Requests, value, parseCount)
 	case "num_requests_running":
 		return setNumber(&p.line.Running, value, parseCount)
+	case "prompt_tokens_cached_total":
+		return setNumber(&p.line.Cached, value, parseCount)
+	case "process_start_time_seconds":
+		return setNumber(&p.line.StartedMs, value, parseStartTimeMs)
 	}
 	return nil
 }
@@ -130,12 +137,12 @@ func (p *lineParser) finish() (string, Line, error) {
 	for _, field := range p.line.values() {
 		*field = max(*field, store.Unknown)
 	}
-	switch line := p.line; {
-	case line.AtMs == store.Unknown:
+	switch {
+	case p.line.AtMs == store.Unknown:
 		return "", Line{}, errors.New("no ts; give the snapshot's time in Unix seconds or RFC 3339")
 	case p.name == "":
 		return "", Line{}, errors.New("no model; give the server's name")
-	case max(line.Prompt, line.Generation, line.Requests) == store.Unknown:
+	case !p.line.hasCounter():
 		return "", Line{}, errors.New("no counter; give " + counterKeys)
 	}
 	return p.name, p.line, nil

@@ -26,7 +26,7 @@ type namedLine struct {
 }
 
 func sampleLine() namedLine {
-	return namedLine{"brain", Line{AtMs: 1798100000250, Prompt: 1200, Generation: 300, Requests: 4}}
+	return namedLine{"brain", Line{AtMs: 1798100000250, Prompt: 1200, Generation: 300, Requests: 4, Cached: store.Unknown, StartedMs: store.Unknown}}
 }
 
 func edited(old, replacement string) string { return strings.Replace(sample, old, replacement, 1) }
@@ -100,8 +100,9 @@ func TestSpellingsReadTheSame(t *testing.T) {
 }
 
 func TestMissingIsUnknown(t *testing.T) {
-	lines, bad, _ := readAll(`{"ts":1798100000,"model":"模型","prompt_tokens_total":9007199254740992,"generation_tokens_total":null,"request_success_total":""}`)
-	want := Line{AtMs: 1798100000000, Prompt: 1 << 53, Generation: store.Unknown, Requests: store.Unknown, Running: store.Unknown}
+	lines, bad, _ := readAll(`{"ts":1798100000,"model":"模型","prompt_tokens_total":9007199254740992,"generation_tokens_total":null,"request_success_total":"","process_start_time_seconds":0.0}`)
+	const unknown = store.Unknown
+	want := Line{AtMs: 1798100000000, Prompt: 1 << 53, Generation: unknown, Requests: unknown, Running: unknown, Cached: unknown, StartedMs: unknown}
 	if !cmp.Equal(lines, []namedLine{{"模型", want}}) {
 		t.Errorf("got %v, %v", lines, bad)
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokrec/tokrec/store"
 )
 
 // asNumber returns a JSON number, or the one that a string holds.
@@ -80,6 +82,14 @@ func parseTimeMs(value gjson.Result) (int64, error) {
 		return 0, errors.New("not a time between the years 2001 and 2199; give Unix seconds, milliseconds or RFC 3339")
 	}
 	return (micros + 500) / 1000, nil
+}
+
+// parseStartTimeMs takes 0 as unknown, since that is what scripts write for a metric that is missing.
+func parseStartTimeMs(value gjson.Result) (int64, error) {
+	if number, ok := asNumber(value); ok && number.Num == 0 {
+		return store.Unknown, nil
+	}
+	return parseTimeMs(value)
 }
 
 // unixMicros reads seconds, milliseconds, microseconds or nanoseconds. It

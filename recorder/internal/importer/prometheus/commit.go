@@ -1,0 +1,178 @@
+package prometheus
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/importer"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/store"
+)
+
+// commit stores a batch in one transaction. It reads each target's cursor in
+// that transaction, so imports that run at once take each step only once.
+func (r *run) commit(ctx context.Context, batch []scrape) error {
+	byTarget, err := r.observations(batch)
+	if err != nil {
+		return err
+	}
+	untilMs := batch[len(batch)-1].stepEndMs
+	w, err := r.db.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Unlock()
+	err = w.Update(ctx, func(tx *store.Tx) error {
+		for _, name := range slices.Sorted(maps.Keys(byTarget)) {
+			if err := r.appendSteps(tx, name, byTarget[name], untilMs); err != nil {
+				return err
+			}
+		}
+		for name := range r.continued {
+			if byTarget[name] == nil {
+				if err := r.advanceCursor(tx, name, untilMs); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		r.committedMs = untilMs
+	}
+	return err
+}
+
+// observations turns a batch into one observation for each target and step.
+func (r *run) observations(batch []scrape) (map[string][]*importer.Observation, error) {
+	byTarget := map[string][]*importer.Observation{}
+	for _, s := range batch {
+		target, err := r.TargetName(s.replica.name)
+		if err != nil {
+			return nil, fmt.Errorf("the label %s cannot name the targets: %w; choose another with --name-label", r.NameLabel, err)
+		}
+		steps := byTarget[target]
+		if len(steps) == 0 || steps[len(steps)-1].AtMs != s.stepEndMs {
+			steps = append(steps, &importer.Observation{
+				Observation:  stitch.Observation{AtMs: s.stepEndMs, HasReplicas: true, MinIntervalMs: r.steps.lengthMs},
+				DefaultModel: cmp.Or(r.Models[s.replica.name], s.replica.name),
+			})
+			byTarget[target] = steps
+		}
+		step := steps[len(steps)-1]
+		step.Answers = append(step.Answers, s.answer())
+	}
+	return byTarget, nil
+}
+
+func (s scrape) answer() stitch.Answer {
+	answer := engine.Answer(s.samples)
+	answer.Address = cmp.Or(s.replica.instance, "(no instance)")
+	answer.ClockMs = s.atMs
+	// The address already names the instance, and events would name it twice.
+	instance := instanceLabel + "=" + strconv.Quote(s.replica.instance)
+	for i, source := range answer.Sources {
+		answer.Sources[i].Name = strings.TrimPrefix(strings.TrimPrefix(source.Name, instance), ",")
+	}
+	return answer
+}
+
+// appendSteps adds the steps that a target lacks, and moves its cursor to untilMs.
+func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observation, untilMs int64) error {
+	h, err := importer.Load(tx, name)
+	if err != nil {
+		return err
+	}
+	if !r.seen[name] {
+		if r.Replace && !h.IsEmpty() {
+			if err := h.Clear(&r.result); err != nil {
+				return err
+			}
+		}
+		r.seen[name] = true
+		r.wasImported[name] = !h.IsEmpty()
+	}
+	if h.Cursor.Prometheus == nil && !h.IsEmpty() {
+		return fmt.Errorf("%s has a history from JSON Lines, which samples cannot continue; "+
+			"use --prefix to keep both, or --replace to rebuild it from the samples", name)
+	}
+
+	steps = r.newSteps(h, steps)
+	if len(steps) == 0 {
+		return r.advanceCursor(tx, name, untilMs)
+	}
+	// Only what follows an earlier run is late. A first import of a closed month would change it, and is refused.
+	if r.wasImported[name] || r.followsEarlierRun() {
+		h.BookLateTokens()
+	}
+	if err := h.Append(slices.Values(steps), &r.result); err != nil {
+		return err
+	}
+	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, UntilMs: untilMs}
+	r.continued[name] = true
+	return h.Save()
+}
+
+// followsEarlierRun reports whether this run reads only what comes after an earlier one of the same query.
+func (r *run) followsEarlierRun() bool {
+	return r.resumeMs != 0 && r.afterMs+1 >= r.resumeMs && !r.Replace
+}
+
+// newSteps counts a target's steps, and returns those that are to be stitched.
+func (r *run) newSteps(h *importer.History, steps []*importer.Observation) []*importer.Observation {
+	t := h.Target()
+	counts := r.result.Of(t.Name)
+	counts.FirstMs = cmp.Or(counts.FirstMs, steps[0].AtMs)
+	counts.LastMs = steps[len(steps)-1].AtMs
+
+	var fresh []*importer.Observation
+	for _, step := range steps {
+		// An earlier run may have ended within this step.
+		step.Answers = slices.DeleteFunc(step.Answers, func(a stitch.Answer) bool { return a.ClockMs <= h.EndMs() })
+		switch {
+		case h.IsLive(step.AtMs):
+			counts.Live++
+		case len(step.Answers) > 0:
+			counts.Taken++
+			fresh = append(fresh, step)
+		default:
+			counts.AlreadyStored++
+			r.warnIfNotStored(h, step.AtMs)
+		}
+	}
+	return fresh
+}
+
+// warnIfNotStored warns of a skipped step that an earlier import cannot be trusted to hold.
+func (r *run) warnIfNotStored(h *importer.History, stepEndMs int64) {
+	t := h.Target()
+	switch {
+	case stepEndMs+r.steps.lengthMs <= t.Imported.FirstAttemptMs:
+		r.result.WarnOnce(t.Name, "earlier samples", "its samples before "+formatTime(t.Imported.FirstAttemptMs)+
+			" are left out, since an import from Prometheus only adds later ones; to have them, run it again with --replace")
+	case h.Cursor.Prometheus.Query != r.query:
+		r.result.WarnOnce(t.Name, "another query", "its samples up to "+formatTime(h.EndMs())+
+			" are skipped, since that time was imported with another URL, tenant or --match; if these are other servers, give them their own --prefix")
+	}
+}
+
+// advanceCursor moves the cursor of a target that has no new steps up to a
+// time, so that a target that has gone does not hold every later run back.
+func (r *run) advanceCursor(tx *store.Tx, name string, untilMs int64) error {
+	h, err := importer.Load(tx, name)
+	if err != nil {
+		return err
+	}
+	cursor := h.Cursor.Prometheus
+	if cursor == nil || cursor.Query != r.query || cursor.UntilMs >= untilMs || cursor.UntilMs < r.afterMs {
+		return nil
+	}
+	cursor.UntilMs = untilMs
+	return h.Save()
+}

@@ -1,0 +1,202 @@
+// Package prometheus imports raw samples from any server with Prometheus's query API.
+//
+// One goroutine fetches chunks of time and keeps the scrapes that matter. Another
+// stitches them and commits as it goes, so the ledger is never locked across
+// the network, and an interrupted import goes on from its last commit.
+package prometheus
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/importer"
+	"github.com/tokrec/tokrec/store"
+)
+
+const (
+	defaultHistory = 90 * 24 * time.Hour
+	// newestLeft is left for the next run, since samples can take minutes to reach a cluster's storage.
+	newestLeft = 5 * time.Minute
+)
+
+// Options say what to import. recorder.PrometheusImport describes them, and gives their defaults.
+type Options struct {
+	importer.Options
+	URL, APIKey, CAFile string
+	Header              http.Header
+	Transport           http.RoundTripper
+	Timeout             time.Duration
+
+	Match, NameLabel  string
+	Step              time.Duration
+	Now, Since, Until time.Time
+	OnProgress        func(reached time.Time, share float64)
+}
+
+// run is one import.
+type run struct {
+	Options
+	db store.DB
+	// query is the digest that this import's cursors carry.
+	query string
+	// The samples in (afterMs, steps.untilMs] are read.
+	afterMs int64
+	steps   steps
+	// continued are the targets that this query has been imported into, and resumeMs the earliest of their cursors.
+	continued map[string]bool
+	resumeMs  int64
+	// seen are the targets that this run has had samples for, and wasImported those of them that had an imported history.
+	seen, wasImported map[string]bool
+	// committedMs is the end of the last step that is stored, or 0.
+	committedMs int64
+	result      importer.Result
+}
+
+// Import stitches a server's samples into the ledger. What it has committed stays if it fails.
+func Import(ctx context.Context, db store.DB, options Options) (*importer.Result, error) {
+	c, err := newClient(options)
+	if err != nil {
+		return &importer.Result{}, err
+	}
+	defer c.server.Close()
+	identity := strings.Join([]string{c.server.Address.Key(), options.Header.Get("X-Scope-OrgID"), options.Match, options.NameLabel, options.Prefix}, "\n")
+	digest := sha256.Sum256([]byte(identity))
+	r := &run{
+		Options: options, db: db, query: fmt.Sprintf("%x", digest[:12]),
+		continued: map[string]bool{}, seen: map[string]bool{}, wasImported: map[string]bool{},
+	}
+	if err := db.View(ctx, r.findCursors); err != nil && !errors.Is(err, store.ErrNoDatabase) {
+		return &r.result, err
+	}
+	if err := r.chooseWindow(); err != nil {
+		return &r.result, err
+	}
+	if err := r.fetchAndCommit(ctx, c); err != nil {
+		if r.committedMs == 0 {
+			return &r.result, fmt.Errorf("%w; nothing was stored", err)
+		}
+		return &r.result, fmt.Errorf("%w; the samples up to %s are stored, and the next run goes on from there", err, formatTime(r.committedMs))
+	}
+	return &r.result, r.finish(ctx)
+}
+
+func newClient(o Options) (*client, error) {
+	base := strings.TrimRight(o.URL, "/")
+	for _, apiPath := range []string{"/api/v1/query", "/api/v1"} {
+		base = strings.TrimSuffix(base, apiPath)
+	}
+	address, err := endpoint.Parse(base)
+	if err != nil {
+		return nil, err
+	}
+	hasOwnKey := o.Header.Get("Authorization") != ""
+	if hasOwnKey {
+		o.APIKey = ""
+	}
+	server, err := fetch.NewClient(address, o.APIKey, o.CAFile, o.Transport)
+	if err != nil {
+		return nil, err
+	}
+	return &client{server: server, header: o.Header, hasKey: hasOwnKey || o.APIKey != "", timeout: o.Timeout, selector: selectorFor(o.Match)}, nil
+}
+
+// findCursors finds where earlier imports of the same query ended.
+func (r *run) findCursors(tx *store.Tx) error {
+	for _, name := range tx.Names() {
+		h, err := importer.Load(tx, name)
+		if err != nil {
+			continue // the damage is reported if this import has samples for that target
+		}
+		if cursor := h.Cursor.Prometheus; cursor != nil && cursor.Query == r.query {
+			r.continued[name] = true
+			r.resumeMs = min(cmp.Or(r.resumeMs, cursor.UntilMs), cursor.UntilMs)
+		}
+	}
+	return nil
+}
+
+func (r *run) chooseWindow() error {
+	stepMs := r.Step.Milliseconds()
+	r.steps = steps{lengthMs: stepMs, untilMs: r.Now.Add(-newestLeft).UnixMilli() / stepMs * stepMs}
+	if !r.Until.IsZero() {
+		r.steps.untilMs = min(r.steps.untilMs, r.Until.UnixMilli())
+	}
+	isContinuing := r.resumeMs != 0 && !r.Replace
+	switch {
+	case !r.Since.IsZero():
+		r.afterMs = r.Since.UnixMilli() - 1
+	case isContinuing:
+		r.afterMs = r.resumeMs
+	default:
+		r.afterMs = r.steps.untilMs - defaultHistory.Milliseconds() - 1
+	}
+	if r.afterMs >= r.steps.untilMs && !isContinuing {
+		return errors.New("there is no whole step to import yet, since the newest 5 minutes are left for the next run; give an earlier --since")
+	}
+	return nil
+}
+
+func (r *run) fetchAndCommit(ctx context.Context, c *client) error {
+	fetchCtx, stopFetching := context.WithCancel(ctx)
+	defer stopFetching()
+	batches := make(chan []scrape)
+	var fetchErr error
+	go func() {
+		defer close(batches)
+		fetchErr = r.fetch(fetchCtx, c, batches)
+	}()
+	var commitErr error
+	for batch := range batches {
+		if commitErr == nil {
+			commitErr = r.commit(ctx, batch)
+		}
+		if commitErr != nil {
+			stopFetching()
+		}
+	}
+	if commitErr == nil && fetchErr != nil {
+		return fmt.Errorf("cannot import from %s: %w", c.server.Address, fetchErr)
+	}
+	return commitErr
+}
+
+// finish reports an import that found nothing, and warns of what only the whole import shows.
+func (r *run) finish(ctx context.Context) error {
+	if len(r.seen) == 0 {
+		noSamples := fmt.Sprintf("the server has no samples of vLLM, llama.cpp, SGLang or TGI from %s to %s",
+			formatTime(r.afterMs+1), formatTime(r.steps.untilMs))
+		if r.Match != "" {
+			noSamples += " that match " + r.Match
+		}
+		switch {
+		case r.resumeMs == 0 || r.Replace:
+			return errors.New(noSamples + "; check --match, --since and any tenant's --header; nothing was stored")
+		case r.steps.untilMs-r.afterMs > time.Hour.Milliseconds():
+			r.result.Warnf("%s; check that it still scrapes the servers", noSamples)
+		}
+		return nil
+	}
+	for name := range r.Models {
+		if target, _ := r.TargetName(name); !r.seen[target] && !r.continued[target] {
+			r.result.Warnf("no series has %s=%q, for which --model gives a real name", r.NameLabel, name)
+		}
+	}
+	// A run from cron would repeat this warning for ever.
+	if r.Prefix != "" || r.resumeMs != 0 {
+		return nil
+	}
+	return r.db.View(ctx, func(tx *store.Tx) error {
+		r.result.WarnOfOtherNames(tx, "samples")
+		return nil
+	})
+}
+
+func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339) }
