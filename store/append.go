@@ -30,13 +30,14 @@ func (s *series) rowsPerBlock() int {
 	return sealedRows
 }
 
-func (s series) isRipe() bool {
+func (s series) needsSealing() bool {
 	return s.OpenRows >= s.rowsPerBlock() || s.OpenBytes >= sealedBytes
 }
 
 // storedModel returns a model's name as JSON keeps it.
 func storedModel(model string) string { return strings.ToValidUTF8(model, "\uFFFD") }
 
+// appendBatch adds a batch's records to t's series.
 func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 	add := func(kind seriesKind, model string, table *codec.Table) error {
 		s := t.seriesFor(seriesName{kind, storedModel(model), batch.Imported})
@@ -56,17 +57,17 @@ func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 		}
 	}
 	for run := range slices.Chunk(batch.Attempts, sealedRows) {
-		if err := add(attemptSeries, "", tableOf(run, (*Attempt).cells)); err != nil {
+		if err := add(attemptSeries, "", recordTable(run, (*Attempt).cells)); err != nil {
 			return err
 		}
 	}
 	for run := range slices.Chunk(batch.Events, sealedEventRows) {
-		if err := add(eventSeries, "", tableOf(run, (*Event).cells)); err != nil {
+		if err := add(eventSeries, "", recordTable(run, (*Event).cells)); err != nil {
 			return err
 		}
 	}
 	for run := range slices.Chunk(batch.Probes, sealedRows) {
-		if err := add(probeSeries, "", tableOf(run, (*Probe).cells)); err != nil {
+		if err := add(probeSeries, "", recordTable(run, (*Probe).cells)); err != nil {
 			return err
 		}
 	}
@@ -83,13 +84,14 @@ func (tx *Tx) canAppend(s *series) bool {
 	return look() == nil
 }
 
-// continueElsewhere begins a second series of a name, so that recording goes
-// on. The first stays for a salvage.
+// continueElsewhere begins a second series of a name, whose keys fall in a
+// readable page, so that recording goes on. The first stays for a salvage.
 func (tx *Tx) continueElsewhere(t *Target, name seriesName) *series {
 	// One lost page may be the place for nearly all IDs, but not for both the lowest and the highest.
-	s := newSeries(name)
+	s := t.newSeries(name)
 	for _, id := range []uint64{s.ID, s.ID >> 24, ^(s.ID >> 24)} {
-		if s.ID = id; tx.canAppend(&s) {
+		s.ID = id
+		if tx.canAppend(&s) {
 			break
 		}
 	}
@@ -104,9 +106,9 @@ func (tx *Tx) appendOpen(target string, s *series, rows *codec.Table) error {
 	if err != nil {
 		return err
 	}
-	size, err := tx.putBlock(tx.ledger, target, s, rows)
-	s.OpenBytes += size - removedBytes
-	return err
+	block, _ := s.encodeNext(target, rows)
+	s.OpenBytes += len(block) - removedBytes
+	return tx.put(tx.ledger, s.key(s.LastKeyMs), block)
 }
 
 // appendImported adds rows to the series' last sealed block, or begins another.
@@ -137,11 +139,12 @@ func (tx *Tx) joinLastBlock(bucket *bbolt.Bucket, s *series, rows *codec.Table, 
 	}
 	if joined, err := block.Table(); err == nil && joined.Join(rows) {
 		s.LastKeyMs = block.PreviousKeyMs
-		return joined, size, bucket.Delete(key)
+		return joined, size, tx.deleteBlock(bucket, key)
 	}
 	return rows, 0, nil
 }
 
+// readBlock parses the block under a key. A fault in bbolt counts as an unreadable block.
 func readBlock(bucket *bbolt.Bucket, key []byte) (block codec.Block, size int, readable bool) {
 	var fault error
 	defer catchFault(debug.SetPanicOnFault(true), &fault, &Damage{})
@@ -156,9 +159,15 @@ func (tx *Tx) appendSealed(target string, s *series, rows *codec.Table) error {
 	if err != nil {
 		return err
 	}
-	_, err = tx.putBlock(bucket, target, s, rows)
+	block, summary := s.encodeNext(target, rows)
 	s.SealedKeyMs = s.LastKeyMs
-	return err
+	key := s.key(s.LastKeyMs)
+	if s.HasSummaries {
+		if err := tx.put(bucket, summaryKey(key), summary); err != nil {
+			return err
+		}
+	}
+	return tx.put(bucket, key, block)
 }
 
 // sealedBucket returns the series' own bucket, ready to be written.
@@ -167,69 +176,13 @@ func (tx *Tx) sealedBucket(s *series) (*bbolt.Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	bucket.FillPercent = 1
+	bucket.FillPercent = 1 // blocks are only added at the end, so no room need be left between them
 	return bucket, tx.checkTree(bucket, boltfile.Branches)
 }
 
-func (tx *Tx) putBlock(bucket *bbolt.Bucket, target string, s *series, rows *codec.Table) (size int, err error) {
-	previousKeyMs := s.LastKeyMs
-	payload := codec.AppendBlock(nil, codec.Link{PreviousKeyMs: previousKeyMs, Label: s.label(target)}, rows)
-	s.LastKeyMs = max(slices.Max(rows.EndsMs), previousKeyMs+1)
-	return len(payload), tx.put(bucket, s.key(s.LastKeyMs), payload)
-}
-
-// seal repacks a target's ripe open blocks into sealed ones.
-func (tx *Tx) seal(name string) error {
-	t, err := tx.Target(name)
-	if err != nil {
-		return err
-	}
-	for i := range t.series {
-		s := &t.series[i]
-		if !s.isRipe() {
-			continue
-		}
-		open := *s
-		s.LastKeyMs, s.OpenRows, s.OpenBytes = s.SealedKeyMs, 0, 0
-		out := packer{tx: tx, target: name, series: s}
-		if err := tx.walkTables(name, &open, open.SealedKeyMs+1, math.MaxInt64, out.add); err != nil {
-			return err
-		}
-		if err := out.flush(); err != nil {
-			return err
-		}
-		if err := deleteKeysAfter(tx.ledger, &open, 0); err != nil {
-			return err
-		}
-	}
-	return tx.Save(t, Batch{})
-}
-
-// packer joins small tables into sealed blocks.
-type packer struct {
-	tx      *Tx
-	target  string
-	series  *series
-	pending *codec.Table
-}
-
-func (p *packer) add(rows *codec.Table) error {
-	if rows.Rows() == 0 {
-		return nil
-	}
-	// The slack lets the open block that tipped the scale join the others.
-	if p.pending != nil && p.pending.Rows()+rows.Rows() < p.series.rowsPerBlock()+2*openBlockRows && p.pending.Join(rows) {
-		return nil
-	}
-	err := p.flush()
-	p.pending = rows
-	return err
-}
-
-func (p *packer) flush() error {
-	rows := p.pending
-	if p.pending = nil; rows == nil {
-		return nil
-	}
-	return p.tx.appendSealed(p.target, p.series, rows)
+// encodeNext encodes rows as the series' next block, and makes that block's key time the last.
+func (s *series) encodeNext(target string, rows *codec.Table) (block, summary []byte) {
+	link := codec.Link{PreviousKeyMs: s.LastKeyMs, Label: s.label(target)}
+	s.LastKeyMs = max(slices.Max(rows.EndsMs), s.LastKeyMs+1)
+	return codec.Encode(link, rows)
 }

@@ -21,6 +21,7 @@ type Findings struct {
 // Check reads and decodes everything. Damage is in the findings, not the error.
 func (db DB) Check(ctx context.Context) (Findings, error) {
 	var findings Findings
+	// note moves damage to the findings, and passes any other error on.
 	note := func(err error) error {
 		if damage, ok := errors.AsType[*Damage](err); ok {
 			findings.Damage = append(findings.Damage, damage)
@@ -36,7 +37,7 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 			t, err := tx.Target(name)
 			if err == nil {
 				findings.Targets++
-				err = tx.checkTarget(ctx, t, &findings)
+				err = tx.checkTarget(t, &findings)
 			}
 			if err := note(err); err != nil {
 				return err
@@ -50,10 +51,8 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 	}
 
 	// A walk stops at its first damage. What a salvage would lose says which days are affected.
-	if remains, err := db.readRemains(ctx); err == nil {
-		if losses := remains.losses(); len(losses) > 0 {
-			findings.Damage = mergeDamage(findings.Damage, losses)
-		}
+	if scan, err := db.scanForSalvage(ctx); err == nil {
+		findings.Damage = mergeDamage(findings.Damage, scan.losses())
 	}
 	return findings, nil
 }
@@ -66,13 +65,17 @@ func (tx *Tx) checkPages() error {
 		pages.CheckTree(uint64(tx.ledger.Root()), boltfile.Leaves))
 }
 
-func (tx *Tx) checkTarget(ctx context.Context, t *Target, findings *Findings) error {
+func (tx *Tx) checkTarget(t *Target, findings *Findings) error {
 	for i := range t.series {
 		s := &t.series[i]
 		err := tx.walkTables(t.Name, s, 0, math.MaxInt64, func(table *codec.Table) error {
 			findings.Records += table.Rows()
-			return ctx.Err()
+			return nil
 		})
+		if err == nil && s.HasSummaries {
+			always := func(*codec.Block) bool { return true }
+			err = tx.walkSummaries(t.Name, s, 0, math.MaxInt64, always, func(*codec.Block) error { return nil })
+		}
 		if err == nil && s.SealedKeyMs != 0 {
 			err = tx.checkTree(tx.bolt.Bucket(s.prefix()), boltfile.Leaves)
 		}

@@ -58,22 +58,7 @@ func intervalTables(intervals []Interval) iter.Seq[*codec.Table] {
 	}
 }
 
-// counted returns the field whose running total an imported counter nearly is.
-func (f Field) counted() Field {
-	switch f {
-	case ShownPromptTokens:
-		return UncachedTokens
-	case ShownGenerationTokens:
-		return GenerationTokens
-	case ShownCachedTokens:
-		return CachedTokens
-	case ShownRequests:
-		return Requests
-	}
-	return 0
-}
-
-// intervalTable takes intervals of one shape.
+// intervalTable returns intervals of one shape as columns.
 func intervalTable(intervals []Interval) *codec.Table {
 	column := func(value func(*Interval) int64) []int64 {
 		values := make([]int64, len(intervals))
@@ -94,7 +79,7 @@ func intervalTable(intervals []Interval) *codec.Table {
 		if !shape.Known.Has(f) {
 			continue
 		}
-		totalOf := f.counted()
+		totalOf := fieldTable[f].totalOf
 		if !shape.Known.Has(totalOf) {
 			totalOf = 0
 		}
@@ -123,19 +108,33 @@ func intervalAt(model string, table *codec.Table, row int) Interval {
 	return interval
 }
 
+// histogramsAt returns a row's histograms. They share their bounds with the table.
 func histogramsAt(table *codec.Table, row int) []Histogram {
 	var histograms []Histogram
 	for h, list := range table.Lists {
-		histogram := Histogram{Metric: Metric(list[0]), BoundsNs: list[1:], Counts: make([]int64, len(list)), SumMs: Unknown}
+		histogram := emptyHistogram(list)
 		for _, column := range table.Numbers {
-			offset := column.ID - histogramColumn(h, 0)
-			if offset == 0 {
-				histogram.SumMs = column.Values[row]
-			} else if offset > 0 && offset <= len(histogram.Counts) {
-				histogram.Counts[offset-1] = column.Values[row]
+			if slot := histogram.slot(column.ID - histogramColumn(h, 0)); slot != nil {
+				*slot = column.Values[row]
 			}
 		}
 		histograms = append(histograms, histogram)
 	}
 	return histograms
+}
+
+// emptyHistogram returns the histogram that a block's list describes, with no counts and an unknown sum.
+func emptyHistogram(list []int64) Histogram {
+	return Histogram{Metric: Metric(list[0]), BoundsNs: list[1:], Counts: make([]int64, len(list)), SumMs: Unknown}
+}
+
+// slot returns the number that an offset in the histogram's range of columns stands for, or nil.
+func (h *Histogram) slot(offset int) *int64 {
+	switch {
+	case offset == 0:
+		return &h.SumMs
+	case offset > 0 && offset <= len(h.Counts):
+		return &h.Counts[offset-1]
+	}
+	return nil
 }

@@ -40,8 +40,10 @@ func (a *answers) add(cutsMs []int64, i *Interval, readings, runningMax int64) {
 		at.startMs, at.endMs = i.StartMs, i.EndMs
 	}
 	s := a.sums[at]
-	s.known, s.runningMax = s.known|i.Known, max(s.runningMax, runningMax)
-	s.readings, s.tokens = s.readings+readings, s.tokens+i.Values[UncachedTokens]
+	s.known |= i.Known
+	s.runningMax = max(s.runningMax, runningMax)
+	s.readings += readings
+	s.tokens += i.Values[UncachedTokens]
 	for _, h := range i.Histograms {
 		s.sumMs += h.SumMs
 		for bucket, count := range h.Counts {

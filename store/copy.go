@@ -42,16 +42,16 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 				if err != nil {
 					return err
 				}
-				for i, source := range t.series {
-					if err := ctx.Err(); err != nil {
+				copied := *t
+				copied.series = nil
+				for _, seriesName := range t.seriesNames() {
+					s := copied.newSeries(seriesName)
+					if err := copyRows(from, t, to, &s, nil); err != nil {
 						return err
 					}
-					t.series[i] = newSeries(source.seriesName)
-					if err := copySeries(from, &source, to, &t.series[i], name, nil); err != nil {
-						return err
-					}
+					copied.series = append(copied.series, s)
 				}
-				if err := to.Save(t, Batch{}); err != nil {
+				if err := to.Save(&copied, Batch{}); err != nil {
 					return err
 				}
 			}

@@ -17,17 +17,17 @@ import (
 
 var randomFlips = flag.Int("flips", 100, "how many random bits TestFlippedBit flips")
 
-// victim is a ledger with sealed and open blocks, and outdated copies in its free pages.
-type victim struct {
+// sampleLedger is a ledger with sealed and open blocks, and outdated copies in its free pages.
+type sampleLedger struct {
 	raw       []byte
 	intervals map[string][]Interval
 	db        DB
 }
 
-func newVictim(t *testing.T) *victim {
+func newSampleLedger(t *testing.T) *sampleLedger {
 	const sealed, bulk, ticks = 2 * sealedRows, 512, 6
 	db := newDB(t)
-	v := &victim{db: sibling(db, "damaged.db"), intervals: map[string][]Interval{
+	v := &sampleLedger{db: sibling(db, "damaged.db"), intervals: map[string][]Interval{
 		"a": ticksFrom(epochMs, sealed+bulk+ticks), "b": ticksFrom(epochMs+1, sealed+bulk+ticks),
 	}}
 	for from, step := 0, sealed; from < sealed+bulk+ticks; from += step {
@@ -42,7 +42,7 @@ func newVictim(t *testing.T) *victim {
 	return v
 }
 
-func (v *victim) tick(db DB, next func(name string) []Interval) error {
+func (v *sampleLedger) tick(db DB, next func(name string) []Interval) error {
 	return db.Edit(background, func(tx *Tx) error {
 		for _, name := range []string{"a", "b"} {
 			t, err := tx.Target(name)
@@ -62,8 +62,9 @@ func isRefusal(err error) bool {
 	return isDamage || strings.Contains(err.Error(), "tokrec database")
 }
 
-// suffer holds a damaged copy to every promise, and reports whether a tick could still be stored.
-func (v *victim) suffer(t *testing.T, what string, raw []byte) (recorded bool) {
+// tryDamaged checks that reading, checking, salvaging and ticking on a damaged copy give nothing wrong.
+// It reports whether a tick could still be stored.
+func (v *sampleLedger) tryDamaged(t *testing.T, what string, raw []byte) (recorded bool) {
 	t.Helper()
 	must(t, os.WriteFile(v.db.Path, raw, 0o600))
 	readable := v.readsRightOrNotAtAll(t, what)
@@ -97,7 +98,7 @@ func (v *victim) suffer(t *testing.T, what string, raw []byte) (recorded bool) {
 	return true
 }
 
-func (v *victim) readsRightOrNotAtAll(t *testing.T, what string) (readable bool) {
+func (v *sampleLedger) readsRightOrNotAtAll(t *testing.T, what string) (readable bool) {
 	readable = true
 	for name, intervals := range v.intervals {
 		for _, from := range []int{0, sealedRows + 5, len(intervals) - 3} {
@@ -112,14 +113,15 @@ func (v *victim) readsRightOrNotAtAll(t *testing.T, what string) (readable bool)
 }
 
 // salvagesWhatItSays wants each interval either saved as it was, or reported and not passed off as covered.
-func (v *victim) salvagesWhatItSays(t *testing.T, what string, sound bool) {
+func (v *sampleLedger) salvagesWhatItSays(t *testing.T, what string, sound bool) {
 	saved := sibling(v.db, "saved.db")
 	defer os.Remove(saved.Path)
 	findings, err := v.db.Salvage(background, saved.Path)
 	if err != nil && !bytes.Contains(readFile(t, v.db), []byte("\x89TKR")) {
 		return
 	}
-	if err = errors.Join(err, checkInvariants(saved)); err != nil || sound && len(findings.Damage) > 0 {
+	err = errors.Join(err, checkInvariants(saved))
+	if err != nil || sound && len(findings.Damage) > 0 {
 		t.Fatalf("%s: salvage: %v, %v", what, findings.Damage, err)
 	}
 	for name, intervals := range v.intervals {
@@ -145,9 +147,9 @@ func (v *victim) salvagesWhatItSays(t *testing.T, what string, sound bool) {
 	}
 }
 
-func (v *victim) pages() int { return len(v.raw) / boltfile.PageSize }
+func (v *sampleLedger) pages() int { return len(v.raw) / boltfile.PageSize }
 
-func (v *victim) zeroed(page int) []byte {
+func (v *sampleLedger) zeroed(page int) []byte {
 	raw := bytes.Clone(v.raw)
 	clear(raw[page*boltfile.PageSize:][:boltfile.PageSize])
 	return raw
@@ -155,10 +157,10 @@ func (v *victim) zeroed(page int) []byte {
 
 func TestZeroedPage(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t)
+	v := newSampleLedger(t)
 	stops := 0
 	for page := range v.pages() {
-		if !v.suffer(t, fmt.Sprint("page ", page, " zeroed"), v.zeroed(page)) {
+		if !v.tryDamaged(t, fmt.Sprint("page ", page, " zeroed"), v.zeroed(page)) {
 			stops++
 		}
 	}
@@ -170,33 +172,33 @@ func TestZeroedPage(t *testing.T) {
 
 func TestTruncatedFile(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t)
+	v := newSampleLedger(t)
 	for length := 0; length < len(v.raw); length += boltfile.PageSize + 500 {
-		v.suffer(t, fmt.Sprint("cut to ", length), v.raw[:length])
+		v.tryDamaged(t, fmt.Sprint("cut to ", length), v.raw[:length])
 	}
 }
 
 // A free page still holds a sound ledger of a tick ago, with checksums that match.
 func TestPointerToAnotherPage(t *testing.T) {
 	t.Parallel()
-	v := newVictim(t)
+	v := newSampleLedger(t)
 	for page := range v.pages() {
 		raw := bytes.Clone(v.raw)
 		for _, rest := range bytes.SplitAfter(raw, []byte(ledgerBucket))[1:] {
 			binary.NativeEndian.PutUint64(rest, uint64(page))
 		}
-		v.suffer(t, fmt.Sprint("the ledger's root is page ", page), raw)
+		v.tryDamaged(t, fmt.Sprint("the ledger's root is page ", page), raw)
 	}
 }
 
 // Half of the flips go to the start of a page, where bbolt's own unchecked structure is.
 func TestFlippedBit(t *testing.T) {
 	t.Parallel()
-	v, random := newVictim(t), rand.New(rand.NewPCG(1, 1))
+	v, random := newSampleLedger(t), rand.New(rand.NewPCG(1, 1))
 	for flip := range *randomFlips {
 		at := random.IntN(v.pages())*boltfile.PageSize + random.IntN([]int{boltfile.PageSize, 96}[flip%2])
 		raw, bit := bytes.Clone(v.raw), random.IntN(8)
 		raw[at] ^= 1 << bit
-		v.suffer(t, fmt.Sprintf("bit %d of byte %d of page %d flipped", bit, at%boltfile.PageSize, at/boltfile.PageSize), raw)
+		v.tryDamaged(t, fmt.Sprintf("bit %d of byte %d of page %d flipped", bit, at%boltfile.PageSize, at/boltfile.PageSize), raw)
 	}
 }

@@ -24,8 +24,12 @@ type DB struct {
 	Scratch bool
 }
 
-// View runs read on a consistent picture of the ledger. It never creates the file.
+// View runs read on a consistent snapshot of the ledger. It never creates the
+// file. Once ctx is cancelled, the transaction's reads fail with ctx's error.
 func (db DB) View(ctx context.Context, read func(*Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	f, err := db.open(ctx, false)
 	if err != nil {
 		return err
@@ -34,7 +38,7 @@ func (db DB) View(ctx context.Context, read func(*Tx) error) error {
 	return f.view(read)
 }
 
-// Writer is the right to change a ledger. While it is held no other process
+// Writer holds the ledger's write lock until Unlock. Meanwhile no other process
 // writes, but the file stays closed and readable between updates.
 type Writer struct {
 	db   DB
@@ -43,7 +47,7 @@ type Writer struct {
 	fingerprint uint64
 }
 
-// Lock waits for the right to write, and creates the file and its folder if they are missing.
+// Lock waits for the write lock, and creates the file and its folder if they are missing.
 func (db DB) Lock(ctx context.Context) (*Writer, error) {
 	if err := os.MkdirAll(filepath.Dir(db.Path), 0o700); err != nil {
 		return nil, fileError("create the folder of", db.Path, err)
@@ -94,12 +98,12 @@ func (w *Writer) draftPath() string {
 	return folder + "." + name + draftSuffix
 }
 
-// Unlock lets the next writer in.
+// Unlock releases the write lock.
 func (w *Writer) Unlock() {
 	_ = w.lock.Close() // closing the file releases the lock even if unlocking fails
 }
 
-// Update runs change in one transaction: all of it lands, or none.
+// Update runs change in one transaction: all of it is stored, or none. ctx bounds only the wait for readers.
 func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 	f, err := w.db.open(ctx, true)
 	if err != nil {
@@ -110,24 +114,24 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 	if err != nil {
 		return fileError("open", f.path, err)
 	}
-	var ripe []string
+	var toSeal []string
 	err = f.update(func(tx *Tx) error {
 		// What was loaded from one file must not be saved into another.
 		if f.pages.Fingerprint != w.fingerprint {
 			return fmt.Errorf("%s was replaced meanwhile, so nothing was written to it; run again", f.path)
 		}
 		err := change(tx)
-		ripe = tx.ripe
+		toSeal = tx.toSeal
 		return err
 	})
 	if err != nil {
-		f.giveBackGrowth(before)
+		f.undoGrowth(before)
 		return err
 	}
-	// Sealing only repacks what has landed, and is the one write that touches old
+	// Sealing only repacks what is stored, and is the one write that touches old
 	// pages. If damage or a full disk stops it, a later update tries again.
 	const sealsPerUpdate = 32
-	for _, name := range ripe[:min(len(ripe), sealsPerUpdate)] {
+	for _, name := range toSeal[:min(len(toSeal), sealsPerUpdate)] {
 		_ = f.update(func(tx *Tx) error { return tx.seal(name) })
 	}
 	if pages, err := inspectPages(f.path, f.handle); err == nil {

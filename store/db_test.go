@@ -147,18 +147,78 @@ func TestWaitsAreBounded(t *testing.T) {
 
 // Each reader stays until the next has come in or has been turned away, so without the gate there is always one.
 func TestOverlappingReadersLetAWriterIn(t *testing.T) {
-	db, written := newDB(t), make(chan error, 1)
+	db := newDB(t)
 	impatient := DB{Path: db.Path, LockWait: time.Nanosecond}
-	reader, err := db.open(background, false)
+	reader, err := impatient.open(background, false)
 	must(t, err)
+	// handOver lets a new reader in before the last one leaves.
+	handOver := func() error {
+		next, err := impatient.open(background, false)
+		if err == nil {
+			reader.close()
+			reader = next
+		}
+		return err
+	}
+	must(t, handOver()) // readers do overlap while no writer waits
+
+	written := make(chan error, 1)
 	go func() { written <- db.Edit(background, doNothing) }()
 	for err == nil && len(written) == 0 {
-		last := reader
-		reader, err = impatient.open(background, false)
-		last.close()
 		time.Sleep(time.Millisecond)
+		err = handOver()
 	}
+	wantError(t, err, "probably by a tokrec that is writing")
+	if len(written) > 0 {
+		t.Error("the writer did not wait for the last reader")
+	}
+	reader.close()
 	must(t, <-written)
+}
+
+func TestCancelledContextStopsAReader(t *testing.T) {
+	db := newDB(t)
+	must(t, appendTo(db, "a", Batch{Imported: true, Intervals: ticksFrom(importEpochMs, 3*sealedRows)}))
+	target, _ := loadTarget(t, db, "a")
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
+
+	visited := 0
+	err := db.View(ctx, func(tx *Tx) error {
+		return tx.Beside(func(tx *Tx) error {
+			return tx.Scan(target, Scan{CutsMs: []int64{0, epochMs}, Singly: true}, func(*Interval) {
+				visited++
+				cancel()
+			})
+		})
+	})
+	if !errors.Is(err, context.Canceled) || visited > sealedRows {
+		t.Errorf("the scan visited %d intervals, and gave %v", visited, err)
+	}
+	if err := db.View(ctx, doNothing); !errors.Is(err, context.Canceled) {
+		t.Errorf("a view gives %v", err)
+	}
+}
+
+func TestFirstWriterRaisesTheFormat(t *testing.T) {
+	db := newDB(t)
+	tamper(t, db, func(tx *bbolt.Tx) error {
+		e := codec.Envelope{Key: []byte(catalogKey), Serial: uint64(tx.ID()), Payload: []byte(`{"format":1,"targets":[]}`)}
+		return tx.Bucket([]byte(ledgerBucket)).Put(e.Key, e.Encode())
+	})
+	wantFormat := func(want int) {
+		t.Helper()
+		must(t, db.View(background, func(tx *Tx) error {
+			if tx.catalog.Format != want {
+				t.Errorf("the format is %d, want %d", tx.catalog.Format, want)
+			}
+			return nil
+		}))
+	}
+	wantError(t, db.Edit(background, func(*Tx) error { return errors.New("failed") }), "failed")
+	wantFormat(1)
+	must(t, db.Edit(background, doNothing))
+	wantFormat(2)
 }
 
 func TestLinksToAFileShareItsLockAndSurviveCompaction(t *testing.T) {

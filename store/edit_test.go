@@ -2,7 +2,11 @@ package store
 
 import (
 	"errors"
+	"math"
+	"slices"
 	"testing"
+
+	"go.etcd.io/bbolt"
 )
 
 func TestImportersStateFollowsTheImportedHistory(t *testing.T) {
@@ -25,5 +29,150 @@ func TestImportersStateFollowsTheImportedHistory(t *testing.T) {
 		if target, events := loadTarget(t, db, "a"); target.Importer != nil || len(target.Recorder) == 0 || len(events) != 0 {
 			t.Errorf("after %s: %+v, %+v", name, target, events)
 		}
+	}
+}
+
+func TestReplaceRefusesRowsOutOfOrder(t *testing.T) {
+	db, intervals := newDB(t), ticksFrom(epochMs, 10)
+	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
+	for name, rows := range map[string][]Interval{
+		"into the row before": {intervals[4]},
+		"into the row after":  {intervals[6]},
+		"twice":               {intervals[5], intervals[5]},
+	} {
+		err := editTarget(db, "a", func(tx *Tx, target *Target) error {
+			middleMs := intervals[5].StartMs + 1
+			return tx.Replace(target, false, middleMs, middleMs, func([]Interval) ([]Interval, error) { return rows, nil })
+		})
+		if err == nil {
+			t.Errorf("a row was written %s", name)
+		}
+	}
+	wantGenerated(t, db, "a", sumGenerated(intervals))
+}
+
+func TestReplaceLeavesACopyUsableAfterAFailure(t *testing.T) {
+	db, intervals := newDB(t), ticksFrom(epochMs, 10)
+	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
+	loaded, _ := loadTarget(t, db, "a")
+	failure := errors.New("the disk is full")
+	for _, want := range []error{failure, nil} {
+		err := db.Edit(background, func(tx *Tx) error {
+			target := *loaded
+			return errors.Join(dropping(false, intervals[8].StartMs+1, math.MaxInt64)(tx, &target), want)
+		})
+		if !errors.Is(err, want) {
+			t.Fatal(err)
+		}
+	}
+	wantGenerated(t, db, "a", sumGenerated(intervals[:8]))
+}
+
+func TestReplaceAddsAModel(t *testing.T) {
+	db, intervals := newDB(t), ticksFrom(epochMs, 3)
+	must(t, appendTo(db, "a", Batch{Intervals: intervals[:2]}))
+	intervals[2].Model = "other"
+	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+		err := tx.Replace(target, false, 0, math.MaxInt64, func(rows []Interval) ([]Interval, error) { return append(rows, intervals[2]), nil })
+		return errors.Join(err, tx.Save(target, Batch{}))
+	}))
+	wantGenerated(t, db, "a", sumGenerated(intervals))
+}
+
+func TestRepeatedReplacementsKeepTheRecordSmall(t *testing.T) {
+	const rounds = 2 * maxSeriesPerModel
+	db, intervals := newDB(t), ticksFrom(epochMs, rounds*(sealedRows+20))
+	for rows := range slices.Chunk(intervals, sealedRows+20) {
+		must(t, appendTo(db, "a", Batch{Intervals: rows[:sealedRows]}))
+		must(t, appendTo(db, "a", Batch{Intervals: rows[sealedRows:]}))
+		replaceOnes(t, db, rows[sealedRows+8:])
+		if target, _ := loadTarget(t, db, "a"); len(target.series) > maxSeriesPerModel {
+			t.Fatalf("it has %d series", len(target.series))
+		}
+	}
+	wantGenerated(t, db, "a", sumGenerated(intervals))
+}
+
+func TestDamageBeforeAReplacementDoesNotStopIt(t *testing.T) {
+	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 3*openBlockRows)
+	for rows := range slices.Chunk(intervals, openBlockRows) {
+		must(t, appendTo(db, "a", Batch{Intervals: rows}))
+	}
+	target, _ := loadTarget(t, db, "a")
+	tamper(t, db, func(tx *bbolt.Tx) error {
+		return tx.Bucket([]byte(ledgerBucket)).Put(target.series[0].key(intervals[openBlockRows-1].EndMs), []byte("damaged"))
+	})
+	replaceOnes(t, db, intervals[len(intervals)-12:])
+	if got, err := generatedAfter(db, "a", intervals[openBlockRows].StartMs); err != nil || got != sumGenerated(intervals[openBlockRows:]) {
+		t.Errorf("got %d, %v", got, err)
+	}
+}
+
+func TestSmallImportsShareBlocks(t *testing.T) {
+	db, intervals := newDB(t), ticksFrom(importEpochMs, sealedRows+500)
+	for rows := range slices.Chunk(intervals, 60) {
+		must(t, appendTo(db, "a", Batch{Imported: true, Intervals: rows}))
+	}
+	if blocks := scanAll(t, db, "a", Scan{}); len(blocks) != 2 {
+		t.Errorf("it has %d blocks", len(blocks))
+	}
+	wantGenerated(t, db, "a", sumGenerated(intervals))
+}
+
+func TestRewindMovesFinalTimeAndCaveats(t *testing.T) {
+	const aheadMs = 3650 * dayMs
+	past, future := ticksFrom(epochMs, 2), ticksFrom(epochMs+aheadMs, 2)
+	pastMs, nowMs := past[1].EndMs, past[1].EndMs+3000
+	for finalMs, want := range map[int64]int64{
+		past[0].EndMs:       past[0].EndMs,
+		nowMs - 1:           pastMs, // the rows that move here are not final
+		future[0].EndMs:     pastMs + 2000,
+		future[1].EndMs - 1: pastMs + 2000,
+		future[1].EndMs + 1: nowMs,
+	} {
+		db := newDB(t)
+		must(t, appendTo(db, "a", Batch{Intervals: slices.Concat(past, future)}))
+		must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+			target.FinalMs = finalMs
+			target.Caveats = []Caveat{{Kind: NeedsLog, FromMs: future[0].StartMs}, {Kind: SeveralProcesses, FromMs: epochMs, UntilMs: future[1].EndMs}}
+			_, err := tx.Rewind(target, nowMs)
+			return errors.Join(err, tx.Save(target, Batch{}))
+		}))
+		target, _ := loadTarget(t, db, "a")
+		wantCaveats := []Caveat{{Kind: NeedsLog, FromMs: pastMs + 1000}, {Kind: SeveralProcesses, FromMs: epochMs, UntilMs: nowMs}}
+		if target.FinalMs != want || !slices.Equal(target.Caveats, wantCaveats) {
+			t.Errorf("from %d, it is final up to %d, want %d; caveats are %v", finalMs, target.FinalMs, want, target.Caveats)
+		}
+	}
+}
+
+func TestRewindMovesAFinalTimeThatIsAloneInTheFuture(t *testing.T) {
+	db, nowMs := newDB(t), epochMs+dayMs
+	must(t, appendTo(db, "a", Batch{Intervals: ticksFrom(epochMs, 2)}))
+	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+		target.FinalMs = nowMs + 3650*dayMs
+		move, err := tx.Rewind(target, nowMs)
+		if move == nil || target.FinalMs != nowMs {
+			t.Errorf("it is final up to %d", target.FinalMs)
+		}
+		return errors.Join(err, tx.Save(target, Batch{}))
+	}))
+}
+
+func TestForgetKeepsFinalTimeAndCurrentCaveats(t *testing.T) {
+	db, intervals := newDB(t), ticksFrom(epochMs, 10)
+	caveats := []Caveat{
+		{Kind: SeveralProcesses, FromMs: epochMs, UntilMs: intervals[1].EndMs},
+		{Kind: NoTokenCounters, FromMs: epochMs, UntilMs: intervals[7].EndMs},
+		{Kind: NeedsLog, FromMs: epochMs},
+	}
+	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
+	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+		target.FinalMs = intervals[2].EndMs
+		target.Caveats = caveats
+		return tx.Forget(target, intervals[5].EndMs)
+	}))
+	if target, _ := loadTarget(t, db, "a"); target.FinalMs != intervals[2].EndMs || !slices.Equal(target.Caveats, caveats[1:]) {
+		t.Errorf("got %+v", target)
 	}
 }

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -20,6 +18,8 @@ import (
 
 // file is the ledger while bbolt has it open.
 type file struct {
+	// ctx stops a reader. A writer finishes what it has begun, so it has none.
+	ctx  context.Context
 	path string
 	bolt *bbolt.DB
 	// handle is bbolt's own, and pages its structure as of the present transaction.
@@ -72,6 +72,7 @@ func inspectPages(path string, handle *os.File) (*boltfile.File, error) {
 	return pages, nil
 }
 
+// open checks the file and waits until bbolt has locked it: shared, or exclusively if writable.
 func (db DB) open(ctx context.Context, writable bool) (*file, error) {
 	if _, err := db.inspect(writable); err != nil {
 		return nil, err
@@ -86,7 +87,10 @@ func (db DB) open(ctx context.Context, writable bool) (*file, error) {
 
 	holder := "a tokrec that is writing to it"
 	if writable {
-		holder, f.depth = "a long query, or one that was suspended", boltfile.Leaves
+		holder = "a long query, or one that was suspended"
+		f.depth = boltfile.Leaves
+	} else {
+		f.ctx = ctx
 	}
 	gate := db.sideLock(gateSuffix)
 	defer gate.Close()
@@ -126,9 +130,9 @@ func (f *file) close() {
 	_ = f.bolt.Close() // every commit has been synced by now
 }
 
-// giveBackGrowth undoes what a commit that failed has added to the file, so
+// undoGrowth undoes what a commit that failed has added to the file, so
 // that an import that did not fit does not leave the disk full.
-func (f *file) giveBackGrowth(before fs.FileInfo) {
+func (f *file) undoGrowth(before fs.FileInfo) {
 	pages, err := boltfile.Inspect(f.handle)
 	now, statErr := f.handle.Stat()
 	if err == nil && statErr == nil && now.Size() > before.Size() && pages.Bytes() <= before.Size() {
@@ -152,17 +156,20 @@ func (f *file) update(change func(*Tx) error) error {
 	})
 }
 
+// transact runs work in one of bbolt's transactions, and explains its failures.
 func (f *file) transact(run func(func(*bbolt.Tx) error) error, work func(*Tx) error) (err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, &Damage{Path: f.path})
 	if !f.isNew() {
-		if f.pages, err = inspectPages(f.path, f.handle); err != nil {
+		f.pages, err = inspectPages(f.path, f.handle)
+		if err != nil {
 			return err
 		}
 	}
 	var workErr error
 	err = run(func(bolt *bbolt.Tx) error {
-		tx := &Tx{file: f, bolt: bolt}
-		if workErr = tx.begin(); workErr == nil {
+		tx := &Tx{ctx: cmp.Or(f.ctx, context.Background()), file: f, bolt: bolt}
+		workErr = tx.begin()
+		if workErr == nil {
 			workErr = work(tx)
 		}
 		return workErr
@@ -171,36 +178,4 @@ func (f *file) transact(run func(func(*bbolt.Tx) error) error, work func(*Tx) er
 		return fileError("write", f.path, err)
 	}
 	return err
-}
-
-// catchFault is deferred around bbolt, which panics or faults on a damaged
-// page. It turns that into the given damage. Any other panic is a bug, and no
-// reason to tell people that their file is damaged.
-func catchFault(panickedOnFault bool, err *error, damage *Damage) {
-	debug.SetPanicOnFault(panickedOnFault)
-	cause := recover()
-	if cause == nil {
-		return
-	}
-	_, isFault := cause.(interface{ Addr() uintptr })
-	if culprit := panickingFunction(); !isFault && !strings.HasPrefix(culprit, "go.etcd.io/bbolt") {
-		*err = fmt.Errorf("a bug in %s: %v; please report it", culprit, cause)
-		return
-	}
-	damage.Cause = cmp.Or(damage.Cause, "a page is unreadable")
-	*err = damage
-}
-
-// panickingFunction names, for catchFault, the innermost function outside the standard library.
-func panickingFunction() string {
-	const ownFrames = 3
-	callers := make([]uintptr, 32)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers)])
-	for {
-		frame, more := frames.Next()
-		host, _, hasPath := strings.Cut(frame.Function, "/")
-		if !more || hasPath && strings.Contains(host, ".") || strings.HasPrefix(host, "main.") {
-			return frame.Function
-		}
-	}
 }

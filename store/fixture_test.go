@@ -65,7 +65,7 @@ func readFile(t failer, db DB) []byte {
 	return raw
 }
 
-// checkInvariants holds the file to more than Check does: bbolt's own check
+// checkInvariants checks more than Check does: bbolt's own check
 // passes, no key is left over, and each series' counts of open blocks are right.
 func checkInvariants(db DB) error {
 	findings, err := db.Check(background)
@@ -82,7 +82,8 @@ func checkInvariants(db DB) error {
 		}
 		for _, name := range tx.Names() {
 			t, targetErr := tx.Target(name)
-			if keys++; targetErr != nil {
+			keys++
+			if targetErr != nil {
 				return targetErr
 			}
 			for _, s := range t.series {
@@ -90,7 +91,8 @@ func checkInvariants(db DB) error {
 				if rows != s.OpenRows || size != s.OpenBytes {
 					err = errors.Join(err, fmt.Errorf("%+v has %d open rows in %d bytes", s, rows, size))
 				}
-				if keys += blocks; s.SealedKeyMs != 0 {
+				keys += blocks
+				if s.SealedKeyMs != 0 {
 					buckets++
 				}
 			}
@@ -107,7 +109,9 @@ func openBlocks(ledger *bbolt.Bucket, s *series) (blocks, rows, size int) {
 	for key, value := cursor.Seek(s.prefix()); bytes.HasPrefix(key, s.prefix()); key, value = cursor.Next() {
 		var block codec.Block
 		if payload, err := codec.Unwrap(key, value); err == nil && block.Parse(payload) == nil {
-			blocks, rows, size = blocks+1, rows+block.Rows, size+len(payload)
+			blocks++
+			rows += block.Rows
+			size += len(payload)
 		}
 	}
 	return blocks, rows, size
@@ -154,7 +158,9 @@ func ticksFrom(startMs int64, count int) []Interval {
 	intervals := make([]Interval, count)
 	for n := range intervals {
 		i := &intervals[n]
-		i.Model, i.StartMs, i.EndMs = "m", startMs+int64(n)*tickMs, startMs+int64(n+1)*tickMs
+		i.Model = "m"
+		i.StartMs = startMs + int64(n)*tickMs
+		i.EndMs = i.StartMs + tickMs
 		i.Add(UncachedTokens, random.Int64N(1_000_000))
 		i.Add(GenerationTokens, 1+random.Int64N(100_000))
 	}
@@ -191,7 +197,8 @@ func wantGenerated(t failer, db DB, name string, want int64) {
 
 func loadTarget(t failer, db DB, name string) (target *Target, events []Event) {
 	must(t, db.View(background, func(tx *Tx) (err error) {
-		if target, err = tx.Target(name); err == nil {
+		target, err = tx.Target(name)
+		if err == nil {
 			events, err = tx.AppendEvents(nil, target, 0, math.MaxInt64)
 		}
 		return err

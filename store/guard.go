@@ -194,12 +194,7 @@ func (d *digester) lastAttemptMs() (lastMs int64) {
 
 // usage digests the part of each interval that lies in a month.
 func (d *digester) usage(month timeRange) (digest uint64, err error) {
-	fields := CountFields()
-	for f := range CountFields().All() {
-		if share, found := f.OfProbes(); found {
-			fields |= Fields(share)
-		}
-	}
+	fields := countFields | probeFields
 	type part struct {
 		model       string
 		time        timeRange

@@ -13,7 +13,7 @@ import (
 	"github.com/tokrec/tokrec/internal/testutil/seeded"
 )
 
-// mirror does to slices what it does to a ledger.
+// mirror applies each operation both to a ledger and to plain slices, so that the two can be compared.
 type mirror struct {
 	db      DB
 	random  *rand.Rand
@@ -23,7 +23,7 @@ type mirror struct {
 
 type history struct {
 	live, imported Batch
-	// crowded is set once a rewind has had less than a millisecond for each stamp.
+	// crowded is set once a rewind has had less than a millisecond for each timestamp.
 	// Blocks that end together are then keyed, and so found, a little late.
 	crowded bool
 }
@@ -61,7 +61,8 @@ func (m *mirror) generate(atMs *int64, ticks int, imported bool) Batch {
 	}
 	for range ticks {
 		startMs := *atMs
-		if *atMs += 1 + r.Int64N(2*tickMs); r.IntN(400) == 0 {
+		*atMs += 1 + r.Int64N(2*tickMs)
+		if r.IntN(400) == 0 {
 			shape = r.IntN(3)
 		}
 		if r.IntN(10) == 0 {
@@ -241,7 +242,8 @@ func (m *mirror) rewind(t *rapid.T, name string) {
 	nowMs := max(m.someTime(h), epochMs-dayMs)
 	var move func(int64) int64
 	must(t, editTarget(m.db, name, func(tx *Tx, target *Target) (err error) {
-		if move, err = tx.Rewind(target, nowMs); err != nil {
+		move, err = tx.Rewind(target, nowMs)
+		if err != nil {
 			return err
 		}
 		return tx.Save(target, Batch{})
@@ -249,7 +251,7 @@ func (m *mirror) rewind(t *rapid.T, name string) {
 	if move == nil {
 		return
 	}
-	stamps := func(c cells) {
+	moveTimes := func(c cells) {
 		startMs, endMs := move(*c.startMs), move(*c.endMs)
 		if endMs > nowMs || startMs > endMs || *c.endMs <= nowMs && endMs != *c.endMs {
 			t.Fatalf("rewinding to %d moved %d-%d to %d-%d", nowMs, *c.startMs, *c.endMs, startMs, endMs)
@@ -259,14 +261,14 @@ func (m *mirror) rewind(t *rapid.T, name string) {
 	for i := range h.live.Intervals {
 		interval := &h.live.Intervals[i]
 		hadLength := interval.StartMs < interval.EndMs
-		stamps(cells{startMs: &interval.StartMs, endMs: &interval.EndMs})
+		moveTimes(cells{startMs: &interval.StartMs, endMs: &interval.EndMs})
 		h.crowded = h.crowded || hadLength && interval.StartMs == interval.EndMs
 	}
 	for i := range h.live.Events {
-		stamps(h.live.Events[i].cells())
+		moveTimes(h.live.Events[i].cells())
 	}
 	for i := range h.live.Probes {
-		stamps(h.live.Probes[i].cells())
+		moveTimes(h.live.Probes[i].cells())
 	}
 }
 

@@ -121,7 +121,7 @@ func (tx *Tx) replaceRows(t *Target, name seriesName, window closedRange, rows [
 		return err
 	}
 
-	tail := newSeries(name)
+	tail := t.newSeries(name)
 	tail.AfterKeyMs = cutKeyMs
 	out := splicer{packer: packer{tx: tx, target: t.Name, series: &tail}, window: window, rows: rows, lastEndMs: cutKeyMs}
 	tailIndex := len(t.series)
@@ -155,12 +155,7 @@ const maxSeriesPerModel = 8
 
 // chooseCut returns the key time of the last block that can stay as it is, or 0 if none can.
 func (tx *Tx) chooseCut(t *Target, name seriesName, firstChangeMs int64) (int64, error) {
-	var pieces []*series
-	for i := range t.series {
-		if t.series[i].seriesName == name {
-			pieces = append(pieces, &t.series[i])
-		}
-	}
+	pieces := t.seriesNamed(name)
 	if len(pieces) == 0 {
 		return 0, nil
 	}

@@ -14,26 +14,32 @@ import (
 
 // Salvage copies all that is intact into a new file, and leaves this one as it
 // is. It needs nothing of bbolt's structure. Time whose records are lost is
-// marked as uncovered.
+// marked as uncovered, and a closed month whose bill is lost is open again.
 func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
-	remains, err := db.readRemains(ctx)
+	scan, err := db.scanForSalvage(ctx)
 	if err != nil {
 		return Findings{}, err
 	}
-	findings := Findings{Targets: len(remains.targets), Damage: remains.losses()}
-	return findings, DB{Path: path, Scratch: db.Scratch}.createCopy(func(tx *Tx) error {
-		for _, t := range remains.targets {
-			if err := cmp.Or(ctx.Err(), tx.restore(remains, t, &findings)); err != nil {
+	findings := Findings{Targets: len(scan.targets), Damage: scan.losses()}
+	err = DB{Path: path, Scratch: db.Scratch}.createCopy(func(tx *Tx) error {
+		for _, t := range scan.targets {
+			if err := ctx.Err(); err != nil {
 				return err
 			}
+			records, err := tx.restoreTarget(scan, t)
+			if err != nil {
+				return err
+			}
+			findings.Records += records
 		}
-		return tx.addMonths(remains.months)
+		return tx.addMonths(scan.months)
 	})
+	return findings, err
 }
 
-// readRemains keeps writers out while it reads. Where there is no lock to take,
-// as beside a backup, there is no writer either.
-func (db DB) readRemains(ctx context.Context) (*remains, error) {
+// scanForSalvage reads the whole file while it keeps writers out. Where there
+// is no lock to take, as beside a backup, there is no writer either.
+func (db DB) scanForSalvage(ctx context.Context) (*salvageScan, error) {
 	if info, err := os.Stat(db.Path); err != nil || !info.Mode().IsRegular() {
 		_, err := db.inspect(false)
 		return nil, cmp.Or(err, db.errMissing())
@@ -51,7 +57,7 @@ func (db DB) readRemains(ctx context.Context) (*remains, error) {
 	if err != nil {
 		return nil, fileError("read", db.Path, err)
 	}
-	var index liveIndex
+	var index reachableIndex
 	if pages, err := boltfile.Inspect(bytes.NewReader(raw)); err == nil {
 		index.serial = pages.Transaction
 	}
@@ -59,19 +65,19 @@ func (db DB) readRemains(ctx context.Context) (*remains, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return sift(db.Path, raw, index)
+	return scanEnvelopes(db.Path, raw, index)
 }
 
-// liveIndex is what bbolt still leads to. It is known to be the newest that was
-// committed, which no envelope can say of itself.
-type liveIndex struct {
+// reachableIndex is the catalog and the target records that bbolt still leads to.
+// They are known to be the newest that were committed, which no envelope can say of itself.
+type reachableIndex struct {
 	// serial is the newest transaction's, or 0 if the header pages do not tell.
 	serial  uint64
 	catalog *catalog
 	targets []*Target
 }
 
-func (index *liveIndex) read(tx *Tx) error {
+func (index *reachableIndex) read(tx *Tx) error {
 	index.catalog = &tx.catalog
 	for _, name := range tx.Names() {
 		if t, err := tx.Target(name); err == nil {
@@ -81,51 +87,59 @@ func (index *liveIndex) read(tx *Tx) error {
 	return nil
 }
 
-func (tx *Tx) restore(r *remains, t *survivor, findings *Findings) error {
-	var live, imported []Event
-	for i, old := range t.series {
-		for _, gap := range r.gaps(t, &old) {
-			// Lost events may have marked time as uncovered, so all their time now is.
-			if old.Kind != intervalSeries && old.Kind != eventSeries {
-				continue
-			}
-			lost := Event{Kind: Uncovered, FromMs: gap.FromMs, UntilMs: gap.UntilMs}
-			if old.Imported {
-				imported = append(imported, lost)
-			} else {
-				live = append(live, lost)
-			}
+// restoreTarget writes what was recovered of a target, and returns the number of its records.
+func (tx *Tx) restoreTarget(scan *salvageScan, recovered *recoveredTarget) (records int, err error) {
+	t := *recovered.Target
+	t.series = nil
+	liveLosses := Batch{}
+	importedLosses := Batch{Imported: true}
+	for _, old := range recovered.series {
+		s := t.newSeries(old.seriesName)
+		rows, err := tx.restoreSeries(t.Name, &s, &old, scan.blocks[old.ID])
+		if err != nil {
+			return 0, err
 		}
-		t.series[i] = newSeries(old.seriesName)
-		out := packer{tx: tx, target: t.Name, series: &t.series[i]}
-		for _, found := range r.blocks[old.ID] {
-			table, err := decodeTable(found.payload)
-			if err != nil {
-				return err
-			}
-			findings.Records += table.Rows()
-			if err := out.add(table); err != nil {
-				return err
-			}
+		records += rows
+		t.series = append(t.series, s)
+
+		// Lost events may have marked time as uncovered, so they count like lost intervals.
+		if old.Kind != intervalSeries && old.Kind != eventSeries {
+			continue
 		}
-		if old.Kind == intervalSeries && len(r.blocks[old.ID]) == 0 && old.LastKeyMs != 0 {
-			// With no interval at all, reports would leave the model out instead of showing its loss.
-			out.pending = intervalTable([]Interval{{StartMs: old.LastKeyMs, EndMs: old.LastKeyMs}})
+		losses := &liveLosses
+		if old.Imported {
+			losses = &importedLosses
 		}
-		if err := out.flush(); err != nil {
-			return err
+		for _, gap := range scan.gaps(recovered, &old) {
+			losses.Events = append(losses.Events, Event{Kind: Uncovered, FromMs: gap.FromMs, UntilMs: gap.UntilMs})
 		}
 	}
-	if err := tx.appendBatch(t.Target, Batch{Imported: true, Events: imported}); err != nil {
-		return err
+	if err := tx.appendBatch(&t, importedLosses); err != nil {
+		return 0, err
 	}
-	return tx.Save(t.Target, Batch{Events: live})
+	return records, tx.Save(&t, liveLosses)
 }
 
-func decodeTable(payload []byte) (*codec.Table, error) {
-	var block codec.Block
-	if err := block.Parse(payload); err != nil {
-		return nil, err
+// restoreSeries writes the blocks that were found of an old series into a new one, and returns the number of their rows.
+func (tx *Tx) restoreSeries(target string, s, old *series, blocks []foundBlock) (rows int, err error) {
+	out := packer{tx: tx, target: target, series: s}
+	if old.Kind == intervalSeries && len(blocks) == 0 && old.LastKeyMs != 0 {
+		// With no interval at all, reports would leave the model out instead of showing its loss.
+		out.pending = intervalTable([]Interval{{StartMs: old.LastKeyMs, EndMs: old.LastKeyMs}})
 	}
-	return block.Table()
+	var block codec.Block
+	for _, found := range blocks {
+		if err := block.Parse(found.payload); err != nil {
+			return 0, err
+		}
+		table, err := block.Table()
+		if err != nil {
+			return 0, err
+		}
+		rows += table.Rows()
+		if err := out.add(table); err != nil {
+			return 0, err
+		}
+	}
+	return rows, out.flush()
 }

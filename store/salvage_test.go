@@ -33,8 +33,10 @@ func salvage(t *testing.T, db DB) (DB, []string) {
 
 // spoil flips a bit in every copy of some bytes.
 func spoil(t *testing.T, db DB, text []byte) {
-	raw, spoilt := readFile(t, db), bytes.Clone(text)
-	if spoilt[len(text)-1] ^= 1; !bytes.Contains(raw, text) {
+	raw := readFile(t, db)
+	spoilt := bytes.Clone(text)
+	spoilt[len(text)-1] ^= 1
+	if !bytes.Contains(raw, text) {
 		t.Fatalf("the file does not hold %q", text)
 	}
 	must(t, os.WriteFile(db.Path, bytes.ReplaceAll(raw, text, spoilt), 0o600))
@@ -52,7 +54,8 @@ func TestMissingBlockShows(t *testing.T) {
 		target, _ := loadTarget(t, db, "a")
 		s, untilMs := &target.series[0], intervals[ends[lost]-1].EndMs
 		tamper(t, db, func(tx *bbolt.Tx) error {
-			return errors.Join(tx.Bucket(s.prefix()).Delete(s.key(untilMs)), tx.Bucket([]byte(ledgerBucket)).Delete(s.key(untilMs)))
+			key, sealed := s.key(untilMs), tx.Bucket(s.prefix())
+			return errors.Join(sealed.Delete(key), sealed.Delete(summaryKey(key)), tx.Bucket([]byte(ledgerBucket)).Delete(key))
 		})
 
 		for _, sinceMs := range []int64{0, untilMs - 1} {
@@ -111,7 +114,8 @@ func TestSalvageLeavesOutWhatWasNeverCommitted(t *testing.T) {
 		"a tick": func(tx *Tx, target *Target) error {
 			return saveWithSpan(tx, target, Batch{Intervals: ticksFrom(intervals[10].StartMs, sealedRows-20)})
 		},
-		"a deletion": (*Tx).Delete,
+		"a deletion":    (*Tx).Delete,
+		"a replacement": dropping(false, intervals[5].StartMs, intervals[8].EndMs),
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := newDB(t)
@@ -123,7 +127,8 @@ func TestSalvageLeavesOutWhatWasNeverCommitted(t *testing.T) {
 			for count := 10; count < len(intervals); count++ {
 				saved, losses := salvage(t, db)
 				wantGenerated(t, saved, "a", sumGenerated(intervals[:count]))
-				if wantGenerated(t, saved, "b", 0); len(losses) > 0 {
+				wantGenerated(t, saved, "b", 0)
+				if len(losses) > 0 {
 					t.Errorf("lost %q", losses)
 				}
 				must(t, appendTo(db, "a", Batch{Intervals: intervals[count : count+1]}))
@@ -144,7 +149,8 @@ func TestRecordingStepsAroundALostPage(t *testing.T) {
 	}
 	sound, tried := readFile(t, db), 0
 	for at := 2 * boltfile.PageSize; at < len(sound); at += boltfile.PageSize {
-		if page := sound[at:][:boltfile.PageSize]; !bytes.Contains(page, []byte("live\x00a")) || bytes.Contains(page, []byte(`"series"`)) || bytes.Contains(page, []byte(`"format"`)) {
+		holds := func(text string) bool { return bytes.Contains(sound[at:][:boltfile.PageSize], []byte(text)) }
+		if !holds("live\x00a") || holds(`"series"`) || holds(`"format"`) {
 			continue
 		}
 		tried++
@@ -161,5 +167,115 @@ func TestRecordingStepsAroundALostPage(t *testing.T) {
 	}
 	if tried == 0 {
 		t.Error("no page holds only blocks")
+	}
+}
+
+// A block and its summary are checked apart, so damage to one fails only the scans that read it.
+func TestBlockAndSummaryAreDamagedApart(t *testing.T) {
+	intervals := ticksFrom(epochMs, 3*sealedRows)
+	for _, inSummary := range []bool{false, true} {
+		db := createIn(t, t.TempDir())
+		must(t, appendTo(db, "a", Batch{Imported: true, Intervals: intervals}))
+		target, _ := loadTarget(t, db, "a")
+		s := &target.series[0]
+		key := s.key(intervals[2*sealedRows-1].EndMs)
+		if inSummary {
+			key = summaryKey(key)
+		}
+		tamper(t, db, func(tx *bbolt.Tx) error {
+			value := bytes.Clone(tx.Bucket(s.prefix()).Get(key))
+			value[len(value)-9] ^= 1
+			return tx.Bucket(s.prefix()).Put(key, value)
+		})
+
+		total, err := generatedAfter(db, "a", 0)
+		if inSummary != (err != nil) || err == nil && total != sumGenerated(intervals) {
+			t.Errorf("inSummary is %t, and the total is %d, %v", inSummary, total, err)
+		}
+		_, err = generatedAfter(db, "a", intervals[sealedRows+5].EndMs)
+		wantError(t, err, "a checksum does not match")
+		if findings, err := db.Check(background); err != nil || len(findings.Damage) != 1 {
+			t.Errorf("inSummary is %t, and check found %v, %v", inSummary, findings.Damage, err)
+		}
+	}
+}
+
+// replaceOnes sets the generated tokens of the live intervals in a range to 1, in the file and in intervals.
+func replaceOnes(t *testing.T, db DB, intervals []Interval) {
+	setOnes := func(rows []Interval) ([]Interval, error) {
+		for n := range rows {
+			rows[n].Values[GenerationTokens] = 1
+		}
+		return rows, nil
+	}
+	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+		err := tx.Replace(target, false, intervals[0].StartMs+1, intervals[len(intervals)-1].EndMs-1, setOnes)
+		return errors.Join(err, tx.Save(target, Batch{}))
+	}))
+	_, err := setOnes(intervals)
+	must(t, err)
+}
+
+// replacedLedger has two sealed blocks and a tail, in which Replace has changed some rows.
+func replacedLedger(t *testing.T) (DB, []Interval) {
+	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 2*sealedRows+50)
+	must(t, appendTo(db, "a", Batch{Intervals: intervals[:2*sealedRows]}))
+	must(t, appendTo(db, "a", Batch{Intervals: intervals[2*sealedRows:]}))
+	outdated := readFile(t, db)
+	replaceOnes(t, db, intervals[len(intervals)-12:])
+	// Whatever bbolt has reused since, every outdated envelope is there to be found.
+	must(t, os.WriteFile(db.Path, append(readFile(t, db), outdated...), 0o600))
+	return db, intervals
+}
+
+func TestSalvageNeverBringsBackWhatWasReplaced(t *testing.T) {
+	db, intervals := replacedLedger(t)
+	saved, losses := salvage(t, db)
+	wantGenerated(t, saved, "a", sumGenerated(intervals))
+	if len(losses) > 0 {
+		t.Errorf("a sound file lost %q", losses)
+	}
+
+	db, intervals = replacedLedger(t)
+	target, _ := loadTarget(t, db, "a")
+	spoil(t, db, target.series[1].label("a"))
+	saved, losses = salvage(t, db)
+	wantGenerated(t, saved, "a", sumGenerated(intervals[:2*sealedRows]))
+	if len(losses) != 1 || !strings.Contains(losses[0], "usage of m on 2026-01-15") {
+		t.Errorf("without the new block, it lost %q", losses)
+	}
+
+	for _, spoilt := range []string{`"after_key_ms"`, "state at"} {
+		db, intervals = replacedLedger(t)
+		spoil(t, db, []byte(spoilt))
+		saved, _ = salvage(t, db)
+		wantGenerated(t, saved, "a", sumGenerated(intervals))
+		if target, _ := loadTarget(t, saved, "a"); len(target.Recorder) > 0 || target.FinalMs != target.Live.LastReadingMs {
+			t.Errorf("without %s, the record is %+v", spoilt, target)
+		}
+	}
+}
+
+func TestSalvageWithoutRecordsTellsImportsApart(t *testing.T) {
+	first, second := ticksFrom(importEpochMs, 5), ticksFrom(importEpochMs+dayMs, 5)
+	for n := range second {
+		second[n].Model = "other"
+	}
+	for _, replaced := range []bool{false, true} {
+		db := createIn(t, t.TempDir())
+		must(t, appendTo(db, "a", Batch{Imported: true, Intervals: first}))
+		outdated := readFile(t, db)
+		want := sumGenerated(first) + sumGenerated(second)
+		must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
+			if replaced {
+				want = sumGenerated(second)
+				must(t, tx.DropImported(target))
+			}
+			return saveWithSpan(tx, target, Batch{Imported: true, Intervals: second})
+		}))
+		must(t, os.WriteFile(db.Path, append(readFile(t, db), outdated...), 0o600))
+		spoil(t, db, []byte("state at"))
+		saved, _ := salvage(t, db)
+		wantGenerated(t, saved, "a", want)
 	}
 }

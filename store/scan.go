@@ -22,13 +22,25 @@ type Scan struct {
 // Scan visits the intervals that touch the window, model by model and within
 // a model's live or imported history in order. The interval is reused.
 func (tx *Tx) Scan(t *Target, scan Scan, visit func(*Interval)) error {
-	reader := blockScanner{Scan: scan, visit: visit}
+	scanner := blockScanner{Scan: scan, visit: visit}
+	sinceMs := scan.CutsMs[0]
+	untilMs := scan.CutsMs[len(scan.CutsMs)-1]
+
+	// With cuts this close nearly every block is cut, and reading its summary first would only add work.
+	const closeCutsMs = 7 * 24 * 3600_000
+	summaryIsEnough := scanner.arrivesWhole
+	if scan.Singly || (untilMs-sinceMs)/int64(max(len(scan.CutsMs)-1, 1)) < closeCutsMs {
+		summaryIsEnough = nil
+	}
+
 	for i := range t.series {
-		if s := &t.series[i]; s.Kind == intervalSeries {
-			reader.model = s.Model
-			if err := tx.walk(t.Name, s, scan.CutsMs[0], scan.CutsMs[len(scan.CutsMs)-1], reader.read); err != nil {
-				return err
-			}
+		s := &t.series[i]
+		if s.Kind != intervalSeries {
+			continue
+		}
+		scanner.model = s.Model
+		if err := tx.walkSummaries(t.Name, s, sinceMs, untilMs, summaryIsEnough, scanner.read); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -46,43 +58,58 @@ type blockScanner struct {
 	totals []codec.Totals
 }
 
-// route leads from a block's column to its place in the interval.
+// route leads from a block's column to its places in the interval. max is nil but for a gauge.
 type route struct {
 	column   *codec.Column
 	sum, max *int64
 }
 
+// arrivesWhole reports whether a block is delivered as one interval, for which its summary is enough.
+func (s *blockScanner) arrivesWhole(block *codec.Block) bool {
+	return !s.Singly && block.EndMs < s.nextCut(block.StartMs)
+}
+
 func (s *blockScanner) read(block *codec.Block) error {
 	s.plan(block)
-	if !s.Singly && block.EndMs < s.nextCut(block.StartMs) {
-		for _, r := range s.routes {
-			if *r.sum = r.column.Sum; r.max != nil {
-				*r.max = r.column.Max
-			}
-		}
-		s.deliver(block.StartMs, block.EndMs, block.Rows)
-		return nil
+	if !s.arrivesWhole(block) {
+		return s.readRows(block)
 	}
+	for _, r := range s.routes {
+		*r.sum = r.column.Sum
+		if r.max != nil {
+			*r.max = r.column.Max
+		}
+	}
+	s.deliver(block.StartMs, block.EndMs, block.Rows)
+	return nil
+}
 
+// readRows delivers the rows that reach a cut singly, and those between them merged.
+func (s *blockScanner) readRows(block *codec.Block) error {
 	s.times.Open(block)
 	s.totals = slices.Grow(s.totals[:0], len(s.routes))[:len(s.routes)]
 	for i, r := range s.routes {
 		s.totals[i].Open(block, r.column)
 	}
-	for from, to := s.times.RowsBefore(s.CutsMs[0]), 0; from < block.Rows; from = to {
+	untilMs := s.CutsMs[len(s.CutsMs)-1]
+	for from := s.times.RowsBefore(s.CutsMs[0]); from < block.Rows; {
 		startMs := s.times.StartMs(from)
-		if startMs >= s.CutsMs[len(s.CutsMs)-1] {
+		if startMs >= untilMs {
 			break
 		}
-		if to = from + 1; !s.Singly {
+		to := from + 1
+		if !s.Singly {
 			to = max(to, s.times.RowsBefore(s.nextCut(startMs)))
 		}
 		for i, r := range s.routes {
-			if *r.sum = s.totals[i].Sum(from, to); r.max != nil {
-				*r.max = s.totals[i].Max(from, to)
+			if r.max != nil {
+				*r.sum, *r.max = s.totals[i].SumAndMax(from, to)
+			} else {
+				*r.sum = s.totals[i].Sum(from, to)
 			}
 		}
 		s.deliver(startMs, s.times.EndMs(to-1), to-from)
+		from = to
 	}
 	for i := range s.totals {
 		if err := s.totals[i].Err(); err != nil {
@@ -93,7 +120,9 @@ func (s *blockScanner) read(block *codec.Block) error {
 }
 
 func (s *blockScanner) deliver(startMs, endMs int64, rows int) {
-	s.interval.StartMs, s.interval.EndMs, s.interval.Readings = startMs, endMs, int64(rows)
+	s.interval.StartMs = startMs
+	s.interval.EndMs = endMs
+	s.interval.Readings = int64(rows)
 	s.visit(&s.interval)
 }
 
@@ -102,38 +131,52 @@ func (s *blockScanner) nextCut(timeMs int64) int64 {
 	return s.CutsMs[sort.Search(len(s.CutsMs)-1, func(i int) bool { return s.CutsMs[i] > timeMs })]
 }
 
-// plan shapes the interval like the block and routes the wanted columns to it.
-// Columns that a later release added are passed over.
+// plan gives the interval the block's fields and routes the wanted columns to them.
+// A column of zeros needs no route. Columns that a later release added are skipped.
 func (s *blockScanner) plan(block *codec.Block) {
-	s.interval, s.routes = Interval{Model: s.model}, s.routes[:0]
+	s.interval = Interval{Model: s.model}
+	s.routes = s.routes[:0]
+	wanted := s.Fields & summedFields
 	for i := range block.Columns {
 		column := &block.Columns[i]
-		if f := Field(column.ID); column.ID < fieldLimit && s.Fields.Has(f) && column.TotalOf == 0 {
-			r := route{column: column, sum: s.interval.slot(f)}
-			if f >= Running && f <= KVCacheBasisPoints {
-				r.max = &s.interval.Values[f-Running+RunningMax]
-			}
-			s.interval.Known |= Fields(f)
-			if column.Max != 0 {
-				s.routes = append(s.routes, r)
-			}
+		f := Field(column.ID)
+		if column.ID >= fieldLimit || !wanted.Has(f) {
+			continue
 		}
+		s.interval.Known |= Fields(f)
+		if isAllZero(column) {
+			continue
+		}
+		r := route{column: column, sum: s.interval.slot(f)}
+		if maximum := fieldTable[f].maximum; maximum != 0 {
+			r.max = s.interval.slot(maximum)
+		}
+		s.routes = append(s.routes, r)
 	}
-	s.interval.Histograms = make([]Histogram, 0, len(block.Lists)) // routes point into it
+	if len(s.Metrics) > 0 {
+		s.planHistograms(block)
+	}
+}
+
+func isAllZero(column *codec.Column) bool { return column.Max == 0 && column.IsConstant() }
+
+func (s *blockScanner) planHistograms(block *codec.Block) {
+	s.interval.Histograms = make([]Histogram, 0, len(block.Lists)) // routes point into it, so it must not grow
 	for h, list := range block.Lists {
 		if len(list) == 0 || !slices.Contains(s.Metrics, Metric(list[0])) {
 			continue
 		}
-		s.interval.Histograms = append(s.interval.Histograms, Histogram{Metric(list[0]), list[1:], make([]int64, len(list)), Unknown})
+		s.interval.Histograms = append(s.interval.Histograms, emptyHistogram(list))
 		histogram := &s.interval.Histograms[len(s.interval.Histograms)-1]
 		for i := range block.Columns {
 			column := &block.Columns[i]
-			switch offset := column.ID - histogramColumn(h, 0); {
-			case offset < 0 || offset > len(histogram.Counts):
-			case offset == 0:
-				s.routes = append(s.routes, route{column: column, sum: &histogram.SumMs})
-			case column.Max != 0:
-				s.routes = append(s.routes, route{column: column, sum: &histogram.Counts[offset-1]})
+			slot := histogram.slot(column.ID - histogramColumn(h, 0))
+			if slot == nil {
+				continue
+			}
+			*slot = 0
+			if !isAllZero(column) {
+				s.routes = append(s.routes, route{column: column, sum: slot})
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"runtime/debug"
@@ -21,10 +22,9 @@ const (
 	ledgerBucket = "ledger"
 	catalogKey   = "catalog"
 	targetPrefix = "t"
-	blockPrefix  = "b"
 )
 
-// catalog lists the targets, so that one that has gone missing shows.
+// catalog lists the targets, so that a missing one is noticed.
 type catalog struct {
 	Format  int      `json:"format"`
 	Targets []string `json:"targets"`
@@ -34,6 +34,8 @@ type catalog struct {
 
 // Tx is a transaction. It is valid only in the function that was given it.
 type Tx struct {
+	// ctx stops the transaction's reads.
+	ctx    context.Context
 	file   *file
 	bolt   *bbolt.Tx
 	ledger *bbolt.Bucket
@@ -41,15 +43,16 @@ type Tx struct {
 	catalog        catalog
 	catalogChanged bool
 	guard          monthGuard
-	// ripe names the targets that have enough open blocks to seal.
-	ripe []string
+	// toSeal names the targets that have enough open blocks to seal.
+	toSeal []string
 }
 
+// begin checks the file's structure and reads the catalog, or sets up a new file.
 func (tx *Tx) begin() (err error) {
 	if tx.file.isNew() {
-		tx.catalog, tx.catalogChanged = catalog{Format: formatVersion}, true
-		tx.guard = newMonthGuard(nil)
 		tx.ledger, err = tx.bolt.CreateBucket([]byte(ledgerBucket))
+		tx.catalogChanged = true
+		tx.guard = newMonthGuard(nil)
 		return err
 	}
 	depth := tx.file.depth
@@ -57,7 +60,8 @@ func (tx *Tx) begin() (err error) {
 	if err := tx.checkTree(tx.bolt.Cursor().Bucket(), depth); err != nil {
 		return err
 	}
-	if tx.ledger = tx.bolt.Bucket([]byte(ledgerBucket)); tx.ledger == nil {
+	tx.ledger = tx.bolt.Bucket([]byte(ledgerBucket))
+	if tx.ledger == nil {
 		return errForeign(tx.file.path)
 	}
 	if err := tx.checkTree(tx.ledger, depth); err != nil {
@@ -66,12 +70,20 @@ func (tx *Tx) begin() (err error) {
 	if tx.hasHoles() {
 		tx.ledger.FillPercent = 0 // or bbolt would merge a small page with its unreadable neighbour
 	}
+	return tx.loadCatalog()
+}
+
+func (tx *Tx) loadCatalog() error {
 	payload, err := codec.Unwrap([]byte(catalogKey), tx.ledger.Get([]byte(catalogKey)))
-	if err != nil || json.Unmarshal(payload, &tx.catalog) != nil && tx.catalog.Format <= formatVersion {
-		return &Damage{Path: tx.file.path, Cause: "its list of targets is unreadable"}
+	if err == nil {
+		err = json.Unmarshal(payload, &tx.catalog)
 	}
+	// A newer catalog may not fit this one's types, so its format is looked at before the error.
 	if tx.catalog.Format > formatVersion {
 		return errNewer(tx.file.path, tx.catalog.Format)
+	}
+	if err != nil {
+		return &Damage{Path: tx.file.path, Cause: "its list of targets is unreadable"}
 	}
 	tx.guard = newMonthGuard(tx.catalog.Closed)
 	return nil
@@ -166,16 +178,17 @@ func decodeTarget(payload []byte) (*Target, error) {
 
 // Save stores t and adds the batch to its history. No update may have come between loading t and this one.
 func (tx *Tx) Save(t *Target, batch Batch) error {
-	t.series = slices.Clone(t.series) // a copy of t stays as it was, to try again with
+	t.series = slices.Clone(t.series) // a copy of t stays usable if the transaction fails
 	tx.noteSave(t, batch)
 	if err := tx.appendBatch(t, batch); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(t.series, series.isRipe) && !slices.Contains(tx.ripe, t.Name) {
-		tx.ripe = append(tx.ripe, t.Name)
+	if slices.ContainsFunc(t.series, series.needsSealing) && !slices.Contains(tx.toSeal, t.Name) {
+		tx.toSeal = append(tx.toSeal, t.Name)
 	}
 	if at, found := slices.BinarySearch(tx.catalog.Targets, t.Name); !found {
-		tx.catalog.Targets, tx.catalogChanged = slices.Insert(tx.catalog.Targets, at, t.Name), true
+		tx.catalog.Targets = slices.Insert(tx.catalog.Targets, at, t.Name)
+		tx.catalogChanged = true
 	}
 	summary, err := json.Marshal(targetRecord{t, t.series, uint(len(t.Importer))})
 	if err != nil {

@@ -24,12 +24,10 @@ func newDamageRig(t *testing.T) (r *rig, history counts) {
 }
 
 // oldBlockAt returns a place in the third block of the imported history.
-func oldBlockAt(raw []byte) (at int) {
-	label := []byte("intervals\x00imported\x00model0")
-	for range 3 {
-		at += bytes.Index(raw[at:], label) + len(label)
-	}
-	return at + 500
+func oldBlockAt(raw []byte) int {
+	// A block's envelope has a key of 17 bytes that begins with b, and soon after that its label.
+	blocks := regexp.MustCompile(`(?s)TKR.{3,8}\x11b.{12,26}intervals\x00imported[ \d]*\x00model0`).FindAllIndex(raw, 3)
+	return blocks[2][1] + 2000
 }
 
 // withFormat3 changes the version in every copy of the catalog, checksum included.
@@ -126,7 +124,7 @@ func TestDamageToAnOldDay(t *testing.T) {
 			r.serve()
 			r.tick()
 			r.wantExact()
-			r.wantFailure(r.try("query", "--since", "all"), "is damaged (target model0, usage of model0", "tokrec db salvage")
+			r.wantFailure(r.try("query", "usage", "--since", "2025-01-01", "--until", "2025-03-01", "--by", "day"), "is damaged (target model0, usage of model0", "tokrec db salvage")
 			r.wantFailure(r.try("db", "backup", "copy.db"), "is damaged")
 			check := r.try("db", "check")
 			r.wantFailure(check, "tokrec db salvage")

@@ -7,23 +7,26 @@ import (
 
 // Link places a block in its series.
 type Link struct {
-	// PreviousKeyMs is the key of the block before, or 0. A lost block shows by it.
+	// PreviousKeyMs is the key time of the block before, or 0. It reveals a lost block.
 	PreviousKeyMs int64
 	// Label says whose block this is, for when nothing else survives.
 	Label []byte
 }
 
-// Block is an encoded table of which only the head has been read. It points
-// into the bytes that it was parsed from.
+// Block is an encoded table of which only the summary has been read: its times
+// and each column's sum and maximum. It points into the bytes that it was parsed from.
 type Block struct {
 	Link
 	Rows           int
 	StartMs, EndMs int64
 	Lists          [][]int64
 	Columns        []Column
+	Texts          []TextColumn
 
 	ends, starts Column
-	texts        []textColumn
+	// codes holds the columns' codes, which take codeBytes together.
+	codes     []byte
+	codeBytes int
 }
 
 // Column is a column of numbers that is still encoded.
@@ -32,107 +35,145 @@ type Column struct {
 	// Sum and Max are of the column's values, unless TotalOf is set.
 	Sum, Max int64
 
+	// The column's code is Block.codes[from:to].
 	from, to int
-	code     []byte
 }
 
-type textColumn struct {
+// IsConstant reports whether every row holds Max.
+func (c *Column) IsConstant() bool { return c.from == c.to }
+
+// TextColumn is a column of indexes into a dictionary.
+type TextColumn struct {
+	Column
 	dictionary []byte
-	indexes    Column
 }
 
-// Parse reads a block's head into b, reusing b's memory.
+// Parse reads a block's summary into b, reusing b's memory.
 func (b *Block) Parse(data []byte) error {
-	r := reader{rest: data}
-	b.PreviousKeyMs, b.Label = r.signed(), r.bytes()
-	b.Rows, b.StartMs = r.count(MaxRows), r.signed()
+	if err := b.parse(data); err != nil || len(b.codes) != b.codeBytes {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// ParseSummary is Parse for a summary with no codes after it. No rows can be read from b.
+func (b *Block) ParseSummary(data []byte) error {
+	if err := b.parse(data); err != nil || len(b.codes) != 0 {
+		return ErrMalformed
+	}
+	return nil
+}
+
+func (b *Block) parse(data []byte) error {
+	r := reader{data: data}
+	b.PreviousKeyMs = r.signed()
+	b.Label = r.bytes()
+	b.Rows = r.count(MaxRows)
+	b.StartMs = r.signed()
 	b.EndMs = b.StartMs + r.signed()
 
 	b.Lists = nil
-	for range r.items() {
-		list := make([]int64, r.items())
+	for range r.listLength() {
+		list := make([]int64, r.listLength())
 		for i := range list {
 			list[i] = r.signed()
 		}
 		b.Lists = append(b.Lists, list)
 	}
 
-	codeLength := 0
-	column := func(id, totalOf int) Column {
-		c := Column{ID: id, TotalOf: totalOf, from: codeLength}
-		codeLength += r.items()
-		c.to, c.Max = codeLength, r.signed()
-		if c.Sum = c.Max * int64(b.Rows); c.to > c.from {
-			c.Sum = r.signed()
-		}
-		return c
+	b.codeBytes = 0
+	b.parseHead(&r, &b.ends)
+	b.parseHead(&r, &b.starts)
+	b.Columns = resize(b.Columns, r.listLength())
+	for i := range b.Columns {
+		c := &b.Columns[i]
+		c.ID = r.count(math.MaxInt32)
+		c.TotalOf = r.count(math.MaxInt32)
+		b.parseHead(&r, c)
 	}
-	b.ends, b.starts = column(0, 0), column(0, 0)
-	b.Columns, b.texts = b.Columns[:0], b.texts[:0]
-	for range r.items() {
-		b.Columns = append(b.Columns, column(r.count(math.MaxInt32), r.count(math.MaxInt32)))
-	}
-	for range r.items() {
-		id, dictionary := r.count(math.MaxInt32), r.bytes()
-		b.texts = append(b.texts, textColumn{dictionary, column(id, 0)})
-	}
-	if r.failed || b.Rows == 0 || codeLength != len(r.rest) {
-		return ErrMalformed
+	b.Texts = resize(b.Texts, r.listLength())
+	for i := range b.Texts {
+		c := &b.Texts[i]
+		c.ID = r.count(math.MaxInt32)
+		c.dictionary = r.bytes()
+		b.parseHead(&r, &c.Column)
 	}
 
-	b.ends.locate(r.rest)
-	b.starts.locate(r.rest)
-	for i := range b.Columns {
-		b.Columns[i].locate(r.rest)
-	}
-	for i := range b.texts {
-		b.texts[i].indexes.locate(r.rest)
+	b.codes = r.rest()
+	if r.failed || b.Rows == 0 {
+		return ErrMalformed
 	}
 	return nil
 }
 
-func (c *Column) locate(codes []byte) { c.code = codes[c.from:c.to] }
-
-// values decodes what is stored of a column.
-func (b *Block) values(c *Column) ([]int64, error) {
-	if len(c.code) == 0 {
-		return slices.Repeat([]int64{c.Max}, b.Rows), nil
+func (b *Block) parseHead(r *reader, c *Column) {
+	c.from = b.codeBytes
+	b.codeBytes += r.count(math.MaxInt32 - b.codeBytes)
+	c.to = b.codeBytes
+	c.Max = r.signed()
+	if c.IsConstant() {
+		c.Sum = c.Max * int64(b.Rows)
+	} else {
+		c.Sum = r.signed()
 	}
+}
+
+// resize returns a slice of the given length, in s's memory if that has room.
+func resize[T any](s []T, length int) []T { return slices.Grow(s[:0], length)[:length] }
+
+// Values decodes a column as it is stored, without applying TotalOf. It reuses buffer, which may be nil.
+func (b *Block) Values(c *Column, buffer []int64) ([]int64, error) {
+	values := resize(buffer, b.Rows)
 	var totals Totals
 	totals.Open(b, c)
-	values, before := make([]int64, b.Rows), int64(0)
-	for row := range values {
-		after := totals.Before(row + 1)
-		values[row], before = after-before, after
-	}
+	totals.fill(values)
 	return values, totals.Err()
 }
 
-func (b *Block) times() (startsMs, endsMs []int64, err error) {
-	if startsMs, err = b.values(&b.starts); err != nil {
+// Times decodes when the rows start and end. It reuses the buffers, which may be nil.
+func (b *Block) Times(startsBuffer, endsBuffer []int64) (startsMs, endsMs []int64, err error) {
+	startsMs, err = b.Values(&b.starts, startsBuffer)
+	if err != nil {
 		return nil, nil, err
 	}
-	if endsMs, err = b.values(&b.ends); err != nil {
+	endsMs, err = b.Values(&b.ends, endsBuffer)
+	if err != nil {
 		return nil, nil, err
 	}
-	previousMs := b.StartMs
+	previousEndMs := b.StartMs
 	for i := range endsMs {
-		startsMs[i] += previousMs
-		previousMs += endsMs[i]
-		endsMs[i] = previousMs
+		startsMs[i] += previousEndMs
+		endsMs[i] += previousEndMs
+		previousEndMs = endsMs[i]
 	}
 	return startsMs, endsMs, nil
 }
 
+// Dictionary returns a text column's strings, having checked that its indexes fit them.
+// The strings do not point into the block's bytes. It reuses buffer, which may be nil.
+func (c *TextColumn) Dictionary(indexes []int64, buffer []string) ([]string, error) {
+	dictionary := buffer[:0]
+	all := string(c.dictionary) // one allocation for all the strings
+	r := reader{data: c.dictionary}
+	for len(r.rest()) > 0 {
+		length := len(r.bytes())
+		dictionary = append(dictionary, all[r.at-length:r.at])
+	}
+	if r.failed || slices.Min(indexes) < 0 || slices.Max(indexes) >= int64(len(dictionary)) {
+		return nil, ErrMalformed
+	}
+	return dictionary, nil
+}
+
 // Table decodes the whole block. The result does not point into the block's bytes.
 func (b *Block) Table() (*Table, error) {
-	startsMs, endsMs, err := b.times()
+	startsMs, endsMs, err := b.Times(nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	t := &Table{StartsMs: startsMs, EndsMs: endsMs, Lists: b.Lists}
 	for _, c := range b.Columns {
-		values, err := b.values(&c)
+		values, err := b.Values(&c, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -149,30 +190,27 @@ func (b *Block) Table() (*Table, error) {
 		}
 		t.Numbers = append(t.Numbers, Numbers{c.ID, c.TotalOf, values})
 	}
-	for _, c := range b.texts {
-		values, err := b.textValues(c)
+	for _, c := range b.Texts {
+		values, err := b.textValues(&c)
 		if err != nil {
 			return nil, err
 		}
-		t.Texts = append(t.Texts, Texts{c.indexes.ID, values})
+		t.Texts = append(t.Texts, Texts{c.ID, values})
 	}
 	return t, nil
 }
 
-func (b *Block) textValues(c textColumn) ([]string, error) {
-	var dictionary []string
-	for r := (reader{rest: c.dictionary}); len(r.rest) > 0; {
-		dictionary = append(dictionary, string(r.bytes()))
+func (b *Block) textValues(c *TextColumn) ([]string, error) {
+	indexes, err := b.Values(&c.Column, nil)
+	if err != nil {
+		return nil, err
 	}
-	indexes, err := b.values(&c.indexes)
+	dictionary, err := c.Dictionary(indexes, nil)
 	if err != nil {
 		return nil, err
 	}
 	values := make([]string, b.Rows)
 	for i, index := range indexes {
-		if uint64(index) >= uint64(len(dictionary)) {
-			return nil, ErrMalformed
-		}
 		values[i] = dictionary[index]
 	}
 	return values, nil

@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -19,6 +20,7 @@ func drawTable(t *rapid.T) *codec.Table {
 	column := func() []int64 {
 		value := rapid.SampledFrom([]*rapid.Generator[int64]{
 			rapid.Int64(), rapid.Int64Range(0, 3), rapid.Int64Range(299_000, 301_000), rapid.Just[int64](7),
+			rapid.OneOf(rapid.Just[int64](0), rapid.Int64Range(1000, 9000)),
 			rapid.OneOf(rapid.Just[int64](0), rapid.Just[int64](0), rapid.Int64Range(-1, 1<<53)),
 		}).Draw(t, "kind")
 		return rapid.SliceOfN(value, rows, rows).Draw(t, "values")
@@ -36,7 +38,7 @@ func TestAnyTableSurvivesARoundTrip(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		table, link := drawTable(t), codec.Link{PreviousKeyMs: 12, Label: []byte("x")}
 		var block codec.Block
-		if err := block.Parse(codec.AppendBlock(nil, link, table)); err != nil {
+		if err := block.Parse(encode(link, table)); err != nil {
 			t.Fatal(err)
 		}
 		got, err := block.Table()
@@ -66,7 +68,7 @@ func TestTotalsAnswerInAnyOrder(t *testing.T) {
 			table.EndsMs[row] = endMs
 		}
 		var block codec.Block
-		if err := block.Parse(codec.AppendBlock(nil, codec.Link{}, table)); err != nil {
+		if err := block.Parse(encode(codec.Link{}, table)); err != nil {
 			t.Fatal(err)
 		}
 		var totals codec.Totals
@@ -81,8 +83,9 @@ func TestTotalsAnswerInAnyOrder(t *testing.T) {
 				sum += v
 			}
 			rows, _ := slices.BinarySearch(table.EndsMs, atMs)
-			want := []int64{sum, slices.Max(values), table.StartsMs[from], table.EndsMs[to-1], int64(rows)}
-			got := []int64{totals.Sum(from, to), totals.Max(from, to), times.StartMs(from), times.EndMs(to - 1), int64(times.RowsBefore(atMs))}
+			want := []int64{sum, sum, slices.Max(values), table.StartsMs[from], table.EndsMs[to-1], int64(rows)}
+			sumWithMax, highest := totals.SumAndMax(from, to)
+			got := []int64{totals.Sum(from, to), sumWithMax, highest, times.StartMs(from), times.EndMs(to - 1), int64(times.RowsBefore(atMs))}
 			if !slices.Equal(got, want) || totals.Err() != nil || times.Err() != nil {
 				t.Fatalf("rows %d to %d: got %v, want %v", from, to, got, want)
 			}
@@ -104,10 +107,36 @@ func typicalTable() *codec.Table {
 
 func TestAnIdleColumnCostsFourBytes(t *testing.T) {
 	table := typicalTable()
-	before := len(codec.AppendBlock(nil, codec.Link{}, table))
+	before := len(encode(codec.Link{}, table))
 	table.Numbers = append(table.Numbers, codec.Numbers{ID: 2, Values: make([]int64, table.Rows())})
-	if cost := len(codec.AppendBlock(nil, codec.Link{}, table)) - before; cost != 4 {
+	if cost := len(encode(codec.Link{}, table)) - before; cost != 4 {
 		t.Errorf("it costs %d", cost)
+	}
+}
+
+func TestZerosAmongLargeValuesCostABitEach(t *testing.T) {
+	busy, halfIdle := typicalTable(), typicalTable()
+	for row := 0; row < halfIdle.Rows(); row += 2 {
+		halfIdle.Numbers[0].Values[row] = 0
+	}
+	times := len(encode(codec.Link{}, &codec.Table{StartsMs: busy.StartsMs, EndsMs: busy.EndsMs}))
+	busyBytes := len(encode(codec.Link{}, busy)) - times
+	if got, limit := len(encode(codec.Link{}, halfIdle))-times, busyBytes/2+busy.Rows()/8+busy.Rows()/16; got > limit {
+		t.Errorf("the column takes %d bytes, and %d with no zeros", got, busyBytes)
+	}
+}
+
+func TestASummaryHasTheBlocksTotals(t *testing.T) {
+	whole, summary := codec.Encode(codec.Link{PreviousKeyMs: 5}, typicalTable())
+	var want, got codec.Block
+	if err := errors.Join(want.Parse(whole), got.ParseSummary(summary)); err != nil {
+		t.Fatal(err)
+	}
+	if got.Rows != want.Rows || got.EndMs != want.EndMs || got.PreviousKeyMs != 5 || !slices.Equal(got.Columns, want.Columns) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got.Parse(summary) == nil || got.ParseSummary(whole) == nil {
+		t.Error("a summary and a block were taken for each other")
 	}
 }
 
@@ -133,7 +162,7 @@ func TestAnEnvelopeNoticesEveryFlippedBitAndAWrongKey(t *testing.T) {
 }
 
 func FuzzBlock(f *testing.F) {
-	f.Add(codec.AppendBlock(nil, codec.Link{}, &codec.Table{
+	f.Add(encode(codec.Link{}, &codec.Table{
 		StartsMs: []int64{1, 5, 9}, EndsMs: []int64{5, 9, 20}, Lists: [][]int64{{1, 2}},
 		Numbers: []codec.Numbers{{ID: 1, Values: []int64{3, 1 << 50, 0}}, {ID: 2, TotalOf: 1, Values: []int64{3, 4, -4}}},
 		Texts:   []codec.Texts{{ID: 1, Values: []string{"a", "", "a"}}},
@@ -153,7 +182,7 @@ func FuzzBlock(f *testing.F) {
 		if times.Err() != nil {
 			t.Fatal("a block that decodes whole does not in part")
 		}
-		if err := block.Parse(codec.AppendBlock(nil, block.Link, table)); err != nil {
+		if err := block.Parse(encode(block.Link, table)); err != nil {
 			t.Fatal(err)
 		}
 		again, err := block.Table()
@@ -171,13 +200,13 @@ func FuzzBlock(f *testing.F) {
 func BenchmarkEncode(b *testing.B) {
 	table := typicalTable()
 	for b.Loop() {
-		codec.AppendBlock(nil, codec.Link{}, table)
+		encode(codec.Link{}, table)
 	}
 }
 
 func BenchmarkDecode(b *testing.B) {
 	var block codec.Block
-	if err := block.Parse(codec.AppendBlock(nil, codec.Link{}, typicalTable())); err != nil {
+	if err := block.Parse(encode(codec.Link{}, typicalTable())); err != nil {
 		b.Fatal(err)
 	}
 	for b.Loop() {
@@ -185,4 +214,9 @@ func BenchmarkDecode(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func encode(link codec.Link, table *codec.Table) []byte {
+	block, _ := codec.Encode(link, table)
+	return block
 }

@@ -5,82 +5,94 @@ import (
 	"slices"
 )
 
-// AppendBlock appends the block that holds t, which has 1 to MaxRows rows.
-func AppendBlock(dst []byte, link Link, t *Table) []byte {
+// Encode returns the block that holds t, which has 1 to MaxRows rows, and the
+// summary with which that block begins.
+func Encode(link Link, t *Table) (block, summary []byte) {
 	startMs := slices.Min(t.StartsMs)
-	dst = binary.AppendVarint(dst, link.PreviousKeyMs)
-	dst = appendBytes(dst, link.Label)
-	dst = appendCount(dst, t.Rows())
-	dst = binary.AppendVarint(dst, startMs)
-	dst = binary.AppendVarint(dst, slices.Max(t.EndsMs)-startMs)
+	e := encoder{scratch: make([]int64, t.Rows())}
+	e.addSigned(link.PreviousKeyMs)
+	e.summary = appendBytes(e.summary, link.Label)
+	e.addCount(t.Rows())
+	e.addSigned(startMs)
+	e.addSigned(slices.Max(t.EndsMs) - startMs)
 
-	dst = appendCount(dst, len(t.Lists))
+	e.addCount(len(t.Lists))
 	for _, list := range t.Lists {
-		dst = appendCount(dst, len(list))
+		e.addCount(len(list))
 		for _, v := range list {
-			dst = binary.AppendVarint(dst, v)
+			e.addSigned(v)
 		}
 	}
 
-	e := columnEncoder{head: dst, scratch: make([]int64, t.Rows())}
-	e.addSteps(t.EndsMs, t.EndsMs, startMs)
-	e.addSteps(t.StartsMs, t.EndsMs, startMs)
-	e.head = appendCount(e.head, len(t.Numbers))
+	e.addTimes(t.EndsMs, t.EndsMs, startMs)
+	e.addTimes(t.StartsMs, t.EndsMs, startMs)
+	e.addCount(len(t.Numbers))
 	for _, column := range t.Numbers {
-		e.head = appendCount(appendCount(e.head, column.ID), column.TotalOf)
+		e.addCount(column.ID)
+		e.addCount(column.TotalOf)
 		if column.TotalOf == 0 {
-			e.add(column.Values)
+			e.addColumn(column.Values)
 		} else {
 			e.addExceptions(column.Values, t.column(column.TotalOf))
 		}
 	}
-	e.head = appendCount(e.head, len(t.Texts))
+	e.addCount(len(t.Texts))
 	for _, column := range t.Texts {
-		e.head = appendCount(e.head, column.ID)
+		e.addCount(column.ID)
 		e.addTexts(column.Values)
 	}
-	return append(e.head, e.codes...)
+	return slices.Concat(e.summary, e.codes), e.summary
 }
 
-// columnEncoder keeps all totals in front of all codes, so that a reader who
-// wants only totals stops early.
-type columnEncoder struct {
-	head, codes []byte
-	scratch     []int64
+// encoder keeps all sums in front of all codes, so that a reader who wants only sums stops early.
+type encoder struct {
+	summary, codes []byte
+	scratch        []int64
 }
 
-func (e *columnEncoder) add(values []int64) {
-	sum, highest, constant := int64(0), values[0], true
+func (e *encoder) addSigned(v int64) { e.summary = binary.AppendVarint(e.summary, v) }
+func (e *encoder) addCount(n int)    { e.summary = appendCount(e.summary, n) }
+
+func (e *encoder) addColumn(values []int64) {
+	var sum int64
+	lowest, highest := values[0], values[0]
 	for _, v := range values {
-		sum, highest, constant = sum+v, max(highest, v), constant && v == values[0]
+		sum += v
+		lowest = min(lowest, v)
+		highest = max(highest, v)
+	}
+	if lowest == highest {
+		e.addCount(0)
+		e.addSigned(highest)
+		return
 	}
 	before := len(e.codes)
-	if !constant {
-		e.codes = appendValues(e.codes, values)
-	}
-	e.head = binary.AppendVarint(appendCount(e.head, len(e.codes)-before), highest)
-	if !constant {
-		e.head = binary.AppendVarint(e.head, sum)
-	}
+	e.codes = appendValues(e.codes, values)
+	e.addCount(len(e.codes) - before)
+	e.addSigned(highest)
+	e.addSigned(sum)
 }
 
-// addSteps adds times as distances from the previous row's end.
-func (e *columnEncoder) addSteps(timesMs, endsMs []int64, previousMs int64) {
+// addTimes adds times as distances from the previous row's end.
+func (e *encoder) addTimes(timesMs, endsMs []int64, previousEndMs int64) {
 	for i, timeMs := range timesMs {
-		e.scratch[i], previousMs = timeMs-previousMs, endsMs[i]
+		e.scratch[i] = timeMs - previousEndMs
+		previousEndMs = endsMs[i]
 	}
-	e.add(e.scratch)
+	e.addColumn(e.scratch)
 }
 
-func (e *columnEncoder) addExceptions(totals, increments []int64) {
+// addExceptions adds how far each rise of a running total differs from its increment.
+func (e *encoder) addExceptions(totals, increments []int64) {
 	var previous int64
 	for i, total := range totals {
-		e.scratch[i], previous = total-previous-increments[i], total
+		e.scratch[i] = total - previous - increments[i]
+		previous = total
 	}
-	e.add(e.scratch)
+	e.addColumn(e.scratch)
 }
 
-func (e *columnEncoder) addTexts(values []string) {
+func (e *encoder) addTexts(values []string) {
 	var dictionary []byte
 	indexes := map[string]int64{}
 	for i, text := range values {
@@ -90,6 +102,6 @@ func (e *columnEncoder) addTexts(values []string) {
 		}
 		e.scratch[i] = indexes[text]
 	}
-	e.head = appendBytes(e.head, dictionary)
-	e.add(e.scratch)
+	e.summary = appendBytes(e.summary, dictionary)
+	e.addColumn(e.scratch)
 }

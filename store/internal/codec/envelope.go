@@ -18,11 +18,11 @@ const (
 // ErrChecksum is returned for a value that is not what was written under its key.
 var ErrChecksum = errors.New("a checksum does not match")
 
-// Envelope is every value in the file. It repeats its key and gives its own
+// Envelope wraps every value in the file. It repeats its key and gives its own
 // length, so that it can be found and trusted without the pages around it.
 type Envelope struct {
 	Key []byte
-	// Serial is the transaction that wrote it: of two copies, the higher holds.
+	// Serial is the transaction that wrote it: of two copies, the one with the higher serial is the newer.
 	Serial  uint64
 	Payload []byte
 }
@@ -31,7 +31,9 @@ type Envelope struct {
 func (e Envelope) Encode() []byte {
 	b := make([]byte, len(magic)+lengthSize, envelopeFixed+2*binary.MaxVarintLen64+len(e.Key)+len(e.Payload))
 	copy(b, magic)
-	b = append(appendBytes(binary.AppendUvarint(b, e.Serial), e.Key), e.Payload...)
+	b = binary.AppendUvarint(b, e.Serial)
+	b = appendBytes(b, e.Key)
+	b = append(b, e.Payload...)
 	binary.LittleEndian.PutUint32(b[len(magic):], uint32(len(b)+checksumSize))
 	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 }
@@ -75,11 +77,11 @@ func parseEnvelope(b []byte) (Envelope, int) {
 	if crc32.ChecksumIEEE(checked) != binary.LittleEndian.Uint32(b[len(checked):]) {
 		return Envelope{}, 0
 	}
-	r := reader{rest: checked[len(magic)+lengthSize:]}
+	r := reader{data: checked[len(magic)+lengthSize:]}
 	e := Envelope{Serial: r.unsigned(), Key: r.bytes()}
 	if r.failed {
 		return Envelope{}, 0
 	}
-	e.Payload = r.rest
+	e.Payload = r.rest()
 	return e, int(length)
 }

@@ -2,31 +2,37 @@ package codec
 
 import "encoding/binary"
 
-// reader takes varints and byte strings from a buffer. After the first thing
-// that does not fit it gives zeros, so that callers check failed once.
+// reader takes varints and byte strings from a buffer. After the first one that
+// does not fit it returns zeros, so that callers check failed only once.
 type reader struct {
-	rest   []byte
+	data   []byte
+	at     int
 	failed bool
 }
 
+func (r *reader) rest() []byte { return r.data[r.at:] }
+
 func (r *reader) fail() {
-	r.rest, r.failed = nil, true
+	r.at = len(r.data)
+	r.failed = true
 }
 
 func (r *reader) unsigned() uint64 {
-	v, n := binary.Uvarint(r.rest)
+	// Most of a summary's numbers take one byte.
+	if r.at < len(r.data) && r.data[r.at] < 0x80 {
+		r.at++
+		return uint64(r.data[r.at-1])
+	}
+	v, n := binary.Uvarint(r.rest())
 	if n <= 0 {
 		r.fail()
 		return 0
 	}
-	r.rest = r.rest[n:]
+	r.at += n
 	return v
 }
 
-func (r *reader) signed() int64 {
-	v := r.unsigned()
-	return int64(v>>1) ^ -int64(v&1)
-}
+func (r *reader) signed() int64 { return unzigzag(r.unsigned()) }
 
 // count reads a number that may not exceed limit.
 func (r *reader) count(limit int) int {
@@ -38,18 +44,17 @@ func (r *reader) count(limit int) int {
 	return int(v)
 }
 
-// items reads the length of a list whose items take a byte at least.
-func (r *reader) items() int { return r.count(len(r.rest)) }
+// listLength reads the length of a list whose items take at least a byte each.
+func (r *reader) listLength() int { return r.count(len(r.rest())) }
 
 func (r *reader) bytes() []byte {
-	n := r.items()
-	if n > len(r.rest) {
+	n := r.listLength()
+	if n > len(r.rest()) {
 		r.fail()
 		return nil
 	}
-	taken := r.rest[:n]
-	r.rest = r.rest[n:]
-	return taken
+	r.at += n
+	return r.data[r.at-n : r.at]
 }
 
 func appendCount(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }

@@ -5,63 +5,61 @@ import (
 	"math/bits"
 )
 
+// A value's Rice code with the parameter k is value>>k zero bits, a one bit, and the value's lowest k bits.
 const (
 	// maxParameter keeps a value's code within one 57-bit load.
 	maxParameter = 40
-	// zeroGroup stands for the parameter of values that are all zero.
-	zeroGroup = 255
-	// escapeZeros zero bits announce a value written with its own length.
-	escapeZeros = 16
-	lengthBits  = 7
+	// escapeZeros zero bits announce an outlier. Its length follows in escapeLengthBits, and then its bits.
+	escapeZeros      = 16
+	escapeLengthBits = 7
 )
 
-// bestParameter returns the Rice parameter that gives the shortest code.
-func bestParameter(group []uint64) uint {
+// bestParameter returns the Rice parameter that gives the shortest code, and that code's length.
+func bestParameter(values []uint64) (k, lengthBits uint) {
 	var lengths int
-	var union uint64
-	for _, v := range group {
+	for _, v := range values {
 		lengths += bits.Len64(v)
-		union |= v
 	}
-	if union == 0 {
-		return zeroGroup
-	}
-	// The typical length ignores outliers; the best parameter is at or above it.
-	k := uint(min(max(lengths/len(group)-1, 0), maxParameter))
-	for cost := codeLength(group, k); k < maxParameter; k++ {
-		next := codeLength(group, k+1)
-		if next >= cost {
+	// The mean length ignores outliers, and the best parameter is at or above it.
+	k = uint(min(max(lengths/len(values)-1, 0), maxParameter))
+	lengthBits = codeLength(values, k)
+	for k < maxParameter {
+		next := codeLength(values, k+1)
+		if next >= lengthBits {
 			break
 		}
-		cost = next
+		k++
+		lengthBits = next
 	}
-	return k
+	return k, lengthBits
 }
 
-func codeLength(group []uint64, k uint) (length uint) {
-	for _, v := range group {
+func codeLength(values []uint64, k uint) (lengthBits uint) {
+	for _, v := range values {
 		if quotient := v >> k; quotient < escapeZeros {
-			length += uint(quotient) + 1 + k
+			lengthBits += uint(quotient) + 1 + k
 		} else {
-			length += escapeZeros + lengthBits + uint(bits.Len64(v))
+			lengthBits += escapeZeros + escapeLengthBits + uint(bits.Len64(v))
 		}
 	}
-	return length
+	return lengthBits
 }
 
 // bitWriter fills each byte from its lowest bit.
 type bitWriter struct {
-	bytes   []byte
-	pending uint64
-	count   uint
+	bytes       []byte
+	pending     uint64
+	pendingBits uint
 }
 
-// write takes at most 57 bits.
+// write adds the lowest count bits of v, at most 57.
 func (w *bitWriter) write(v uint64, count uint) {
-	w.pending |= v & (1<<count - 1) << w.count
-	for w.count += count; w.count >= 8; w.count -= 8 {
+	w.pending |= v & (1<<count - 1) << w.pendingBits
+	w.pendingBits += count
+	for w.pendingBits >= 8 {
 		w.bytes = append(w.bytes, byte(w.pending))
 		w.pending >>= 8
+		w.pendingBits -= 8
 	}
 }
 
@@ -74,7 +72,7 @@ func appendRice(dst []byte, values []uint64, k uint) []byte {
 			continue
 		}
 		length := uint(bits.Len64(v))
-		w.write(uint64(length)<<escapeZeros, escapeZeros+lengthBits)
+		w.write(uint64(length)<<escapeZeros, escapeZeros+escapeLengthBits)
 		w.write(v, min(length, 32))
 		w.write(v>>32, length-min(length, 32))
 	}
@@ -82,8 +80,8 @@ func appendRice(dst []byte, values []uint64, k uint) []byte {
 	return w.bytes
 }
 
-// load returns at least 57 bits from a bit position, with zeros past the end.
-func load(src []byte, position uint) uint64 {
+// loadBits returns at least 57 bits from a bit position, with zeros past the end.
+func loadBits(src []byte, position uint) uint64 {
 	at := position / 8
 	if at+8 <= uint(len(src)) {
 		return binary.LittleEndian.Uint64(src[at:]) >> (position % 8)
@@ -98,15 +96,15 @@ func decodeRice(values []int64, src []byte, position, k uint) uint {
 	k &= 63 // spares the compiler its checks for oversized shifts
 	mask := uint64(1)<<k - 1
 	for i := range values {
-		word := load(src, position)
+		word := loadBits(src, position)
 		if quotient := uint(bits.TrailingZeros64(word | 1<<escapeZeros)); quotient < escapeZeros {
 			values[i] = int64(uint64(quotient)<<k | word>>(quotient+1)&mask)
 			position += quotient + 1 + k
 			continue
 		}
-		length := uint(word >> escapeZeros % (1 << lengthBits))
-		position += escapeZeros + lengthBits
-		v := load(src, position)%(1<<32) | load(src, position+32)<<32
+		length := uint(word >> escapeZeros % (1 << escapeLengthBits))
+		position += escapeZeros + escapeLengthBits
+		v := loadBits(src, position)%(1<<32) | loadBits(src, position+32)<<32
 		values[i] = int64(v & (1<<length - 1))
 		position += length
 	}

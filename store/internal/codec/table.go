@@ -32,14 +32,6 @@ type Texts struct {
 // Rows returns the number of rows.
 func (t *Table) Rows() int { return len(t.EndsMs) }
 
-// Number returns the value in a row and column, or absent if there is no such column.
-func (t *Table) Number(row, id int, absent int64) int64 {
-	if values := t.column(id); values != nil {
-		return values[row]
-	}
-	return absent
-}
-
 // Text returns the text in a row and column, or "" if there is no such column.
 func (t *Table) Text(row, id int) string {
 	for _, column := range t.Texts {
@@ -96,7 +88,8 @@ func (t *Table) DropRows(drop func(row int) bool) {
 	for row := range dropped {
 		dropped[row] = drop(row)
 	}
-	t.StartsMs, t.EndsMs = without(t.StartsMs, dropped), without(t.EndsMs, dropped)
+	t.StartsMs = without(t.StartsMs, dropped)
+	t.EndsMs = without(t.EndsMs, dropped)
 	for i := range t.Numbers {
 		t.Numbers[i].Values = without(t.Numbers[i].Values, dropped)
 	}

@@ -3,38 +3,50 @@ package codec
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
+	"math/bits"
 )
 
 // Totals reads a column as running totals. It steps over whole groups by their
 // sums and decodes only the group that is asked about, so it is quickest when
-// asked in ascending order. After malformed data it gives nonsense, and Err says so.
+// asked in ascending order. After malformed data its results mean nothing, and Err says so.
 type Totals struct {
-	column   *Column
-	rows     int
-	center   int64
-	centered bool
-	// code is the column's groups, and next where the one after that at hand begins.
-	code   []byte
-	next   int
-	failed bool
+	code []byte
+	rows int
+	// sum and highest are from the column's head.
+	sum, highest int64
+	center       int64
+	centered     bool
+	failed       bool
 
-	// The group at hand is rows [from, to), and before and after are the totals at its ends.
+	// The current group is rows [from, to), and before and after are the totals at its ends.
 	from, to      int
 	before, after int64
-	parameter     uint
-	// running has the totals after the group's first decoded rows, whose bits end at position.
-	running  [groupLength]int64
-	decoded  int
-	position uint
+	// mask has a bit for each row of the group that has a code. The other rows hold center.
+	mask      uint64
+	parameter uint
+	// codeOffset is what was taken from each value before coding: 1 in a sparse group, else 0.
+	codeOffset int64
+	// positionBits is where the group's next code begins, and nextGroupAt the byte where the next group does.
+	positionBits uint
+	nextGroupAt  int
+
+	// deviations[n] adds up the distances from center of the group's first n coded rows, for n up to decoded.
+	deviations [groupLength + 1]int64
+	decoded    int
 }
 
 // Open points t at one of a block's columns. TotalOf is not applied.
 func (t *Totals) Open(b *Block, c *Column) {
-	t.column, t.rows, t.failed = c, b.Rows, false
+	t.code = b.codes[c.from:c.to]
+	t.rows = b.Rows
+	t.sum = c.Sum
+	t.highest = c.Max
+	t.failed = false
 	t.rewind()
 }
 
-// Err returns ErrMalformed if anything that was read since Open was so.
+// Err returns ErrMalformed if anything that was read since Open was malformed.
 func (t *Totals) Err() error {
 	if t.failed {
 		return ErrMalformed
@@ -42,66 +54,100 @@ func (t *Totals) Err() error {
 	return nil
 }
 
+// rewind goes back to before the first group. A constant column is one group of all rows.
 func (t *Totals) rewind() {
-	t.from, t.to, t.before, t.after, t.center, t.parameter = 0, 0, 0, 0, 0, zeroGroup
-	r := reader{rest: t.column.code}
-	if len(t.column.code) == 0 {
-		t.to, t.center, t.after = t.rows, t.column.Max, t.column.Sum
-	} else if t.centered = r.count(modeCentered) == modeCentered; t.centered {
+	t.from, t.to = 0, 0
+	t.before, t.after = 0, 0
+	t.mask = 0
+	t.decoded = 0
+	if len(t.code) == 0 {
+		t.to = t.rows
+		t.center = t.highest
+		t.after = t.sum
+		return
+	}
+	r := reader{data: t.code}
+	t.centered = r.count(modeCentered) == modeCentered
+	t.center = 0
+	if t.centered {
 		t.center = r.signed()
 	}
-	t.code, t.next, t.failed = r.rest, 0, t.failed || r.failed
+	t.nextGroupAt = r.at
+	t.failed = t.failed || r.failed
 }
 
 func (t *Totals) nextGroup() {
-	t.from, t.to, t.before = t.to, min(t.to+groupLength, t.rows), t.after
+	t.from = t.to
+	t.to = min(t.to+groupLength, t.rows)
+	t.before = t.after
 	t.after += t.center * int64(t.to-t.from)
-	t.parameter, t.decoded = zeroGroup, 0
-	switch code := t.code[t.next:]; {
+	t.mask = 0
+	t.decoded = 0
+	switch code := t.code[t.nextGroupAt:]; {
 	case len(code) == 0:
 		t.failed = true
 	case code[0] == zeroGroup:
-		t.next++
+		t.nextGroupAt++
 	default:
 		t.readGroupHead(code)
 	}
-	if t.to == t.rows && (t.next != len(t.code) || t.after != t.column.Sum) {
+	if t.to == t.rows && (t.nextGroupAt != len(t.code) || t.after != t.sum) {
 		t.failed = true
 	}
 }
 
-// readGroupHead does without a reader, since stepping over groups is most of a long scan.
+// readGroupHead uses no reader, because stepping over groups is much of a long scan's time.
 func (t *Totals) readGroupHead(code []byte) {
-	sum, sumSize := binary.Varint(code[1:])
-	length, lengthSize := binary.Uvarint(code[1+max(sumSize, 0):])
-	headSize := 1 + sumSize + lengthSize
-	if code[0] > maxParameter || sumSize <= 0 || lengthSize <= 0 || length > uint64(len(code)-headSize) {
+	sum, sumBytes := binary.Varint(code[1:])
+	length, lengthBytes := binary.Uvarint(code[1+max(sumBytes, 0):])
+	headBytes := 1 + sumBytes + lengthBytes
+	sparse := code[0]&sparseGroup != 0
+	t.parameter = uint(code[0] &^ sparseGroup)
+	if t.parameter > maxParameter || sumBytes <= 0 || lengthBytes <= 0 || length > uint64(len(code)-headBytes) || sparse && length < maskBytes {
 		t.failed = true
 		return
 	}
-	t.parameter, t.after, t.position = uint(code[0]), t.after+sum, 8*uint(t.next+headSize)
-	t.next += headSize + int(length)
+	t.after += sum
+	t.mask = lowestBits(t.to - t.from)
+	t.codeOffset = 0
+	t.positionBits = 8 * uint(t.nextGroupAt+headBytes)
+	if sparse {
+		t.mask &= binary.LittleEndian.Uint64(code[headBytes:])
+		t.codeOffset = 1
+		t.positionBits += 8 * maskBytes
+	}
+	t.nextGroupAt += headBytes + int(length)
 }
 
-// decode goes on through the group until it has so many rows, or a few more.
-func (t *Totals) decode(rows int) {
-	const ahead = 7
-	total, values := t.before, t.running[t.decoded:min(rows+ahead, t.to-t.from)]
-	if t.decoded > 0 {
-		total = t.running[t.decoded-1]
-	}
-	t.position, t.decoded = decodeRice(values, t.code, t.position, t.parameter), t.decoded+len(values)
+// lowestBits returns a mask of count bits, or of all 64 if count is more.
+func lowestBits(count int) uint64 { return 1<<uint(count) - 1 }
+
+// decode goes on through the group until it has decoded at least count codes.
+func (t *Totals) decode(count int) {
+	const readAhead = 3 // the next rows are usually asked for too
+	codes := bits.OnesCount64(t.mask)
+	deviation := t.deviations[t.decoded]
+	values := t.deviations[t.decoded+1 : min(count+readAhead, codes)+1]
+	t.positionBits = decodeRice(values, t.code, t.positionBits, t.parameter)
+	t.decoded += len(values)
 	for i, v := range values {
+		v += t.codeOffset
 		if t.centered {
-			v = t.center + (int64(uint64(v)>>1) ^ -(v & 1))
+			v = unzigzag(uint64(v))
 		}
-		total += v
-		values[i] = total
+		deviation += v
+		values[i] = deviation
 	}
-	if t.decoded == t.to-t.from && (total != t.after || (t.position+7)/8 != uint(t.next)) {
-		t.failed = true
+	if t.decoded == codes {
+		total := t.before + t.center*int64(t.to-t.from) + deviation
+		if total != t.after || (t.positionBits+7)/8 != uint(t.nextGroupAt) {
+			t.failed = true
+		}
 	}
 }
+
+// codesBefore counts the current group's coded rows before a row.
+func (t *Totals) codesBefore(row int) int { return bits.OnesCount64(t.mask & lowestBits(row-t.from)) }
 
 // Before returns the sum of the first rows, from none to all.
 func (t *Totals) Before(row int) int64 {
@@ -111,17 +157,14 @@ func (t *Totals) Before(row int) int64 {
 	for row > t.to {
 		t.nextGroup()
 	}
-	switch {
-	case row == t.from:
-		return t.before
-	case row == t.to:
+	if row == t.to {
 		return t.after
-	case t.parameter == zeroGroup:
-		return t.before + t.center*int64(row-t.from)
-	case row-t.from > t.decoded:
-		t.decode(row - t.from)
 	}
-	return t.running[row-t.from-1]
+	codes := t.codesBefore(row)
+	if codes > t.decoded {
+		t.decode(codes)
+	}
+	return t.before + t.center*int64(row-t.from) + t.deviations[codes]
 }
 
 // Sum returns the sum of rows [from, to).
@@ -130,13 +173,48 @@ func (t *Totals) Sum(from, to int) int64 {
 	return t.Before(to) - before
 }
 
-// Max returns the highest of rows [from, to), of which there is one at least.
-func (t *Totals) Max(from, to int) int64 {
-	highest := t.Sum(from, from+1)
-	for row := from + 1; row < to; row++ {
-		highest = max(highest, t.Sum(row, row+1))
+// SumAndMax returns the sum and the highest of rows [from, to), of which there is at least one.
+func (t *Totals) SumAndMax(from, to int) (sum, highest int64) {
+	before := t.Before(from)
+	highest = math.MinInt64
+	for from < to {
+		if from == t.to {
+			t.nextGroup()
+		}
+		until := min(to, t.to)
+		firstCode := t.codesBefore(from)
+		endCode := t.codesBefore(until)
+		if endCode > t.decoded {
+			t.decode(endCode)
+		}
+		if endCode-firstCode < until-from {
+			highest = max(highest, t.center)
+		}
+		for n := firstCode; n < endCode; n++ {
+			highest = max(highest, t.center+t.deviations[n+1]-t.deviations[n])
+		}
+		from = until
 	}
-	return highest
+	return t.Before(to) - before, highest
+}
+
+// fill decodes all rows of a column that has just been opened.
+func (t *Totals) fill(values []int64) {
+	for i := range values {
+		values[i] = t.center
+	}
+	for t.to < t.rows {
+		t.nextGroup()
+		if t.mask == 0 {
+			continue
+		}
+		t.decode(groupLength)
+		rest := t.mask
+		for n := range t.decoded {
+			values[t.from+bits.TrailingZeros64(rest)] += t.deviations[n+1] - t.deviations[n]
+			rest &= rest - 1
+		}
+	}
 }
 
 // RowsBelow counts the rows that leave the running total below a limit. No value may be negative.
@@ -150,12 +228,18 @@ func (t *Totals) RowsBelow(limit int64) int {
 	if t.after < limit {
 		return t.rows
 	}
-	const stride = 8
-	row := t.from
-	for _, step := range []int{stride, 1} {
-		for row+step < t.to && t.Before(row+step) < limit {
-			row += step
-		}
+	if t.before >= limit {
+		return 0
+	}
+
+	// Rows are usually about equal, so a guess in proportion is at most a step or two off.
+	share := float64(limit-t.before) / float64(t.after-t.before)
+	row := t.from + min(max(int(share*float64(t.to-t.from)), 0), t.to-t.from-1)
+	for row > t.from && t.Before(row) >= limit {
+		row--
+	}
+	for row+1 < t.to && t.Before(row+1) < limit {
+		row++
 	}
 	return row
 }
