@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -22,9 +23,12 @@ type EventRow struct {
 	Target      string
 	Kind        store.EventKind
 	Detail      string
+	// Source names the replica, or the process within a merged answer. It is empty for a target that has only one.
+	Source string
 }
 
-// Events lists openings, restarts, switches, overdue ticks, and each run of attempts that gave no reading.
+// Events lists openings, restarts, switches, overdue ticks, repairs, lost request
+// records, and each run of attempts that gave no reading.
 func Events(ctx context.Context, db store.DB, r Request) (*Report[EventRow], error) {
 	return view(ctx, db, r, (*scope).events)
 }
@@ -43,14 +47,18 @@ func (s *scope) events() (*Report[EventRow], error) {
 		if err != nil {
 			return nil, err
 		}
-		if lastMs := t.Span().LastAttemptMs; s.IsOverdue(t) && lastMs < s.UntilMs && s.NowMs > s.SinceMs {
+		lastMs := t.Span().LastAttemptMs
+		if s.IsOverdue(t) && lastMs < s.UntilMs && s.NowMs > s.SinceMs {
 			events = append(events, store.Event{Kind: store.Gap, FromMs: lastMs, UntilMs: s.NowMs, Detail: "no tick since; see `tokrec status`"})
 		}
 		explainRestarts(t, events)
 		for _, e := range events {
-			if e.Kind != store.Uncovered && s.Includes(t.Name, e.Model, e.FromMs) {
+			if isListed(e.Kind) && s.Includes(t.Name, e.Model, e.FromMs) {
 				report.Rows = append(report.Rows, s.newEventRow(t.Name, e))
 			}
+		}
+		if err := s.ctx.Err(); err != nil {
+			return nil, err
 		}
 		if len(report.Rows) > aggregate.MaxRows {
 			return nil, aggregate.TooManyRows()
@@ -70,6 +78,11 @@ func (s *scope) events() (*Report[EventRow], error) {
 	return report, nil
 }
 
+// isListed is false for the events that only serve other reports.
+func isListed(kind store.EventKind) bool {
+	return kind != store.Uncovered && kind != store.Paused && kind != store.Run
+}
+
 // explainRestarts adds to each restart's detail the uncovered time that led up to it.
 func explainRestarts(t *store.Target, events []store.Event) {
 	var restarts []*store.Event
@@ -79,17 +92,20 @@ func explainRestarts(t *store.Target, events []store.Event) {
 		}
 	}
 	slices.SortFunc(restarts, func(a, b *store.Event) int { return cmp.Compare(a.FromMs, b.FromMs) })
-	holes := map[*store.Event]tally.Union{}
-	for _, hole := range events {
-		if hole.Kind != store.Uncovered || hole.UntilMs <= t.Live.FirstCountedMs && hole.UntilMs > t.Imported.LastAttemptMs {
+	uncovered := map[*store.Event]tally.Union{}
+	for _, gap := range events {
+		if gap.Kind != store.Uncovered || gap.UntilMs <= t.Live.FirstCountedMs && gap.UntilMs > t.Imported.LastAttemptMs {
 			continue // before the first reading, the attempts' own states explain it
 		}
-		later := restarts[sort.Search(len(restarts), func(i int) bool { return restarts[i].FromMs >= hole.UntilMs }):]
-		if at := slices.IndexFunc(later, func(e *store.Event) bool { return hole.Model == "" || hole.Model == e.Model }); at >= 0 {
-			holes[later[at]] = append(holes[later[at]], tally.TimeRange{FromMs: hole.FromMs, UntilMs: hole.UntilMs})
+		later := restarts[sort.Search(len(restarts), func(i int) bool { return restarts[i].FromMs >= gap.UntilMs }):]
+		isOfGap := func(e *store.Event) bool {
+			return (gap.Model == "" || gap.Model == e.Model) && (gap.Source == "" || gap.Source == e.Source)
+		}
+		if at := slices.IndexFunc(later, isOfGap); at >= 0 {
+			uncovered[later[at]] = append(uncovered[later[at]], tally.TimeRange{FromMs: gap.FromMs, UntilMs: gap.UntilMs})
 		}
 	}
-	for restart, own := range holes {
+	for restart, own := range uncovered {
 		ms := tally.NewUnion(own).MsWithin(tally.TimeRange{UntilMs: restart.FromMs})
 		restart.Detail += ", after " + plain.Duration(time.Duration(ms)*time.Millisecond) + " unobserved"
 	}
@@ -103,23 +119,51 @@ func eventLength(r *EventRow) render.Cell {
 }
 
 func (s *scope) newEventRow(target string, e store.Event) EventRow {
-	r := EventRow{Time: s.Time(e.FromMs), Target: target, Kind: e.Kind, Detail: e.Detail}
-	counts := func() string {
-		return notes.Counts(e.PromptTokens, e.GenerationTokens, e.Requests)
-	}
+	r := EventRow{Time: s.Time(e.FromMs), Target: target, Kind: e.Kind, Detail: detailWithCounts(e), Source: e.Source}
 	switch e.Kind {
-	case store.Opening:
-		r.Detail = counts() + " before the first reading"
-	case store.Switched:
-		r.Detail += "; " + counts() + " left out"
-	case store.Restart:
-	case store.Gap:
-		r.Until, r.Detail = s.Time(e.UntilMs), cmp.Or(e.Detail, "no tick ran")
+	case store.Opening, store.Switched, store.Restart, store.Accepted:
 	default:
 		r.Until = s.Time(e.UntilMs)
 	}
-	if e.Model != "" && e.Model != target {
-		r.Detail = e.Model + ": " + r.Detail
+	// The detail begins with what the event is about, where that is not the whole target.
+	subject := e.Model
+	if subject == target {
+		subject = ""
+	}
+	if e.Source != "" && e.Source != e.Model {
+		subject = strings.TrimSpace(subject + " at " + e.Source)
+	}
+	if subject != "" {
+		r.Detail = subject + ": " + r.Detail
 	}
 	return r
+}
+
+// detailWithCounts returns an event's detail, with its tokens where it has any to tell of.
+func detailWithCounts(e store.Event) string {
+	counts := notes.Counts(e.PromptTokens, e.GenerationTokens, e.Requests)
+	var outcome string
+	switch {
+	case e.Kind == store.Opening:
+		return counts + " before the first reading"
+	case e.Kind == store.Gap:
+		return cmp.Or(e.Detail, "no tick ran")
+	case e.Kind == store.Switched:
+		outcome = "left out"
+	case e.Kind == store.Accepted:
+		outcome = "counted"
+	case e.Kind == store.Voided:
+		outcome = "taken out"
+	case e.Kind == store.Lost && aggregate.HasTokens(e):
+		outcome = "without a record"
+	case e.Kind == store.Lost && e.Requests > 0:
+		counts = plain.Count(e.Requests, "request")
+		outcome = "without a record"
+	default:
+		return e.Detail
+	}
+	if e.Detail == "" {
+		return counts + " " + outcome
+	}
+	return e.Detail + "; " + counts + " " + outcome
 }

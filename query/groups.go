@@ -10,6 +10,7 @@ import (
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/store"
 )
 
 // Group says what a row is about. A name that rows are not grouped by is empty,
@@ -56,12 +57,16 @@ func groupedReport[Row grouped](
 		}
 	}
 	report.Total = new(makeRow(s.groupOf(&table.Total), &table.Total))
-	if len(table.Unowned) > 0 && table.Spec.Grouping.Has(aggregate.ByOwner) {
-		report.Warnings = append(report.Warnings,
-			"tokens of "+notes.ListModels(table.Unowned)+" have no owner; add an [[owner]] that covers them")
+	if table.Spec.Grouping.Has(aggregate.ByOwner) {
+		report.Warnings = append(report.Warnings, notes.Unowned(table)...)
+	}
+	if table.Spec.Fields.Has(store.GenerationTokens) {
+		report.estimatedInRows = table.EstimatedInRows()
+		report.allTokens = table.Total.Tokens()
 	}
 	if len(report.Rows) == 0 {
 		report.addNotes(notes.ForNoRows(&s.Scope))
+		report.addNotes(notes.ForCaveats(table)...)
 	} else {
 		report.addNotes(notes.ForTable(table)...)
 	}

@@ -21,7 +21,7 @@ type Opening struct {
 func (r *Report[Row]) addOpening(table *aggregate.Table) {
 	r.hasOpening = true
 	for _, part := range table.Targets {
-		for _, e := range part.Events {
+		for _, e := range part.LeftOut {
 			if e.Kind == store.Opening {
 				r.Opening = append(r.Opening, Opening{
 					Target: part.Target.Name, Model: e.Model, Time: table.Scope.Time(e.FromMs),

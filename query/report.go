@@ -20,6 +20,8 @@ type Report[Row any] struct {
 	Total *Row
 	// Opening are the opening balances taken in the window, for [Summary] and [Usage].
 	Opening []Opening
+	// Forecast is set by [Usage] for a calendar month that is running.
+	Forecast *Forecast
 	// Notes say what makes a figure less than exact, or with no rows, what to do next.
 	Notes []string
 	// Warnings are for whoever takes the rows without the notes.
@@ -30,6 +32,10 @@ type Report[Row any] struct {
 	// notes are the Notes, with their kinds.
 	notes      []notes.Note
 	hasOpening bool
+	// eachBatch is set in place of Rows by [InBatches].
+	eachBatch func(visit func([]Row) error) error
+	// estimatedInRows and allTokens are what the note on estimated tokens is made of.
+	estimatedInRows, allTokens int64
 }
 
 func newReport[Row any](s *scope, title string, columns []render.ColumnOf[Row]) *Report[Row] {
@@ -46,13 +52,36 @@ func (r *Report[Row]) setNotes(all []notes.Note) {
 func (r *Report[Row]) addNotes(more ...notes.Note) { r.setNotes(slices.Concat(r.notes, more)) }
 
 // WhyEmpty says, worded as a warning, why the report has no rows and what to do. It is empty if there are rows.
-func (r *Report[Row]) WhyEmpty() string {
+func (r *Report[Row]) WhyEmpty() string { return r.messageOf(notes.NoRows) }
+
+// WhyNotFinal says, worded as a warning, which targets keep a report of [Usage]
+// from being final. They need not have a row in it yet. It is empty if there are none.
+func (r *Report[Row]) WhyNotFinal() string { return r.messageOf(notes.NotFinal) }
+
+func (r *Report[Row]) messageOf(kind notes.Kind) string {
 	for _, note := range r.notes {
-		if note.Kind == notes.NoRows {
+		if note.Kind == kind {
 			return note.Message
 		}
 	}
 	return ""
+}
+
+// BillWarnings returns, worded as warnings, the notes that tell of usage which
+// is left out or charged wrongly. No column shows these, so CSV would hide them.
+func (r *Report[Row]) BillWarnings() (warnings []string) {
+	for _, note := range r.notes {
+		if note.Kind.BearsOnBill() {
+			warnings = append(warnings, note.Message)
+		}
+	}
+	return warnings
+}
+
+// renewEstimatedNote replaces the note on estimated tokens, once the batches have been added up.
+func (r *Report[Row]) renewEstimatedNote() {
+	others := slices.DeleteFunc(r.notes, func(note notes.Note) bool { return note.Kind == notes.Estimated })
+	r.setNotes(append(others, notes.ForEstimated(r.estimatedInRows, r.allTokens)...))
 }
 
 // Format is a way to write a report.
@@ -72,14 +101,33 @@ type Style struct {
 	Unicode, Colour bool
 	// Terminal makes even CSV spell out control characters.
 	Terminal bool
+	// Dialect applies to CSV.
+	Dialect Dialect
 }
 
+// Dialect is a variant of CSV. The zero value is RFC 4180 with RFC 3339 times.
+type Dialect string
+
+// The dialects. Both have a byte-order mark, and times that a spreadsheet
+// reads as times. ExcelEU also has semicolons and decimal commas.
+const (
+	Excel   Dialect = "excel"
+	ExcelEU Dialect = "excel-eu"
+)
+
 func (s Style) forRendering() render.Style {
-	return render.Style{Style: table.Style{Width: s.Width, Unicode: s.Unicode, Colour: s.Colour}, Terminal: s.Terminal}
+	return render.Style{
+		Style:    table.Style{Width: s.Width, Unicode: s.Unicode, Colour: s.Colour},
+		Terminal: s.Terminal,
+		Dialect:  render.Dialect{ForSpreadsheet: s.Dialect == Excel || s.Dialect == ExcelEU, DecimalComma: s.Dialect == ExcelEU},
+	}
 }
 
 // Write renders the report.
 func (r *Report[Row]) Write(w io.Writer, format Format, style Style) error {
+	if r.eachBatch != nil && format != CSV && format != JSON {
+		return fmt.Errorf("a report in batches cannot be written as %q; choose csv or json", format)
+	}
 	switch format {
 	case Table:
 		return render.Table(w, r.sheet(), style.forRendering())
@@ -100,10 +148,29 @@ func (r *Report[Row]) sheet() *render.Sheet {
 	if r.title != "" {
 		s.Heading = r.title + ", " + describeWindow(r.Since, r.Until)
 	}
-	if r.hasOpening {
-		s.Opening = render.SheetOf(r.Opening, nil, openingColumns())
+	if r.eachBatch != nil {
+		s.EachBatch = func(visit func(*render.Sheet) error) error {
+			return r.eachBatch(func(rows []Row) error { return visit(render.SheetOf(rows, nil, r.columns)) })
+		}
 	}
+	if r.hasOpening {
+		s.Members = append(s.Members, render.Member{Name: "opening", Sheet: func() *render.Sheet {
+			return render.SheetOf(r.Opening, nil, openingColumns())
+		}})
+	}
+	if r.Forecast != nil {
+		s.Members = append(s.Members, render.Member{Name: "forecast", Sheet: r.Forecast.sheet, IsObject: true})
+	}
+	s.Members = append(s.Members, render.Member{Name: "notes", Sheet: r.notesSheet})
 	return s
+}
+
+func (r *Report[Row]) notesSheet() *render.Sheet {
+	return render.SheetOf(r.notes, nil, []render.ColumnOf[notes.Note]{
+		render.TextColumn("kind", "", func(n *notes.Note) string { return string(n.Kind) }),
+		render.NewColumn("targets", "", render.List, func(n *notes.Note) render.Cell { return render.Cell{Known: true, Items: n.Targets} }),
+		render.TextColumn("text", "", func(n *notes.Note) string { return n.Text }),
+	})
 }
 
 func describeWindow(since, until time.Time) string {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/tally"
 )
 
 // Request says what to report on. The zero value is all history, by target and model.
@@ -49,6 +50,9 @@ type Request struct {
 	Sources, Metrics []string
 	// Slowest, unless 0, keeps only so many of [Probes], slowest first.
 	Slowest int
+
+	// wholeWindow is set in the request for one batch of a longer report.
+	wholeWindow tally.TimeRange
 }
 
 // Dimension is something to group rows by.

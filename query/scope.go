@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -43,11 +44,20 @@ func newScope(ctx context.Context, tx *store.Tx, r Request, names []string) (*sc
 		return nil, err
 	}
 	s.SetWindow(r.Since, r.Until)
-	s.Billing.Current = r.Billing.terms()
-	if r.Prices != nil {
-		s.Billing.Current.Prices = Billing{Prices: r.Prices}.terms().Prices
+	return s, s.loadBilling()
+}
+
+// loadBilling sets the terms for all of the window: the request's, and those of its closed months.
+func (s *scope) loadBilling() error {
+	closed, err := billing.ClosedMonths(s.Tx, s.request.wholeWindow.Hull(s.Window()))
+	if err != nil {
+		return err
 	}
-	return s, nil
+	s.Billing = billing.Schedule{Current: s.request.Billing.terms(), Closed: closed}
+	if s.request.Prices != nil {
+		s.Billing.ReplacePrices(Billing{Prices: s.request.Prices}.terms().Prices)
+	}
+	return nil
 }
 
 // by returns the scope with its rows grouped in another way.
@@ -57,9 +67,17 @@ func (s *scope) by(dimensions ...Dimension) *scope {
 	return &regrouped
 }
 
+// withoutPeriods returns the scope with the window as one period, and rows by the given names.
+func (s *scope) withoutPeriods(names ...Dimension) *scope {
+	regrouped := s.by(names...)
+	regrouped.request.Step = 0
+	return regrouped
+}
+
 // aggregate adds the scope's intervals up into the rows that the request asks for.
 func (s *scope) aggregate(spec aggregate.Spec) (*aggregate.Table, error) {
 	spec.Grouping = s.request.grouping()
 	spec.IncludeProbes = s.request.IncludeProbes
+	spec.WholeWindow = s.request.wholeWindow
 	return aggregate.Run(s.ctx, &s.Scope, spec)
 }

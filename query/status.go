@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/query/internal/aggregate"
@@ -24,6 +25,12 @@ type TargetStatus struct {
 	Overdue bool
 	// Today's tokens are nil for a target that has not been read today.
 	PromptTokensToday, GenerationTokensToday *int64
+	// Replicas, ReplicasUp and Caveats are as in [store.Target].
+	Replicas, ReplicasUp int
+	Caveats              []store.Caveat
+	// LeftOut are the switched events of the last 31 days whose tokens nobody
+	// has accepted or voided, and the lost events of that time, oldest first.
+	LeftOut []store.Event
 	// Damage, unless nil, kept the figures or the whole target from being read.
 	Damage *store.Damage
 }
@@ -58,6 +65,11 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 		Name: t.Name, Address: t.Address, Engine: t.Engine, RestartSign: t.RestartSign, Models: t.Models,
 		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.IsOverdue(t),
 		LastAttemptMs: t.Span().LastAttemptMs, LastReadingMs: t.Span().LastReadingMs, LastTickMs: t.LastTickMs, UsualGapMs: t.UsualGapMs,
+		Replicas: t.Replicas, ReplicasUp: t.ReplicasUp, Caveats: t.Caveats,
+	}
+	status.LeftOut, err = s.recentlyLeftOut(t)
+	if err != nil {
+		return err
 	}
 	if len(status.Models) == 0 {
 		readingMs, model, err := tx.NearestReading(t, s.NowMs)
@@ -76,4 +88,13 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 	status.PromptTokensToday = table.Total.PromptTokens()
 	status.GenerationTokensToday = table.Total.Count(store.GenerationTokens)
 	return nil
+}
+
+// recentlyLeftOut returns the events for [TargetStatus.LeftOut]. A month is long enough for them to be seen before its bill.
+func (s *scope) recentlyLeftOut(t *store.Target) ([]store.Event, error) {
+	const recent = 31 * 24 * time.Hour
+	events, err := s.Tx.AppendEvents(nil, t, s.NowMs-recent.Milliseconds(), s.UntilMs)
+	return slices.DeleteFunc(aggregate.LeftOut(events), func(e store.Event) bool {
+		return e.Kind != store.Lost && (e.Kind != store.Switched || !aggregate.HasTokens(e))
+	}), err
 }

@@ -56,14 +56,16 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 	report := groupedReport(s, table, "Usage", newRow, usageColumns(table)...)
 	addBars(report, s.request, "coverage", "Tokens")
 	report.addOpening(table)
-	if !table.Total.IsFinal() && table.Total.SpanMs > 0 {
-		report.addNotes(notes.Verbatim(notes.NotFinal, nil, "+ Not final: the next reading can still add to this row"))
+	report.addNotes(notes.ForUsage(table)...)
+	if s.request.wholeWindow != (tally.TimeRange{}) {
+		return report, nil // only the rows of a batch are used
 	}
-	if len(table.Unpriced) > 0 {
-		report.Warnings = append(report.Warnings, "no price covers tokens of "+notes.ListModels(table.Unpriced)+
-			", so their rows have no cost; give each kind of token a price, in a [[price]] or with --price")
+	warnings, err := s.billingWarnings(table)
+	if err != nil {
+		return nil, err
 	}
-	return report, nil
+	report.Warnings = append(report.Warnings, warnings...)
+	return report, s.addForecast(report)
 }
 
 func newUsageRow(group Group, r *aggregate.Row, table *aggregate.Table) UsageRow {

@@ -79,19 +79,19 @@ func TestCoverage(t *testing.T) {
 			s.tick("10:30", "a")
 			server.SetLoading(false)
 		}, "0 0.5 1 1"},
-		"asleep, then read again": {sim.LlamaCpp, func(s *site, server *sim.Server) {
+		"asleep, then read again": {sim.LlamaCppOld, func(s *site, server *sim.Server) {
 			server.SetAsleep(true)
 			s.tick("10:10", "a")
 			server.SetAsleep(false)
 		}, "1 1 1 1"},
-		"asleep, then gone": {sim.LlamaCpp, func(s *site, server *sim.Server) {
+		"asleep, then gone": {sim.LlamaCppOld, func(s *site, server *sim.Server) {
 			server.SetAsleep(true)
 			s.tick("10:10", "a")
 			s.tick("10:20", "a")
 			server.Stop()
 			s.tick("10:30", "a")
 			server.Start()
-		}, "0 0 0 1"},
+		}, "1 1 0 1"},
 		"another server": {sim.VLLM, func(s *site, _ *sim.Server) {
 			s.at("01:00")
 			s.server("a", sim.VLLM, "qwen")
@@ -201,7 +201,7 @@ func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
 	return answer.Result(), nil
 }
 
-func TestRouter_EachModelHasItsOwnCoverageAndFinality(t *testing.T) {
+func TestRouter_EachModelHasItsOwnCoverageAndTheTargetTheirMean(t *testing.T) {
 	s := newSite(t)
 	s.transport = router{s.network}
 	steady, unloaded, failing := s.server("steady", sim.LlamaCpp, ""), s.server("unloaded", sim.LlamaCpp, ""), s.server("failing", sim.LlamaCpp, "")
@@ -216,9 +216,9 @@ func TestRouter_EachModelHasItsOwnCoverageAndFinality(t *testing.T) {
 	wantRows(s, query.Usage, s.between("10:00", "10:40"), `
 		model    prompt_tokens coverage final
 		failing  0             0.5      false
-		steady   10            1        true
-		unloaded 20            0.75     true`)
-	wantRows(s, query.Usage, s.between("10:00", "10:40", query.Target), "coverage final\n0.25 false")
+		steady   10            1        false
+		unloaded 20            0.75     false`)
+	wantRows(s, query.Usage, s.between("10:00", "10:40", query.Target), "coverage final\n0.75 false")
 }
 
 func TestFinal_NeedsAReadingOfEachTargetAtOrAfterTheEnd(t *testing.T) {

@@ -2,20 +2,20 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
 )
 
 type exportCmd struct {
 	Output       string   `short:"o" placeholder:"FILE" help:"Write this file, whole or not at all."`
 	Format       string   `default:"csv" enum:"csv,json,markdown,table,openmetrics" help:"One of ${enum}."`
-	MinCoverage  *float64 `placeholder:"0.99" help:"Exit 3, writing nothing, if a row has less coverage."`
+	Dialect      *string  `enum:"excel,excel-eu" placeholder:"NAME" help:"CSV for a spreadsheet: excel, or excel-eu with semicolons and decimal commas."`
+	Strict       bool     `help:"Exit 3, writing nothing, if anything would make the bill wrong."`
+	MinCoverage  *float64 `placeholder:"0.99" help:"Exit 3, writing nothing, if a row has less coverage; with --strict, if a target has."`
 	RequireFinal bool     `help:"Exit 3, writing nothing, if a row can still change."`
 	windowFlags
 	groupFlags
@@ -27,7 +27,7 @@ func (*exportCmd) Help() string {
 Examples:
 
   tokrec export -o november.csv --month 2026-11
-  tokrec export --require-final --min-coverage 0.99 -o bill.csv
+  tokrec export --strict --owner robotics --dialect excel -o robotics.csv
   tokrec export --by day,model --price prompt=3,cached=0.3,generation=15
   tokrec export --format openmetrics -o history.om`
 }
@@ -35,113 +35,163 @@ Examples:
 const openMetrics = "openmetrics"
 
 func (c *exportCmd) Run(a *app) error {
-	if c.MinCoverage != nil && !(*c.MinCoverage >= 0 && *c.MinCoverage <= 1) {
-		return usagef("--min-coverage is a share from 0 to 1; for 99%% write 0.99")
-	}
-	w, err := a.workspace()
-	if err != nil {
+	if err := checkMinCoverage(c.MinCoverage); err != nil {
 		return err
 	}
-	defaults := windowFlags{Month: "last"}
-	if c.Format == openMetrics {
-		defaults = windowFlags{Since: "all"}
+	if c.Dialect != nil && query.Format(c.Format) != query.CSV {
+		return usagef("--dialect is a kind of CSV; leave out --format %s", c.Format)
 	}
-	if len(c.By) == 0 && len(w.config.Billing.Owners) > 0 {
-		c.By = []string{"owner", "target", "model"}
-	}
-	r, err := c.request(w, c.groupFlags, defaults)
+	w, err := a.workspace()
 	if err != nil {
 		return err
 	}
 	if err := w.checkOutput(c.Output); err != nil {
 		return err
 	}
-
-	postponeFirstCollection()
-	var report *query.Report[query.UsageRow]
-	if c.Format != openMetrics || c.hasChecks() {
-		if report, err = query.Usage(context.Background(), w.db, r); err != nil {
-			return err
-		}
-		if err := c.check(report); err != nil {
-			return err
-		}
-	}
-	if c.Format == openMetrics {
-		return w.writeOutput(c.Output, func(out io.Writer, style query.Style) error {
-			if style.Terminal {
-				out = escapingWriter{out}
-			}
-			return query.WriteOpenMetrics(context.Background(), out, w.db, r)
-		})
-	}
-	err = w.writeOutput(c.Output, func(out io.Writer, style query.Style) error {
-		return report.Write(out, query.Format(c.Format), style)
-	})
+	ctx := context.Background()
+	r, err := c.billRequest(ctx, w)
 	if err != nil {
 		return err
 	}
-	warnOf(w, report, query.Format(c.Format))
-	for _, shortfall := range []string{notFinal(report), notCovered(report, 1)} {
-		if shortfall != "" {
-			w.warn("%s", shortfall)
+	// The strict check comes before the rows are read. If it holds, they are final, so no tick can come between.
+	if c.Strict {
+		problems, err := query.CheckBill(ctx, w.db, r, minCoverageOrDefault(c.MinCoverage))
+		if err != nil {
+			return err
 		}
+		if len(problems) > 0 {
+			return checkFailedf("nothing was written: %s", listProblems(problems))
+		}
+	}
+	report, err := c.usage(ctx, w, r)
+	if err != nil {
+		return err
+	}
+	short, err := findShortfalls(report, c.MinCoverage)
+	if err != nil {
+		return err
+	}
+	if err := c.checkRows(short); err != nil {
+		return err
+	}
+	if err := w.writeOutput(c.Output, c.writer(ctx, w, r, report)); err != nil {
+		return err
+	}
+	c.printWarnings(w, report, short)
+	return nil
+}
+
+// billRequest applies the flags. A closed month keeps the zone that it was closed in,
+// and has rows by owner if it had owners then, whatever the config says now.
+func (c *exportCmd) billRequest(ctx context.Context, w *workspace) (query.Request, error) {
+	defaults := windowFlags{Month: "last"}
+	if c.Format == openMetrics {
+		defaults = windowFlags{Since: "all"}
+	}
+	r, err := c.request(w, c.groupFlags, defaults)
+	if err != nil || c.Format == openMetrics {
+		return r, err
+	}
+	months, err := query.ClosedMonths(ctx, w.db)
+	if err != nil {
+		return r, err
+	}
+	isOneMonth := c.Since == "" && c.Until == ""
+	hasOwners := len(r.Billing.Owners) > 0
+	for _, month := range months {
+		if isOneMonth && c.TZ == "" && month.Name == r.Since.Format(monthLayout) {
+			if !month.Since.Equal(r.Since) || !month.Until.Equal(r.Until) {
+				w.warn("%s was closed in the time zone %s, and keeps it", month.Name, month.Since.Location())
+			}
+			r.Since, r.Until = month.Since, month.Until
+			r.Zone = month.Since.Location()
+		}
+	}
+	for _, month := range months {
+		startsInside := !r.Since.Before(month.Since)
+		endsInside := !r.Until.IsZero() && !r.Until.After(month.Until)
+		overlaps := r.Since.Before(month.Until) && (r.Until.IsZero() || r.Until.After(month.Since))
+		if startsInside && endsInside {
+			hasOwners = month.HasOwners
+		} else if overlaps && month.HasOwners {
+			hasOwners = true
+		}
+	}
+	if len(r.By) == 0 && hasOwners {
+		r.By = []query.Dimension{query.Owner, query.Target, query.Model}
+	}
+	return r, nil
+}
+
+const monthLayout = "2006-01"
+
+// usage returns the rows to write. For OpenMetrics they serve only the checks and warnings.
+func (c *exportCmd) usage(ctx context.Context, w *workspace, r query.Request) (*query.Report[query.UsageRow], error) {
+	if format := query.Format(c.Format); format == query.Table || format == query.Markdown {
+		return query.Usage(ctx, w.db, r)
+	}
+	return query.InBatches(query.Usage)(ctx, w.db, r)
+}
+
+func (c *exportCmd) checkRows(short shortfalls) error {
+	var problem string
+	switch {
+	case !c.RequireFinal && c.MinCoverage == nil:
+	case short.rows == 0:
+		problem = "the window has no rows; see `tokrec status`"
+	case c.RequireFinal && short.notFinal() != "":
+		problem = short.notFinal()
+	case c.MinCoverage != nil && !c.Strict:
+		problem = short.belowMinCoverage()
+	}
+	if problem != "" {
+		return checkFailedf("nothing was written: %s", problem)
 	}
 	return nil
 }
 
-func (c *exportCmd) hasChecks() bool { return c.RequireFinal || c.MinCoverage != nil }
-
-func (c *exportCmd) check(report *query.Report[query.UsageRow]) error {
-	var shortfall string
-	if c.RequireFinal {
-		shortfall = notFinal(report)
-	}
-	if c.MinCoverage != nil && shortfall == "" {
-		shortfall = notCovered(report, *c.MinCoverage)
-	}
-	if len(report.Rows) == 0 && c.hasChecks() {
-		shortfall = "the window has no rows; see `tokrec status`"
-	}
-	if shortfall != "" {
-		return checkFailedf("nothing was written: %s", shortfall)
-	}
-	return nil
-}
-
-func notFinal(report *query.Report[query.UsageRow]) string {
-	return describeRows(report, func(r query.UsageRow) bool { return !r.Final },
-		"not final", "export after the next reading, or if a server is gone for good, run `tokrec db retire NAME`")
-}
-
-func notCovered(report *query.Report[query.UsageRow], least float64) string {
-	how := "not fully covered"
-	if least < 1 {
-		how = fmt.Sprintf("covered less than %v", least)
-	}
-	return describeRows(report, func(r query.UsageRow) bool { return r.Coverage == nil || *r.Coverage < least },
-		how, "tokens may have gone uncounted; `tokrec query events` shows when")
-}
-
-// describeRows counts the rows that fall short and names the first, or returns "" if none does.
-func describeRows(report *query.Report[query.UsageRow], fallsShort func(query.UsageRow) bool, how, advice string) string {
-	var count int
-	var first string
-	for _, r := range report.Rows {
-		if !fallsShort(r) {
-			continue
+func (c *exportCmd) writer(
+	ctx context.Context, w *workspace, r query.Request, report *query.Report[query.UsageRow],
+) func(io.Writer, query.Style) error {
+	return func(out io.Writer, style query.Style) error {
+		if c.Format == openMetrics {
+			if style.Terminal {
+				out = escapingWriter{out}
+			}
+			return query.WriteOpenMetrics(ctx, out, w.db, r)
 		}
-		if count++; count == 1 {
-			names := slices.Compact(slices.DeleteFunc([]string{r.Owner, r.Target, r.Model}, func(name string) bool { return name == "" }))
-			first = strings.Join(append(names, "from "+r.PeriodStart.Format(time.DateOnly)), ", ")
+		if c.Dialect != nil {
+			style.Dialect = query.Dialect(*c.Dialect)
+		}
+		return report.Write(out, query.Format(c.Format), style)
+	}
+}
+
+func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.UsageRow], short shortfalls) {
+	warnings := report.BillWarnings()
+	if c.Format != openMetrics {
+		warnOf(w, report, query.Format(c.Format))
+		warnings = append(warnings, short.notFinal(), short.notFullyCovered())
+	}
+	for _, warning := range append(warnings, endingWarning(c.Output, c.Format)) {
+		if warning != "" {
+			w.warn("%s", warning)
 		}
 	}
-	if count == 0 {
-		return ""
+}
+
+// endingWarning returns a warning if a file's name ends like that of another format, or "".
+func endingWarning(path, format string) string {
+	ending := strings.ToLower(filepath.Ext(path))
+	if slices.Contains([]string{".xlsx", ".xls", ".ods"}, ending) {
+		return path + " holds " + format + ", not a workbook; for a spreadsheet, name it .csv and add --dialect excel"
 	}
-	verb := "are"
-	if count == 1 {
-		verb = "is"
+	if ending == ".html" {
+		return path + " holds " + format + ", not a page; `tokrec report` writes one"
 	}
-	return fmt.Sprintf("%s of %s %s %s (first: %s); %s", plain.Int(int64(count)), plain.Count(len(report.Rows), "row"), verb, how, first, advice)
+	formats := map[string]string{".csv": "csv", ".json": "json", ".md": "markdown", ".om": openMetrics}
+	if other := formats[ending]; other != "" && other != format {
+		return path + " holds " + format + ", though its name says " + other + "; choose with --format " + other
+	}
+	return ""
 }

@@ -2,7 +2,8 @@
 //
 // [Run] cuts the window into slices, at the periods' edges and wherever a price or
 // an owner begins. For each target it then reads a cell for each slice and model
-// (cells.go), and adds each cell to the rows that it belongs to (fold.go).
+// (cells.go), and adds each cell to the rows that it belongs to (fold.go). Last, it
+// marks the rows that a tick could still change (finality.go).
 package aggregate
 
 import (
@@ -30,6 +31,8 @@ type Spec struct {
 	Probes, Cost bool
 	// IncludeProbes and CountsOnly are as in [tally.Options].
 	IncludeProbes, CountsOnly bool
+	// WholeWindow is set where the table is one batch of a longer report, whose columns it must fill.
+	WholeWindow tally.TimeRange
 }
 
 // Table is the rows of a scope.
@@ -42,15 +45,17 @@ type Table struct {
 	Total Row
 	// Targets are those that have rows.
 	Targets []*TargetPart
+	// OpenTargets are those that keep the total from being final. Some may have no rows.
+	OpenTargets []string
 	// Currency is empty unless the spec asks for cost and there are prices.
 	Currency string
 	// HasHourlyPrice says that the rows have UpHours.
 	HasHourlyPrice bool
 
 	// Unpriced lists the models with tokens that no price covers, and Unowned those with usage that has no owner.
-	Unpriced, Unowned []ModelOnTarget
+	Unpriced, Unowned []billing.ModelOnTarget
 	// Undiscounted lists the models that have a price for cached tokens, but did not report any.
-	Undiscounted []ModelOnTarget
+	Undiscounted []billing.ModelOnTarget
 
 	aggregator *aggregator
 }
@@ -63,8 +68,8 @@ func (t *Table) EstimatedInRows() (tokens int64) {
 	return tokens
 }
 
-// ModelOnTarget names one model of one target.
-type ModelOnTarget struct{ Target, Model string }
+// HasMixedCurrencies reports whether the window has costs in more than one currency.
+func (t *Table) HasMixedCurrencies() bool { return t.Total.charge.hasMixedCurrencies }
 
 // TargetPart is what is known of one target in a table, beside its figures.
 type TargetPart struct {
@@ -72,8 +77,8 @@ type TargetPart struct {
 	Coverage *Coverage
 	// Models are those that have a part in the total.
 	Models []string
-	// Events are those in the window that tell of tokens left out, lost, accepted or voided, and pass the filter.
-	Events []store.Event
+	// LeftOut are the events in the window that pass the filter and tell of usage in no row; see [LeftOut].
+	LeftOut []store.Event
 	// Lacking are the fields that the target served tokens without reporting.
 	Lacking store.FieldSet
 
@@ -123,7 +128,7 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 	a.table = &Table{Scope: scope, Spec: spec, Total: Row{Key: &Key{}, Period: scope.Window()}, aggregator: a}
 	if spec.Cost {
 		a.table.Currency = scope.Billing.Currency(scope.Window())
-		a.table.HasHourlyPrice = scope.Billing.HasHourlyPrice(scope.Window())
+		a.table.HasHourlyPrice = scope.Billing.HasHourlyPrice(spec.WholeWindow.Hull(scope.Window()))
 	}
 	if err := a.cutWindow(); err != nil {
 		return nil, err
@@ -140,7 +145,7 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 		}
 	}
 	a.table.Rows = a.sortedRows()
-	return a.table, ctx.Err()
+	return a.table, cmp.Or(a.markOpenRows(), ctx.Err())
 }
 
 // PeriodEdgesMs returns the edges of the periods in which the scope's targets can have rows.

@@ -1,7 +1,10 @@
 package aggregate
 
 import (
+	"cmp"
+	"math"
 	"slices"
+	"sort"
 
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -9,101 +12,236 @@ import (
 
 // Coverage says which of one target's time was observed.
 type Coverage struct {
-	// Span is the time that should have been observed by now.
+	// Span is the time that should have been observed by now, but for Paused.
 	Span tally.TimeRange
+	// Paused is the time in which the target was retired.
+	Paused tally.Union
+
 	// rowsEndMs is the time up to which the target has rows.
 	rowsEndMs int64
-	// uncovered is by model, which is empty for the whole target.
-	uncovered map[string]tally.Union
-	retired   bool
-	// settledMs is by model likewise.
-	settledMs map[string]int64
+	// withoutCounters is the time in which the server showed no token counters.
+	withoutCounters tally.Union
+	// uncovered is by model, which is empty for the whole target. A model's includes the whole target's.
+	uncovered map[string]*uncoveredTime
 }
 
-// CoverageOf returns a target's coverage for the time from which the events are.
+// uncoveredTime is the time in which one model was not observed.
+type uncoveredTime struct {
+	// wholly is the time in which none of its sources was, and own the part of all its
+	// uncovered time that is not just the whole target's.
+	wholly, own tally.Union
+	// partly is the rest, in order.
+	partly []weightedRange
+}
+
+// weightedRange is a time in which a share of the sources was not observed.
+type weightedRange struct {
+	tally.TimeRange
+	share float64
+}
+
+// CoverageOf returns a target's coverage for the time that the events are from.
 func (s *Scope) CoverageOf(t *store.Target, events []store.Event) (*Coverage, error) {
 	attempts := t.Span()
 	c := &Coverage{
-		Span: tally.TimeRange{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs}, rowsEndMs: s.SpanEndMs(t),
-		retired: t.Retired, uncovered: map[string]tally.Union{}, settledMs: map[string]int64{},
+		Span:      tally.TimeRange{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
+		rowsEndMs: s.SpanEndMs(t), withoutCounters: caveatTime(t, store.NoTokenCounters),
 	}
-	add := func(model string, fromMs, untilMs int64) {
-		c.uncovered[model] = append(c.uncovered[model], tally.TimeRange{FromMs: fromMs, UntilMs: untilMs})
+	// unseen is by model, which is empty for the whole target.
+	unseen := map[string][]weightedRange{}
+	addUnseen := func(fromMs, untilMs int64) {
+		unseen[""] = append(unseen[""], weightedRange{tally.TimeRange{FromMs: fromMs, UntilMs: untilMs}, 1})
 	}
 	if s.IsOverdue(t) {
 		c.Span.UntilMs = s.NowMs
-		add("", attempts.LastAttemptMs, s.NowMs)
+		addUnseen(attempts.LastAttemptMs, s.NowMs)
 	}
 	if t.Imported.LastAttemptMs != 0 && t.Imported.LastAttemptMs < t.Live.FirstAttemptMs {
-		add("", t.Imported.LastAttemptMs, t.Live.FirstAttemptMs)
-	}
-	for _, e := range events {
-		if e.Kind == store.Uncovered {
-			// Failed live attempts take nothing from the time that an import has covered.
-			if e.UntilMs > t.Imported.LastAttemptMs {
-				e.FromMs = max(e.FromMs, t.Imported.LastAttemptMs)
-			}
-			add(e.Model, e.FromMs, e.UntilMs)
-		}
-	}
-	for model, ranges := range c.uncovered {
-		c.uncovered[model] = tally.NewUnion(ranges)
+		addUnseen(t.Imported.LastAttemptMs, t.Live.FirstAttemptMs)
 	}
 
-	for _, settled := range append([]store.Settled{{UntilMs: t.Imported.LastReadingMs}}, t.Settled...) {
-		// A timestamp from a clock that was ahead settles nothing.
-		if settled.UntilMs > s.NowMs {
-			readingMs, _, err := s.Tx.NearestReading(t, s.NowMs)
-			if err != nil {
-				return nil, err
+	paused, err := s.timeBeforeLastFalseStart(t)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range events {
+		during := tally.TimeRange{FromMs: e.FromMs, UntilMs: e.UntilMs}
+		switch e.Kind {
+		case store.Paused:
+			paused = append(paused, during)
+		case store.Uncovered:
+			// Failed live attempts take nothing from the time that an import has covered.
+			if during.UntilMs > t.Imported.LastAttemptMs {
+				during.FromMs = max(during.FromMs, t.Imported.LastAttemptMs)
 			}
-			settled.UntilMs = readingMs
-			if readingMs > s.NowMs {
-				settled.UntilMs = 0
-			}
+			unseen[e.Model] = append(unseen[e.Model], weightedRange{during, 1 / float64(max(e.Sources, 1))})
 		}
-		c.settledMs[settled.Model] = max(c.settledMs[settled.Model], settled.UntilMs)
+	}
+
+	outside, unread := s.closedTimeOf(t)
+	for _, r := range unread {
+		c.Span.UntilMs = max(c.Span.UntilMs, r.UntilMs)
+		addUnseen(r.FromMs, r.UntilMs)
+	}
+	c.Paused = tally.NewUnion(append(paused, outside...)).Without(unread)
+
+	c.uncovered = map[string]*uncoveredTime{"": newUncoveredTime(unseen[""], nil, c.Paused)}
+	for model, own := range unseen {
+		if model != "" {
+			c.uncovered[model] = newUncoveredTime(unseen[""], own, c.Paused)
+		}
 	}
 	return c, nil
 }
 
-// Uncovered returns the time in which a model was not observed at all. An empty model stands for the whole target.
-func (c *Coverage) Uncovered(model string) tally.Union {
-	return tally.NewUnion(slices.Concat(c.uncovered[""], c.uncovered[model]))
-}
-
-// Observed returns how much of a time lies in the span, and how much of that is covered for all the models.
-func (c *Coverage) Observed(during tally.TimeRange, models []string) (spanMs, coveredMs int64) {
-	due := during.Within(c.Span)
-	uncovered := c.uncovered[""].Touching(due)
-	for _, model := range models {
-		if own := c.uncovered[model].Touching(due); len(own) > 0 {
-			uncovered = tally.NewUnion(slices.Concat(uncovered, own))
+// timeBeforeLastFalseStart returns the time up to the end of the last pause before a
+// target's first reading. Rows of that time became final without the target, which
+// was retired and had never been read, so it must stay out of them.
+func (s *Scope) timeBeforeLastFalseStart(t *store.Target) (ranges []tally.TimeRange, _ error) {
+	span := t.Span()
+	if span.FirstCountedMs <= max(span.FirstAttemptMs, s.SinceMs) {
+		return nil, nil
+	}
+	events, err := s.Tx.AppendEvents(nil, t, span.FirstAttemptMs, span.FirstCountedMs)
+	for _, e := range events {
+		if e.Kind == store.Paused && e.UntilMs <= span.FirstCountedMs {
+			ranges = append(ranges, tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: e.UntilMs})
 		}
 	}
-	return due.Ms(), due.Ms() - uncovered.MsWithin(due)
+	return ranges, err
+}
+
+// closedTimeOf returns the time of closed months that was outside a target's span when
+// they were closed, and the time that was in it but had not been read. Both stay
+// so, whether the target is retired later or comes back.
+func (s *Scope) closedTimeOf(t *store.Target) (outside []tally.TimeRange, unread tally.Union) {
+	for _, month := range s.Billing.Closed {
+		then, wasRead := month.Targets[month.NameAtClosing(t.Name)]
+		rest := month.Within(tally.TimeRange{FromMs: then.LastAttemptMs, UntilMs: math.MaxInt64})
+		switch {
+		case !wasRead || then.Retired:
+			outside = append(outside, rest)
+		case rest.Ms() > 0:
+			unread = append(unread, rest)
+		}
+	}
+	return outside, unread
+}
+
+// caveatTime returns the time in which a target had a kind of caveat.
+func caveatTime(t *store.Target, kind store.CaveatKind) tally.Union {
+	var ranges []tally.TimeRange
+	for _, caveat := range t.Caveats {
+		if caveat.Kind == kind {
+			ranges = append(ranges, CaveatRange(caveat))
+		}
+	}
+	return tally.NewUnion(ranges)
+}
+
+// CaveatRange returns a caveat's time, which has no end while the caveat lasts.
+func CaveatRange(c store.Caveat) tally.TimeRange {
+	return tally.TimeRange{FromMs: c.FromMs, UntilMs: cmp.Or(c.UntilMs, math.MaxInt64)}
+}
+
+func newUncoveredTime(ofTarget, ofModel []weightedRange, paused tally.Union) *uncoveredTime {
+	var wholly, own []tally.TimeRange
+	var partly []weightedRange
+	for _, r := range slices.Concat(ofTarget, ofModel) {
+		if r.share == 1 {
+			wholly = append(wholly, r.TimeRange)
+		} else {
+			partly = append(partly, r)
+		}
+	}
+	for _, r := range ofModel {
+		own = append(own, r.TimeRange)
+	}
+	u := &uncoveredTime{wholly: tally.NewUnion(wholly).Without(paused), own: tally.NewUnion(own).Without(paused)}
+	for _, r := range addShares(partly) {
+		for _, rest := range (tally.Union{r.TimeRange}).Without(u.wholly).Without(paused) {
+			u.partly = append(u.partly, weightedRange{rest, r.share})
+		}
+	}
+	return u
+}
+
+// addShares turns ranges that may overlap into ones that do not. Shares add up, to 1 at most.
+func addShares(ranges []weightedRange) (added []weightedRange) {
+	type change struct {
+		atMs int64
+		by   int64
+	}
+	// Shares are added as whole numbers, so that a sum does not depend on what came and went before it.
+	const whole = 1 << 40
+	var changes []change
+	for _, r := range ranges {
+		units := int64(math.Ceil(r.share * whole))
+		changes = append(changes, change{r.FromMs, units}, change{r.UntilMs, -units})
+	}
+	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.atMs, b.atMs) })
+	var units int64
+	for i := 1; i < len(changes); i++ {
+		units += changes[i-1].by
+		during := tally.TimeRange{FromMs: changes[i-1].atMs, UntilMs: changes[i].atMs}
+		if units > 0 && during.Ms() > 0 {
+			added = append(added, weightedRange{during, float64(min(units, whole)) / whole})
+		}
+	}
+	return added
+}
+
+// msWithin returns the uncovered time in a range, each part weighed by its share.
+func (u *uncoveredTime) msWithin(during tally.TimeRange) float64 {
+	ms := float64(u.wholly.MsWithin(during))
+	first := sort.Search(len(u.partly), func(i int) bool { return u.partly[i].UntilMs > during.FromMs })
+	for _, r := range u.partly[first:] {
+		if r.FromMs >= during.UntilMs {
+			break
+		}
+		ms += r.share * float64(r.Within(during).Ms())
+	}
+	return ms
+}
+
+func (c *Coverage) uncoveredOf(model string) *uncoveredTime {
+	return cmp.Or(c.uncovered[model], c.uncovered[""])
+}
+
+// Uncovered returns the time in which a model was not observed at all. An empty model stands for the whole target.
+func (c *Coverage) Uncovered(model string) tally.Union { return c.uncoveredOf(model).wholly }
+
+// Observed returns how much of a time lies in the span, and how much of that is
+// covered. Several models weigh equally, so their coverage is the mean of their own.
+func (c *Coverage) Observed(during tally.TimeRange, models []string) (spanMs, coveredMs int64) {
+	due := during.Within(c.Span)
+	spanMs = due.Ms() - c.Paused.MsWithin(due)
+	var uncoveredMs float64
+	for _, model := range models {
+		uncoveredMs += c.uncoveredOf(model).msWithin(due)
+	}
+	return spanMs, spanMs - int64(math.Round(uncoveredMs/float64(max(len(models), 1))))
 }
 
 // expectsRow reports whether the target has a row for a time even if it has no interval then.
 func (c *Coverage) expectsRow(during tally.TimeRange) bool {
-	return during.UntilMs > c.Span.FromMs && during.FromMs < c.rowsEndMs
+	if during.UntilMs <= c.Span.FromMs || during.FromMs >= c.rowsEndMs {
+		return false
+	}
+	due := during.Within(tally.TimeRange{FromMs: c.Span.FromMs, UntilMs: c.rowsEndMs})
+	return due.Ms() == 0 || c.Paused.MsWithin(due) < due.Ms()
 }
 
 // modelsUncoveredIn returns the models that have uncovered time of their own in a range.
 func (c *Coverage) modelsUncoveredIn(during tally.TimeRange) (models []string) {
-	for model, ranges := range c.uncovered {
-		if model != "" && len(ranges.Touching(during)) > 0 {
+	if len(c.uncovered) == 1 {
+		return nil
+	}
+	for model, u := range c.uncovered {
+		if len(u.own.Touching(during)) > 0 {
 			models = append(models, model)
 		}
 	}
+	slices.Sort(models)
 	return models
-}
-
-// isFinal reports whether further recording leaves a model's history up to a time as it is.
-func (c *Coverage) isFinal(model string, untilMs int64) bool {
-	settledMs, routed := c.settledMs[model]
-	if !routed {
-		settledMs = c.settledMs[""]
-	}
-	return c.retired || settledMs >= untilMs
 }

@@ -59,9 +59,10 @@ func (a *aggregator) readTarget(ctx context.Context, t *store.Target) (part *Tar
 		return nil, err
 	}
 	part = &TargetPart{Target: t}
-	for _, e := range a.events {
-		if tellsOfTokens(e.Kind) && a.scope.Includes(t.Name, e.Model, e.FromMs) {
-			part.Events = append(part.Events, e)
+	for _, e := range LeftOut(a.events) {
+		endsAtStart := e.FromMs < e.UntilMs && e.UntilMs == a.scope.SinceMs
+		if !endsAtStart && a.scope.Includes(t.Name, e.Model, e.FromMs) {
+			part.LeftOut = append(part.LeftOut, e)
 		}
 	}
 	part.Coverage, err = a.scope.CoverageOf(t, a.events)
@@ -75,10 +76,6 @@ func (a *aggregator) readTarget(ctx context.Context, t *store.Target) (part *Tar
 		return part, a.addUptime(t, part.Coverage)
 	}
 	return part, nil
-}
-
-func tellsOfTokens(kind store.EventKind) bool {
-	return kind == store.Opening || kind == store.Switched || kind == store.Accepted || kind == store.Voided || kind == store.Lost
 }
 
 // addEmptyCells adds cells of zeros, so that a target has a row for all of its
@@ -109,8 +106,17 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	if len(p.destinations) == 0 {
 		return
 	}
-	name := ModelOnTarget{part.Target.Name, c.model}
+	// Where the server showed no token counters and no later reading made up
+	// for that, the tokens are not zero but unknown, and so is their cost.
+	isUncounted := c.lastEndMs == 0 && len(part.Coverage.withoutCounters.Touching(a.sliceRange(slice))) > 0
+	if isUncounted {
+		c.Known &^= tally.TokenFields()
+	}
+	name := billing.ModelOnTarget{Target: part.Target.Name, Model: c.model}
 	cost := a.chargeFor(name, c, p.tariff)
+	if isUncounted && !p.tariff.Price.IsHourlyOnly() {
+		cost.isUnknown = true
+	}
 	isUsed := c.Tokens() > 0 || !cost.amount.IsZero()
 	if isUsed && p.tariff.Shares[0].Owner == "" {
 		a.table.Unowned = appendNew(a.table.Unowned, name)
@@ -131,7 +137,7 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 }
 
 // chargeFor returns what a cell costs, and lists its model in the table if its price does not fit it.
-func (a *aggregator) chargeFor(name ModelOnTarget, c *cell, tariff billing.Tariff) charge {
+func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billing.Tariff) charge {
 	if a.table.Currency == "" {
 		return charge{}
 	}
@@ -198,11 +204,14 @@ func (a *aggregator) addCoverageToMembers(part *TargetPart) {
 func (a *aggregator) addCoverage(part *TargetPart, m member) {
 	row := m.row
 	span := part.Target.Span()
-	row.Targets++
-	row.attempts = row.attempts.Hull(tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs})
-	for _, model := range m.models {
-		row.canChange = row.canChange || !part.Coverage.isFinal(model, row.Period.UntilMs)
+	attempts := tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs}
+	row.attempts = row.attempts.Hull(attempts)
+	// Time counts as paused only as far as every target of the row was.
+	pausedMs := part.Coverage.Paused.MsWithin(row.Period.Within(attempts))
+	if row.Targets == 0 || pausedMs < row.pausedMs {
+		row.pausedMs = pausedMs
 	}
+	row.Targets++
 
 	isTotal := row == &a.table.Total
 	if len(a.scope.Filter.Owners) == 0 && (isTotal || !a.spec.Grouping.dependsOnBilling()) {

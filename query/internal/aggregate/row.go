@@ -28,6 +28,7 @@ type Row struct {
 	charge          charge
 	// attempts spans the first and last attempts of the row's targets.
 	attempts  tally.TimeRange
+	pausedMs  int64
 	canChange bool
 }
 
@@ -35,17 +36,19 @@ type Row struct {
 type charge struct {
 	amount decimal.Decimal
 	// currency is empty where there are no prices.
-	currency  string
-	isUnknown bool
+	currency           string
+	isUnknown          bool
+	hasMixedCurrencies bool
 }
 
 func (c *charge) add(other charge) {
 	if c.currency == "" {
 		c.currency = other.currency
 	}
-	if other.isUnknown || other.currency != "" && other.currency != c.currency {
-		c.isUnknown = true
+	if other.currency != "" && other.currency != c.currency {
+		c.hasMixedCurrencies = true
 	}
+	c.isUnknown = c.isUnknown || other.isUnknown || c.hasMixedCurrencies
 	if !other.amount.IsZero() {
 		c.amount = c.amount.Add(other.amount)
 	}
@@ -86,8 +89,9 @@ func (r *Row) IsGap() bool { return isGap(r.Tokens(), r.SpanMs, r.CoveredMs) }
 
 func isGap(tokens, spanMs, coveredMs int64) bool { return tokens == 0 && 2*coveredMs < max(spanMs, 1) }
 
-// Seconds returns the length of the period, clipped to the first and last attempt of the row's targets.
-func (r *Row) Seconds() float64 { return float64(r.Period.Within(r.attempts).Ms()) / 1000 }
+// Seconds returns the length of the period, clipped to the first and last attempt of the row's
+// targets, less the time in which they were retired.
+func (r *Row) Seconds() float64 { return float64(r.Period.Within(r.attempts).Ms()-r.pausedMs) / 1000 }
 
 // Per returns the mean of a count for each of so many seconds, or nil if that is unknown.
 func (r *Row) Per(count *int64, seconds float64) *float64 {
@@ -103,5 +107,6 @@ func (r *Row) PeakPer(field store.Field, seconds float64) *float64 {
 	if !r.Known.Has(field) || r.Seconds() == 0 {
 		return nil
 	}
-	return new(tally.PeakPerSecond(r.flows) * seconds)
+	// A peak is taken over a minute, so in a shorter row it would fall below the mean.
+	return new(max(tally.PeakPerSecond(r.flows)*seconds, *r.Per(r.Count(field), seconds)))
 }

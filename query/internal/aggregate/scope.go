@@ -97,10 +97,25 @@ func (s *Scope) IsOverdue(t *store.Target) bool {
 
 // SpanEndMs returns the time up to which a target has rows: now, unless it is retired.
 func (s *Scope) SpanEndMs(t *store.Target) int64 {
-	if t.Retired {
-		return t.Span().LastAttemptMs
+	endMs := t.Span().LastAttemptMs
+	if !t.Retired {
+		return max(endMs, s.NowMs)
 	}
-	return max(t.Span().LastAttemptMs, s.NowMs)
+	_, unread := s.closedTimeOf(t)
+	for _, r := range unread {
+		endMs = max(endMs, r.UntilMs)
+	}
+	return endMs
+}
+
+// AtClosing returns a target's state when the window was closed, if one closed month holds all of the window.
+func (s *Scope) AtClosing(t *store.Target) (_ billing.TargetAtClosing, isClosed bool) {
+	for _, month := range s.Billing.Closed {
+		if s.Window().Within(month.TimeRange) == s.Window() {
+			return month.Targets[month.NameAtClosing(t.Name)], true
+		}
+	}
+	return billing.TargetAtClosing{}, false
 }
 
 // Includes reports whether the model and owner filters keep a moment of a target's,

@@ -13,16 +13,6 @@ type Schedule struct {
 	Closed  []ClosedMonth
 }
 
-// ClosedMonth is a month whose terms were stored when it was closed.
-type ClosedMonth struct {
-	// Name is as in 2026-11.
-	Name string
-	tally.TimeRange
-	Terms Terms
-	// NamesAtClosing gives, by a target's present name, the name that the terms know it by.
-	NamesAtClosing map[string]string
-}
-
 // Tariff is what holds for one model of one target at one time.
 type Tariff struct {
 	// Price is nil if no entry holds.
@@ -47,10 +37,19 @@ func (s *Schedule) At(target, model string, atMs int64) Tariff {
 func (s *Schedule) termsAt(target string, atMs int64) (terms *Terms, name string) {
 	for i := range s.Closed {
 		if month := &s.Closed[i]; month.Contains(atMs) {
-			return &month.Terms, cmp.Or(month.NamesAtClosing[target], target)
+			return &month.Terms, month.NameAtClosing(target)
 		}
 	}
 	return &s.Current, target
+}
+
+// ReplacePrices puts the given prices, in the current currency, in place of those of all the terms.
+func (s *Schedule) ReplacePrices(prices []Price) {
+	s.Current.Prices = prices
+	for i := range s.Closed {
+		s.Closed[i].Terms.Prices = prices
+		s.Closed[i].Terms.Currency = s.Current.Currency
+	}
 }
 
 // ClosedTime returns the time of the closed months.

@@ -3,9 +3,11 @@ package notes
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/store"
 )
 
 // Note is one thing to say about a report. Code tells notes apart by Kind, never by their wording.
@@ -22,25 +24,32 @@ type Note struct {
 // Kind names a kind of note. The names are in every report's JSON, so they never change.
 type Kind string
 
-// The kinds that can bear on a bill.
+// The kinds that tell of usage which a bill leaves out or charges wrongly. Four are named as caveats are.
 const (
 	OpeningBalance   Kind = "opening_balance"
 	Switched         Kind = "switched"
 	Lost             Kind = "lost"
-	SeveralProcesses Kind = "several_processes"
-	NoTokenCounters  Kind = "no_token_counters"
-	LogNotUnderstood Kind = "log_not_understood"
-	NeedsLog         Kind = "needs_log"
-	CachedUnknown    Kind = "cached_unknown"
 	Voided           Kind = "voided"
-	Overdue          Kind = "overdue"
-	Unobserved       Kind = "unobserved"
-	NotFinal         Kind = "not_final"
+	CachedUnknown    Kind = "cached_unknown"
+	SeveralProcesses      = Kind(store.SeveralProcesses)
+	NoTokenCounters       = Kind(store.NoTokenCounters)
+	LogNotUnderstood      = Kind(store.LogNotUnderstood)
+	NeedsLog              = Kind(store.NeedsLog)
 )
+
+// BearsOnBill reports whether a kind tells of something wrong with a bill that none of its columns shows.
+func (k Kind) BearsOnBill() bool {
+	return slices.Contains([]Kind{
+		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, NeedsLog,
+	}, k)
+}
 
 // The other kinds.
 const (
 	NoRows         Kind = "no_rows"
+	Overdue        Kind = "overdue"
+	Unobserved     Kind = "unobserved"
+	NotFinal       Kind = "not_final"
 	OneReading     Kind = "one_reading"
 	Estimated      Kind = "estimated"
 	ProbesLeftOut  Kind = "probes_left_out"

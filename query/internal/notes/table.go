@@ -13,9 +13,9 @@ import (
 
 // ForTable returns the notes that every grouped report has.
 func ForTable(t *aggregate.Table) []Note {
-	all := slices.Concat(oneReading(t), overdue(t), switched(t), unobserved(t))
+	all := slices.Concat(oneReading(t), overdue(t), switched(t), unobserved(t), ForCaveats(t))
 	if t.Spec.Fields.Has(store.GenerationTokens) {
-		all = slices.Concat(all, ForEstimated(t.EstimatedInRows(), t.Total.Tokens()), probesLeftOut(t), rounded(t), hiddenRestarts(t))
+		all = slices.Concat(all, lost(t), voided(t), ForEstimated(t.EstimatedInRows(), t.Total.Tokens()), probesLeftOut(t), rounded(t), hiddenRestarts(t))
 	}
 	return append(all, unreported(t)...)
 }
@@ -41,7 +41,10 @@ func aboutTargets(kind Kind, targets []string, message string) []Note {
 func hasOneReading(t *store.Target) bool { return t.Span().FirstCountedMs == t.Span().LastReadingMs }
 
 func oneReading(t *aggregate.Table) []Note {
-	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool { return hasOneReading(p.Target) && !p.Target.Retired })
+	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
+		_, isClosed := t.Scope.AtClosing(p.Target)
+		return hasOneReading(p.Target) && !p.Target.Retired && !isClosed
+	})
 	arguments := plain.Arguments(targets...)
 	return aboutTargets(OneReading, targets, "one reading so far. Usage is counted from the next one on: "+
 		"run `tokrec record "+arguments+"` again, or schedule it with `tokrec cron install "+arguments+"`")
@@ -52,7 +55,7 @@ func overdue(t *aggregate.Table) []Note {
 	var sinceMs int64
 	for _, part := range t.Targets {
 		lastMs := part.Target.Span().LastAttemptMs
-		if t.Scope.IsOverdue(part.Target) && lastMs < t.Scope.UntilMs {
+		if t.Scope.IsOverdue(part.Target) && lastMs < t.Scope.UntilMs && slices.Contains(t.OpenTargets, part.Target.Name) {
 			targets = append(targets, part.Target.Name)
 			sinceMs = max(sinceMs, lastMs)
 		}
@@ -62,17 +65,6 @@ func overdue(t *aggregate.Table) []Note {
 	}
 	return []Note{New(Overdue, targets, fmt.Sprintf("no tick has read %s since %s; see `tokrec status`. "+
 		"For a server that is gone for good, run `tokrec db retire NAME`", List(targets), minute(t.Scope, sinceMs)))}
-}
-
-func switched(t *aggregate.Table) []Note {
-	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
-		return slices.ContainsFunc(p.Events, func(e store.Event) bool { return e.Kind == store.Switched })
-	})
-	if len(targets) == 0 {
-		return nil
-	}
-	return []Note{New(Switched, targets,
-		"another server answered in place of "+List(targets)+", and its tokens are left out; see `tokrec query events`")}
 }
 
 func unobserved(t *aggregate.Table) []Note {
@@ -88,17 +80,20 @@ func unobserved(t *aggregate.Table) []Note {
 		plain.Duration(length)+" of server time went unobserved, and tokens may be missing; see `tokrec query events`")}
 }
 
-// ForEstimated says how many of the rows' tokens are estimated, if any are.
+// isNegligible reports whether some tokens are too few, among all, to change how a figure is read.
+func isNegligible(tokens, allTokens int64) bool { return tokens == 0 || tokens < allTokens/1000 }
+
+// ForEstimated says how many of the rows' tokens are estimated, unless that is negligible.
 func ForEstimated(estimatedTokens, allTokens int64) []Note {
-	if estimatedTokens == 0 {
+	if isNegligible(estimatedTokens, allTokens) {
 		return nil
 	}
-	return []Note{New(Estimated, nil, fmt.Sprintf("estimated: %s (%s), where a row starts or ends between two readings",
+	return []Note{New(Estimated, nil, fmt.Sprintf("estimated: %s (%s), whose time is not known exactly",
 		plain.Count(estimatedTokens, "token"), render.Percent(float64(estimatedTokens)/float64(allTokens))))}
 }
 
 func probesLeftOut(t *aggregate.Table) []Note {
-	if t.Total.ProbeTokens == 0 || t.Spec.IncludeProbes {
+	if isNegligible(t.Total.ProbeTokens, t.Total.Tokens()) || t.Spec.IncludeProbes {
 		return nil
 	}
 	return []Note{New(ProbesLeftOut, nil,
@@ -106,12 +101,20 @@ func probesLeftOut(t *aggregate.Table) []Note {
 }
 
 func rounded(t *aggregate.Table) []Note {
-	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool { return p.Target.Rounded })
+	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
+		if then, isClosed := t.Scope.AtClosing(p.Target); isClosed {
+			return then.Rounded
+		}
+		return p.Target.Rounded
+	})
 	return aboutTargets(Rounded, targets, "the server rounds its counters to six digits")
 }
 
 func hiddenRestarts(t *aggregate.Table) []Note {
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
+		if then, isClosed := t.Scope.AtClosing(p.Target); isClosed {
+			return then.RestartSign == store.ByCounters
+		}
 		return p.Target.RestartSign == store.ByCounters && !hasOneReading(p.Target)
 	})
 	return aboutTargets(HiddenRestarts, targets, "restarts show only when a counter falls, so one can hide")
@@ -136,41 +139,4 @@ func unreported(t *aggregate.Table) []Note {
 	}
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool { return p.Lacking&partial != 0 })
 	return aboutTargets(Unreported, targets, List(names)+" went unreported; sums hold only what was reported")
-}
-
-// ForOpening gives each opening balance while they are few or all that there is to show, and otherwise their sum.
-func ForOpening(t *aggregate.Table) (each []Note) {
-	var targets []string
-	var promptTokens, generationTokens int64
-	for _, part := range t.Targets {
-		openings := slices.DeleteFunc(slices.Clone(part.Events), func(e store.Event) bool { return e.Kind != store.Opening })
-		for _, e := range openings {
-			name := part.Target.Name
-			if slices.ContainsFunc(openings, func(other store.Event) bool { return other.Model != e.Model }) {
-				name = ModelName(name, e.Model)
-			}
-			each = append(each, New(OpeningBalance, []string{part.Target.Name},
-				"opening balance of "+name+", in no window: "+Counts(e.PromptTokens, e.GenerationTokens, store.Unknown)))
-			promptTokens += max(e.PromptTokens, 0)
-			generationTokens += max(e.GenerationTokens, 0)
-		}
-		if len(openings) > 0 {
-			targets = append(targets, part.Target.Name)
-		}
-	}
-	const few = 2
-	if len(each) <= few || t.Total.Tokens() == 0 {
-		return each
-	}
-	return []Note{New(OpeningBalance, targets,
-		plain.Count(len(each), "opening balance")+", in no window: "+Counts(promptTokens, generationTokens, store.Unknown))}
-}
-
-// ListModels names a few models and counts the rest.
-func ListModels(models []aggregate.ModelOnTarget) string {
-	var names []string
-	for _, m := range models {
-		names = append(names, ModelName(m.Target, m.Model))
-	}
-	return List(names)
 }

@@ -28,7 +28,8 @@ func Human(kind Kind, cell Cell, style Style) string {
 	case Rate:
 		text = plain.Number(cell.Float)
 	case Millis:
-		if text = plain.Number(cell.Float); cell.Before != "" {
+		text = plain.Number(cell.Float)
+		if cell.Before != "" {
 			text = strconv.FormatFloat(cell.Float, 'f', -1, 64) // a bucket's bound
 		}
 	case Share:

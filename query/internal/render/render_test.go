@@ -21,7 +21,7 @@ func TestHuman_NeverRoundsToAllOrNothing(t *testing.T) {
 			t.Errorf("%+v: got %s, want %s", test.cell, got, test.want)
 		}
 	}
-	if got := string(appendBare(nil, Share, Cell{Float: 0.99999999})); got != "0.999999" {
+	if got := forPrograms(Share, Cell{Float: 0.99999999}); got != "0.999999" {
 		t.Errorf("programs get %s for a share that is not whole", got)
 	}
 }

@@ -15,6 +15,7 @@ const (
 	Text      Kind = iota // Text
 	Prose                 // Text, wrapped in a table; it is the last column
 	Words                 // Text, space-separated; a list in JSON
+	List                  // Items; only for JSON
 	Time                  // Time
 	Bool                  // Int, 0 or 1
 	Count                 // Int
@@ -27,6 +28,8 @@ const (
 	Sparkline             // Levels
 )
 
+func (k Kind) isText() bool { return k == Text || k == Prose || k == Words }
+
 // Column describes one column.
 type Column struct {
 	// Name is the column's in CSV and JSON; without one it is only for people.
@@ -34,6 +37,9 @@ type Column struct {
 	// Title is the column's for people, in up to two lines; without one it is only for programs.
 	Title string
 	Kind  Kind
+	// Parent, unless empty, names an object that holds the column in JSON, and is a prefix of its name
+	// in CSV. Columns with a parent come last, and all have the same one.
+	Parent string
 	// Key columns say what a row is about. A total has none, and a split table repeats them.
 	Key bool
 	// Break is where a table that is too wide had best be split.
@@ -44,6 +50,7 @@ type Column struct {
 type Cell struct {
 	Known bool
 	Text  string
+	Items []string
 	Int   int64
 	Float float64
 	Time  time.Time
@@ -63,8 +70,10 @@ type Sheet struct {
 	// HasTotal says that there is one more row, the total.
 	HasTotal bool
 	Cell     func(row, column int) Cell
-	// Opening, unless nil, is the JSON's list of opening balances.
-	Opening *Sheet
+	// EachBatch, unless nil, supplies the rows for CSV and JSON, as sheets with the same columns.
+	EachBatch func(visit func(*Sheet) error) error
+	// Members follow the rows and the total in JSON.
+	Members []Member
 
 	// For people: a line on top, and the footnotes. With no rows they stand alone.
 	Heading string
@@ -76,6 +85,23 @@ type Style struct {
 	table.Style
 	// Terminal makes even CSV spell out control characters.
 	Terminal bool
+	Dialect  Dialect
+}
+
+// eachRow visits each row but the total, with the sheet that holds it.
+func (s *Sheet) eachRow(visit func(batch *Sheet, row int) error) error {
+	visitBatch := func(batch *Sheet) error {
+		for row := range batch.Rows {
+			if err := visit(batch, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if s.EachBatch != nil {
+		return s.EachBatch(visitBatch)
+	}
+	return visitBatch(s)
 }
 
 // columnsWith returns the indexes of the columns that pass a test.

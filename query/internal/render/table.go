@@ -24,9 +24,11 @@ func Table(w io.Writer, s *Sheet, style Style) error {
 		shown := s.ShownColumns()
 		for column, c := range s.Columns {
 			// A break at a column that is left out passes to the next.
-			if pendingBreak = pendingBreak || c.Break; slices.Contains(shown, column) {
+			pendingBreak = pendingBreak || c.Break
+			if slices.Contains(shown, column) {
 				columns = append(columns, tableColumn(s, len(columns), column, style))
-				columns[len(columns)-1].Break, pendingBreak = pendingBreak, false
+				columns[len(columns)-1].Break = pendingBreak
+				pendingBreak = false
 			}
 		}
 		if err := table.Write(out, columns, s.ShownRows() > s.Rows, style.Style); err != nil {
@@ -51,7 +53,8 @@ func tableColumn(s *Sheet, nth, column int, style Style) table.Column {
 	marks := make([]string, len(out.Cells))
 	for row := range out.Cells {
 		text, cell := s.ShownText(row, nth, column, style)
-		out.Cells[row], marks[row] = table.Cell{Text: text, Colour: colourOf(c.Kind, cell, row == s.Rows)}, cell.After
+		out.Cells[row] = table.Cell{Text: text, Colour: colourOf(c.Kind, cell, row == s.Rows)}
+		marks[row] = cell.After
 	}
 	// Marks hang past the digits, which so stay aligned.
 	if slices.ContainsFunc(marks, func(mark string) bool { return mark != "" }) {
@@ -78,7 +81,8 @@ func colourOf(kind Kind, cell Cell, isTotal bool) table.Colour {
 
 // Markdown writes the table's figures as a pipe table.
 func Markdown(w io.Writer, s *Sheet) error {
-	out, style := bufio.NewWriter(w), Style{Style: table.Style{Unicode: true}}
+	out := bufio.NewWriter(w)
+	style := Style{Style: table.Style{Unicode: true}}
 	escaper := markdownEscaper()
 	fmt.Fprintf(out, "%s\n\n", escaper.Replace(plain.Text(s.Heading)))
 	shown := slices.DeleteFunc(s.ShownColumns(), func(column int) bool { return s.Columns[column].Kind >= Bar })
@@ -114,7 +118,7 @@ func Markdown(w io.Writer, s *Sheet) error {
 
 // withCodeSpans unescapes the backticks around a command that holds nothing of Markdown's.
 func withCodeSpans(escaped string) string {
-	return regexp.MustCompile(`\\\x60([a-zA-Z0-9 .:/-]+)\\\x60`).ReplaceAllString(escaped, "`$1`")
+	return regexp.MustCompile(`\\\x60([a-zA-Z0-9 .:/+-]+)\\\x60`).ReplaceAllString(escaped, "`$1`")
 }
 
 // escapeListMark keeps a text that begins like "+ " or "1. " from starting a list.

@@ -3,6 +3,7 @@ package tally
 import (
 	"math/bits"
 
+	"github.com/tokrec/tokrec/internal/spread"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -36,18 +37,5 @@ func Share(count int64, i *store.Interval, fromMs, untilMs int64) int64 {
 	if fromMs <= i.StartMs && i.EndMs < untilMs {
 		return count
 	}
-	return countBefore(count, i, untilMs) - countBefore(count, i, fromMs)
-}
-
-// countBefore returns the part of an interval's count that falls before a time, rounded down.
-func countBefore(count int64, i *store.Interval, timeMs int64) int64 {
-	switch {
-	case timeMs <= i.StartMs || count <= 0:
-		return 0
-	case timeMs >= i.EndMs:
-		return count
-	}
-	high, low := bits.Mul64(uint64(count), uint64(timeMs-i.StartMs))
-	quotient, _ := bits.Div64(high, low, uint64(i.EndMs-i.StartMs))
-	return int64(quotient)
+	return spread.Before(count, i.StartMs, i.EndMs, untilMs) - spread.Before(count, i.StartMs, i.EndMs, fromMs)
 }

@@ -1,0 +1,155 @@
+package notes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/store"
+)
+
+// tokenSum adds up the tokens of events, and lists their targets.
+type tokenSum struct {
+	targets                      []string
+	events                       int
+	prompt, generation, requests int64
+	firstMs, lastMs              int64
+}
+
+// sumEvents adds up the table's left-out events that pass a test.
+func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
+	for _, part := range t.Targets {
+		before := sum.events
+		for _, e := range part.LeftOut {
+			if !test(e) {
+				continue
+			}
+			if sum.events == 0 || e.FromMs < sum.firstMs {
+				sum.firstMs = e.FromMs
+			}
+			sum.lastMs = max(sum.lastMs, e.FromMs)
+			sum.events++
+			sum.prompt += max(e.PromptTokens, 0)
+			sum.generation += max(e.GenerationTokens, 0)
+			sum.requests += max(e.Requests, 0)
+		}
+		if sum.events > before {
+			sum.targets = append(sum.targets, part.Target.Name)
+		}
+	}
+	return sum
+}
+
+func (s tokenSum) tokens() string { return Counts(s.prompt, s.generation, store.Unknown) }
+
+// repairFlags returns the flags with which `db accept` or `db void` reaches the events.
+func (s tokenSum) repairFlags(scope *aggregate.Scope) string {
+	target := plain.AnyName
+	if len(s.targets) == 1 {
+		target = plain.Arguments(s.targets[0])
+	}
+	const secondMs = 1000
+	return fmt.Sprintf("--target %s --since %s --until %s", target,
+		scope.Time(s.firstMs).Format(time.RFC3339), scope.Time(s.lastMs+secondMs).Format(time.RFC3339))
+}
+
+// ForOpening gives each opening balance while they are few or all that there is to show, and otherwise their sum.
+func ForOpening(t *aggregate.Table) (each []Note) {
+	const advice = "; `tokrec db accept` counts them"
+	isBalance := func(e store.Event) bool { return e.Kind == store.Opening && aggregate.HasTokens(e) }
+	const few = 2
+	if sum := sumEvents(t, isBalance); sum.events > few && t.Total.Tokens() > 0 {
+		return []Note{New(OpeningBalance, sum.targets, plain.Count(sum.events, "opening balance")+", in no window: "+sum.tokens()+advice)}
+	}
+	for _, part := range t.Targets {
+		for _, e := range part.LeftOut {
+			if !isBalance(e) {
+				continue
+			}
+			name := part.Target.Name
+			if slices.ContainsFunc(part.LeftOut, func(other store.Event) bool { return other.Kind == store.Opening && other.Model != e.Model }) {
+				name = ModelName(name, e.Model)
+			}
+			each = append(each, New(OpeningBalance, []string{part.Target.Name},
+				"opening balance of "+name+", in no window: "+Counts(e.PromptTokens, e.GenerationTokens, store.Unknown)+advice))
+		}
+	}
+	return each
+}
+
+// switched has a note for the tokens that can be accepted, and one for those that cannot.
+func switched(t *aggregate.Table) (all []Note) {
+	isLeftOut := func(e store.Event) bool { return e.Kind == store.Switched && aggregate.HasTokens(e) }
+	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && !e.Shared }); sum.events > 0 {
+		all = append(all, New(Switched, sum.targets, fmt.Sprintf("another server answered in place of %s, and its %s are left out. "+
+			"`tokrec db accept %s` counts them, and `db void` with the same flags dismisses them",
+			List(sum.targets), sum.tokens(), sum.repairFlags(t.Scope))))
+	}
+	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && e.Shared }); sum.events > 0 {
+		all = append(all, New(Switched, sum.targets, fmt.Sprintf("several processes answered at the address of %s, and tokens that "+
+			"could not be told apart are left out. List the replicas in the config, and see `tokrec query events`; "+
+			"`tokrec db void` over the second of each `switched` event dismisses it", List(sum.targets))))
+	}
+	return all
+}
+
+func lost(t *aggregate.Table) []Note {
+	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Lost })
+	what := "some requests"
+	if sum.requests > 0 {
+		what = plain.Count(sum.requests, "request")
+	}
+	return aboutTargets(Lost, sum.targets, "the records of "+what+" were lost, so tokens are estimated or missing; see `tokrec query events`")
+}
+
+func voided(t *aggregate.Table) []Note {
+	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Voided && aggregate.HasTokens(e) })
+	return aboutTargets(Voided, sum.targets, "usage in this window was taken out with `tokrec db void`; see `tokrec query events`")
+}
+
+// ForCaveats has a note for each lasting reason why tokens of the window are left out. It
+// covers targets with no rows too, since a caveat can be the reason that there are none.
+func ForCaveats(t *aggregate.Table) (all []Note) {
+	// Targets with the same cause share a note, whenever it began.
+	var causes []store.Caveat
+	targets := map[store.Caveat][]string{}
+	for _, target := range t.Scope.Targets {
+		for _, caveat := range target.Caveats {
+			if !applies(t, target, caveat) {
+				continue
+			}
+			cause := store.Caveat{Kind: caveat.Kind, Detail: caveat.Detail}
+			if caveat.UntilMs != 0 && caveat.UntilMs < t.Scope.UntilMs && caveat.UntilMs < target.Span().LastAttemptMs {
+				cause.Detail = "until " + minute(t.Scope, caveat.UntilMs) + ", " + cause.Detail
+			}
+			if targets[cause] == nil {
+				causes = append(causes, cause)
+			}
+			targets[cause] = append(targets[cause], target.Name)
+		}
+	}
+	for _, cause := range causes {
+		all = append(all, aboutTargets(Kind(cause.Kind), slices.Compact(targets[cause]), cause.Detail)...)
+	}
+	return all
+}
+
+// applies reports whether a target's caveat can have left tokens out of a table.
+func applies(t *aggregate.Table, target *store.Target, caveat store.Caveat) bool {
+	during := aggregate.CaveatRange(caveat).Within(t.Scope.Window())
+	if during.Ms() == 0 || !t.Scope.Includes(target.Name, "", during.FromMs) {
+		return false
+	}
+	at := slices.IndexFunc(t.Targets, func(p *aggregate.TargetPart) bool { return p.Target == target })
+	switch {
+	case at < 0:
+		return caveat.Kind != store.NeedsLog
+	case caveat.Kind == store.NoTokenCounters && caveat.UntilMs != 0:
+		// A later reading of the same process may have made up for that time.
+		spanMs, coveredMs := t.Targets[at].Coverage.Observed(during, t.Targets[at].Models)
+		return coveredMs < spanMs
+	}
+	return true
+}
