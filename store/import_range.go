@@ -24,5 +24,5 @@ func (tx *Tx) ImportedBetween(t *Target, sinceMs, untilMs int64, visit func(*Int
 		}
 	}
 	imported := func(s seriesName) bool { return s.Imported && s.Kind == attemptSeries }
-	return appendList(nil, tx, t, imported, sinceMs, untilMs, (*Attempt).cells)
+	return appendRecords(nil, tx, t, imported, timeRange{sinceMs, untilMs}, (*Attempt).cells)
 }
