@@ -84,6 +84,15 @@ func TestTheManualsCommandsParse(t *testing.T) {
 	}
 }
 
+func TestTheManualListsEveryCommand(t *testing.T) {
+	page := readPage(t, "../../docs/commands.md")
+	for _, c := range commands() {
+		if !regexp.MustCompile("`" + c.name + "[ `]").MatchString(page) {
+			t.Errorf("commands.md lacks %s", c.name)
+		}
+	}
+}
+
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	links := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
 	notInAnchor := regexp.MustCompile(`[^a-z0-9_ \n#-]`)

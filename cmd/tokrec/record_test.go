@@ -20,8 +20,8 @@ func TestARealLlamaServerIsCountedExactlyThroughRestarts(t *testing.T) {
 	var want counts
 	serveAndRecord := func(promptTokens, maxTokens int) {
 		timings := server.Chat(strings.Repeat("A", promptTokens), maxTokens)
-		want.Prompt = want.Prompt + timings.PromptN
-		want.Generation = want.Generation + timings.PredictedN
+		want.Prompt += timings.PromptN
+		want.Generation += timings.PredictedN
 		s.run("record", "--strict", server.Address)
 	}
 	serveAndRecord(200, 30)

@@ -114,7 +114,11 @@ func (c *Config) splitPath(path string) (folder, rest string) {
 
 // resolve makes a path absolute. An empty one stays empty.
 func (c *Config) resolve(path string) string {
-	return filepath.Join(c.splitPath(path))
+	folder, rest := c.splitPath(path)
+	if folder == "" {
+		return rest
+	}
+	return filepath.Join(folder, rest)
 }
 
 // resolveGlob is resolve for a pattern. The folder's own name must match literally.

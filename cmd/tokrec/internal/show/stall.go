@@ -101,7 +101,7 @@ func newTimeline(s recorder.Stall, style table.Style) timeline {
 	// A margin on both sides shows the stream flowing before and after.
 	t.untilMs = max(t.untilMs, 1)
 	t.fromMs = -t.untilMs / 10
-	t.untilMs = t.untilMs * 1.1
+	t.untilMs *= 1.1
 	return t
 }
 
