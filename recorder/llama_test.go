@@ -11,14 +11,14 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-type routersModels struct {
+type routerModels struct {
 	Data []struct {
 		ID     string
 		Status struct{ Value string }
 	}
 }
 
-func listModels(t *testing.T, server *llamatest.Server) (answer routersModels) {
+func listModels(t *testing.T, server *llamatest.Server) (answer routerModels) {
 	t.Helper()
 	response, err := server.HTTP.Get(server.URL + "/models")
 	if err != nil {
@@ -35,7 +35,8 @@ func expectTimings(t *testing.T, n *notebook, want ...llamatest.Timings) {
 	t.Helper()
 	var prompt, generation int64
 	for _, timings := range want {
-		prompt, generation = prompt+timings.PromptN, generation+timings.PredictedN
+		prompt += timings.PromptN
+		generation += timings.PredictedN
 	}
 	if got := n.total(); got.Prompt-got.Cached != prompt || got.Generation != generation || generation == 0 {
 		t.Errorf("the ledger has %+v; the responses had %d prompt and %d generated tokens", got, prompt, generation)
@@ -51,7 +52,8 @@ func TestLlamaIsReadHoweverItListens(t *testing.T) {
 			if len(options.Args) > 0 {
 				llamatest.RequireFlag(t, options.Args[0])
 			}
-			server, n := llamatest.Start(t, options), newNotebook(t, t.TempDir(), nil)
+			server := llamatest.Start(t, options)
+			n := newNotebook(t, t.TempDir(), nil)
 			target := recorder.Target{Address: server.URL + "/v1"}
 			if options.Socket {
 				target.Address = server.Address
@@ -68,7 +70,8 @@ func TestLlamaIsReadHoweverItListens(t *testing.T) {
 
 func TestLlamaWithoutMetricsOrStopped(t *testing.T) {
 	t.Parallel()
-	server, n := llamatest.Start(t, llamatest.Options{NoMetrics: true}), newNotebook(t, t.TempDir(), nil)
+	server := llamatest.Start(t, llamatest.Options{NoMetrics: true})
+	n := newNotebook(t, t.TempDir(), nil)
 	expectState(t, n.tick(recorder.Target{Address: server.Address}), store.NoMetrics, "start llama-server with --metrics")
 	server.Stop()
 	expectState(t, n.tick(recorder.Target{Address: server.Address}), store.Down, "start the server")
@@ -78,9 +81,10 @@ func TestASleepingLlamaStaysAsleep(t *testing.T) {
 	t.Parallel()
 	llamatest.RequireFlag(t, "--sleep-idle-seconds")
 	server := llamatest.Start(t, llamatest.Options{Args: []string{"--sleep-idle-seconds", "2"}})
-	n, target := newNotebook(t, t.TempDir(), nil), recorder.Target{Address: server.Address, Probe: true}
+	n := newNotebook(t, t.TempDir(), nil)
+	target := recorder.Target{Address: server.Address, Probe: true}
 	var all []llamatest.Timings
-	// On a slow machine it may doze off again before the tick.
+	// On a slow machine it may fall asleep again before the tick.
 	chatAndRead := func() bool {
 		all = append(all, server.Chat("HELLO", 5))
 		return n.tick(recorder.Target{Address: server.Address}).State == store.Up

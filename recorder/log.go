@@ -1,80 +1,146 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/requestlog"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamaswap"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
-// logState is what is kept of a target's log between ticks.
+// logStateFormat is missing from the state of a release that took only the number of requests from a log.
+const logStateFormat = 2
+
+// logState is what is kept of a target's log between ticks. It is stored in the tick's transaction.
 type logState struct {
-	Path   string            `json:"path"`
-	Cursor requestlog.Cursor `json:"cursor"`
-	// Requests were logged since the last reading, and Grew says that anything was.
-	Requests int64 `json:"requests,omitempty"`
-	Grew     bool  `json:"grew,omitempty"`
-	// InStep says that the cursor has stood at a reading, or at a time when the server was down.
+	Format int    `json:"format"`
+	Path   string `json:"path,omitempty"`
+	// NamedMs is the clock's time when a run was last given the log.
+	NamedMs int64 `json:"named_ms,omitempty"`
+	// Cursor is nil until the log has been read.
+	Cursor *follow.Cursor `json:"cursor,omitempty"`
+	Parser llamalog.State `json:"parser,omitzero"`
+	// Missing says that the file did not exist at the last try.
+	Missing bool `json:"missing,omitempty"`
+	// StillReads counts the latest readings of Ollama after which its log had not grown.
+	StillReads int `json:"still_reads,omitempty"`
+	// Activity is the cursor in llama-swap's records.
+	Activity *llamaswap.Cursor `json:"activity,omitempty"`
+
+	format1LogState
+}
+
+// format1LogState says whether the cursor of format 1 stood at the last reading.
+type format1LogState struct {
 	InStep bool `json:"in_step,omitempty"`
-	// Stale says that tokens were served since the log last grew, so its silence proves nothing.
+	// Grew says that lines were read after that reading, and Stale that the log missed tokens.
+	Grew  bool `json:"grew,omitempty"`
 	Stale bool `json:"stale,omitempty"`
 }
 
-// readLog adds what the target's log shows to run.observation. The pipeline calls
+// readLog adds the server's request records to run.observation. The pipeline calls
 // it after the answers are fetched and before they are stitched, and ctx ends at
 // the target's timeout. The function returned gets the result of the stitching.
-//
-// The log is also read while the server is down, since its restart will wipe it.
-func (run *targetRun) readLog(_ context.Context) (afterStitch func(stitch.TickResult)) {
+func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.TickResult)) {
+	var state logState
+	if len(run.history.Log) > 0 && json.Unmarshal(run.history.Log, &state) != nil {
+		state = logState{}
+	}
+	run.history.Log = nil
 	nothing := func(stitch.TickResult) {}
-	answer := run.observation.Answers[0]
-	var reading *stitch.Reading
-	if !answer.Router && len(answer.Sources) > 0 {
-		reading = answer.Sources[0].Reading
+	if run.input.Saved != nil || run.observation.HasReplicas {
+		return nothing
+	}
+
+	reading := firstReading(run.observation.Answers[0])
+	engineName := run.engineName(reading)
+	quirks := engine.QuirksOf(engineName)
+	path := cmp.Or(run.input.Log, run.rememberedLog(state))
+	if run.input.Log != "" && reading != nil && !quirks.HasLog {
+		run.warn("log", "its log is not read, because "+engineName+" needs none; remove `log` from the config")
 	}
 	switch {
-	case run.input.Log == "":
+	case quirks.Usage == engine.FromActivity:
+		run.observation.Logged = run.readActivity(ctx, &state, reading != nil)
+	case engineName != "" && !quirks.HasLog:
 		return nothing
-	case answer.State == store.Up && (reading == nil || !engine.QuirksOf(reading.Engine).HasLog):
-		run.warn("log", "its log is not read, because only a single llama.cpp server needs one; remove `log` from the config")
+	case quirks.Usage == engine.FromLog && reading != nil && (path == "" || isOllamaTooOld(reading.Version)):
+		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version)
 		return nothing
+	case path == "":
+		run.suggestLog(reading)
+		return nothing
+	default:
+		run.observation.Logged = run.readLines(ctx, &state, path, quirks.Usage == engine.FromLog)
 	}
 
-	var state logState
-	if json.Unmarshal(run.history.Log, &state) != nil || state.Path != run.input.Log {
-		state = logState{Path: run.input.Log}
-	}
-	requests, cursor, err := requestlog.Read(run.input.Log, state.Cursor)
-	if err != nil {
-		if reading != nil {
-			run.warn("log", "requests are unknown: "+err.Error())
+	return func(result stitch.TickResult) {
+		switch {
+		case result.IsLogged:
+		case run.observation.Logged.Problem != "":
+			// The counters have taken over, so the lines after the cursor must never be counted.
+			state.Cursor = nil
+		case hasCountedReading(result):
+			state.Parser.PromptsWereCounted()
 		}
-		return nothing
-	}
-	if state.Requests += requests; answer.State == store.Down {
-		if state.Requests = run.history.WithoutProbes(state.Requests); !state.InStep {
-			requests, state = 0, logState{Path: run.input.Log, InStep: true} // they were served before recording began
-		}
-	}
-	state.Grew = state.Grew || cursor.Offset > 0 && (cursor.Offset != state.Cursor.Offset || cursor.Hash != state.Cursor.Hash) || requests > 0
-	state.Cursor = cursor
-	logged := stitch.Logged{Requests: state.Requests, Whole: !state.InStep, Silent: !state.Grew}
-	if state.Stale = state.Stale && !state.Grew; !state.Stale {
-		run.observation.Logged = &logged
-	}
-
-	return func(tick stitch.TickResult) {
-		if len(tick.Sources) > 0 && tick.Sources[0].Verdict != stitch.NoReading {
-			result := tick.Sources[0]
-			if state.Stale = state.Stale || logged.Missed(result.GenerationTokens); state.Stale {
-				run.warn("log", "requests are unknown: tokens were served but "+run.input.Log+
-					" did not grow; start llama-server with that --log-file, at its default verbosity")
-			}
-			state.Requests, state.Grew, state.InStep = 0, false, true
-		}
+		state.Format = logStateFormat
+		state.format1LogState = format1LogState{}
 		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
 	}
+}
+
+func firstReading(answer stitch.Answer) *stitch.Reading {
+	for _, source := range answer.Sources {
+		if source.Reading != nil {
+			return source.Reading
+		}
+	}
+	return nil
+}
+
+// engineName returns the engine that answered, or else the last that did, or "".
+func (run *targetRun) engineName(reading *stitch.Reading) string {
+	switch {
+	case reading != nil:
+		return reading.Engine
+	case run.observation.Answers[0].Router: // with no model loaded
+		return ""
+	}
+	return run.history.Target.Engine
+}
+
+func hasCountedReading(result stitch.TickResult) bool {
+	for _, source := range result.Sources {
+		if source.Verdict != stitch.NoReading && source.Verdict != stitch.Opened {
+			return true
+		}
+	}
+	return false
+}
+
+// rememberedLog returns the log that the target's ticks are given, for a run
+// between them that is not: a probe, or a `record` typed by hand. Once a tick
+// with the log is overdue, the log is taken to have been removed.
+func (run *targetRun) rememberedLog(state logState) string {
+	if run.observation.Manual || !store.Overdue(run.observation.AtMs-state.NamedMs, run.history.Target.UsualGapMs) {
+		return state.Path
+	}
+	return ""
+}
+
+// suggestLog tells a person what a llama.cpp with no log is missing. That is no
+// fault, so the warning never counts as new, and cron does not mail it.
+func (run *targetRun) suggestLog(reading *stitch.Reading) {
+	if reading == nil || !reading.NeedsLog || run.observation.Manual {
+		return
+	}
+	run.outcome.Warnings = append(run.outcome.Warnings, Warning{
+		Text: "its counters leave out cached prompt tokens, embeddings, cancelled output and requests; to count them, " +
+			"start llama-server with `-lv 4 >>llama.log 2>&1` and add `--log llama.log` here, or `log = \"llama.log\"` in the config",
+	})
 }

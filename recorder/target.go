@@ -37,7 +37,8 @@ type Target struct {
 	Timeout time.Duration
 	// MinInterval makes ticks skip the target until its last reading is that old.
 	MinInterval time.Duration
-	// Log is llama.cpp's --log-file, from which its requests are counted.
+	// Log is the output of llama.cpp or Ollama, from which its usage is counted: a
+	// path, "journal:UNIT", "journal-user:UNIT" or "journal:FIELD=VALUE".
 	Log string
 	// Probe sends one small probe after each reading.
 	Probe bool

@@ -30,21 +30,51 @@ func (s *Server) Chat(prompt string, maxTokens int) Timings {
 // ChatModel is Chat for one of a router's models, which it loads if need be.
 func (s *Server) ChatModel(model, prompt string, maxTokens int) Timings {
 	s.t.Helper()
+	reply, err := s.TryChat(model, prompt, maxTokens)
+	check(s.t, err)
+	return reply.Timings
+}
+
+// Reply is what the server says that a request used.
+type Reply struct {
+	Timings Timings
+	Usage   struct {
+		PromptTokens     int64 `json:"prompt_tokens"`
+		CompletionTokens int64 `json:"completion_tokens"`
+	}
+}
+
+// TryChat is ChatModel for any goroutine: it returns its error instead of failing the test.
+func (s *Server) TryChat(model, prompt string, maxTokens int) (Reply, error) {
 	type message struct {
 		Role    string `json:"role"`
 		Content string `json:"content"`
 	}
-	request, err := json.Marshal(struct {
+	return s.post("/v1/chat/completions", struct {
 		Model     string    `json:"model,omitempty"`
 		Messages  []message `json:"messages"`
 		MaxTokens int       `json:"max_tokens"`
 	}{model, []message{{"user", prompt}}, maxTokens})
-	check(s.t, err)
-	body, err := s.fetch(http.MethodPost, "/v1/chat/completions", request)
-	check(s.t, err)
-	var reply struct{ Timings Timings }
-	check(s.t, json.Unmarshal(body, &reply))
-	return reply.Timings
+}
+
+// Embed asks a server that was started with --embeddings for those of one text.
+func (s *Server) Embed(text string) (Reply, error) {
+	return s.post("/v1/embeddings", struct {
+		Input string `json:"input"`
+	}{text})
+}
+
+func (s *Server) post(path string, request any) (reply Reply, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return Reply{}, err
+	}
+	body, err = s.fetch(http.MethodPost, path, body)
+	if err != nil {
+		return Reply{}, err
+	}
+	err = json.Unmarshal(body, &reply)
+	return reply, err
 }
 
 // Metric returns the value of a series such as "prompt_tokens_total".
@@ -88,21 +118,19 @@ func (s *Server) fetch(method, path string, body []byte) ([]byte, error) {
 // IsAsleep asks the server without waking it.
 func (s *Server) IsAsleep() bool {
 	s.t.Helper()
-	response, err := s.HTTP.Get(s.URL + "/props")
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	defer response.Body.Close()
-	props, _ := io.ReadAll(response.Body)
+	props, err := s.fetch(http.MethodGet, "/props", nil)
+	check(s.t, err)
 	return strings.Contains(string(props), `"is_sleeping":true`)
 }
 
 // WaitUntil returns once a condition holds, and fails the test if it does not within minutes.
 func WaitUntil(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for !holds() {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until %s", what)
+			t.Fatalf("timed out waiting until %s", what)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -42,6 +42,7 @@ type Server struct {
 	Address string       // as tokrec takes it: http://127.0.0.1:PORT or unix:///PATH
 	URL     string       // the base of requests through HTTP, with any --api-prefix
 	HTTP    *http.Client // reaches the server, also over a socket
+	Log     string       // the file to which the output of each of its processes is appended
 
 	t       testing.TB
 	dir     string
@@ -107,7 +108,7 @@ func Start(t testing.TB, o Options) *Server {
 	// t.TempDir can be too long for a socket's path.
 	dir, err := os.MkdirTemp("", "llamatest")
 	check(t, err)
-	s := &Server{t: t, dir: dir, args: []string{binary, "-t", "1", "--offline"}}
+	s := &Server{Log: filepath.Join(dir, "server.log"), t: t, dir: dir, args: []string{binary, "-t", "1", "--offline"}}
 	t.Cleanup(func() {
 		s.Stop()
 		check(t, os.RemoveAll(dir))
@@ -154,7 +155,8 @@ func (s *Server) chooseAddress(socket bool) {
 		return new(net.Dialer).DialContext(ctx, "unix", s.socketPath())
 	}
 	s.args = append(s.args, "--host", s.socketPath())
-	s.Address, s.URL = "unix://"+s.socketPath(), "http://localhost"
+	s.Address = "unix://" + s.socketPath()
+	s.URL = "http://localhost"
 }
 
 func (s *Server) socketPath() string { return filepath.Join(s.dir, "llama.sock") }
@@ -172,15 +174,18 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
 	check(s.t, os.RemoveAll(s.socketPath())) // llama-server leaves it behind
-	output, err := os.Create(filepath.Join(s.dir, "output"))
+	output, err := os.OpenFile(s.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(s.t, err)
 	defer output.Close()
 
 	cmd := exec.Command(s.args[0], s.args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = environment(s.dir), output, output
+	cmd.Env = environment(s.dir)
+	cmd.Stdout = output
+	cmd.Stderr = output
 	check(s.t, cmd.Start())
 	exited := make(chan struct{})
-	s.process, s.exited = cmd.Process, exited
+	s.process = cmd.Process
+	s.exited = exited
 	go func() {
 		_ = cmd.Wait() // the output says more than the status
 		close(exited)
@@ -219,6 +224,14 @@ func (s *Server) Stop() {
 		case <-s.exited:
 		case <-time.After(stopGrace):
 		}
+	}
+	s.Kill()
+}
+
+// Kill ends the server as `kill -9` does, and waits until it is gone.
+func (s *Server) Kill() {
+	if s.process == nil {
+		return
 	}
 	_ = s.process.Kill() // fails if it has exited
 	<-s.exited

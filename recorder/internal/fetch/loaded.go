@@ -27,7 +27,7 @@ func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ stitch.A
 		return stitch.Answer{}, false
 	}
 
-	reading := &stitch.Reading{Engine: engineName, Dormant: len(labels) == 0}
+	reading := &stitch.Reading{Engine: engineName, LacksCounters: true, Dormant: len(labels) == 0}
 	if len(labels) == 0 {
 		labels = []string{""}
 	}

@@ -146,10 +146,17 @@ func (l *Lease) Keep(sent store.Probe) { l.probes = append(l.probes, sent) }
 // Settle ends the lease, and hands its cost and its kept probes to a freshly loaded history.
 func (l *Lease) Settle(history *stitch.History) {
 	cost := store.Interval{Model: l.model}
-	cost.Add(store.UncachedTokens, l.cost.ComputedTokens)
-	cost.Add(store.CachedTokens, l.cost.CachedTokens)
-	cost.Add(store.GenerationTokens, l.cost.GenerationTokens)
-	cost.Add(store.Requests, l.cost.Requests)
+	if usage := l.cost.Usage; history.UsageIsLogged() {
+		cost.Add(store.UncachedTokens, usage.PromptTokens-usage.CachedTokens)
+		cost.Add(store.CachedTokens, usage.CachedTokens)
+		cost.Add(store.GenerationTokens, usage.GenerationTokens)
+		cost.Add(store.Requests, usage.Requests)
+	} else {
+		cost.Add(store.UncachedTokens, l.cost.ComputedTokens)
+		cost.Add(store.CachedTokens, l.cost.CachedTokens)
+		cost.Add(store.GenerationTokens, l.cost.GenerationTokens)
+		cost.Add(store.Requests, l.cost.Requests)
+	}
 	cost.Add(store.FinishedLength, l.cost.FinishedLength)
 	cost.Add(store.PrefillMs, l.cost.PrefillMs)
 	cost.Add(store.DecodeMs, l.cost.DecodeMs)

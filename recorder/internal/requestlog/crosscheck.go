@@ -21,6 +21,8 @@ type CrossCheck struct {
 	// WasUncertain the same for the requests that went into Ahead last.
 	Uncertain    Tokens `json:"uncertain,omitzero"`
 	WasUncertain Tokens `json:"was_uncertain,omitzero"`
+	// Step is that of the last reading.
+	Step Tokens `json:"step,omitzero"`
 	// Restarted says that the log has shown a new process since the last reading.
 	Restarted bool `json:"restarted,omitempty"`
 }
@@ -39,10 +41,10 @@ type Counters struct {
 // Log takes in what a read of the log found for a model. If the model's
 // process was replaced, it returns what the old one's counters had shown and
 // its log never did.
-func (c CrossCheck) Log(t *Tally, model string, step Tokens) (next CrossCheck, lost Tokens) {
+func (c CrossCheck) Log(t *Tally, model string) (next CrossCheck, lost Tokens) {
 	c = c.plus(t, model, true)
 	if slices.Contains(t.Started, model) {
-		lost = c.unlogged(step)
+		lost = c.unlogged()
 		c = CrossCheck{Restarted: true}
 	}
 	return c.plus(t, model, false), lost
@@ -63,8 +65,8 @@ func (c CrossCheck) plus(t *Tally, model string, superseded bool) CrossCheck {
 }
 
 // unlogged returns what the counters of a process that has ended showed beyond its log.
-func (c CrossCheck) unlogged(step Tokens) Tokens {
-	return beyondRounding(c.Ahead.Minus(c.Logged), step)
+func (c CrossCheck) unlogged() Tokens {
+	return beyondRounding(c.Ahead.Minus(c.Logged), c.Step)
 }
 
 // Compare takes in a reading of the counters. It returns the tokens that were
@@ -74,7 +76,7 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	if counters.Restarted && !c.Restarted {
 		// The log has not shown where the new process began, so its lines may be either's.
 		if logAtEnd {
-			lost = c.unlogged(counters.Step)
+			lost = c.unlogged()
 		}
 		c.Ahead = Tokens{}
 		c.Suspected = Tokens{}
@@ -82,7 +84,7 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	// The counters now hold all that was logged by the last reading. If they are
 	// still behind it, they will never count the rest, which must not hide a loss.
 	caughtUp := c.Ahead.Plus(counters.Rise).atLeast(Tokens{}.Minus(counters.Step))
-	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain}
+	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step}
 	if !logAtEnd {
 		return next, lost
 	}
@@ -91,6 +93,15 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	next.Ahead = next.Ahead.Minus(confirmed)
 	next.Suspected = shortfall.Minus(confirmed)
 	return next, lost.Plus(confirmed)
+}
+
+// End is for a process that has gone, once its log has been read to the end. It
+// returns what its counters had shown and its log never did.
+func (c CrossCheck) End() (next CrossCheck, lost Tokens) {
+	lost = c.unlogged()
+	c.Ahead = c.Ahead.Minus(lost)
+	c.Suspected = Tokens{}
+	return c, lost
 }
 
 // Confirm returns the suspected shortfall without waiting for another reading.

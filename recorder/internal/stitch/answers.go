@@ -129,7 +129,7 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 	next, out := s.step(stepInput{
 		AtMs: t.stampMs, ClockMs: cmp.Or(answer.ClockMs, t.AtMs), Status: listed.Status, Reading: listed.Reading,
 		DefaultModel: h.DefaultModel, FinalMs: h.FinalMs, FirstReadingMs: h.FirstReadingMs, Imported: h.imported,
-		Logged: t.usageIsLogged(), Label: h.labelOf(t, s),
+		Logged: t.isLogged, Label: h.labelOf(t, s),
 	})
 	isNewProcess := out.Verdict != NoReading && out.Verdict != Continued
 	if out.Verdict == Opened || out.Verdict == Restarted || out.Verdict == Switched && s.Moves > 0 {
@@ -166,7 +166,8 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 func (h *History) noteReading(t *tick, r *Reading) {
 	t.hasReading = true
 	t.needsLog = t.needsLog || r.NeedsLog
-	h.Target.Rounded = h.Target.Rounded || r.Rounded
+	t.lacksCounters = r.LacksCounters
+	h.Target.Rounded = h.Target.Rounded || r.Rounded && !t.isLogged
 }
 
 func eventOf(verdict Verdict) store.EventKind {

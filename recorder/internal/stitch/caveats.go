@@ -15,7 +15,7 @@ const (
 	severalImportedAdvice = "its lines come from several processes, so some tokens are left out; " +
 		"import each host's lines with its own --prefix"
 	needsLogAdvice = "its counters omit cached prompt tokens, embeddings and cancelled output; " +
-		"set the target's `log` to count them"
+		"to count them, start llama-server with `-lv 4 >>llama.log 2>&1`, and give the target that file as its `log`"
 )
 
 // noteCaveats begins and ends the target's caveats, and alerts a person to those that need one.
@@ -37,14 +37,20 @@ func (h *History) noteCaveats(t *tick) {
 	}
 
 	at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics })
-	if at >= 0 {
+	switch {
+	case t.WhyUncounted != "" && t.Manual:
+	case t.WhyUncounted != "":
+		h.beginCaveat(store.NoTokenCounters, t.WhyUncounted, t.stampMs, t.stampMs)
+		t.result.Alerts = append(t.result.Alerts, Alert{string(store.NoTokenCounters), t.WhyUncounted})
+	case at >= 0 && !h.UsageIsLogged():
 		h.beginCaveat(store.NoTokenCounters, t.result.Sources[at].Detail, t.stampMs, t.stampMs)
-	} else if t.hasReading {
+	case at >= 0 || t.hasReading:
 		h.endCaveat(store.NoTokenCounters, t.stampMs)
 	}
 
-	if t.needsLog && !t.usageIsLogged() {
-		h.beginCaveat(store.NeedsLog, needsLogAdvice, h.span().FirstAttemptMs, t.stampMs)
+	h.noteLogCaveat(t)
+	if t.needsLog && t.Logged == nil {
+		h.beginCaveat(store.NeedsLog, needsLogAdvice, max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs), t.stampMs)
 	} else if t.hasReading {
 		h.endCaveat(store.NeedsLog, t.stampMs)
 	}

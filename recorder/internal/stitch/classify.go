@@ -33,6 +33,8 @@ func (st *stepper) classify() decision {
 	switch {
 	case st.ReadMs == 0:
 		return st.classifyFirst()
+	case r.LacksCounters && r.Engine == st.Engine:
+		return st.continued()
 	case st.Moves > 0 && !st.knowsProcessAfterMove():
 		st.releaseLastProcess()
 		return st.switched("the address changed, and this may be another server")

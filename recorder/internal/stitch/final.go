@@ -9,9 +9,11 @@ import (
 // advanceFinal moves the time up to which the history is final as far as its
 // sources, its deferred rows and its log allow.
 func (h *History) advanceFinal(t *tick) {
-	finalMs := min(t.stampMs, t.logCompleteUntilMs())
+	finalMs := min(t.stampMs, h.logCompleteUntilMs(t))
 	for _, s := range h.Sources {
-		finalMs = min(finalMs, h.openFromMs(s, t.stampMs))
+		if !t.isVouchedFor || s.Doubt.isOpen() {
+			finalMs = min(finalMs, h.openFromMs(s, t.stampMs))
+		}
 	}
 	for i := range h.Deferred {
 		finalMs = min(finalMs, h.Deferred[i].StartMs)
@@ -104,6 +106,7 @@ func (h *History) CloseUntil(untilMs int64) {
 func (h *History) Retime(move func(int64) int64) {
 	h.GapsMs = nil
 	times := []*int64{&h.TickMs, &h.AttemptMs, &h.FirstReadingMs, &h.FinalMs}
+	times = append(times, &h.LogAccount.ReadUntilMs, &h.LogAccount.UnbrokenFromMs, &h.LogAccount.Down.FromMs, &h.LogAccount.Down.UntilMs)
 	for i := range h.RowEnds {
 		times = append(times, &h.RowEnds[i].EndMs)
 	}

@@ -52,6 +52,7 @@ type Checkpoint struct {
 	GapsMs []int64 `json:"gaps_ms,omitempty"`
 	TickMs int64   `json:"tick_ms,omitempty"`
 	probeAccount
+	LogAccount logAccount `json:"log_account,omitzero"`
 
 	// The rest belongs to the callers; stitching does not look inside.
 

@@ -16,8 +16,10 @@ type Observation struct {
 	Manual bool
 	// MinIntervalMs is the least time between readings that the target allows.
 	MinIntervalMs int64
-	// Logged is what the server's log adds; nil without a usable log.
+	// Logged is what the server's log showed, or nil if the target has none.
 	Logged *Logged
+	// WhyUncounted is set for a server with no counters whose requests cannot be read either. It gives the next step.
+	WhyUncounted string
 }
 
 // Answer is what one address showed.
@@ -73,6 +75,8 @@ type TickResult struct {
 	Sources []SourceResult
 	// Alerts tell of tokens that are being left out. A lasting one is repeated at each tick.
 	Alerts []Alert
+	// IsLogged says that usage came from the log, not from the counters.
+	IsLogged bool
 }
 
 // Verdict says how a reading relates to the one before.

@@ -3,6 +3,7 @@ package stitch
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -92,7 +93,7 @@ func (h *History) dropLapsedLeases(clockMs int64) {
 // whose counters will never be read again. nextStartedMs is the start time of
 // the process that has taken its place, or 0.
 func (h *History) dropUsageOfLostProbes(t *tick, s *source, nextStartedMs int64) {
-	if t.usageIsLogged() || s.isShared(t.stampMs) {
+	if t.logOutlivesProcess() || s.isShared(t.stampMs) {
 		return // a log outlives its process, and of several processes any may have served the probe
 	}
 	isLost := func(p probeTarget) bool {
@@ -120,11 +121,21 @@ func (h *History) subtractProbeUsage(rows []store.Interval) {
 	if len(h.Unapplied) == 0 {
 		return
 	}
-	for i := range rows {
-		for u := range h.Unapplied {
-			// A probe may know its model by an alias, which no row carries.
-			if owed := &h.Unapplied[u].Interval; owed.Model == rows[i].Model || !h.hasModel(owed.Model) {
-				subtractFromRow(owed, &rows[i], h.promptIncludesCached())
+	subtract := subtractFromLoggedRow
+	if !h.UsageIsLogged() {
+		subtract = func(owed, row *store.Interval) { subtractFromRow(owed, row, h.promptIncludesCached()) }
+	}
+	for u := range h.Unapplied {
+		owed := &h.Unapplied[u].Interval
+		for i := range rows {
+			if rows[i].Model == owed.Model {
+				subtract(owed, &rows[i])
+			}
+		}
+		// A probe may know its model by an alias, which no row carries, and a log may not know it at all.
+		for i := range rows {
+			if rows[i].Model != owed.Model && (!h.hasModel(owed.Model) || rows[i].Model == requestlog.Several) {
+				subtract(owed, &rows[i])
 			}
 		}
 	}
@@ -171,4 +182,27 @@ func subtractFromRow(owed, row *store.Interval, promptIncludesCached bool) {
 		}
 	}
 	capEstimated(row)
+}
+
+// subtractFromLoggedRow is subtractFromRow for a row made of request records,
+// which also has the probes' latencies and how they ended.
+func subtractFromLoggedRow(owed, row *store.Interval) {
+	if row.Value(store.Requests) == 0 {
+		return // the probes' records are yet to come
+	}
+	// Of a request that broke off, a log may give only the sum of prompt and output, as estimated prompt.
+	if excess := owed.Value(store.GenerationTokens) - row.Value(store.GenerationTokens); excess > 0 {
+		asPrompt := min(excess, row.Value(store.EstimatedTokens))
+		owed.Add(store.GenerationTokens, -asPrompt)
+		owed.Add(store.UncachedTokens, asPrompt)
+	}
+	before := *row
+	subtractFromRow(owed, row, true)
+	var taken store.Interval
+	for f := store.UncachedTokens; f <= store.DecodeMs; f++ {
+		taken.Add(f, before.Value(f)-row.Value(f))
+	}
+	requestlog.RemoveProbeLatencies(row, &taken)
+	set(row, store.Failed, min(row.Value(store.Failed), row.Value(store.Requests)))
+	set(row, store.Aborted, min(row.Value(store.Aborted), row.Value(store.Requests)-row.Value(store.Failed)))
 }

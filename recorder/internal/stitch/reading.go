@@ -37,6 +37,8 @@ type Reading struct {
 	Version, ModelFile string
 	// NeedsLog says that the counters omit cached prompts, embeddings and cancelled output.
 	NeedsLog bool
+	// LacksCounters marks an engine whose usage is only in its request records. Its Models are those that are loaded.
+	LacksCounters bool
 	// Working says that the answer shows requests running although it has no token series.
 	Working bool
 
@@ -149,7 +151,7 @@ type Counter struct {
 	// RunsAhead marks cache hits that can be counted before their prompt is.
 	RunsAhead bool `json:"-"`
 	// Since is the revision that first followed this metric.
-	Since int `json:"-"`
+	Since int `json:"since,omitempty"`
 }
 
 // CompareCounters orders counters so that a model's field has its best rank first.

@@ -23,6 +23,11 @@ type tick struct {
 	hasReading     bool
 	// needsLog says that a reading's counters omit tokens that a log would show.
 	needsLog bool
+	// lacksCounters says that the reading is of an engine that has none.
+	lacksCounters bool
+	// isLogged says that usage comes from the log, and isVouchedFor that the log shows all that was served until now.
+	isLogged     bool
+	isVouchedFor bool
 	// sharedFromMs, unless 0, is when several processes began to answer, as this tick has shown.
 	sharedFromMs int64
 	result       TickResult
@@ -40,6 +45,7 @@ type part struct {
 func (h *History) Record(o Observation) TickResult {
 	t := &tick{Observation: o}
 	h.beginTick(t)
+	h.chooseUsageSource(t)
 	h.followAddresses(t)
 	for _, answer := range t.Answers {
 		h.stitchAnswer(t, answer)

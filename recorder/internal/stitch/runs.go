@@ -18,6 +18,9 @@ type run struct {
 // has several, a time in which they run something else than before.
 func (h *History) noteRuns(t *tick, rows []store.Interval) {
 	for i := range rows {
+		if !slices.ContainsFunc(t.parts, func(p part) bool { return p.Model == rows[i].Model && p.source != nil }) {
+			continue // no reading says what served it
+		}
 		now, isNewProcess := runOf(t, rows[i].Model)
 		hasSeveral := t.HasReplicas || t.sourcesByModel[now.Model] > 1
 		at := slices.IndexFunc(h.Runs, func(r run) bool { return r.Model == now.Model })

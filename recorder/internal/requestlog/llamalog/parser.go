@@ -28,6 +28,25 @@ type State struct {
 	// SharedFile says that a router's child wrote to the file by itself, as with
 	// --log-file. Each child then overwrites what the others wrote.
 	SharedFile bool `json:"shared_file,omitempty"`
+	// EarlierPromptsCounted says that the counters have given the prompt of any request whose launch was not seen.
+	EarlierPromptsCounted bool `json:"earlier_prompts_counted,omitempty"`
+}
+
+// Clone returns a state that a parser can change without changing s.
+func (s *State) Clone() State {
+	clone := *s
+	clone.Processes = nil
+	for _, original := range s.Processes {
+		copied := *original
+		copied.Tasks = slices.Clone(original.Tasks)
+		copied.SlotTokens = slices.Clone(original.SlotTokens)
+		clone.Processes = append(clone.Processes, &copied)
+	}
+	if s.Ollama != nil {
+		clone.Ollama = new(*s.Ollama)
+		clone.Ollama.Loaded = slices.Clone(s.Ollama.Loaded)
+	}
+	return clone
 }
 
 // Parser reads a log line by line, and adds each request to its tally when the request ends.
@@ -124,6 +143,7 @@ func (p *Parser) parseServerMessage(message []byte, port int64) {
 func (p *Parser) start(port int64) {
 	if port == 0 {
 		p.SharedFile = false
+		p.EarlierPromptsCounted = false
 		p.removeProcesses(func(child *process) bool { return child.Port != 0 })
 	}
 	started := p.process(port)
@@ -177,9 +197,10 @@ func (p *Parser) Stopped() {
 // PromptsWereCounted tells the parser that the counters have been the source of
 // usage until now, and so hold the computed prompts of the open requests.
 func (s *State) PromptsWereCounted() {
+	s.EarlierPromptsCounted = s.Ollama == nil
 	for _, process := range s.Processes {
 		for i := range process.Tasks {
-			process.Tasks[i].PromptCounted = true
+			process.Tasks[i].PromptCounted = s.Ollama == nil
 		}
 	}
 }

@@ -114,7 +114,9 @@ func (p *Parser) openTask(process *process, key taskKey, fits func(*task) bool) 
 	if t := process.find(key, fits); t != nil {
 		return t
 	}
-	return p.addTask(process, key)
+	t := p.addTask(process, key)
+	t.PromptCounted = p.EarlierPromptsCounted
+	return t
 }
 
 func (p *Parser) notePrefill(process *process, key taskKey, message []byte) {

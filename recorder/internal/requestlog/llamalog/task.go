@@ -91,8 +91,9 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 
 	if t.PromptCounted {
 		r.UncachedTokens = 0
-		r.MaybeCounted.Prompt += r.Counted.Prompt // if it was still in prefill then, it was not counted after all
+		// If it was still in prefill then, the cross-check will find its prompt missing, and book it.
 		r.Counted.Prompt = 0
+		r.MaybeCounted.Prompt = 0
 	}
 	if t.Continuation {
 		r.Continuation = true

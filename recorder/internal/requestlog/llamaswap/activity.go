@@ -27,6 +27,8 @@ const (
 type Cursor struct {
 	// Last is the newest row below which all rows have been read.
 	Last rowMark `json:"last,omitzero"`
+	// SinceUnix, in a cursor with no Last, leaves out the rows from before that time.
+	SinceUnix int64 `json:"since_unix,omitempty"`
 	// Backlog is set while a read has run out of time on its way down to Last.
 	Backlog *backlog `json:"backlog,omitempty"`
 }
@@ -78,21 +80,22 @@ func (s Server) Begin(ctx context.Context) (Cursor, error) {
 
 // Read counts the rows after the cursor, paging down from the newest.
 func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
-	r := reader{last: from.Last, backlog: backlog{LowestID: math.MaxInt64}}
+	r := reader{last: from.Last, sinceUnix: from.SinceUnix, backlog: backlog{LowestID: math.MaxInt64}}
 	if from.Backlog != nil {
 		r.backlog = *from.Backlog
 		r.resumed = true
 	}
 	for pages := 0; ; pages++ {
-		number, size := r.Page, maxPageRows
+		number := max(r.Page, 1)
+		size := maxPageRows
 		if r.Page == 0 {
-			number, size = 1, firstPageRows
+			size = firstPageRows
 		}
 		page, err := s.page(ctx, number, size)
 		switch {
 		case err != nil && pages > 0 && ctx.Err() != nil:
 			r.Interrupted = true
-			r.Cursor = Cursor{Last: r.last, Backlog: &r.backlog}
+			r.Cursor = Cursor{Last: r.last, SinceUnix: r.sinceUnix, Backlog: &r.backlog}
 			return r.Progress, nil
 		case err != nil:
 			return Progress{}, err
@@ -114,8 +117,9 @@ func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
 type reader struct {
 	Progress
 	backlog
-	last    rowMark
-	resumed bool
+	last      rowMark
+	sinceUnix int64
+	resumed   bool
 }
 
 // take counts the rows of a page that are new, and reports whether the read is done.
@@ -129,6 +133,9 @@ func (r *reader) take(rows []row) (done bool) {
 			return true
 		case r.Newest.ID == 0:
 			r.Newest = row.mark()
+		}
+		if row.Time.Unix() < r.sinceUnix {
+			return true
 		}
 		if row.ID <= r.last.ID {
 			isNext := r.LowestID == r.last.ID+1

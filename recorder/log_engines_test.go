@@ -1,0 +1,151 @@
+package recorder_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
+)
+
+// jsonServer answers each path with the body that was last set for it.
+type jsonServer struct {
+	*httptest.Server
+	bodies sync.Map
+}
+
+func newJSONServer(t *testing.T) *jsonServer {
+	s := &jsonServer{}
+	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, found := s.bodies.Load(r.URL.Path)
+		if !found {
+			http.NotFound(w, r)
+			return
+		}
+		_, _ = fmt.Fprint(w, body)
+	}))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func expectModels(t *testing.T, n *notebook, want map[string]sim.Counters) {
+	t.Helper()
+	rows := n.usage().Rows
+	for _, row := range rows {
+		if got := asCounters(row.PromptTokens, row.CachedTokens, row.GenerationTokens, row.Requests); got != want[row.Model] {
+			t.Errorf("%s has %+v, want %+v", row.Model, got, want[row.Model])
+		}
+	}
+	if len(rows) != len(want) {
+		t.Errorf("%d models, want %d: %+v", len(rows), len(want), rows)
+	}
+}
+
+func newOllama(t *testing.T, version string) (*jsonServer, *notebook, recorder.Target) {
+	server := newJSONServer(t)
+	server.bodies.Store("/api/version", `{"version":"`+version+`"}`)
+	server.bodies.Store("/api/ps", `{"models":[]}`)
+	target := recorder.Target{Name: "desk", Address: server.URL, Log: filepath.Join(t.TempDir(), "server.log")}
+	appendTo(t, target.Log, ollamaAccessLine)
+	return server, newNotebook(t, t.TempDir(), nil), target
+}
+
+const ollamaAccessLine = `[GIN] 2026/11/01 - 08:00:01 | 200 | 1ms | 127.0.0.1 | GET      "/api/ps"` + "\n"
+
+func ollamaLoadLines(model string, count int) string {
+	const prefix = "time=2026-11-01T08:00:01Z level=INFO source=sched.go:1 msg="
+	return fmt.Sprintf("%s\"template selection\" model=host/library/%s\n%[1]s\"loaded runners\" count=%[3]d\n", prefix, model, count)
+}
+
+func TestOllamaIsCountedFromItsLog(t *testing.T) {
+	server, n, target := newOllama(t, "0.33.0")
+	request := launchLine(0) + finishLines(0)
+	tickAfter := func(lines, loaded, warning string) {
+		t.Helper()
+		appendTo(t, target.Log, lines+ollamaAccessLine)
+		server.bodies.Store("/api/ps", `{"models":[`+loaded+`]}`)
+		expectTicks(t, n, target, warning)
+	}
+	tickAfter("", "", "")
+	tickAfter("", "", "")
+	tickAfter(ollamaLoadLines("a:1", 1)+request+ollamaLoadLines("b:1", 1)+request+request, `{"name":"b:1"}`, "")
+	tickAfter(ollamaLoadLines("a:1", 2)+request, `{"name":"a:1"},{"name":"b:1"}`, "")
+	tickAfter("", `{"name":"a:1"}`, "")
+	tickAfter(request, "", "")
+	tickAfter("", "", "")
+	expectModels(t, n, map[string]sim.Counters{"a:1": logged(2), "b:1": logged(2), "(several)": logged(1)})
+	if total := n.usageUntilNow().Total; total.Restarts != 0 || *total.Coverage != 1 || !total.Final || total.EstimatedTokens != 0 {
+		t.Errorf("the total is %+v, with a coverage of %v", total, *total.Coverage)
+	}
+
+	if err := os.Truncate(target.Log, 0); err != nil {
+		t.Fatal(err)
+	}
+	tickAfter("", "", "the log was truncated")
+	if coverage := *n.usageUntilNow().Total.Coverage; coverage == 1 || !n.hasEvent("desk", store.Lost) {
+		t.Errorf("nothing tells of the truncation; the coverage is %v", coverage)
+	}
+	expectTicks(t, n, target, "", "", "does not grow")
+}
+
+func TestOllamaThatCannotBeCounted(t *testing.T) {
+	for version, advice := range map[string]string{"0.24.0": "upgrade it to 0.30", "0.33.0": "--log journal:ollama"} {
+		server, n, target := newOllama(t, version)
+		server.bodies.Store("/api/ps", `{"models":[{"name":"a:1"}]}`)
+		if version != "0.24.0" {
+			target.Log = ""
+		}
+		expectTicks(t, n, target, advice, "")
+		if total := n.usage().Total; total != nil && (total.PromptTokens != nil || total.Requests != nil) {
+			t.Errorf("%s: usage is known: %+v", version, total)
+		}
+		if got := n.lastingCaveats("desk"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
+			t.Errorf("%s: the caveats are %q", version, got)
+		}
+	}
+}
+
+func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
+	server := newJSONServer(t)
+	server.bodies.Store("/running", `{"running":[]}`)
+	n := newNotebook(t, t.TempDir(), nil)
+	target := recorder.Target{Name: "swap", Address: server.URL}
+	// tickWith lists a row for each model, with IDs from firstID on. boot stands for the time, which tells processes apart.
+	tickWith := func(boot, firstID int, models []string, warning string) {
+		t.Helper()
+		var rows []string
+		for i, model := range slices.Backward(models) {
+			status := http.StatusOK
+			if model == "nope" {
+				status = http.StatusNotFound
+			}
+			rows = append(rows, fmt.Sprintf(`{"id":%d,"timestamp":"2026-11-01T08:0%d:00Z","model":%q,"resp_status_code":%d,"tokens":`+
+				`{"cache_tokens":60,"input_tokens":40,"output_tokens":10,"prompt_per_second":1000,"tokens_per_second":50}}`, firstID+i, boot, model, status))
+		}
+		server.bodies.Store("/api/metrics/activity", `{"total_pages":1,"data":[`+strings.Join(rows, ",")+`]}`)
+		expectTicks(t, n, target, warning)
+	}
+	tickWith(1, 1, []string{"old"}, "")
+	tickWith(1, 1, []string{"old", "alpha", "nope", "beta"}, "")
+	if total := n.usageUntilNow().Total; *total.Coverage != 1 || !total.Final {
+		t.Errorf("final is %v, and the coverage %v", total.Final, *total.Coverage)
+	}
+	tickWith(1, 12, []string{"alpha"}, "the records of 7 requests")
+	tickWith(2, 1, []string{"beta", "beta"}, "")
+	tickWith(2, 1, []string{"beta", "beta"}, "")
+	expectModels(t, n, map[string]sim.Counters{"alpha": logged(2), "beta": logged(3)})
+	if total := n.usageUntilNow().Total; *total.Coverage != 0.5 || total.Restarts != 1 || !n.hasEvent("swap", store.Lost) {
+		t.Errorf("%d restarts, and a coverage of %v", total.Restarts, *total.Coverage)
+	}
+	if samples := n.trafficSamples(); samples["e2e"] != 5 {
+		t.Errorf("the latencies have the samples %v", samples)
+	}
+}

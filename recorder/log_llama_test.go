@@ -1,0 +1,190 @@
+package recorder_test
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
+	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
+)
+
+// loggedLlama is a real llama-server that is recorded with its log, and the sum of its responses' usage.
+type loggedLlama struct {
+	*notebook
+	t      *testing.T
+	server *llamatest.Server
+	target recorder.Target
+
+	mu     sync.Mutex
+	served sim.Counters
+}
+
+// startLoggedLlama starts a server and makes the first tick.
+func startLoggedLlama(t *testing.T, options llamatest.Options) *loggedLlama {
+	server := llamatest.Start(t, options)
+	l := &loggedLlama{notebook: newNotebook(t, t.TempDir(), nil), t: t, server: server}
+	l.target = recorder.Target{Address: server.Address, Log: server.Log}
+	l.quietTick()
+	return l
+}
+
+func (l *loggedLlama) quietTick() recorder.Outcome {
+	l.t.Helper()
+	outcome := l.tick(l.target)
+	if len(outcome.Warnings) > 0 {
+		l.t.Errorf("warnings: %+v", outcome.Warnings)
+	}
+	return outcome
+}
+
+func (l *loggedLlama) add(reply llamatest.Reply, err error) {
+	if err != nil {
+		l.t.Error(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.served = l.served.Plus(sim.Counters{Prompt: reply.Usage.PromptTokens, Generation: reply.Usage.CompletionTokens, Requests: 1})
+	if reply.Usage.CompletionTokens > 0 { // an embedding has no timings
+		l.served.Cached += reply.Usage.PromptTokens - reply.Timings.PromptN
+	}
+}
+
+func (l *loggedLlama) chat(model string, promptTokens, maxTokens int) {
+	l.add(l.server.TryChat(model, strings.Repeat("A", promptTokens), maxTokens))
+}
+
+// waitForLog waits for the last lines of the requests, which a thread of the server writes after it has answered.
+func (l *loggedLlama) waitForLog(probes int64) {
+	llamatest.WaitUntil(l.t, "the log is written", func() bool {
+		text, _ := os.ReadFile(l.server.Log)
+		released := int64(strings.Count(string(text), "stop processing"))
+		timed := int64(strings.Count(string(text), "total time ="))
+		return released >= l.served.Requests+probes && (timed >= released || l.served.Generation == 0)
+	})
+}
+
+// expectExact makes further ticks, at which a shortfall would show, and compares the ledger with the responses.
+func (l *loggedLlama) expectExact() {
+	l.t.Helper()
+	for range 3 {
+		l.quietTick()
+	}
+	if got := l.total(); got != l.served || got.Prompt == 0 {
+		l.t.Errorf("the ledger has %+v, the responses %+v", got, l.served)
+	}
+	if total := l.usageUntilNow().Total; total.EstimatedTokens != 0 || *total.Coverage != 1 || !total.Final {
+		l.t.Errorf("%d tokens are estimated, the coverage is %v, and final is %v", total.EstimatedTokens, *total.Coverage, total.Final)
+	}
+}
+
+func TestLlamaLogOfAnAgentThatResendsItsPrompt(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{})
+	for turn := 1; turn <= 20; turn++ {
+		l.chat("", 50*turn, 4)
+	}
+	l.waitForLog(0)
+	l.expectExact()
+	if l.served.Cached < l.served.Prompt/2 {
+		t.Errorf("the cache served too little to show anything: %+v", l.served)
+	}
+}
+
+func TestLlamaLogOfSixClientsWithTicksAmongThem(t *testing.T) {
+	for name, verbosity := range map[string][]string{"default": nil, "lv 4": {"-lv", "4"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := startLoggedLlama(t, llamatest.Options{Args: append(verbosity, "-np", "4", "-c", "4096")})
+			const requests, clients = 200, 6
+			var group sync.WaitGroup
+			for client := range clients {
+				group.Go(func() {
+					for i := client; i < requests; i += clients {
+						l.chat("", 10+i*7%190, 1+i%12)
+					}
+				})
+			}
+			done := make(chan struct{})
+			go func() {
+				group.Wait()
+				close(done)
+			}()
+			for isServing := true; isServing; {
+				select {
+				case <-done:
+					isServing = false
+				case <-time.After(100 * time.Millisecond):
+					l.quietTick()
+				}
+			}
+			l.waitForLog(0)
+			l.expectExact()
+		})
+	}
+}
+
+func TestLlamaLogOfEmbeddings(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{Args: []string{"--embeddings", "--pooling", "mean"}})
+	for _, size := range []int{100, 7, 100, 30} {
+		l.add(l.server.Embed(strings.Repeat("E", size)))
+	}
+	l.waitForLog(0)
+	l.expectExact()
+}
+
+func TestLlamaLogOutlivesItsProcesses(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{})
+	serveAndKill := func(probes int64) {
+		for i := range 5 {
+			l.chat("", 40+i, 6)
+		}
+		l.waitForLog(probes)
+		l.server.Kill()
+	}
+	// The tick's probe is in the log of a process that is never read again.
+	probed := l.target
+	probed.Probe = true
+	if probe := l.tick(probed).Probe; probe == nil || probe.Error != "" {
+		t.Fatalf("the probe gave %+v", probe)
+	}
+	serveAndKill(1)
+	expectState(t, l.quietTick(), store.Down, "")
+	l.expectExact()
+
+	l.server.Restart() // a whole run between two ticks
+	serveAndKill(1)
+	l.server.Restart()
+	l.chat("", 30, 3)
+	l.waitForLog(1)
+	l.expectExact()
+	if rows := l.usage().Rows; len(rows) != 1 || rows[0].ProbeTokens == 0 {
+		t.Errorf("want one model, with the probe's tokens apart: %+v", rows)
+	}
+	for metric, samples := range l.trafficSamples() {
+		if samples != l.served.Requests {
+			t.Errorf("%s has %d samples of %d requests", metric, samples, l.served.Requests)
+		}
+	}
+}
+
+func TestLlamaLogOfARouterThatSwapsBetweenTicks(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{RouterModels: []string{"alpha", "beta"}, Args: []string{"--models-max", "1"}})
+	l.chat("alpha", 100, 5)
+	l.quietTick()
+	l.chat("alpha", 100, 5)
+	l.chat("beta", 50, 7)
+	l.chat("alpha", 30, 3)
+	l.waitForLog(0)
+	l.expectExact()
+	if rows := l.usage().Rows; len(rows) != 2 || rows[1].Model != "beta" || *rows[1].PromptTokens != 70 || *rows[1].GenerationTokens != 7 {
+		t.Errorf("want a row for alpha, and one for beta with its own request: %+v", rows)
+	}
+}

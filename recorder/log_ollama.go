@@ -1,0 +1,47 @@
+package recorder
+
+import (
+	"fmt"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
+)
+
+// stillReadsOfProof is how many readings in a row must leave no line in Ollama's log before it is taken for another's.
+const stillReadsOfProof = 3
+
+func (s *logState) countStillRead(progress follow.Progress) {
+	s.StillReads = min(s.StillReads+1, stillReadsOfProof)
+	if progress.ServerLines > 0 {
+		s.StillReads = 0
+	}
+}
+
+func loadedModels(reading *stitch.Reading) (models []string) {
+	for _, model := range reading.Models {
+		if model.Label != "" {
+			models = append(models, model.Label)
+		}
+	}
+	return models
+}
+
+// firstOllamaMinor is that of 0.30, the first version that logs token counts.
+const firstOllamaMinor = 30
+
+// isOllamaTooOld is false for a version that is not known, such as the 0.0.0 of a build from source.
+func isOllamaTooOld(version string) bool {
+	var minor int
+	_, err := fmt.Sscanf(version, "0.%d", &minor)
+	return err == nil && minor > 0 && minor < firstOllamaMinor
+}
+
+func whyOllamaIsUncounted(version string) string {
+	if isOllamaTooOld(version) {
+		return fmt.Sprintf("Ollama %s logs no token counts, so its usage is unknown; upgrade it to 0.%d or later, and give the target its `log`",
+			plain.Text(version), firstOllamaMinor)
+	}
+	return "Ollama shows its token counts only in its log, so its usage is unknown; " +
+		"add `--log journal:ollama` here, or `log = \"journal:ollama\"` in the config, or name the file that it logs to"
+}
