@@ -84,6 +84,7 @@ func (s *Snapshot) AddUsage(statuses []query.TargetStatus) {
 		t.Models = status.Models
 		t.PromptTokensToday = status.PromptTokensToday
 		t.GenerationTokensToday = status.GenerationTokensToday
+		t.LeftOut = status.LeftOut
 		t.Damage = cmp.Or(t.Damage, status.Damage)
 	}
 }
