@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -91,6 +92,20 @@ func (p pipeline) read(ctx context.Context, run *targetRun) {
 	run.stitch(ctx)
 	if p.afterStitch != nil {
 		p.afterStitch(run)
+	}
+	releaseSeries(run.observation)
+}
+
+// releaseSeries frees the series of a stitched observation while the other
+// targets are still being read. One reading can have 100,000.
+func releaseSeries(observation stitch.Observation) {
+	for _, answer := range observation.Answers {
+		for _, source := range answer.Sources {
+			if source.Reading != nil {
+				source.Reading.Counters = nil
+				source.Reading.Histograms = nil
+			}
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package recorder_test
 import (
 	"bytes"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -165,5 +166,58 @@ func TestMinIntervalSkipsTicksWithoutAGap(t *testing.T) {
 	coverage := n.usage().Total.Coverage
 	if pattern != "r.....r.....r" || *coverage != 1 {
 		t.Errorf("ticks went %s with coverage %v; want a reading at every sixth, and 1", pattern, *coverage)
+	}
+}
+
+// serveInTurn returns an address, and a function that changes what answers there.
+func serveInTurn(t *testing.T) (address string, become func(http.Handler)) {
+	var current atomic.Pointer[http.Handler]
+	address = serveOnLoopback(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*current.Load()).ServeHTTP(w, r) }))
+	return address, func(handler http.Handler) { current.Store(&handler) }
+}
+
+func TestAProxysErrorPageIsNotTheStartOfAServer(t *testing.T) {
+	n := newNotebook(t, t.TempDir(), nil)
+	address, become := serveInTurn(t)
+	become(answering(503, `<html><img loading="lazy" src="down.png"></html>`))
+	expectState(t, n.tick(recorder.Target{Address: address}), store.BadResponse, "HTTP 503")
+	become(answering(200, `sglang:prompt_tokens_total{model_name="m"} 9000000`+"\n"))
+	n.tick(recorder.Target{Address: address})
+	if usage, opening := n.total().Prompt, n.opening().Prompt; usage != 0 || opening != 9_000_000 {
+		t.Errorf("usage is %d and the opening balance %d, want 0 and 9,000,000", usage, opening)
+	}
+}
+
+func TestTGIKeepsItsNameWhileInfoFails(t *testing.T) {
+	n := newNotebook(t, t.TempDir(), nil)
+	address, become := serveInTurn(t)
+	for i, info := range []http.Handler{answering(200, `{"model_id":"org/m"}`), answering(500, ""), answering(200, `{"model_id":"org/m"}`)} {
+		server := http.NewServeMux()
+		server.Handle("/info", info)
+		server.Handle("/v1/models", answering(200, `{"data":[{"id":"/data/m"}]}`))
+		server.Handle("/metrics", answering(200, fmt.Sprintf("tgi_request_input_length_sum %d\n", 5000+100*i)))
+		become(server)
+		if o := n.tick(recorder.Target{Name: "tgi", Address: address}); fmt.Sprint(o.Models) != "[org/m]" {
+			t.Errorf("tick %d has the models %s", i, o.Models)
+		}
+	}
+	if usage := n.total().Prompt; usage != 200 || n.hasEvent("tgi", store.Restart) {
+		t.Errorf("usage is %d, want 200 and no restart", usage)
+	}
+}
+
+func TestANewerLlamaCppIsCountedInItsSleep(t *testing.T) {
+	network := sim.Network{}
+	n := newNotebook(t, t.TempDir(), network)
+	server := sim.New(sim.Config{Engine: sim.LlamaCpp, Now: n.clock.Now})
+	network["attic:8080"] = server
+	target := recorder.Target{Address: "attic:8080"}
+	n.tick(target)
+	server.Serve(sim.Request{Prompt: 70, Generation: 7})
+	server.SetAsleep(true)
+	target.Probe = true
+	o := n.tick(target)
+	if usage := n.total().Prompt; usage != 70 || o.Probe != nil || !server.Asleep() {
+		t.Errorf("usage is %d, want 70; the probe is %v and the sleep %t", usage, o.Probe, server.Asleep())
 	}
 }

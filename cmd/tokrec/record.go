@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
@@ -38,7 +40,14 @@ Examples:
   tokrec record brain=@scrape.txt --at "2026-11-01 08:00"`
 }
 
+// tickHeapBytes is where the garbage collector stops letting the heap grow to
+// twice its live size. Only servers with tens of thousands of series reach it.
+const tickHeapBytes = 288 << 20
+
 func (c *recordCmd) Run(a *app) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(tickHeapBytes)
+	}
 	w, err := a.recordingWorkspace()
 	if err != nil {
 		return err
