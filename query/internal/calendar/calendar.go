@@ -25,7 +25,8 @@ func Local(wall time.Time, zone *time.Location) time.Time {
 		_, seconds := t.In(zone).Zone()
 		return time.Duration(seconds) * time.Second
 	}
-	before, after := offsetAt(wall.Add(-24*time.Hour)), offsetAt(wall.Add(24*time.Hour))
+	before := offsetAt(wall.Add(-24 * time.Hour))
+	after := offsetAt(wall.Add(24 * time.Hour))
 	for _, offset := range []time.Duration{before, after} {
 		if t := wall.Add(-offset); offsetAt(t) == offset {
 			return t.In(zone)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// berlinNoon is on the day after the clocks went back.
+// berlinNoon is on a Monday, the day after the clocks went back.
 func berlinNoon(t testing.TB) time.Time {
 	return instant(t, "2026-10-26T12:00:00+01:00").In(zoneNamed(t, "Europe/Berlin"))
 }
@@ -24,6 +24,13 @@ func spellings() map[string]string {
 		"Yesterday":                   "2026-10-25T00:00:00+02:00",
 		" yesterday   22:00 ":         "2026-10-25T22:00:00+01:00",
 		"today 8:05":                  "2026-10-26T08:05:00+01:00",
+		"12:00":                       "2026-10-26T12:00:00+01:00",
+		"22:00":                       "2026-10-25T22:00:00+01:00",
+		"8:05:30":                     "2026-10-26T08:05:30+01:00",
+		"monday":                      "2026-10-26T00:00:00+01:00",
+		"Monday 22:00":                "2026-10-19T22:00:00+02:00",
+		"tuesday":                     "2026-10-20T00:00:00+02:00",
+		"SUN 22:00":                   "2026-10-25T22:00:00+01:00",
 		"2026-11-01":                  "2026-11-01T00:00:00+01:00",
 		"2026-11-01 08:00":            "2026-11-01T08:00:00+01:00",
 		"2026-11-01T08:00:30":         "2026-11-01T08:00:30+01:00",
@@ -45,7 +52,7 @@ func TestParseTime(t *testing.T) {
 
 func TestParseTime_RefusesWithTheText(t *testing.T) {
 	for _, text := range []string{
-		"", "24", "-1h", "1M", "1mo", "1y", "h", "1e9h", "99999999w", "1..2h", "tomorrow", "today 25:00",
+		"", "24", "-1h", "1M", "1mo", "1y", "h", "1e9h", "99999999w", "1..2h", "tomorrow", "today 25:00", "25:00", "tuesday 22", "tues",
 		"2026-02-30", "2026-11", "01/11/2026", "0026-11-01", "9999-01-01",
 	} {
 		if got, err := ParseTime(text, berlinNoon(t)); err == nil || !strings.Contains(err.Error(), strconv.Quote(text)) {

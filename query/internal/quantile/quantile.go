@@ -28,7 +28,8 @@ func Estimate(histograms []store.Histogram, share float64) (ms float64, side Sid
 		return len(h.BoundsNs) == 0 || h.Count() == 0
 	})
 	for _, h := range histograms {
-		boundsNs, total = append(boundsNs, h.BoundsNs...), total+float64(h.Count())
+		boundsNs = append(boundsNs, h.BoundsNs...)
+		total += float64(h.Count())
 		widestFirstNs = max(widestFirstNs, h.BoundsNs[0])
 	}
 	if total == 0 {
@@ -42,33 +43,36 @@ func Estimate(histograms []store.Histogram, share float64) (ms float64, side Sid
 	// any of those buckets. The percentile's bucket is found for both extremes.
 	rank := share * total
 	bucket := func(openAsLow bool) int {
-		at := slices.IndexFunc(boundsNs, func(boundNs int64) bool { return upTo(histograms, boundNs, openAsLow) >= rank })
+		at := slices.IndexFunc(boundsNs, func(boundNs int64) bool { return countUpTo(histograms, boundNs, openAsLow) >= rank })
 		if at < 0 {
 			return len(boundsNs)
 		}
 		return at
 	}
-	lowest, highest := bucket(true), bucket(false)
+	lowest := bucket(true)
+	highest := bucket(false)
 	switch {
 	case highest < len(boundsNs) && (lowest == 0 || lowest < highest && boundsNs[lowest] <= widestFirstNs):
 		return boundMs(highest), Below, true
 	case lowest < highest || lowest == len(boundsNs):
 		return boundMs(max(lowest-1, 0)), Above, true
 	}
-	before, through := upTo(histograms, boundsNs[highest-1], false), upTo(histograms, boundsNs[highest], false)
+	before := countUpTo(histograms, boundsNs[highest-1], false)
+	through := countUpTo(histograms, boundsNs[highest], false)
 	return boundMs(highest-1) + (boundMs(highest)-boundMs(highest-1))*(rank-before)/(through-before), Inside, true
 }
 
-// upTo counts the samples at or below a latency. Those of the open buckets are
+// countUpTo counts the samples at or below a latency. Those of the open buckets are
 // taken to be as low as they can be, or as high.
-func upTo(histograms []store.Histogram, latencyNs int64, openAsLow bool) (count float64) {
+func countUpTo(histograms []store.Histogram, latencyNs int64, openAsLow bool) (count float64) {
 	for _, h := range histograms {
 		at, exact := slices.BinarySearch(h.BoundsNs, latencyNs)
 		for _, n := range h.Counts[:at] {
 			count += float64(n)
 		}
 		inBucket := float64(h.Counts[at])
-		switch isOpen := at == 0 || at == len(h.BoundsNs); {
+		isOpen := at == 0 || at == len(h.BoundsNs)
+		switch {
 		case exact, isOpen && openAsLow:
 			count += inBucket
 		case !isOpen:
