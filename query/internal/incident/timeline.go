@@ -1,0 +1,154 @@
+package incident
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// timeline follows one model through time.
+type timeline struct {
+	model string
+	// endMs is the end of the last interval.
+	endMs int64
+	// probes are those that are in no sample yet, and failedProbes those that were and had failed.
+	probes, failedProbes []*store.Probe
+	trackers             []tracker
+	// slots add the samples up by half-hour, in order.
+	slots []slot
+	// next is reused for each sample.
+	next sample
+}
+
+type slot struct {
+	index int64
+	sample
+}
+
+func newTimeline(model string, probes []*store.Probe) *timeline {
+	t := &timeline{model: model, probes: probes}
+	all := signals()
+	for i := range all {
+		t.trackers = append(t.trackers, tracker{signal: &all[i]})
+	}
+	return t
+}
+
+func (t *timeline) addInterval(interval *store.Interval) {
+	t.addProbesBefore(interval.StartMs)
+	t.next.set(interval)
+	for len(t.probes) > 0 && t.probes[0].AtMs < interval.EndMs {
+		t.takeProbe()
+	}
+	t.addSample(interval.StartMs, interval.EndMs)
+	t.endMs = interval.EndMs
+}
+
+// addProbesBefore makes a sample of each probe before a time that lies in no interval.
+func (t *timeline) addProbesBefore(timeMs int64) {
+	for len(t.probes) > 0 && t.probes[0].AtMs < timeMs {
+		atMs := t.probes[0].AtMs
+		t.next = sample{}
+		t.takeProbe()
+		t.addSample(atMs, atMs)
+	}
+}
+
+// takeProbe moves the first probe into the next sample.
+func (t *timeline) takeProbe() {
+	probe := t.probes[0]
+	t.probes = t.probes[1:]
+	t.next.addProbe(probe)
+	if probe.Error != "" {
+		t.failedProbes = append(t.failedProbes, probe)
+	}
+}
+
+func (t *timeline) addSample(startMs, endMs int64) {
+	for i := range t.trackers {
+		t.trackers[i].add(&t.next, startMs, endMs)
+	}
+	index := startMs / slotMs
+	if len(t.slots) == 0 || t.slots[len(t.slots)-1].index != index {
+		t.slots = append(t.slots, slot{index: index})
+	}
+	t.slots[len(t.slots)-1].add(&t.next)
+}
+
+// finish returns the model's slow and failing incidents.
+func (t *timeline) finish() (incidents []Incident) {
+	t.addProbesBefore(math.MaxInt64)
+	var stretches []*stretch
+	for i := range t.trackers {
+		t.trackers[i].closeStretch()
+		stretches = append(stretches, t.trackers[i].found...)
+	}
+	for _, kind := range []Kind{Slow, Failing} {
+		ofKind := slices.DeleteFunc(slices.Clone(stretches), func(s *stretch) bool { return s.signal.kind != kind })
+		for _, group := range overlapping(ofKind) {
+			incidents = append(incidents, t.describe(group))
+		}
+	}
+	return incidents
+}
+
+// episode is stretches that overlap or nearly do.
+type episode struct {
+	fromMs, untilMs int64
+	stretches       []*stretch
+}
+
+func overlapping(stretches []*stretch) (episodes []episode) {
+	slices.SortStableFunc(stretches, func(a, b *stretch) int { return cmp.Compare(a.fromMs, b.fromMs) })
+	for _, s := range stretches {
+		if len(episodes) == 0 || s.fromMs-episodes[len(episodes)-1].untilMs > mergeWithinMs {
+			episodes = append(episodes, episode{fromMs: s.fromMs})
+		}
+		last := &episodes[len(episodes)-1]
+		last.untilMs = max(last.untilMs, s.untilMs)
+		last.stretches = append(last.stretches, s)
+	}
+	return episodes
+}
+
+// leadingStretch returns the stretch that stands for an episode: that of the
+// first signal which lasts for half of it, or else the longest.
+func (t *timeline) leadingStretch(e episode) *stretch {
+	for i := range t.trackers {
+		for _, s := range e.stretches {
+			if s.signal == t.trackers[i].signal && 2*(s.untilMs-s.fromMs) >= e.untilMs-e.fromMs {
+				return s
+			}
+		}
+	}
+	return slices.MaxFunc(e.stretches, func(a, b *stretch) int { return cmp.Compare(a.untilMs-a.fromMs, b.untilMs-b.fromMs) })
+}
+
+func (t *timeline) describe(e episode) Incident {
+	lead := t.leadingStretch(e)
+	incident := Incident{
+		Model: t.model, FromMs: e.fromMs, UntilMs: e.untilMs, Kind: lead.signal.kind, Source: lead.signal.source, Metric: lead.signal.metric,
+	}
+	if lead.signal.isTime {
+		incident.ValueMs = new(lead.value.value())
+		incident.UsualMs = new(lead.usual)
+	}
+	found := newEvidence(&lead.during, t.slotsBefore(e.fromMs), e)
+	incident.Cause = found.cause()
+	incident.Detail = found.detail(incident.Cause)
+	if incident.Kind == Failing {
+		incident.Detail = joinClauses(t.describeFailures(lead), incident.Detail)
+	}
+	return incident
+}
+
+// slotsBefore returns the whole slots of the seven days before a time.
+func (t *timeline) slotsBefore(timeMs int64) []slot {
+	find := func(ms int64) int {
+		at, _ := slices.BinarySearchFunc(t.slots, ms/slotMs, func(s slot, index int64) int { return cmp.Compare(s.index, index) })
+		return at
+	}
+	return t.slots[find(timeMs-History.Milliseconds()):find(timeMs)]
+}

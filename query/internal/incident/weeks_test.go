@@ -1,0 +1,141 @@
+package incident
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+var weeksPerEngine = flag.Int("weeks", 20, "simulate so many weeks of each engine with faults, and as many without")
+
+func detect(intervals []store.Interval, probes []store.Probe) []Incident {
+	detector := NewDetector(probes)
+	for i := range intervals {
+		detector.Add(&intervals[i])
+	}
+	return detector.Incidents()
+}
+
+// score counts planted faults, and what became of them.
+type score struct {
+	planted, found int
+	// onTime began within two ticks of the fault, and seenAtOnce could already be listed two whole ticks into it.
+	onTime, seenAtOnce int
+	rightCause         int
+	// wrongCause leaves out Unknown.
+	wrongCause int
+}
+
+func (s *score) add(w *week, p plant, incidents []Incident) {
+	seconds := func(ms int64) float64 { return float64(ms-weekStartMs) / 1000 }
+	overlaps := func(i Incident) bool { return seconds(i.FromMs) < p.until && seconds(i.UntilMs) > p.from }
+	s.planted++
+	at := slices.IndexFunc(incidents, overlaps)
+	if at < 0 {
+		return
+	}
+	s.found++
+	if math.Abs(seconds(incidents[at].FromMs)-p.from) <= 2*tickSeconds {
+		s.onTime++
+	}
+	switch incidents[at].Cause {
+	case p.cause:
+		s.rightCause++
+	case Unknown:
+	default:
+		s.wrongCause++
+	}
+	if testing.Verbose() {
+		ticks := int(math.Ceil(p.from/tickSeconds)) + 2
+		if slices.ContainsFunc(detect(w.intervals[:ticks], w.probes[:min(ticks, len(w.probes))]), overlaps) {
+			s.seenAtOnce++
+		}
+	}
+}
+
+func (s *score) share(count int) float64 { return float64(count) / float64(s.planted) }
+
+func (s *score) String() string {
+	return fmt.Sprintf("%4d planted: found %5.1f%%, start within two ticks %5.1f%%, listed after two ticks %5.1f%%, right cause %5.1f%%, wrong cause %3.1f%%",
+		s.planted, 100*s.share(s.found), 100*s.share(s.onTime), 100*s.share(s.seenAtOnce), 100*s.share(s.rightCause), 100*s.share(s.wrongCause))
+}
+
+// timesPrompts reports whether an engine shows how long a request's prompt took.
+// If it does not, longer prompts and cache misses show only once they build a queue.
+func (e engine) timesPrompts() bool {
+	return slices.Contains(e.metrics, store.TimeToFirstToken) || slices.Contains(e.metrics, store.Prefill)
+}
+
+// With -v this prints the figures of docs/latency.md.
+func TestSimulatedWeeks(t *testing.T) {
+	var visible, invisible, withTTFT score
+	var quietWeeks, falseIncidents int
+	for n, e := range engines() {
+		var ofEngine score
+		falseBefore := falseIncidents
+		for i := range *weeksPerEngine {
+			seed := uint64(100_000*(n+1) + 2*i)
+			hasProbes := i%2 == 0
+
+			quiet := newWeek(seed, e, hasProbes)
+			quiet.run()
+			quietWeeks++
+			falseIncidents += len(detect(quiet.intervals, quiet.probes))
+
+			faulty := newWeek(seed+1, e, hasProbes)
+			faulty.plantEachCause()
+			faulty.run()
+			incidents := detect(faulty.intervals, faulty.probes)
+			for _, p := range faulty.plants {
+				if !e.timesPrompts() && (p.cause == LongerPrompts || p.cause == CacheMisses) {
+					invisible.add(faulty, p, incidents)
+					continue
+				}
+				visible.add(faulty, p, incidents)
+				ofEngine.add(faulty, p, incidents)
+				if slices.Contains(e.metrics, store.TimeToFirstToken) {
+					withTTFT.add(faulty, p, incidents)
+				}
+			}
+		}
+		t.Logf("%-21s %s; %d false", e.name, &ofEngine, falseIncidents-falseBefore)
+	}
+	t.Logf("%-21s %s; %d false in %d weeks", "all", &visible, falseIncidents, quietWeeks)
+	t.Logf("%-21s %s", "prompts not timed", &invisible)
+	if visible.share(visible.found) < 0.95 || visible.share(visible.onTime) < 0.9 || visible.share(visible.rightCause) < 0.9 {
+		t.Errorf("%s; want 95%% found, 90%% within two ticks and 90%% with the right cause", &visible)
+	}
+	if withTTFT.share(withTTFT.onTime) < 0.95 {
+		t.Errorf("with a histogram of the time to the first token, %s; want 95%% within two ticks", &withTTFT)
+	}
+	if 10*falseIncidents >= quietWeeks {
+		t.Errorf("%d false incidents in %d weeks, want fewer than one in ten", falseIncidents, quietWeeks)
+	}
+}
+
+func TestAnIncidentDoesNotDependOnTheWindow(t *testing.T) {
+	w := newWeek(7, engines()[0], true)
+	w.plantEachCause()
+	w.run()
+	whole := detect(w.intervals, w.probes)
+	last := slices.MaxFunc(whole, func(a, b Incident) int { return cmp.Compare(a.FromMs, b.FromMs) })
+	ticks := min(int(last.UntilMs-weekStartMs)/1000/tickSeconds+12, weekTicks)
+	cut := detect(w.intervals[:ticks], w.probes[:ticks])
+	if len(cut) != len(whole) || cut[len(cut)-1].Detail != last.Detail {
+		t.Errorf("an hour after it the incidents were %+v, and at the week's end %+v", cut, whole)
+	}
+}
+
+func BenchmarkWeek(b *testing.B) {
+	w := newWeek(1, engines()[0], true)
+	w.plantEachCause()
+	w.run()
+	for b.Loop() {
+		detect(w.intervals, w.probes)
+	}
+}
