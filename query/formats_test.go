@@ -60,15 +60,19 @@ func TestWrite_CSVHasTheDocumentedColumnsAndCRLF(t *testing.T) {
 	const group = "period_start,period_end,target,model,"
 	for want, got := range map[string]string{
 		group + "prompt_tokens,generation_tokens,requests,generation_tokens_per_second,decode_tokens_per_second," +
-			"requests_per_minute,ttft_p50_ms,ttft_p95_ms,ttft_source,restarts,coverage": csvOf(s, query.Summary, r),
+			"requests_per_minute,ttft_p50_ms,ttft_p95_ms,ttft_source,restarts,coverage," +
+			"traffic_ttft_p50_ms,traffic_ttft_p95_ms,cost,currency": csvOf(s, query.Summary, r),
 		group + "prompt_tokens,cached_tokens,generation_tokens,requests,probe_tokens,estimated_tokens," +
 			"restarts,coverage,final,cost,currency": csvOf(s, query.Usage, r),
 		group + "seconds,prompt_tokens_per_second,generation_tokens_per_second,peak_generation_tokens_per_second," +
-			"prefill_tokens_per_second,decode_tokens_per_second": csvOf(s, query.Throughput, r),
+			"prefill_tokens_per_second,decode_tokens_per_second,draft_acceptance": csvOf(s, query.Throughput, r),
 		group + "requests,requests_per_minute,peak_requests_per_minute,finished_length,aborted,failed," +
 			"mean_prompt_tokens,mean_generation_tokens": csvOf(s, query.Requests, r),
 		group + "running_mean,running_max,waiting_mean,waiting_max,kv_cache_max,preemptions," +
 			"queue_mean_ms,prefill_mean_ms,decode_mean_ms": csvOf(s, query.Load, r),
+		"time,until,target,model,kind,metric,value_ms,usual_ms,cause,detail,source": csvOf(s, query.Incidents, r),
+		"time,until,target,model,version,model_file,prompt_tokens,generation_tokens," +
+			"prefill_tokens_per_second,decode_tokens_per_second": csvOf(s, query.Runs, r),
 		"time,until,target,kind,detail": csvOf(s, query.Events, r),
 	} {
 		if got != want+"\r\n" {
@@ -103,9 +107,9 @@ func TestTable_SparklineTellsGapsFromZerosFromLittle(t *testing.T) {
 	request.Activity = true
 	report := reportOf(s, query.Summary, request)
 	for style, want := range map[query.Style]string{
-		{Unicode: true}:            " ████▄▄▄▄▁▁▁▁····▂▂▂▂▂▂▂▂ ",
-		{Unicode: true, Width: 68}: " ██▄▄▁▁··▂▂▂▂ ",
-		{}:                         " ####====____....-------- ",
+		{Unicode: true}:            " ████▄▄▄▄▁▁▁▁····▂▂▂▂▂▂▂▂\n",
+		{Unicode: true, Width: 58}: " ██▄▄▁▁··▂▂▂▂\n",
+		{}:                         " ####====____....--------\n",
 	} {
 		s.wantLine([]string{textOf(s, report, query.Table, style)}, want)
 	}

@@ -27,7 +27,7 @@ func pageHour(hours float64) time.Time {
 // recordTroubledDay reads two servers every 10 minutes from hour 0 to hour 24.
 //
 //	brain  serves 1,000 + 100 tokens a tick; idle from 4 to 6; cannot be read from 21 to 22
-//	attic  serves 200 + 20; idle from 4 to 6; down from 14 to 16; asleep from 18 to 20
+//	attic  serves 200 + 20; idle from 4 to 6; down from 14 to 16; asleep from 18 to 20, but woken by the first tick
 //
 // No tick runs between 8 and 12, and both restart just before 12.
 func recordTroubledDay(t *testing.T) store.DB {
@@ -35,7 +35,7 @@ func recordTroubledDay(t *testing.T) store.DB {
 	db := store.DB{Path: filepath.Join(t.TempDir(), "day.db"), Scratch: true}
 	clock := sim.NewClock(pageHour(-1))
 	brain := sim.New(sim.Config{Engine: sim.VLLM, Model: pageHostileModel, Now: clock.Now})
-	attic := sim.New(sim.Config{Engine: sim.LlamaCpp, Model: "gemma", Now: clock.Now})
+	attic := sim.New(sim.Config{Engine: sim.LlamaCpp, Model: "gemma", Now: clock.Now, WokenByMetrics: true})
 	r := recorder.Recorder{DB: db, Now: clock.Now, Transport: sim.Network{"brain.invalid:1": brain, "attic.invalid:1": attic}}
 	for tick := range 24*6 + 1 {
 		during := func(from, until int) bool { return tick > from*6 && tick <= until*6 }
@@ -59,7 +59,8 @@ func recordTroubledDay(t *testing.T) store.DB {
 				attic.Serve(sim.Request{Prompt: 200, Generation: 20, Prefill: time.Second, Decode: time.Second})
 			}
 		}
-		if brain.SetLoad(3, 1, 0.25); during(21, 22) {
+		brain.SetLoad(3, 1, 0.25)
+		if during(21, 22) {
 			brain.FailNext(sim.Faults()[0])
 		}
 		_, err := r.Record(t.Context(),

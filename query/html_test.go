@@ -54,7 +54,8 @@ func TestPageOfATroubledDay(t *testing.T) {
 		// Of 144 ticks, brain served at 109 and attic at 85; 4 of the 24 hours of each went unobserved.
 		pageHas(t, "figures", page.figures(),
 			"Prompt tokens 126,000 21.6% from cache", "Generated tokens 12,600 0.15 a second", "Requests 109 on some servers",
-			"Cost 151.20 EUR final", "Time to first token 175 ms median of real traffic", "Coverage 83.3% 3 restarts")
+			"Cost 151.20 EUR final", "First token 175 ms median of real traffic; p95 242 ms",
+			"Decode speed 41.6 tokens a second", "Coverage 83.3% 3 restarts")
 		pageHas(t, "usage", page.section("Usage").rows(),
 			"attic gemma 17,000 0 1,700 – 20.40 82.6%",
 			"brain "+pageHostileModel+" 109,000 27,250 10,900 109 130.80 84.0%",
@@ -91,14 +92,14 @@ func TestPageOfATroubledDay(t *testing.T) {
 	t.Run("lanes and events", func(t *testing.T) {
 		lanes := page.all(`</p><svg aria-hidden="true">(.*?)</svg>`)
 		attic, brain := lanes[0], lanes[1]
-		pageHas(t, "attic down and asleep", append(attic.bands("down"), attic.bands("asleep")...), "14:10-16:00", "18:10-20:00")
+		pageHas(t, "attic down and asleep", append(attic.bands("down"), attic.bands("asleep")...), "14:10-16:00", "18:20-20:00")
 		pageHas(t, "brain unread", brain.bands("gap"), "08:00-12:00", "21:10-22:00")
 		pageHas(t, "restarts on the axis, in percent", page.chart("KV cache").texts(`<svg x="([\d.]+)%"><path class="restart"`), "50", "50", "67.36")
 		pageHas(t, "events", page.section("Restarts and outages").rows(),
 			"attic Mon 2026-11-02 08:00 no reading was taken for 4h", "brain Mon 2026-11-02 08:00 no reading was taken for 4h",
 			"attic Mon 2026-11-02 12:00 restarted", "brain Mon 2026-11-02 12:00 restarted",
 			"attic Mon 2026-11-02 14:10 down for 1h50m", "attic Mon 2026-11-02 16:10 restarted",
-			"attic Mon 2026-11-02 18:10 asleep for 1h50m", "brain Mon 2026-11-02 21:10 gave bad answers for 50m")
+			"attic Mon 2026-11-02 18:20 asleep for 1h40m", "brain Mon 2026-11-02 21:10 gave bad answers for 50m")
 	})
 	t.Run("no markup from a name, and no address", func(t *testing.T) {
 		pageHas(t, "found", page.texts(`(<script|<img|\.invalid|https?:)`))
@@ -183,7 +184,7 @@ func TestPageOfAYoungLedger(t *testing.T) {
 
 	var out bytes.Buffer
 	warnings, err := query.WriteHTML(t.Context(), &out, db, query.Request{Since: pageHour(0), Until: pageHour(1), Now: pageHour(24), Zone: time.UTC})
-	if err != nil || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "No data in this window") {
+	if err != nil || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "no data in this window") {
 		t.Errorf("an empty window gives %q, %v", warnings, err)
 	}
 	pageHas(t, "an empty window", pagePart(out.String()).texts(`(No data in this window|<section|<dl)`), "No data in this window")

@@ -1,14 +1,13 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/latency"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
@@ -19,7 +18,8 @@ type LatencyRow struct {
 	Group
 	// Source is "tick", "manual" or a label for probes, and "server" for real traffic.
 	Source string
-	// Metric is "ttft", "tpot", "e2e" or "max_gap" for probes, and "ttft", "itl", "e2e" or "queue" for the server.
+	// Metric is "ttft", "tpot", "e2e" or "max_gap" for probes, and
+	// "ttft", "prefill", "itl", "tpot", "e2e" or "queue" for the server.
 	Metric string
 	// Count is of the successes.
 	Count         int64
@@ -30,17 +30,29 @@ type LatencyRow struct {
 	charted
 }
 
-// Latency gives percentiles of probes and of real traffic.
+// Percentile is a latency that a share of the samples do not exceed.
+type Percentile struct {
+	// Percent is above 0 and up to 100.
+	Percent float64
+	Ms      *float64
+	// Below and Above say that Ms is only a bound: the value fell in a histogram's first or last bucket.
+	Below, Above bool
+	// Few says that too few samples lie past the percentile to rely on it.
+	Few bool
+}
+
+func (p Percentile) cell() render.Cell { return latency.Percentile(p).Cell() }
+
+// Latency gives percentiles of probes and of real traffic. Labelled probes come
+// first, in the order in which they were made.
 func Latency(ctx context.Context, db store.DB, r Request) (*Report[LatencyRow], error) {
 	return view(ctx, db, r, (*scope).latency)
 }
 
 func (s *scope) latency() (*Report[LatencyRow], error) {
 	spec := aggregate.Spec{Probes: true}
-	for _, m := range serverMetrics() {
-		if wildcard.MatchAny(s.request.Sources, store.FromServer) && wildcard.MatchAny(s.request.Metrics, m.name) {
-			spec.Metrics = append(spec.Metrics, m.metric)
-		}
+	if wildcard.MatchAny(s.request.Sources, store.FromServer) {
+		spec.Metrics = latency.Histograms(s.request.Metrics...)
 	}
 	table, err := s.aggregate(spec)
 	if err != nil {
@@ -54,7 +66,7 @@ func (s *scope) latency() (*Report[LatencyRow], error) {
 		}
 	}
 	percents := s.request.percents()
-	addBars(report, s.request, "max_ms", percentileName(percents[len(percents)/2]))
+	addBars(report, s.request, "max_ms", latency.Name(percents[len(percents)/2]))
 	report.addNotes(latencyNotes(report.Rows)...)
 	switch {
 	case len(report.Rows) > 0:
@@ -77,35 +89,24 @@ func (r Request) percents() []float64 {
 
 // latencyRows gives a row for each source and metric that has samples or failures.
 func latencyRows(request Request, group Group, r *aggregate.Row) (rows []LatencyRow) {
-	var sources []string
-	for _, p := range r.Probes {
-		sources = appendNew(sources, p.Source)
-	}
-	slices.Sort(sources)
 	percents := request.percents()
-	for _, source := range sources {
-		for _, metric := range probeMetrics() {
-			rows = append(rows, probeLatency(r.Probes, source, metric, percents))
+	for _, stats := range latency.All(r, percents) {
+		if !wildcard.MatchAny(request.Sources, stats.Source) || !wildcard.MatchAny(request.Metrics, stats.Metric) {
+			continue
 		}
-	}
-	for _, metric := range serverMetrics() {
-		rows = append(rows, serverLatency(&r.Sum, metric, percents))
-	}
-	rows = slices.DeleteFunc(rows, func(l LatencyRow) bool {
-		isEmpty := l.Count == 0 && (l.Failures == nil || *l.Failures == 0)
-		return isEmpty || !wildcard.MatchAny(request.Sources, l.Source) || !wildcard.MatchAny(request.Metrics, l.Metric)
-	})
-	slices.SortStableFunc(rows, func(a, b LatencyRow) int { return cmp.Compare(a.Source, b.Source) })
-	for i := range rows {
-		l := &rows[i]
-		l.Group = group
-		l.charted = chartOf(r, l.Percentiles[len(percents)/2].Ms)
-		l.chart.scale = l.Source + "\x00" + l.Metric
+		row := LatencyRow{
+			Group: group, Source: stats.Source, Metric: stats.Metric,
+			Count: stats.Count, Failures: stats.Failures, MeanMs: stats.MeanMs, MaxMs: stats.MaxMs,
+			charted: chartOf(r, stats.Percentiles[len(percents)/2].Ms),
+		}
+		row.chart.scale = row.Source + "\x00" + row.Metric
+		for _, p := range stats.Percentiles {
+			row.Percentiles = append(row.Percentiles, Percentile(p))
+		}
+		rows = append(rows, row)
 	}
 	return rows
 }
-
-func percentileName(percent float64) string { return "p" + strconv.FormatFloat(percent, 'f', -1, 64) }
 
 func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 	type R = LatencyRow
@@ -117,7 +118,7 @@ func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 		render.FloatColumn("mean_ms", "Mean", render.Millis, func(r *R) *float64 { return r.MeanMs }),
 	)
 	for i, percent := range request.percents() {
-		name := percentileName(percent)
+		name := latency.Name(percent)
 		columns = append(columns, render.NewColumn(name+"_ms", name, render.Millis, func(r *R) render.Cell { return r.Percentiles[i].cell() }))
 	}
 	return append(columns,
@@ -126,7 +127,7 @@ func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 			var names []string
 			for _, p := range r.Percentiles {
 				if p.Below || p.Above {
-					names = append(names, percentileName(p.Percent)+"_ms")
+					names = append(names, latency.Name(p.Percent)+"_ms")
 				}
 			}
 			return render.Cell{Known: true, Text: strings.Join(names, " ")}
@@ -135,23 +136,24 @@ func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 }
 
 func latencyNotes(rows []LatencyRow) []notes.Note {
-	percentiles := percentilesOf(rows)
-	all := fewSamplesNotes(percentiles)
-	if slices.ContainsFunc(percentiles, func(p Percentile) bool { return p.Below || p.Above }) {
-		all = append(all, notes.New(notes.Method, nil, "< and > give the bound of the server's first or last bucket, which is all that is known"))
-	}
+	all := latency.MarkNotes(percentilesOf(rows))
 	if slices.ContainsFunc(rows, func(r LatencyRow) bool { return r.Source != store.FromServer && *r.Failures > 0 }) {
 		all = append(all, notes.New(notes.FailedProbes, nil, "failed probes are in no percentile; `tokrec query probes` says why they failed"))
 	}
 	if slices.ContainsFunc(rows, func(r LatencyRow) bool { return r.Source == store.FromServer }) {
 		all = append(all, notes.New(notes.Method, nil, "source server is real traffic, probes included, estimated from the server's buckets"))
 	}
+	if slices.ContainsFunc(rows, func(r LatencyRow) bool { return r.Metric == latency.Prefill }) {
+		all = append(all, notes.New(notes.Method, nil, "times from request records leave out the wait in the queue"))
+	}
 	return all
 }
 
-func percentilesOf(rows []LatencyRow) (percentiles []Percentile) {
+func percentilesOf(rows []LatencyRow) (percentiles []latency.Percentile) {
 	for _, r := range rows {
-		percentiles = append(percentiles, r.Percentiles...)
+		for _, p := range r.Percentiles {
+			percentiles = append(percentiles, latency.Percentile(p))
+		}
 	}
 	return percentiles
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/latency"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
@@ -41,7 +42,8 @@ func (s *scope) probeList() (*Report[ProbeRow], error) {
 			if !s.Includes(t.Name, p.Model, p.AtMs) || !wildcard.MatchAny(s.request.Sources, p.Source) {
 				continue
 			}
-			if report.Rows = append(report.Rows, ProbeRow{t.Name, p}); p.Error != "" {
+			report.Rows = append(report.Rows, ProbeRow{t.Name, p})
+			if p.Error != "" {
 				failed++
 			}
 		}
@@ -65,21 +67,9 @@ func (s *scope) probeList() (*Report[ProbeRow], error) {
 		}
 		report.addNotes(notes.New(notes.Method, nil, message))
 	}
-	nameSeveralModels(report)
+	showModelIfNeeded(report, func(r *ProbeRow) (target, model string) { return r.Target, r.Model })
 	footnoteErrors(report)
 	return report, nil
-}
-
-// nameSeveralModels gives the table a model column only where a target does not imply one.
-func nameSeveralModels(report *Report[ProbeRow]) {
-	models := map[string]string{}
-	for _, r := range report.Rows {
-		if model, seen := models[r.Target]; seen && model != r.Model {
-			report.columns[slices.IndexFunc(report.columns, func(c render.ColumnOf[ProbeRow]) bool { return c.Name == "model" })].Title = "Model"
-			return
-		}
-		models[r.Target] = r.Model
-	}
 }
 
 // footnoteErrors numbers the reasons for failure, which are too long for a table's row and mostly repeat.
@@ -131,7 +121,8 @@ func probeColumns(zone *time.Location) []render.ColumnOf[ProbeRow] {
 func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
 	report := &Report[LatencyRow]{columns: latencyColumns(Request{})}
 	if len(runs) > 0 {
-		report.Since, report.Until = time.UnixMilli(runs[0].AtMs).In(zone), time.UnixMilli(runs[len(runs)-1].AtMs+1).In(zone)
+		report.Since = time.UnixMilli(runs[0].AtMs).In(zone)
+		report.Until = time.UnixMilli(runs[len(runs)-1].AtMs + 1).In(zone)
 	}
 	var groups []Group
 	rows := map[Group]*aggregate.Row{}
@@ -146,7 +137,7 @@ func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
 	for _, group := range groups {
 		report.Rows = append(report.Rows, latencyRows(Request{}, group, rows[group])...)
 	}
-	report.addNotes(fewSamplesNotes(percentilesOf(report.Rows))...)
+	report.addNotes(latency.MarkNotes(percentilesOf(report.Rows))...)
 	return report
 }
 
@@ -154,9 +145,13 @@ func LatencyOf(runs []ProbeRow, zone *time.Location) *Report[LatencyRow] {
 func WriteRunsJSON(w io.Writer, runs []ProbeRow, zone *time.Location) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprint(out, "{\n  \"runs\": ")
-	render.JSONRows(out, render.SheetOf(runs, nil, probeColumns(zone)))
+	if err := render.JSONRows(out, render.SheetOf(runs, nil, probeColumns(zone))); err != nil {
+		return err
+	}
 	fmt.Fprint(out, ",\n  \"rows\": ")
-	render.JSONRows(out, LatencyOf(runs, zone).sheet())
+	if err := render.JSONRows(out, LatencyOf(runs, zone).sheet()); err != nil {
+		return err
+	}
 	fmt.Fprint(out, "\n}\n")
 	return out.Flush()
 }

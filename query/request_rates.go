@@ -46,7 +46,7 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
 		if len(report.Rows) > 0 && (report.Total.Requests == nil || table.Total.Lacking.Has(store.Requests)) {
 			report.addNotes(notes.Verbatim(notes.Unreported, nil,
-				"llama.cpp counts no requests: start it with --log-file, and name that file as its `log` in the config"))
+				"llama.cpp counts no requests: append its output to a file, and name that file as its `log` in the config"))
 		}
 		return report, nil
 	})

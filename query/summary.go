@@ -2,10 +2,13 @@ package query
 
 import (
 	"context"
+	"slices"
+
+	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
-	"github.com/tokrec/tokrec/query/internal/notes"
+	"github.com/tokrec/tokrec/query/internal/latency"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -24,12 +27,25 @@ type SummaryRow struct {
 	TTFTP50, TTFTP95 Percentile
 	Restarts         int64
 	Coverage         *float64
+	// TrafficTTFTP50 and TrafficTTFTP95 are those of real traffic. Their Ms is nil where there is none.
+	TrafficTTFTP50, TrafficTTFTP95 Percentile
+	// Cost and Currency are as in [UsageRow].
+	Cost     *decimal.Decimal
+	Currency string
 
 	charted
 	activity []float64
+	// shownTTFT is the wait for the first token that a table shows.
+	shownTTFT shownLatency
 }
 
-// Summary gives the main figures of every other report.
+// shownLatency is a median and a 95th percentile, and a word for what they were measured on. Without that they are unknown.
+type shownLatency struct {
+	p50, p95 latency.Percentile
+	of       string
+}
+
+// Summary gives the main figures of every other report. Its notes name the window's incidents.
 func Summary(ctx context.Context, db store.DB, r Request) (*Report[SummaryRow], error) {
 	return view(ctx, db, r, (*scope).summary)
 }
@@ -37,39 +53,20 @@ func Summary(ctx context.Context, db store.DB, r Request) (*Report[SummaryRow], 
 func (s *scope) summary() (*Report[SummaryRow], error) {
 	table, err := s.aggregate(aggregate.Spec{
 		Fields:  store.Fields(store.UncachedTokens, store.GenerationTokens, store.Requests, store.DecodeMs),
-		Metrics: []store.Metric{store.TimeToFirstToken}, Probes: true,
+		Metrics: latency.Histograms(latency.TTFT, latency.Prefill), Probes: true, Cost: true,
 	})
 	if err != nil {
 		return nil, err
 	}
-	type R = SummaryRow
-	report := groupedReport(s, table, "Summary", newSummaryRow,
-		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
-		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
-		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
-		render.NewColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
-			return render.Cell{Known: r.activity != nil, Levels: r.activity}
-		}),
-		// People want to know how far to trust the counts beside the counts.
-		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }).ForPeople(),
-		render.FloatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }).WithBreak(),
-		render.FloatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
-		render.FloatColumn("requests_per_minute", "Requests\n/min", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
-		render.NewColumn("ttft_p50_ms", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP50.cell() }),
-		render.NewColumn("ttft_p95_ms", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.TTFTP95.cell() }),
-		render.TextColumn("ttft_source", "TTFT\nsource", func(r *R) string { return r.TTFTSource }),
-		render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
-		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }).ForPrograms(),
-	)
+	report := groupedReport(s, table, "Summary", newSummaryRow, summaryColumns(table.Currency)...)
+	measuredOtherwise := func(r SummaryRow) bool { return r.shownTTFT.of != "" && r.shownTTFT.of != report.Total.shownTTFT.of }
+	if slices.ContainsFunc(report.Rows, measuredOtherwise) {
+		report.Total.shownTTFT = shownLatency{} // it would be that of only some of the rows
+	}
 	addBars(report, s.request, "requests", "Tokens")
 	report.addOpening(table)
-	var percentiles []Percentile
-	for _, r := range report.Rows {
-		percentiles = append(percentiles, r.TTFTP50, r.TTFTP95)
-	}
-	report.addNotes(fewSamplesNotes(percentiles)...)
-	if failed := countFailures(table.Total.Probes); failed > 0 {
-		report.addNotes(notes.New(notes.FailedProbes, nil, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why"))
+	if err := s.setSummaryNotes(report, table); err != nil {
+		return nil, err
 	}
 	if s.request.Activity && !table.Spec.Grouping.HasPeriods() && table.Total.Tokens() > 0 {
 		err = s.addActivity(report, table)
@@ -77,7 +74,45 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	return report, err
 }
 
+// summaryColumns lays out two tables of 80 columns, what was served and how well,
+// which a wider terminal joins. Programs get the columns in the released order.
+func summaryColumns(currency string) []render.ColumnOf[SummaryRow] {
+	type R = SummaryRow
+	percentile := func(name string, get func(*R) Percentile) render.ColumnOf[R] {
+		return render.NewColumn(name, "", render.Millis, func(r *R) render.Cell { return get(r).cell() })
+	}
+	cost := render.MoneyColumn("cost", "Cost\n"+plain.Text(currency), func(r *R) *decimal.Decimal { return r.Cost })
+	return []render.ColumnOf[R]{
+		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
+		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
+		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
+		cost.ForPeople(),
+		render.NewColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
+			return render.Cell{Known: r.activity != nil, Levels: r.activity}
+		}),
+
+		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p50.Cell() }).WithBreak(),
+		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p95.Cell() }),
+		render.TextColumn("", "TTFT\nof", func(r *R) string { return r.shownTTFT.of }),
+		render.FloatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
+		render.FloatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+		render.FloatColumn("requests_per_minute", "", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
+		percentile("ttft_p50_ms", func(r *R) Percentile { return r.TTFTP50 }),
+		percentile("ttft_p95_ms", func(r *R) Percentile { return r.TTFTP95 }),
+		render.TextColumn("ttft_source", "", func(r *R) string { return r.TTFTSource }),
+		render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
+		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }),
+
+		percentile("traffic_ttft_p50_ms", func(r *R) Percentile { return r.TrafficTTFTP50 }),
+		percentile("traffic_ttft_p95_ms", func(r *R) Percentile { return r.TrafficTTFTP95 }),
+		cost.ForPrograms(),
+		render.TextColumn("currency", "", func(r *R) string { return r.Currency }),
+	}
+}
+
 func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
+	percents := []float64{50, 95}
+	traffic := latency.OfTraffic(r, latency.TTFT, percents)
 	out := SummaryRow{
 		Group: group, charted: chartOf(r, new(float64(r.Tokens()))),
 		PromptTokens: r.PromptTokens(), GenerationTokens: r.Count(store.GenerationTokens), Requests: r.Count(store.Requests),
@@ -85,19 +120,31 @@ func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 		DecodeTokensPerSecond:     scaled(r.Ratio(tally.DecodeTokensPerMs), 1000),
 		RequestsPerMinute:         r.Per(r.Count(store.Requests), 60),
 		Restarts:                  r.Restarts, Coverage: r.Coverage(),
+		TrafficTTFTP50: Percentile(traffic.Percentiles[0]), TrafficTTFTP95: Percentile(traffic.Percentiles[1]),
+		Cost: r.Cost(), Currency: r.Currency(),
+		shownTTFT: newShownLatency(latency.FirstToken(r, percents)),
 	}
-	percentiles := []float64{50, 95}
 	for _, source := range []string{store.FromTick, store.FromServer, store.FromManual} {
-		var ttft LatencyRow
-		if source == store.FromServer {
-			ttft = serverLatency(&r.Sum, serverMetrics()[0], percentiles)
-		} else {
-			ttft = probeLatency(r.Probes, source, probeMetrics()[0], percentiles)
-		}
-		if ttft.Percentiles[0].Ms != nil {
-			out.TTFTSource, out.TTFTP50, out.TTFTP95 = source, ttft.Percentiles[0], ttft.Percentiles[1]
+		if ttft := latency.Of(r, source, latency.TTFT, percents); ttft.Percentiles[0].Ms != nil {
+			out.TTFTSource = source
+			out.TTFTP50 = Percentile(ttft.Percentiles[0])
+			out.TTFTP95 = Percentile(ttft.Percentiles[1])
 			break
 		}
 	}
 	return out
+}
+
+func newShownLatency(stats latency.Stats) shownLatency {
+	shown := shownLatency{p50: stats.Percentiles[0], p95: stats.Percentiles[1]}
+	switch {
+	case stats.Count == 0:
+	case stats.Metric == latency.Prefill:
+		shown.of = latency.Prefill
+	case stats.Source == store.FromServer:
+		shown.of = "traffic"
+	default:
+		shown.of = "probes"
+	}
+	return shown
 }

@@ -18,6 +18,8 @@ type ThroughputRow struct {
 	PeakGenerationTokensPerSecond                    *float64
 	// These two are per second of work: the speed that one request saw. Prefill counts no cached tokens.
 	PrefillTokensPerSecond, DecodeTokensPerSecond *float64
+	// DraftAcceptance is the share of speculative decoding's draft tokens that were kept.
+	DraftAcceptance *float64
 
 	charted
 }
@@ -26,8 +28,9 @@ type ThroughputRow struct {
 func Throughput(ctx context.Context, db store.DB, r Request) (*Report[ThroughputRow], error) {
 	return view(ctx, db, r, func(s *scope) (*Report[ThroughputRow], error) {
 		table, err := s.aggregate(aggregate.Spec{
-			Fields: store.Fields(store.UncachedTokens, store.GenerationTokens, store.PrefillMs, store.DecodeMs),
-			Peak:   store.GenerationTokens,
+			Fields: store.Fields(store.UncachedTokens, store.GenerationTokens, store.PrefillMs, store.DecodeMs,
+				store.DraftTokens, store.AcceptedDraftTokens),
+			Peak: store.GenerationTokens,
 		})
 		if err != nil {
 			return nil, err
@@ -40,6 +43,7 @@ func Throughput(ctx context.Context, db store.DB, r Request) (*Report[Throughput
 			render.FloatColumn("peak_generation_tokens_per_second", "Generated\npeak", render.Rate, func(r *R) *float64 { return r.PeakGenerationTokensPerSecond }),
 			render.FloatColumn("prefill_tokens_per_second", "Prefill\nspeed", render.Rate, func(r *R) *float64 { return r.PrefillTokensPerSecond }),
 			render.FloatColumn("decode_tokens_per_second", "Decode\nspeed", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+			render.FloatColumn("draft_acceptance", "Drafts\nkept", render.Share, func(r *R) *float64 { return r.DraftAcceptance }),
 		)
 		addBars(report, r, "decode_tokens_per_second", "Generated\nmean")
 		return report, nil
@@ -54,5 +58,6 @@ func newThroughputRow(group Group, r *aggregate.Row) ThroughputRow {
 		PeakGenerationTokensPerSecond: r.PeakPer(store.GenerationTokens, 1),
 		PrefillTokensPerSecond:        scaled(r.Ratio(tally.PrefillTokensPerMs), 1000),
 		DecodeTokensPerSecond:         scaled(r.Ratio(tally.DecodeTokensPerMs), 1000),
+		DraftAcceptance:               r.Ratio(tally.AcceptedPerDraftToken),
 	}
 }

@@ -75,17 +75,21 @@ func (e *evidence) describeKVCache() string {
 }
 
 // describeFailures says how many requests or probes of a stretch failed.
-func (t *timeline) describeFailures(s *stretch) string {
+func describeFailures(s *stretch) string {
 	if s.signal.source == store.FromServer {
 		return fmt.Sprintf("%s failed (usual %s)", plain.Count(int64(s.value.sum), "request"), percent(s.usual))
 	}
-	var lastError string
+	return plain.Count(int64(s.value.sum), "probe") + " failed"
+}
+
+// lastProbeError returns that of the last failed probe up to a time.
+func (t *timeline) lastProbeError(untilMs int64) (text string) {
 	for _, probe := range t.failedProbes {
-		if probe.AtMs <= s.untilMs {
-			lastError = probe.Error
+		if probe.AtMs <= untilMs {
+			text = probe.Error
 		}
 	}
-	return joinClauses(plain.Count(int64(s.value.sum), "probe")+" failed", lastError)
+	return text
 }
 
 // describe words a comparison as "1,850 requests an hour (usual 55)", or as "" if it is not known.

@@ -1,5 +1,5 @@
 // Package incident finds the times in which a model was slow, hung or failing,
-// and says why. It is given a target's intervals and probes, and reads nothing itself.
+// and says why. The [Detector] is given a target's intervals and probes, and reads nothing itself.
 //
 // Each interval becomes a sample. Each signal, such as the mean time to the
 // first token, is followed through the samples by a tracker, which compares it
@@ -44,7 +44,8 @@ const (
 
 // Incident is a time in which one model was slow, hung or failing.
 type Incident struct {
-	Model           string
+	// Target is set by [InScope].
+	Target, Model   string
 	FromMs, UntilMs int64
 	Kind            Kind
 	// Source and Metric name what showed it, as the latency report does. Both may be empty.
@@ -54,13 +55,20 @@ type Incident struct {
 	Cause            Cause
 	// Detail gives the evidence for the cause.
 	Detail string
+	// ProbeError is the last failed probe's, in an incident of failing probes.
+	ProbeError string
 }
 
-// Scan returns the scan whose intervals a [Detector] needs to find the incidents of a window.
-func Scan(sinceMs, untilMs int64) store.Scan {
+// Length is rounded to minutes, which leaves out the seconds by which ticks miss theirs.
+func (i *Incident) Length() time.Duration {
+	return (time.Duration(i.UntilMs-i.FromMs) * time.Millisecond).Round(time.Minute)
+}
+
+// scanFor returns the scan whose intervals a [Detector] needs.
+func scanFor(sinceMs, untilMs int64) store.Scan {
 	return store.Scan{
-		CutsMs: []int64{sinceMs - History.Milliseconds(), untilMs},
-		Fields: hung.Fields() | store.Fields(store.Requests, store.PrefillMs, store.DecodeMs, store.Failed, store.KVCacheBasisPoints),
+		CutsMs: []int64{sinceMs, untilMs},
+		Fields: hung.Fields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints),
 		Metrics: []store.Metric{
 			store.TimeToFirstToken, store.InterToken, store.EndToEnd, store.Queue, store.Prefill, store.PerOutputToken,
 		},
@@ -95,7 +103,7 @@ func NewDetector(probes []store.Probe) *Detector {
 	return d
 }
 
-// Add takes the next interval of the [Scan].
+// Add takes the next interval of a scan in which each comes singly.
 func (d *Detector) Add(interval *store.Interval) {
 	d.hung.Add(interval)
 	if d.current == nil || d.current.model != interval.Model {

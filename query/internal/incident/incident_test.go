@@ -65,7 +65,7 @@ func summarise(incidents []Incident) (lines []string) {
 		}
 		from := (i.FromMs-weekStartMs)/tickMs - faultTick
 		until := (i.UntilMs-weekStartMs)/tickMs - faultTick
-		lines = append(lines, fmt.Sprintf("%d-%d %s %s %s%s %s: %s", from, until, i.Kind, i.Source, i.Metric, times, i.Cause, i.Detail))
+		lines = append(lines, fmt.Sprintf("%d-%d %s %s %s%s %s: %s", from, until, i.Kind, i.Source, i.Metric, times, i.Cause, i.FullDetail()))
 	}
 	return lines
 }
@@ -101,7 +101,7 @@ func TestEachKindAndCause(t *testing.T) {
 		"slow probes on an idle server": {idle, func(l *tickLoad) { l.probeTokenMs = 90 },
 			[]string{"0-12 slow tick tpot 90/20 slower_server: 90.0 ms a token (usual 20.0); no other traffic"}},
 		"failed probes": {idle, func(l *tickLoad) { l.probeError = "HTTP 500" },
-			[]string{"0-12 failing tick  unknown: 12 probes failed; HTTP 500; no other traffic"}},
+			[]string{"0-12 failing tick  unknown: 12 probes failed; no other traffic; HTTP 500"}},
 		"a hang takes in its failed probes and its queue": {countersOnly, func(l *tickLoad) { *l = tickLoad{waiting: 31, probeError: "timeout"} },
 			[]string{"1-12 hung   unknown: 0 running and 31 waiting, with no progress for 55 minutes; 12 probes failed"}},
 	} {

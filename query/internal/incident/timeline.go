@@ -139,7 +139,10 @@ func (t *timeline) describe(e episode) Incident {
 	incident.Cause = found.cause()
 	incident.Detail = found.detail(incident.Cause)
 	if incident.Kind == Failing {
-		incident.Detail = joinClauses(t.describeFailures(lead), incident.Detail)
+		incident.Detail = joinClauses(describeFailures(lead), incident.Detail)
+		if incident.Source == store.FromTick {
+			incident.ProbeError = t.lastProbeError(lead.untilMs)
+		}
 	}
 	return incident
 }

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"html/template"
 	"math"
 	"slices"
 
@@ -27,10 +28,11 @@ type Series struct {
 // Colours is how many series a chart can tell apart. The last is grey.
 const Colours = 8
 
-func (c Chart) isStacked() bool { return c.Kind == render.Count }
+// IsStacked reports whether the chart is of bars.
+func (c Chart) IsStacked() bool { return c.Kind == render.Count }
 
 func (c Chart) value(cell render.Cell) float64 {
-	if c.isStacked() {
+	if c.IsStacked() {
 		return float64(cell.Int)
 	}
 	return cell.Float
@@ -50,35 +52,44 @@ func (c Chart) scale() scale {
 		var stack float64
 		for _, s := range c.Series {
 			if cell := s.Cells[period]; cell.Known {
-				least, most = min(least, c.value(cell)), max(most, c.value(cell))
+				least = min(least, c.value(cell))
+				most = max(most, c.value(cell))
 				stack += c.value(cell)
 			}
 		}
-		if c.isStacked() {
+		if c.IsStacked() {
 			most = max(most, stack)
 		}
 	}
 	return scaleFor(c.Kind, least, most)
 }
 
-// chart places everything in percent, and stretches only the inner drawing, so
-// that text, strokes and hatching keep their size at any width.
-func (w writer) chart(c Chart, t *Timeline) {
-	vertical := c.scale()
-	if vertical.isLog {
-		c.Caption += " Logarithmic scale."
+// FullCaption adds to the caption what the scale needs to have said.
+func (c Chart) FullCaption() string {
+	if c.scale().isLog {
+		return c.Caption + " Logarithmic scale."
 	}
-	w.printf("<figure%s><figcaption><h3>%s</h3><p>%s</p></figcaption>\n", classIf(c.isStacked(), "stacked"), c.Title, c.Caption)
-	w.legend(c)
-	w.printf(`<svg class="plot" role="img" aria-label="%s">`+"\n", c.Title+". "+c.Caption)
+	return c.Caption
+}
+
+// plotSVG places everything in percent, and stretches only the inner drawing, so
+// that text, strokes and hatching keep their size at any width.
+func (t *Timeline) plotSVG(c Chart) template.HTML {
+	vertical := c.scale()
+	var w svg
+	w.printf(`<svg class="plot" role="img" aria-label="%s">`+"\n", c.Title+". "+c.FullCaption())
 	w.spans("gap", t.Gaps, t)
+	w.spans("incident", t.incidentSpans(), t)
+	if c.IsStacked() {
+		w.incidentLabels(t)
+	}
 	for _, tick := range vertical.ticks {
 		y := vertical.y(tick)
 		w.printf(`<line class="grid" x2="100%%" y1="%g%%" y2="%g%%"/><text class="y" x="-8" y="%g%%" dy="4">%s</text>`+"\n",
 			y, y, y, tickLabel(c.Kind, tick))
 	}
 	w.printf(`<svg viewBox="0 0 100 100" preserveAspectRatio="none">` + "\n")
-	if c.isStacked() {
+	if c.IsStacked() {
 		w.bars(c, t, vertical)
 	} else {
 		w.lines(c, t, vertical)
@@ -86,23 +97,40 @@ func (w writer) chart(c Chart, t *Timeline) {
 	w.tooltips(c, t)
 	w.printf("</svg>\n")
 	w.timeAxis(t)
-	w.printf("</svg>\n")
-	w.lanes(c.Lanes, t)
-	w.printf("</figure>\n")
+	w.printf("</svg>")
+	return w.html()
 }
 
-func (w writer) legend(c Chart) {
-	if c.Series[0].Name == "" {
-		return
+// incidentLabels writes each incident's label above its band, unless it would run into
+// the one before. A narrow chart has room only for those that are not "minor".
+func (w *svg) incidentLabels(t *Timeline) {
+	// The room that a label may need on a wide and on a narrow chart, in percent.
+	const wide, narrow = 22, 70
+	lastWide, lastNarrow := math.Inf(-1), math.Inf(-1)
+	for _, incident := range t.Incidents {
+		middle := (t.x(incident.From) + t.x(incident.Until)) / 2
+		if middle-lastWide < wide {
+			continue
+		}
+		lastWide = middle
+		class := "minor"
+		if middle-lastNarrow >= narrow {
+			lastNarrow = middle
+			class = ""
+		}
+		anchor := "middle"
+		if middle > 75 {
+			anchor = "end"
+			middle = t.x(incident.Until)
+		} else if middle < 25 {
+			anchor = "start"
+			middle = t.x(incident.From)
+		}
+		w.printf(`<g class="%s"><text class="cause" text-anchor="%s" x="%g%%" y="-6">%s</text></g>`, class, anchor, middle, incident.Label)
 	}
-	w.printf(`<ul class="legend">`)
-	for i, s := range c.Series {
-		w.printf(`<li><i class="swatch c%d"></i>%s <span>%s</span></li>`, i, s.Name, s.Detail)
-	}
-	w.printf("</ul>\n")
 }
 
-func (w writer) bars(c Chart, t *Timeline, vertical scale) {
+func (w *svg) bars(c Chart, t *Timeline, vertical scale) {
 	stacks := make([]float64, len(t.Periods))
 	for i, s := range c.Series {
 		w.printf(`<path class="bars c%d" d="`, i)
@@ -111,7 +139,8 @@ func (w writer) bars(c Chart, t *Timeline, vertical scale) {
 				continue
 			}
 			left, right := t.x(t.Periods[period].From), t.x(t.Periods[period].Until)
-			space, bottom := (right-left)/10, vertical.y(stacks[period])
+			space := (right - left) / 10
+			bottom := vertical.y(stacks[period])
 			stacks[period] += c.value(cell)
 			w.printf("M%g %gH%gV%gH%gz", left+space, bottom, right-space, vertical.y(stacks[period]), left+space)
 		}
@@ -120,7 +149,7 @@ func (w writer) bars(c Chart, t *Timeline, vertical scale) {
 }
 
 // lines breaks a line where a value is unknown, and draws a value with no neighbour as a dot.
-func (w writer) lines(c Chart, t *Timeline, vertical scale) {
+func (w *svg) lines(c Chart, t *Timeline, vertical scale) {
 	for i, s := range slices.Backward(c.Series) {
 		w.printf(`<path class="line c%d" d="`, i)
 		var dots [][2]float64
@@ -149,7 +178,7 @@ func (w writer) lines(c Chart, t *Timeline, vertical scale) {
 }
 
 // tooltips give each period's exact values to a pointer that rests on it.
-func (w writer) tooltips(c Chart, t *Timeline) {
+func (w *svg) tooltips(c Chart, t *Timeline) {
 	const longestName = 32
 	var unit string
 	if c.Kind == render.Millis {
@@ -157,7 +186,7 @@ func (w writer) tooltips(c Chart, t *Timeline) {
 	}
 	w.printf(`<g class="tips">`)
 	for period, p := range t.Periods {
-		var lines markup
+		var lines template.HTML
 		for _, s := range c.Series {
 			if cell := s.Cells[period]; cell.Known {
 				line := render.Human(c.Kind, cell, unicodeStyle()) + unit + cell.After
@@ -170,20 +199,29 @@ func (w writer) tooltips(c Chart, t *Timeline) {
 		if lines == "" {
 			lines = "\nno data"
 		}
+		for _, incident := range t.Incidents {
+			if c.IsStacked() && incident.From.Before(p.Until) && incident.Until.After(p.From) {
+				lines += "\n" + escape(incident.Label)
+			}
+		}
 		w.printf(`<path d="M%g 0H%gV100H%gz"><title>%s%s</title></path>`+"\n", t.x(p.From), t.x(p.Until), t.x(p.From), p.Label, lines)
 	}
 	w.printf("</g>")
 }
 
-func (w writer) timeAxis(t *Timeline) {
+func (w *svg) timeAxis(t *Timeline) {
 	w.printf(`<svg y="100%%"><line class="axis" x2="100%%"/>`)
 	ticks := t.ticks()
 	// A narrow chart has room for every other label, and keeps those that name a day or a year.
 	kept := max(slices.IndexFunc(ticks, func(tick timeTick) bool { return tick.isLandmark }), 0) % 2
 	for i, tick := range ticks {
 		x := t.x(tick.at)
+		var class template.HTML
+		if len(ticks) > 5 && i%2 != kept {
+			class = ` class="minor"`
+		}
 		w.printf(`<g%s><line class="axis" x1="%g%%" x2="%g%%" y2="4"/><text class="x" x="%g%%" y="22">%s</text></g>`,
-			classIf(len(ticks) > 5 && i%2 != kept, "minor"), x, x, x, tick.label)
+			class, x, x, x, tick.label)
 	}
 	if t.marksRestarts() {
 		for _, at := range t.Restarts {

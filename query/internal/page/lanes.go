@@ -1,11 +1,12 @@
 package page
 
 import (
+	"html/template"
 	"slices"
 	"time"
 )
 
-// Lane is one server's life along the timeline. Each list is in order.
+// Lane is one server's states along the timeline. Each list is in order.
 type Lane struct {
 	Name, Detail string
 	// Read is when the server answered or was seen not to run; Gaps is when it could not be read.
@@ -19,59 +20,50 @@ type Lane struct {
 // as one, which keeps the page's size from growing with the history.
 const finest = 0.2
 
-func (w writer) lanes(lanes []Lane, t *Timeline) {
-	if len(lanes) == 0 {
-		return
-	}
-	w.printf(`<div class="lanes">` + "\n")
-	for _, lane := range lanes {
-		w.printf(`<p>%s <span>%s</span></p><svg aria-hidden="true">`, lane.Name, lane.Detail)
-		w.spans("read", lane.Read, t)
-		w.spans("gap", lane.Gaps, t)
-		w.spans("asleep", lane.Asleep, t)
-		w.spans("down", lane.Down, t)
-		w.printf(`<svg viewBox="0 0 100 1" preserveAspectRatio="none"><path class="restarts" d="`)
-		drawn := -finest
-		for _, at := range lane.Restarts {
-			if x := t.x(at); x-drawn >= finest {
-				w.printf("M%g 0v1", x)
-				drawn = x
-			}
+func (t *Timeline) laneSVG(lane Lane) template.HTML {
+	var w svg
+	w.printf(`<svg aria-hidden="true">`)
+	w.spans("read", lane.Read, t)
+	w.spans("gap", lane.Gaps, t)
+	w.spans("asleep", lane.Asleep, t)
+	w.spans("down", lane.Down, t)
+	w.printf(`<svg viewBox="0 0 100 1" preserveAspectRatio="none"><path class="restarts" d="`)
+	lastDrawn := -finest
+	for _, at := range lane.Restarts {
+		if x := t.x(at); x-lastDrawn >= finest {
+			w.printf("M%g 0v1", x)
+			lastDrawn = x
 		}
-		w.printf(`"/></svg></svg>` + "\n")
 	}
-	w.lanesKey(lanes, t)
-	w.printf("</div>\n")
+	w.printf(`"/></svg></svg>`)
+	return w.html()
 }
 
-// lanesKey explains the marks that are in use.
-func (w writer) lanesKey(lanes []Lane, t *Timeline) {
-	const square, stroke, triangle markup = "M0 0h10v10H0z", "M4.5 0h1v10h-1z", "M5 1l4.5 8h-9z"
+// mark is an entry of the legend under the lanes.
+type mark struct{ Class, Shape, Name string }
+
+func (t *Timeline) marksInUse(lanes []Lane) (marks []mark) {
+	const square, stroke, triangle = "M0 0h10v10H0z", "M4.5 0h1v10h-1z", "M5 1l4.5 8h-9z"
 	restart := stroke
 	if t.marksRestarts() {
 		restart = triangle
 	}
-	w.printf(`<ul class="legend">`)
-	for _, mark := range []struct {
-		class, shape markup
-		name         string
-		count        func(Lane) int
-	}{
-		{"read", square, "Up", func(l Lane) int { return len(l.Read) }},
-		{"asleep", square, "Asleep", func(l Lane) int { return len(l.Asleep) }},
-		{"down", square, "Down or loading", func(l Lane) int { return len(l.Down) }},
-		{"gap", square, "Not read", func(l Lane) int { return len(l.Gaps) + len(t.Gaps) }},
-		{"restart", restart, "Restart", func(l Lane) int { return len(l.Restarts) }},
-	} {
-		if slices.ContainsFunc(lanes, func(l Lane) bool { return mark.count(l) > 0 }) {
-			w.printf(`<li><svg class="swatch" aria-hidden="true"><path class="%s" d="%s"/></svg>%s</li>`, mark.class, mark.shape, mark.name)
+	addIf := func(count func(Lane) int, m mark) {
+		if slices.ContainsFunc(lanes, func(l Lane) bool { return count(l) > 0 }) {
+			marks = append(marks, m)
 		}
 	}
-	w.printf("</ul>\n")
+	addIf(func(l Lane) int { return len(l.Read) }, mark{"read", square, "Up"})
+	addIf(func(l Lane) int { return len(l.Asleep) }, mark{"asleep", square, "Asleep"})
+	addIf(func(l Lane) int { return len(l.Down) }, mark{"down", square, "Down or loading"})
+	addIf(func(l Lane) int { return len(l.Gaps) + len(t.Gaps) }, mark{"gap", square, "Not read"})
+	addIf(func(Lane) int { return len(t.Incidents) }, mark{"incident", square, "Incident"})
+	addIf(func(l Lane) int { return len(l.Restarts) }, mark{"restart", restart, "Restart"})
+	return marks
 }
 
 // spans draws bands of the full height.
-func (w writer) spans(class markup, spans []Span, t *Timeline) {
+func (w *svg) spans(class string, spans []Span, t *Timeline) {
 	for i := 0; i < len(spans); {
 		left := min(t.x(spans[i].From), 100-finest)
 		right := left + finest

@@ -3,6 +3,7 @@ package page
 import (
 	"errors"
 	"fmt"
+	"html/template"
 	"io"
 	"strings"
 	"testing"
@@ -91,9 +92,14 @@ func crowdedPage(text string, periods int) *Page {
 	}
 	lane := Lane{Name: text, Detail: text}
 	for at := start; at.Before(p.Timeline.Until); at = at.Add(time.Hour) {
-		lane.Down, lane.Restarts = append(lane.Down, Span{at, at.Add(time.Minute)}), append(lane.Restarts, at)
+		lane.Down = append(lane.Down, Span{at, at.Add(time.Minute)})
+		lane.Restarts = append(lane.Restarts, at)
 	}
-	lane.Read, lane.Gaps, p.Timeline.Gaps, p.Timeline.Restarts = lane.Down, lane.Down, lane.Down, lane.Restarts
+	lane.Read = lane.Down
+	lane.Gaps = lane.Down
+	p.Timeline.Gaps = lane.Down
+	p.Timeline.Restarts = lane.Restarts
+	p.Timeline.Incidents = p.Timeline.Periods[:min(periods, 100)]
 	charts := []Chart{{Title: text, Caption: text, Kind: render.Count}}
 	for range Colours {
 		charts[0].Series = append(charts[0].Series, series)
@@ -134,7 +140,7 @@ func TestTextAddsNoMarkup(t *testing.T) {
 
 func TestCommandsInNotes(t *testing.T) {
 	got := withCommands("a`b`c--d: see `tokrec db retire <x>` or --since all")
-	if want := markup("a`b`c--d: see <code>tokrec db retire &lt;x&gt;</code> or <code>--since</code> all"); got != want {
+	if want := template.HTML("a`b`c--d: see <code>tokrec db retire &lt;x&gt;</code> or <code>--since</code> all"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -74,7 +74,8 @@ func tickLabel(kind render.Kind, value float64) string {
 func Short(value float64) string {
 	suffixes := []string{"", "k", "M", "B", "T"}
 	for value >= 999.5 && len(suffixes) > 1 {
-		value, suffixes = value/1000, suffixes[1:]
+		value /= 1000
+		suffixes = suffixes[1:]
 	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64)
 	return strconv.FormatFloat(rounded, 'f', -1, 64) + suffixes[0]

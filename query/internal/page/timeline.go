@@ -9,7 +9,7 @@ import (
 // Span is [From, Until).
 type Span struct{ From, Until time.Time }
 
-// Period is a span that each series has one value for.
+// Period is a span with a name.
 type Period struct {
 	Span
 	Label string
@@ -19,12 +19,21 @@ type Period struct {
 type Timeline struct {
 	// Span is the axis, in the zone to show.
 	Span
-	// Periods are in order. They need not fill the axis.
+	// Periods are those that each series has one value for, in order. They need not fill the axis.
 	Periods []Period
 	// Gaps are the spans, in order, in which no server was read.
 	Gaps []Span
 	// Restarts are in order.
 	Restarts []time.Time
+	// Incidents are in order of their start. Each chart shades them, and the bar chart names them.
+	Incidents []Period
+}
+
+func (t *Timeline) incidentSpans() (spans []Span) {
+	for _, incident := range t.Incidents {
+		spans = append(spans, incident.Span)
+	}
+	return spans
 }
 
 // x returns a time's distance from the left edge, in percent.

@@ -1,4 +1,4 @@
-package query
+package htmlreport
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 	"github.com/tokrec/tokrec/query/internal/notes"
 )
 
-func TestGrainOfCharts(t *testing.T) {
+func TestResolutionOfCharts(t *testing.T) {
 	const minute, day = time.Minute, 24 * time.Hour
 	for _, c := range []struct {
 		length, betweenReadings time.Duration
@@ -24,7 +24,7 @@ func TestGrainOfCharts(t *testing.T) {
 		{365 * day, 5 * minute, "week"},
 		{3650 * day, 5 * minute, "month"},
 	} {
-		if got := grainFor(c.length, c.betweenReadings).name; got != c.want {
+		if got := resolutionFor(c.length, c.betweenReadings).name; got != c.want {
 			t.Errorf("%s read every %s is drawn by %s, want %s", c.length, c.betweenReadings, got, c.want)
 		}
 	}

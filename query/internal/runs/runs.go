@@ -1,0 +1,120 @@
+// Package runs cuts a target's history into runs: the lives of its processes, or
+// the stretches in which its replicas ran the same version and model file.
+package runs
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Run is one run of one model.
+type Run struct {
+	Model, Version, ModelFile string
+	// TimeRange reaches from the start of the run's first interval to the end of its last.
+	tally.TimeRange
+	Usage tally.Sum
+
+	// withProbes is Usage with probes left in.
+	withProbes tally.Sum
+	// firstEndMs is the earliest time at which an interval of this run can end.
+	firstEndMs int64
+}
+
+// Speed returns a ratio of real traffic, or of probes if the run served nothing else.
+func (r *Run) Speed(ratio tally.Ratio) *float64 {
+	return cmp.Or(r.Usage.Ratio(ratio), r.withProbes.Ratio(ratio))
+}
+
+// allTime holds every interval.
+var allTime = tally.TimeRange{FromMs: math.MinInt64 / 4, UntilMs: math.MaxInt64 / 4}
+
+// Of returns all of a target's runs that have an interval, by model and then by time.
+func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) {
+	events, err := tx.AppendEvents(nil, target, allTime.FromMs, allTime.UntilMs)
+	if err != nil {
+		return nil, err
+	}
+	events = slices.DeleteFunc(events, func(e store.Event) bool { return !beginsRun(e.Kind) })
+	slices.SortStableFunc(events, func(a, b store.Event) int { return cmp.Compare(firstEndMs(a), firstEndMs(b)) })
+
+	// The scan merges only intervals that end between the same two cuts, so none is merged across runs.
+	cutsMs := []int64{allTime.FromMs}
+	for _, e := range events {
+		cutsMs = append(cutsMs, firstEndMs(e))
+	}
+	scan := store.Scan{
+		CutsMs: append(slices.Compact(cutsMs), allTime.UntilMs),
+		Fields: aggregate.ScanFields(tally.TokenFields() | store.Fields(store.PrefillMs, store.DecodeMs)),
+	}
+	byModel := map[string][]*Run{}
+	err = tx.Scan(target, scan, func(interval *store.Interval) {
+		if byModel[interval.Model] == nil {
+			byModel[interval.Model] = emptyRuns(interval.Model, events)
+		}
+		runs := byModel[interval.Model]
+		next := sort.Search(len(runs), func(i int) bool { return runs[i].firstEndMs > interval.EndMs })
+		runs[next-1].add(interval, includeProbes)
+	})
+
+	var all []*Run
+	for _, model := range slices.Sorted(maps.Keys(byModel)) {
+		all = append(all, withoutEmpty(byModel[model])...)
+	}
+	return all, err
+}
+
+func beginsRun(kind store.EventKind) bool {
+	return kind == store.Run || kind == store.Opening || kind == store.Restart || kind == store.Switched
+}
+
+// firstEndMs returns the earliest end of an interval of the run that an event begins. A Run
+// event stands at the start of the run's first interval, and the other kinds at its end.
+func firstEndMs(e store.Event) int64 {
+	if e.Kind == store.Run {
+		return e.FromMs + 1
+	}
+	return e.FromMs
+}
+
+// emptyRuns returns a model's runs, with no figures yet. History from before its first
+// Run event, which format 1 did not have, is cut at openings, restarts and switches.
+func emptyRuns(model string, events []store.Event) []*Run {
+	runs := []*Run{{Model: model, firstEndMs: allTime.FromMs}}
+	hasRunEvents := false
+	for _, e := range events {
+		if e.Model != model && e.Model != "" || hasRunEvents && e.Kind != store.Run {
+			continue
+		}
+		if e.Kind == store.Run {
+			hasRunEvents = true
+		}
+		runs = append(runs, &Run{Model: model, Version: e.Version, ModelFile: e.ModelFile, firstEndMs: firstEndMs(e)})
+	}
+	return runs
+}
+
+func (r *Run) add(interval *store.Interval, includeProbes bool) {
+	r.TimeRange = r.Hull(tally.TimeRange{FromMs: interval.StartMs, UntilMs: interval.EndMs})
+	r.Usage.Add(interval, allTime, tally.Options{IncludeProbes: includeProbes})
+	r.withProbes.Add(interval, allTime, tally.Options{IncludeProbes: true})
+}
+
+// withoutEmpty drops the runs with no interval. A first reading has an interval of no length
+// at the very start of its run, which the cut gives to the run before: it is moved to where it belongs.
+func withoutEmpty(runs []*Run) []*Run {
+	for i, run := range runs[:len(runs)-1] {
+		next := runs[i+1]
+		if run.Ms() == 0 && run.Usage.Tokens() == 0 && run.UntilMs+1 == next.firstEndMs {
+			next.TimeRange = next.Hull(run.TimeRange)
+			run.TimeRange = tally.TimeRange{}
+		}
+	}
+	return slices.DeleteFunc(runs, func(r *Run) bool { return r.TimeRange == tally.TimeRange{} })
+}
