@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -155,14 +154,4 @@ func fileSize(path string) string {
 		return "unknown size"
 	}
 	return plain.Bytes(info.Size())
-}
-
-// asMessage gives a report's footnote the lower-case start and open end of other messages.
-func asMessage(note string) string {
-	for _, word := range []string{"No ", "Nothing ", "One "} {
-		if rest, ok := strings.CutPrefix(note, word); ok {
-			note = strings.ToLower(word) + rest
-		}
-	}
-	return strings.TrimSuffix(note, ".")
 }

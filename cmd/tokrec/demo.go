@@ -52,11 +52,13 @@ func (*demoCmd) Run(a *app) error {
 
 	w := &workspace{a, db, &config.Config{}}
 	w.printf("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp (%s),", week.Brain.Name, week.Attic.Name)
-	w.printf("read every 10 minutes through restarts, an outage and a slow night, into %s.", fileSize(db.Path))
+	w.printf("read every 10 minutes into %s. It has restarts, an outage, a slow night", fileSize(db.Path))
+	w.printf("and an upgrade that went wrong.")
 	for _, step := range demoSteps(week, now) {
-		step.request.Now, step.request.Zone = now, now.Location()
+		step.request.Now = now
+		step.request.Zone = now.Location()
 		fmt.Fprintf(w.stdout, "\n\n%s\n\n", w.style().Paint(table.Green, "$ tokrec query "+step.command))
-		if err := w.printReport(ctx, step.report, step.request, query.Table); err != nil {
+		if err := reportNamed(step.report).answer(ctx, w, question{request: step.request, format: query.Table}); err != nil {
 			return err
 		}
 	}
@@ -95,24 +97,16 @@ type demoStep struct {
 }
 
 func demoSteps(week *sim.Week, now time.Time) []demoStep {
-	weekAgo := now.Truncate(time.Second).Add(time.Second - 7*24*time.Hour)
+	dayAgo := wholeSecond(now).Add(-24 * time.Hour)
+	weekAgo := wholeSecond(now).Add(-7 * 24 * time.Hour)
 	price := query.Price{Prompt: new(decimal.New(2, -1)), Cached: new(decimal.New(2, -2)), Generation: new(decimal.New(6, -1))}
-	night := query.Request{
-		Since: week.SlowStart.Add(-2 * time.Hour), Until: week.SlowEnd.Add(2 * time.Hour),
-		By: []query.Dimension{query.Hour}, Targets: []string{week.Brain.Name},
-	}
-	const minute = "2006-01-02T15:04"
-	nightFlags := fmt.Sprintf("--since %s --until %s --by hour --target %s",
-		night.Since.In(now.Location()).Format(minute), night.Until.In(now.Location()).Format(minute), week.Brain.Name)
-	ttft := night
-	ttft.Sources, ttft.Metrics = []string{"server"}, []string{"ttft"}
 	return []demoStep{
-		{"--since 7d", "summary", query.Request{Since: weekAgo}},
-		{"usage --since 7d --by day --price prompt=0.2,cached=0.02,generation=0.6", "usage", query.Request{
-			Since: weekAgo, By: []query.Dimension{query.Day}, Billing: query.Billing{Prices: []query.Price{price}},
+		{"--since 24h", "summary", query.Request{Since: dayAgo}},
+		{"usage --since 7d --by day \\\n    --price prompt=0.2,cached=0.02,generation=0.6", "usage", query.Request{
+			Since: weekAgo, By: []query.Dimension{query.Day}, Prices: []query.Price{price},
 		}},
+		{"incidents --since 7d", "incidents", query.Request{Since: weekAgo}},
+		{"runs --since 7d --target " + week.Attic.Name, "runs", query.Request{Since: weekAgo, Targets: []string{week.Attic.Name}}},
 		{"events --since 7d", "events", query.Request{Since: weekAgo}},
-		{"latency " + nightFlags + " \\\n    --source server --metric ttft", "latency", ttft},
-		{"load " + nightFlags, "load", night},
 	}
 }

@@ -107,7 +107,7 @@ func (a *app) newParser(firstArg string) (*kong.Kong, error) {
 		known = known[at : at+1]
 	}
 	options := []kong.Option{
-		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr),
+		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr), kong.Vars{"reports": reportNames()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}),
 	}
 	for _, c := range known {

@@ -5,19 +5,22 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/tokrec/tokrec/query"
-	"github.com/tokrec/tokrec/store"
 )
 
 type queryCmd struct {
-	Report string `arg:"" optional:"" default:"summary" enum:"summary,usage,throughput,requests,latency,load,events,probes" help:"One of summary (default), usage, throughput, requests, latency, load, events or probes."`
+	Report string `arg:"" optional:"" default:"summary" enum:"${reports}" help:"One of ${enum}. Default: summary."`
 	Format string `default:"table" enum:"table,csv,json,markdown" help:"One of ${enum}."`
 	windowFlags
 	groupFlags
+	Compare     string    `group:"Rows" placeholder:"WHEN" help:"Beside each row, the same row for an earlier window: previous, or as long ago as 7d."`
 	Percentiles []float64 `group:"Latency and probes" placeholder:"P" help:"The percentiles of the latency report. Default: 50,95,99."`
 	Source      []string  `group:"Latency and probes" sep:"none" placeholder:"NAME" help:"Only these sources: tick, manual, a label, or server; repeatable."`
-	Metric      []string  `group:"Latency and probes" enum:"ttft,tpot,e2e,max_gap,itl,queue" placeholder:"NAME" help:"Only these metrics of the latency report: ${enum}."`
+	Metric      []string  `group:"Latency and probes" enum:"ttft,tpot,e2e,max_gap,itl,queue,prefill" placeholder:"NAME" help:"Only these metrics of the latency report: ${enum}."`
 	Slowest     int       `group:"Latency and probes" placeholder:"N" help:"Only the N slowest of the probes report."`
 }
 
@@ -28,25 +31,17 @@ Examples:
 
   tokrec query
   tokrec query usage --month this --by day
-  tokrec query throughput --since 6h --step 15m --target brain
-  tokrec query latency --since "yesterday 20:00" --by hour --metric ttft
-  tokrec query events --since 7d --format json`
+  tokrec query usage --month last --compare previous
+  tokrec query incidents --since 7d
+  tokrec query runs --since 30d --target brain
+  tokrec query latency --since 22:00 --by hour --metric ttft
+  tokrec query events --since tuesday --format json`
 }
 
 func (c *queryCmd) Run(a *app) error {
-	switch {
-	case c.Report != "latency" && len(c.Percentiles)+len(c.Metric) > 0:
-		return usagef("--percentiles and --metric belong to `tokrec query latency`")
-	case c.Report != "probes" && c.Slowest != 0:
-		return usagef("--slowest belongs to `tokrec query probes`")
-	case c.Report != "latency" && c.Report != "probes" && len(c.Source) > 0:
-		return usagef("--source belongs to `tokrec query latency` and `tokrec query probes`")
-	}
-	if c.Price != nil && c.Report != "usage" {
-		a.warn("--price changes nothing here; costs are in `tokrec query usage`")
-	}
-	if (c.Report == "events" || c.Report == "probes") && (len(c.By) > 0 || c.Step != 0) {
-		a.warn("--by and --step change nothing here; %s is a list, not grouped", c.Report)
+	report := reportNamed(c.Report)
+	if err := c.checkFlags(a, report); err != nil {
+		return err
 	}
 	w, err := a.workspace()
 	if err != nil {
@@ -56,12 +51,74 @@ func (c *queryCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	r.Percentiles, r.Sources, r.Metrics, r.Slowest = c.Percentiles, c.Source, c.Metric, c.Slowest
+	r.Percentiles = c.Percentiles
+	r.Sources = c.Source
+	r.Metrics = c.Metric
+	r.Slowest = c.Slowest
 	if err := checkRequest(r); err != nil {
 		return err
 	}
+	q := question{request: r, format: query.Format(c.Format)}
+	if c.Compare != "" {
+		q.earlier, err = c.earlierRequest(r)
+		if err != nil {
+			return err
+		}
+	}
 	postponeFirstCollection()
-	return w.printReport(context.Background(), c.Report, r, query.Format(c.Format))
+	return report.answer(context.Background(), w, q)
+}
+
+// checkFlags refuses the flags that the report does not take. Of those that
+// export and report share with it, and that change nothing here, it only warns.
+func (c *queryCmd) checkFlags(a *app, report queryReport) error {
+	for _, flag := range []struct {
+		name  string
+		isSet bool
+	}{
+		{"--percentiles", len(c.Percentiles) > 0}, {"--metric", len(c.Metric) > 0},
+		{"--source", len(c.Source) > 0}, {"--slowest", c.Slowest != 0},
+	} {
+		if flag.isSet && !slices.Contains(report.flags, flag.name) {
+			return usagef("%s belongs to %s", flag.name, reportsThatTake(flag.name))
+		}
+	}
+	if c.Compare != "" && report.isList {
+		return usagef("--compare needs rows to pair, and %s is a list", report.name)
+	}
+	if c.Price != nil && !slices.Contains(report.flags, "--price") && !slices.Contains(c.By, string(query.ByPrice)) {
+		a.warn("--price changes nothing here; costs are in %s", reportsThatTake("--price"))
+	}
+	if report.isList && (len(c.By) > 0 || c.Step != 0) {
+		a.warn("--by and --step change nothing here; %s is a list, not grouped", report.name)
+	}
+	return nil
+}
+
+// earlierRequest returns the request for the window that --compare names.
+func (c *queryCmd) earlierRequest(r query.Request) (*query.Request, error) {
+	if r.Since.IsZero() {
+		return nil, usagef("--compare needs a window with a start, and --since all has none")
+	}
+	if r.Until.IsZero() {
+		r.Until = r.Now.Truncate(time.Second).Add(time.Second)
+	}
+	offset := r.Until.Sub(r.Since)
+	switch {
+	case strings.ToLower(c.Compare) != "previous":
+		var err error
+		offset, err = query.ParseDuration(c.Compare)
+		if err != nil || offset == 0 {
+			return nil, usagef("--compare: %q is neither previous nor a duration such as 24h or 7d", c.Compare)
+		}
+	case c.Month != "":
+		var err error
+		r.Since, r.Until, err = query.ParseMonth("last", r.Since)
+		return &r, err
+	}
+	r.Since = r.Since.Add(-offset)
+	r.Until = r.Until.Add(-offset)
+	return &r, nil
 }
 
 // postponeFirstCollection lets the heap reach 16 MiB instead of 4, which is
@@ -71,42 +128,20 @@ func postponeFirstCollection() {
 	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
 }
 
-func (w *workspace) printReport(ctx context.Context, name string, r query.Request, format query.Format) error {
-	switch r.Activity = format == query.Table; name {
-	case "usage":
-		return printRows(ctx, w, query.Usage, r, format)
-	case "throughput":
-		return printRows(ctx, w, query.Throughput, r, format)
-	case "requests":
-		return printRows(ctx, w, query.Requests, r, format)
-	case "latency":
-		return printRows(ctx, w, query.Latency, r, format)
-	case "load":
-		return printRows(ctx, w, query.Load, r, format)
-	case "events":
-		return printRows(ctx, w, query.Events, r, format)
-	case "probes":
-		return printRows(ctx, w, query.Probes, r, format)
-	}
-	return printRows(ctx, w, query.Summary, r, format)
-}
-
-func printRows[Row any](
-	ctx context.Context, w *workspace, ask func(context.Context, store.DB, query.Request) (*query.Report[Row], error),
-	r query.Request, format query.Format,
-) error {
-	report, err := ask(ctx, w.db, r)
-	if err != nil {
-		return err
-	}
+func printReport[Row any](w *workspace, report *query.Report[Row], format query.Format) error {
 	if err := report.Write(w.stdout, format, w.queryStyle()); err != nil {
 		return fmt.Errorf("cannot write the report: %w", err)
 	}
 	warnOf(w, report, format)
+	if format == query.CSV {
+		for _, warning := range report.BillWarnings() {
+			w.warn("%s", warning)
+		}
+	}
 	return nil
 }
 
-// warnOf also gives the reason for no rows, where the format has no place for it.
+// warnOf prints a report's warnings, and the reason for no rows where the format has no place for it.
 func warnOf[Row any](w *workspace, report *query.Report[Row], format query.Format) {
 	for _, warning := range report.Warnings {
 		w.warn("%s", warning)

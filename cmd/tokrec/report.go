@@ -37,7 +37,7 @@ func (c *reportCmd) Run(a *app) error {
 	return w.writeOutput(c.Output, func(out io.Writer, _ query.Style) error {
 		warnings, err := query.WriteHTML(context.Background(), out, w.db, r)
 		for _, warning := range warnings {
-			w.warn("%s", asMessage(warning))
+			w.warn("%s", warning)
 		}
 		return err
 	})

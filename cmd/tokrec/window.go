@@ -11,9 +11,9 @@ import (
 	"github.com/tokrec/tokrec/query"
 )
 
-// windowFlags choose what a query, an export or a report is about.
+// windowFlags choose what a query, an export, a report or a check is about.
 type windowFlags struct {
-	Since         string        `group:"Window" placeholder:"TIME" help:"The start: 90m, 7d, yesterday, \"yesterday 22:00\", 2026-11-01, RFC 3339, or all."`
+	Since         string        `group:"Window" placeholder:"TIME" help:"The start: 90m, 7d, 22:00, yesterday, \"tuesday 22:00\", 2026-11-01, RFC 3339, or all."`
 	Until         string        `group:"Window" placeholder:"TIME" help:"The end, which is not included. Default: now."`
 	Month         string        `group:"Window" placeholder:"MONTH" help:"A whole month: 2026-11, this or last."`
 	TZ            string        `group:"Window" name:"tz" placeholder:"ZONE" help:"An IANA zone. Default: the config's, or the system's."`
@@ -25,23 +25,21 @@ type windowFlags struct {
 }
 
 type groupFlags struct {
-	By   []string        `group:"Rows" placeholder:"NAME" help:"Any of owner, target, model and one of hour, day, week, month; or none. Default: target,model."`
+	By   []string        `group:"Rows" placeholder:"NAME" help:"Any of owner, target, model, price and one of hour, day, week, month; or none. Default: target,model."`
 	Step config.Duration `group:"Rows" placeholder:"15m" help:"Periods of a fixed length, from --since."`
 }
 
 // request applies the flags. defaults gives the window for when no flag does.
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
-		Now: w.now(), Models: f.Model, Owners: f.Owner, IncludeProbes: f.IncludeProbes,
+		Now: w.now(), Zone: w.config.ZoneOrSystem(), Models: f.Model, Owners: f.Owner, IncludeProbes: f.IncludeProbes,
 		Billing: w.config.Billing, Step: time.Duration(groups.Step),
 	}
-	if r.Targets, err = targets.Filter(context.Background(), w.db, f.Target); err != nil {
-		return r, err
-	}
-	if f.TZ == "" {
-		r.Zone = w.config.ZoneOrSystem()
-	} else if r.Zone, err = config.LoadZone(f.TZ); err != nil {
-		return r, usagef("--tz: %w", err)
+	if f.TZ != "" {
+		r.Zone, err = config.LoadZone(f.TZ)
+		if err != nil {
+			return r, usagef("--tz: %w", err)
+		}
 	}
 	if f.Price != nil {
 		r.Prices = []query.Price{f.Price.Price}
@@ -49,36 +47,65 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 	for _, name := range groups.By {
 		r.By = append(r.By, query.Dimension(strings.TrimSpace(name)))
 	}
-
-	sinceIsDefault := f.Month+f.Since == ""
-	switch {
-	case f.Month != "" && f.Since+f.Until != "":
-		return r, usagef("--month is a whole window; leave out --since and --until")
-	case sinceIsDefault && f.Until == "":
-		f.Month, f.Since = defaults.Month, defaults.Since
-	case sinceIsDefault:
-		f.Since = cmp.Or(defaults.Since, "all")
-	}
 	now := wholeSecond(r.Now.In(r.Zone))
-	if f.Month != "" {
-		if r.Since, r.Until, err = query.ParseMonth(f.Month, now); err != nil {
-			return r, usagef("--month: %w", err)
-		}
+	r.Since, r.Until, err = f.window(defaults, now)
+	if err != nil {
+		return r, err
 	}
-	if f.Since != "" && f.Since != "all" {
-		if r.Since, err = query.ParseTime(f.Since, now); err != nil {
-			return r, usagef("--since: %w", err)
+	if f.untilLeavesADayOut(r.Until, now) {
+		year, month, day := r.Until.Date()
+		w.warn("--until %s ends the window as that day begins; to include the day, write --until %s",
+			f.Until, time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC).Format(time.DateOnly))
+	}
+	if err := checkRequest(r); err != nil {
+		return r, err
+	}
+	r.Targets, err = targets.Filter(context.Background(), w.db, f.Target)
+	return r, err
+}
+
+// window returns the window's ends, of which each is zero if it is open.
+func (f windowFlags) window(defaults windowFlags, now time.Time) (since, until time.Time, err error) {
+	if f.Month != "" && f.Since+f.Until != "" {
+		return since, until, usagef("--month is a whole window; leave out --since and --until")
+	}
+	month := f.Month
+	if f.Month+f.Since+f.Until == "" {
+		month = defaults.Month
+	}
+	if month != "" {
+		since, until, err = query.ParseMonth(month, now)
+		if err != nil {
+			return since, until, usagef("--month: %w", err)
+		}
+		return since, until, nil
+	}
+	if start := cmp.Or(f.Since, defaults.Since, "all"); start != "all" {
+		since, err = query.ParseTime(start, now)
+		if err != nil {
+			return since, until, usagef("--since: %w", err)
 		}
 	}
 	if f.Until != "" {
-		if r.Until, err = query.ParseTime(f.Until, now); err != nil {
-			return r, usagef("--until: %w", err)
+		until, err = query.ParseTime(f.Until, now)
+		if err != nil {
+			return since, until, usagef("--until: %w", err)
+		}
+		if f.Since == "" && !since.Before(until) {
+			return since, until, usagef("--until %s is before the default start, %s ago; give --since too", f.Until, defaults.Since)
 		}
 	}
-	if sinceIsDefault && !r.Until.IsZero() && !r.Since.Before(r.Until) {
-		return r, usagef("--until %s is before the default start, %s ago; give --since too", f.Until, f.Since)
-	}
-	return r, checkRequest(r)
+	return since, until, nil
+}
+
+// untilLeavesADayOut reports whether --until names a day and no time, which people
+// often take to include that day. The first of a month and "today" are the usual
+// ways to end a window on purpose, and scripts that use them stay quiet.
+func (f windowFlags) untilLeavesADayOut(until, now time.Time) bool {
+	text := strings.ToLower(strings.TrimSpace(f.Until))
+	_, err := time.Parse(time.DateOnly, text)
+	isDayName := text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz") == "" && text != "now" && text != "today"
+	return (err == nil || isDayName) && until.Day() != 1 && until.Before(now)
 }
 
 // wholeSecond rounds up as the default end of a window is, so that "24h" is

@@ -44,13 +44,15 @@ func (t *Traffic) Advance(server *Server, from, to time.Time) {
 func (t *Traffic) demand(at time.Time) float64 {
 	local := at.In(t.zone)
 	if day := local.YearDay(); day != t.day {
-		t.day, t.dayFactor = day, logNormal(t.rng, 0.15)
+		t.day = day
+		t.dayFactor = logNormal(t.rng, 0.15)
 		if local.Weekday() == time.Saturday || local.Weekday() == time.Sunday {
 			t.dayFactor *= 0.35
 		}
 	}
 	if halfHour := at.Unix() / 1800; halfHour != t.halfHour {
-		t.halfHour, t.burstFactor = halfHour, 0.9*logNormal(t.rng, 0.15)
+		t.halfHour = halfHour
+		t.burstFactor = 0.9 * logNormal(t.rng, 0.15)
 		if t.rng.Float64() < 0.08 {
 			t.burstFactor *= 2
 		}
@@ -70,7 +72,8 @@ func (t *Traffic) serveStretch(server *Server, demand float64, length time.Durat
 	p.waiting = int(poisson(t.rng, 100*excess))
 	p.kvCache = min(0.99, 0.02*t.rng.Float64()+0.9*utilisation)
 	if server.config.Engine.isLlama() && p.running > llamaSlots {
-		p.running, p.waiting = llamaSlots, p.waiting+p.running-llamaSlots
+		p.waiting += p.running - llamaSlots
+		p.running = llamaSlots
 	}
 	batchShare := t.Overload / (demand + t.Overload)
 	for range poisson(t.rng, perMinute*length.Minutes()) {
@@ -95,12 +98,14 @@ func (t *Traffic) request(server *Server, batch bool) Request {
 		r.Cached = int64(share*float64(r.Prompt)) / cacheBlockTokens * cacheBlockTokens
 	}
 	if r.Generation >= maxTokens {
-		r.Generation, r.Finish = maxTokens, FinishLength
+		r.Generation = maxTokens
+		r.Finish = FinishLength
 	} else if t.rng.Float64() < 0.01 {
 		r.Finish = FinishAbort
 	}
 	delays := server.delays(r.Prompt-r.Cached, logNormal(t.rng, 0.2))
 	r.Queue = time.Duration(float64(delays.Queue+time.Millisecond) * (0.4 + 1.2*t.rng.Float64()))
-	r.Prefill, r.Decode = delays.Prefill, delays.PerToken*time.Duration(r.Generation-1)
+	r.Prefill = delays.Prefill
+	r.Decode = delays.PerToken * time.Duration(r.Generation-1)
 	return r
 }

@@ -18,8 +18,8 @@ type Target struct {
 	traffic   *Traffic
 }
 
-// Week is the demo's script: seven days of two servers, with restarts, an
-// outage and a slow night. The same end and zone give the same week.
+// Week is the demo's script: seven days of two servers, with restarts, an outage,
+// an upgrade that makes a server slower, and a slow night. The same end and zone give the same week.
 //
 // Both servers sleep on Clock, so probe one at a time, and for under a minute.
 type Week struct {
@@ -36,10 +36,11 @@ type Week struct {
 	firstTick, servedUntil time.Time
 	ticks                  int
 	rng                    *rand.Rand
-	script                 []cue // still to come, in order
+	script                 []step // still to come, in order
 }
 
-type cue struct {
+// step is something that happens to a server at a time.
+type step struct {
 	at time.Time
 	do func()
 }
@@ -50,12 +51,14 @@ func NewWeek(end time.Time, zone *time.Location) *Week {
 	w := &Week{firstTick: end.Add(-time.Minute - (weekTicks-1)*weekTick), Network: Network{}, rng: newRand(1)}
 	w.servedUntil = w.firstTick.Add(-9 * time.Hour)
 	w.Clock = NewClock(w.servedUntil)
-	target := func(name, address string, engine Engine, model string, traffic *Traffic) Target {
-		w.Network[address] = New(Config{Engine: engine, Model: model, Now: w.Clock.Now, Sleep: w.Clock.Advance})
+	target := func(name, address string, engine Engine, model, version string, traffic *Traffic) Target {
+		w.Network[address] = New(Config{
+Engine: engine, Model: model, Software: Software{Version: version}, Now: w.Clock.Now, Sleep: w.Clock.Advance,
+})
 		return Target{w.Network[address], name, "http://" + address, traffic}
 	}
-	w.Brain = target("brain", "brain.invalid:8000", VLLM, "Qwen/Qwen3-32B", NewTraffic(24, zone, 2))
-	w.Attic = target("attic", "attic.invalid:8080", LlamaCpp, "gemma-3-4b-Q4_K_M.gguf", NewTraffic(1.5, zone, 3))
+	w.Brain = target("brain", "brain.invalid:8000", VLLM, "Qwen/Qwen3-32B", "0.21.0", NewTraffic(24, zone, 2))
+	w.Attic = target("attic", "attic.invalid:8080", LlamaCpp, "gemma-3-4b-Q4_K_M.gguf", "b9100", NewTraffic(1.5, zone, 3))
 
 	year, month, day := end.In(zone).Date()
 	at := func(daysBefore, hour, minute int) time.Time {
@@ -64,22 +67,31 @@ func NewWeek(end time.Time, zone *time.Location) *Week {
 	if at(0, 4, 0).After(end) {
 		day--
 	}
-	w.SlowStart, w.SlowEnd = at(0, 1, 0), at(0, 4, 0)
-	w.OutageStart, w.OutageEnd = at(3, 9, 25), at(3, 13, 45)
+	w.SlowStart = at(0, 1, 0)
+	w.SlowEnd = at(0, 4, 0)
+	w.OutageStart = at(3, 9, 25)
+	w.OutageEnd = at(3, 13, 45)
 	// Of two restarts around this tick, the second overtakes the first's counters.
 	afternoonTick := w.firstTick.Add(at(5, 14, 0).Sub(w.firstTick).Truncate(weekTick))
-	w.script = []cue{
+	w.script = []step{
 		{afternoonTick.Add(-time.Minute), w.Brain.Restart},
 		{afternoonTick.Add(time.Minute), w.Brain.Restart},
 		{w.OutageStart, w.Attic.Stop},
 		{w.OutageEnd, w.Attic.Start},
-		{at(2, 18, 35), w.Attic.Restart},
+		{at(2, 18, 35), w.upgradeAttic},
 		{w.SlowStart, func() { w.Brain.traffic.Overload = 1.3 }},
 		{w.SlowEnd, func() { w.Brain.traffic.Overload = 0 }},
 		{at(1, 11, 15), w.Brain.Restart},
 	}
-	slices.SortFunc(w.script, func(a, b cue) int { return a.at.Compare(b.at) })
+	slices.SortFunc(w.script, func(a, b step) int { return a.at.Compare(b.at) })
 	return w
+}
+
+// upgradeAttic restarts Attic with a build that takes half as long again for everything.
+func (w *Week) upgradeAttic() {
+	w.Attic.SetSoftware(Software{Version: "b9222"})
+	w.Attic.SetSlowness(1.5)
+	w.Attic.Restart()
 }
 
 // Targets returns Brain and Attic.
