@@ -22,10 +22,7 @@ func (db DB) Compact(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := inheritOwner(draft, old); err != nil {
-			return err
-		}
-		if err := os.Chmod(draft, old.Mode().Perm()); err != nil {
+		if err := inheritAccess(draft, old); err != nil {
 			return err
 		}
 		return os.Rename(draft, final)
@@ -38,20 +35,7 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 	return func(to *Tx) error {
 		return db.View(ctx, func(from *Tx) error {
 			for _, name := range from.Names() {
-				t, err := from.Target(name)
-				if err != nil {
-					return err
-				}
-				copied := *t
-				copied.series = nil
-				for _, seriesName := range t.seriesNames() {
-					s := copied.newSeries(seriesName)
-					if err := copyRows(from, t, to, &s, nil); err != nil {
-						return err
-					}
-					copied.series = append(copied.series, s)
-				}
-				if err := to.Save(&copied, Batch{}); err != nil {
+				if err := copyTarget(from, to, name); err != nil {
 					return err
 				}
 			}
@@ -62,4 +46,21 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 			return to.addMonths(months)
 		})
 	}
+}
+
+func copyTarget(from, to *Tx, target string) error {
+	t, err := from.Target(target)
+	if err != nil {
+		return err
+	}
+	copied := *t
+	copied.series = nil
+	for _, name := range t.seriesNames() {
+		s := copied.newSeries(name)
+		if err := copyRows(from, t, to, &s, nil); err != nil {
+			return err
+		}
+		copied.series = append(copied.series, s)
+	}
+	return to.Save(&copied, Batch{})
 }

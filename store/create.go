@@ -31,14 +31,17 @@ func (db DB) createCopy(fill func(*Tx) error) error {
 func removeAbandonedDrafts(folder string) {
 	entries, _ := os.ReadDir(folder + ".")
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, ".") && strings.HasSuffix(name, draftSuffix) {
-			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
-				_ = os.Remove(folder + name)
-			}
+		name := entry.Name()
+		if !strings.HasPrefix(name, ".") || !strings.HasSuffix(name, draftSuffix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(folder + name)
 		}
 	}
 }
 
+// placeNew gives a draft its final name, and fails if that is taken.
 func placeNew(draft, final string) error {
 	err := os.Link(draft, final)
 	if err != nil && !errors.Is(err, fs.ErrExist) {
@@ -68,11 +71,24 @@ func (db DB) build(draft string, fill func(*Tx) error, place func(draft, final s
 	if err := place(draft, db.realPath()); err != nil {
 		return fileError("create", db.Path, err)
 	}
-	if dir, err := os.Open(filepath.Dir(draft)); err == nil {
-		_ = dir.Sync() // not every system can sync a folder
-		dir.Close()
-	}
+	syncFolderOf(draft)
 	return nil
+}
+
+// syncFolderOf makes a file's new name survive a power cut, on systems that can sync a folder.
+func syncFolderOf(path string) {
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = folder.Sync()
+		folder.Close()
+	}
+}
+
+// inheritAccess gives a new file the owner and permissions of the one that it is to replace.
+func inheritAccess(path string, old fs.FileInfo) error {
+	if err := inheritOwner(path, old); err != nil {
+		return err
+	}
+	return os.Chmod(path, old.Mode().Perm())
 }
 
 // isNew reports whether the file is still being built, and so needs no checks.

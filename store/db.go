@@ -45,6 +45,8 @@ type Writer struct {
 	lock *flock.Flock
 	// fingerprint is that of the file as this writer found or left it.
 	fingerprint uint64
+	// draftOf is the ledger that errors name while this writer works on a copy of it.
+	draftOf string
 }
 
 // Lock waits for the write lock, and creates the file and its folder if they are missing.
@@ -60,7 +62,7 @@ func (db DB) Lock(ctx context.Context) (*Writer, error) {
 	err := db.wait(ctx, anotherWriter, func() (bool, error) {
 		locked, err := w.lock.TryLock()
 		if err != nil {
-			err = fmt.Errorf("its lock, %s: %w", w.lock.Path(), bareCause(err))
+			err = fmt.Errorf("its lock, %s: %w", w.lock.Path(), withoutPath(err))
 		}
 		return locked, err
 	})
@@ -110,6 +112,7 @@ func (w *Writer) Update(ctx context.Context, change func(*Tx) error) error {
 		return err
 	}
 	defer f.close()
+	f.path = cmp.Or(w.draftOf, f.path)
 	before, err := f.handle.Stat()
 	if err != nil {
 		return fileError("open", f.path, err)

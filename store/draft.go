@@ -5,15 +5,14 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 )
 
 // UpdateCopy gives change a copy of the ledger to update any number of times,
-// and then puts the copy in the ledger's place: all of it lands, or none. It is
+// and then puts the copy in the ledger's place: all of it is stored, or none. It is
 // for changes that are too large for [Writer.Update], which holds them in
 // memory. Readers see the ledger as it was until the end.
 func (w *Writer) UpdateCopy(ctx context.Context, change func(draft *Writer) error) error {
-	draft := &Writer{db: DB{Path: w.draftPath(), Scratch: true}, fingerprint: w.fingerprint}
+	draft := &Writer{db: DB{Path: w.draftPath(), Scratch: true}, fingerprint: w.fingerprint, draftOf: w.db.Path}
 	defer os.Remove(draft.db.Path)
 	if err := copyFile(w.db.Path, draft.db.Path); err != nil {
 		return fileError("write", w.db.Path, err)
@@ -47,7 +46,7 @@ func copyFile(fromPath, toPath string) error {
 		return err
 	}
 	_, err = io.Copy(to, from)
-	return errors.Join(err, inheritOwner(toPath, info), to.Chmod(info.Mode().Perm()), to.Close())
+	return errors.Join(err, inheritAccess(toPath, info), to.Close())
 }
 
 // replaceWithDraft syncs a file that was written without syncs, and renames it.
@@ -62,9 +61,6 @@ func replaceWithDraft(draftPath, finalPath string) error {
 	if err := os.Rename(draftPath, finalPath); err != nil {
 		return err
 	}
-	if dir, err := os.Open(filepath.Dir(finalPath)); err == nil {
-		_ = dir.Sync() // not every system can sync a folder
-		dir.Close()
-	}
+	syncFolderOf(finalPath)
 	return nil
 }

@@ -70,14 +70,15 @@ func fileError(verb, path string, err error) error {
 	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
 		// bbolt passes some errors on as text.
 		if errors.Is(err, full) || strings.HasSuffix(err.Error(), full.Error()) {
-			err, advice = full, "; nothing stored earlier is lost: make room and run again"
+			err = full
+			advice = "; nothing stored earlier is lost: make room and run again"
 		}
 	}
-	return fmt.Errorf("cannot %s %s: %w%s", verb, path, bareCause(err), advice)
+	return fmt.Errorf("cannot %s %s: %w%s", verb, path, withoutPath(err), advice)
 }
 
-// bareCause leaves out the paths that the os package puts in front, which may be a draft's.
-func bareCause(err error) error {
+// withoutPath leaves out the paths that the os package puts in front, which may be a draft's.
+func withoutPath(err error) error {
 	switch e := err.(type) { //nolint:errorlint // a wrapper's words are to be kept
 	case *fs.PathError:
 		return e.Err

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"maps"
-	"math"
-	"math/bits"
 	"slices"
 )
 
@@ -26,17 +23,6 @@ type monthGuard struct {
 
 func newMonthGuard(closed []monthEntry) monthGuard {
 	return monthGuard{months: slices.Clone(closed), suspects: map[string]timeRange{}, origins: map[string][]string{}}
-}
-
-// timeRange is [fromMs, untilMs).
-type timeRange struct{ fromMs, untilMs int64 }
-
-var allTime = timeRange{0, math.MaxInt64}
-
-func (r timeRange) isEmpty() bool { return r.untilMs <= r.fromMs }
-
-func (r timeRange) intersect(other timeRange) timeRange {
-	return timeRange{max(r.fromMs, other.fromMs), min(r.untilMs, other.untilMs)}
 }
 
 func (m monthEntry) timeRange() timeRange { return timeRange{m.SinceMs, m.UntilMs} }
@@ -155,151 +141,4 @@ func (tx *Tx) compareMonths(committed *Tx, name string) error {
 		}
 	}
 	return nil
-}
-
-// digester reduces what some targets hold for a range of time to numbers that can be compared.
-// Each is a sum of hashes, so the order of the records does not matter.
-type digester struct {
-	tx      *Tx
-	targets []*Target
-	// events holds each target's events that limit its coverage.
-	events [][]Event
-}
-
-var digestSeed = maphash.MakeSeed()
-
-func (tx *Tx) loadDigester(names []string) (*digester, error) {
-	d := &digester{tx: tx}
-	for _, name := range names {
-		t, err := tx.Target(name)
-		if err != nil {
-			return nil, err
-		}
-		events, err := tx.AppendEvents(nil, t, 0, math.MaxInt64)
-		if err != nil {
-			return nil, err
-		}
-		d.targets = append(d.targets, t)
-		d.events = append(d.events, slices.DeleteFunc(events, func(e Event) bool { return !e.limitsCoverage() }))
-	}
-	return d, nil
-}
-
-func (d *digester) lastAttemptMs() (lastMs int64) {
-	for _, t := range d.targets {
-		lastMs = max(lastMs, t.Span().LastAttemptMs)
-	}
-	return lastMs
-}
-
-// usage digests the part of each interval that lies in a month.
-func (d *digester) usage(month timeRange) (digest uint64, err error) {
-	fields := countFields | probeFields
-	type part struct {
-		model       string
-		time        timeRange
-		knowsCached bool
-		counts      [fieldLimit]int64
-	}
-	add := func(i *Interval) {
-		if i.StartMs < month.fromMs && i.EndMs == month.fromMs {
-			return
-		}
-		p := part{model: i.Model, time: month.intersect(timeRange{i.StartMs, i.EndMs}), knowsCached: i.Known.Has(CachedTokens)}
-		for f := range (fields & i.Known).All() {
-			p.counts[f] = i.countBefore(f, month.untilMs) - i.countBefore(f, month.fromMs)
-		}
-		digest += maphash.Comparable(digestSeed, p)
-	}
-	for _, t := range d.targets {
-		if err := d.tx.Scan(t, Scan{CutsMs: []int64{month.fromMs, month.untilMs}, Fields: fields, Singly: true}, add); err != nil {
-			return 0, err
-		}
-	}
-	return digest, nil
-}
-
-// countBefore returns the part of a count that lies before a time, as docs/file-format.md defines it.
-func (i *Interval) countBefore(f Field, timeMs int64) int64 {
-	switch {
-	case timeMs <= i.StartMs:
-		return 0
-	case timeMs >= i.EndMs:
-		return i.Value(f)
-	}
-	high, low := bits.Mul64(uint64(i.Value(f)), uint64(timeMs-i.StartMs))
-	part, _ := bits.Div64(high, low, uint64(i.EndMs-i.StartMs))
-	return int64(part)
-}
-
-// coverageScope is what an event leaves uncovered. The zero value is the whole target.
-type coverageScope struct {
-	model, source string
-	sources       int64
-}
-
-// coverage digests the time in a window that is covered, and the parts of that
-// time in which one model or source is not.
-func (d *digester) coverage(window timeRange) (digest uint64) {
-	type piece struct {
-		scope coverageScope
-		time  timeRange
-	}
-	for n, t := range d.targets {
-		holes := coverageHoles(t, d.events[n])
-		span := t.Span()
-		attempted := window.intersect(timeRange{span.FirstAttemptMs, span.LastAttemptMs})
-		for _, covered := range subtract(attempted, holes[coverageScope{}]) {
-			for scope, ranges := range holes {
-				if rest := subtract(covered, ranges); !slices.Equal(rest, []timeRange{covered}) {
-					for _, hole := range subtract(covered, rest) {
-						digest += maphash.Comparable(digestSeed, piece{scope, hole})
-					}
-				}
-			}
-			digest += maphash.Comparable(digestSeed, piece{time: covered})
-		}
-	}
-	return digest
-}
-
-// coverageHoles returns a target's uncovered time by scope, each in order of its start.
-func coverageHoles(t *Target, events []Event) map[coverageScope][]timeRange {
-	holes := map[coverageScope][]timeRange{}
-	importEndMs := t.Imported.LastAttemptMs
-	if importEndMs != 0 {
-		holes[coverageScope{}] = []timeRange{{importEndMs, t.Live.FirstAttemptMs}}
-	}
-	for _, e := range events {
-		scope := coverageScope{model: e.Model}
-		if e.Sources > 1 {
-			scope = coverageScope{e.Model, e.Source, e.Sources}
-		}
-		hole := timeRange{e.FromMs, e.UntilMs}
-		if hole.untilMs > importEndMs {
-			hole.fromMs = max(hole.fromMs, importEndMs) // failed live attempts take nothing from imported time
-		}
-		holes[scope] = append(holes[scope], hole)
-	}
-	for _, ranges := range holes {
-		slices.SortFunc(ranges, func(a, b timeRange) int { return cmp.Compare(a.fromMs, b.fromMs) })
-	}
-	return holes
-}
-
-// subtract returns the parts of whole that lie in none of the holes, which are in order of their start.
-func subtract(whole timeRange, holes []timeRange) (rest []timeRange) {
-	for _, hole := range holes {
-		if hole.intersect(whole).isEmpty() {
-			continue
-		}
-		if hole.fromMs > whole.fromMs {
-			rest = append(rest, timeRange{whole.fromMs, hole.fromMs})
-		}
-		whole.fromMs = hole.untilMs
-	}
-	if !whole.isEmpty() {
-		rest = append(rest, whole)
-	}
-	return rest
 }

@@ -28,16 +28,23 @@ func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
 // ImportedHistory visits each imported interval, model by model and without
 // histograms, and returns the imported attempts that left none. The interval is reused.
 func (tx *Tx) ImportedHistory(t *Target, visit func(*Interval)) ([]Attempt, error) {
+	return tx.ImportedBetween(t, 0, math.MaxInt64, visit)
+}
+
+// ImportedBetween is [Tx.ImportedHistory] for the intervals and attempts that end in [sinceMs, untilMs).
+func (tx *Tx) ImportedBetween(t *Target, sinceMs, untilMs int64, visit func(*Interval)) ([]Attempt, error) {
 	var interval Interval
 	for i := range t.series {
 		s := &t.series[i]
 		if !s.Imported || s.Kind != intervalSeries {
 			continue
 		}
-		err := tx.walkTables(t.Name, s, 0, math.MaxInt64, func(table *codec.Table) error {
-			for row := range table.Rows() {
-				interval = intervalAt(s.Model, table, row)
-				visit(&interval)
+		err := tx.walkTables(t.Name, s, sinceMs, untilMs, func(table *codec.Table) error {
+			for row, endMs := range table.EndsMs {
+				if endMs >= sinceMs && endMs < untilMs {
+					interval = intervalAt(s.Model, table, row)
+					visit(&interval)
+				}
 			}
 			return nil
 		})
@@ -46,7 +53,7 @@ func (tx *Tx) ImportedHistory(t *Target, visit func(*Interval)) ([]Attempt, erro
 		}
 	}
 	isImportedAttempts := func(s seriesName) bool { return s.Imported && s.Kind == attemptSeries }
-	return appendRecords(nil, tx, t, isImportedAttempts, allTime, (*Attempt).cells)
+	return appendRecords(nil, tx, t, isImportedAttempts, timeRange{sinceMs, untilMs}, (*Attempt).cells)
 }
 
 // appendRecords appends the records of the chosen series that touch a window.

@@ -30,7 +30,7 @@ func (db DB) sideLock(suffix string) *flock.Flock {
 	return flock.New(db.realPath() + suffix)
 }
 
-// gateIsOpen reports whether a reader may go in. One that cannot look at the gate may.
+// gateIsOpen reports whether a reader may open the file. If the gate is missing or unreadable, it may.
 func (db DB) gateIsOpen() bool {
 	gate := flock.New(db.realPath()+gateSuffix, flock.SetFlag(os.O_RDONLY))
 	defer gate.Close()

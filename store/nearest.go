@@ -18,18 +18,22 @@ func (tx *Tx) NearestReading(t *Target, atMs int64) (readingMs int64, model stri
 		if s.Kind != intervalSeries {
 			continue
 		}
-		// An interval block's key is the end of its last row.
-		beforeMs, afterMs := s.LastKeyMs, int64(0)
+		// An interval block's key time is the end of its last row.
+		beforeMs := s.LastKeyMs
+		var afterMs int64
 		if beforeMs > atMs {
-			if beforeMs, afterMs, err = tx.readingsAround(t.Name, s, atMs); err != nil {
+			beforeMs, afterMs, err = tx.readingsAround(t.Name, s, atMs)
+			if err != nil {
 				return 0, "", err
 			}
 		}
 		if beforeMs > readingMs {
-			readingMs, model = beforeMs, s.Model
+			readingMs = beforeMs
+			model = s.Model
 		}
 		if afterMs > 0 && (nextMs == 0 || afterMs < nextMs) {
-			nextMs, nextModel = afterMs, s.Model
+			nextMs = afterMs
+			nextModel = s.Model
 		}
 	}
 	if readingMs == 0 {
@@ -38,13 +42,16 @@ func (tx *Tx) NearestReading(t *Target, atMs int64) (readingMs int64, model stri
 	return readingMs, model, nil
 }
 
+// readingsAround returns the series' last reading at or before a time, and its first after it. Either may be 0.
 func (tx *Tx) readingsAround(target string, s *series, atMs int64) (beforeMs, afterMs int64, err error) {
 	err = tx.walk(target, s, atMs+1, math.MaxInt64, func(block *codec.Block) error {
 		var times codec.Timeline
 		times.Open(block)
-		after := min(times.RowsBefore(atMs+1), block.Rows-1)
-		if beforeMs, afterMs = block.PreviousKeyMs, times.EndMs(after); after > 0 {
-			beforeMs = times.EndMs(after - 1)
+		nextRow := min(times.RowsBefore(atMs+1), block.Rows-1)
+		afterMs = times.EndMs(nextRow)
+		beforeMs = block.PreviousKeyMs
+		if nextRow > 0 {
+			beforeMs = times.EndMs(nextRow - 1)
 		}
 		return cmp.Or(times.Err(), errStopWalk)
 	})

@@ -23,14 +23,14 @@ type Target struct {
 	Live     Span `json:"live,omitzero"`
 	Imported Span `json:"imported,omitzero"`
 	Retired  bool `json:"retired,omitempty"`
-	// LastTickMs also counts ticks that skipped this target. It is the clock's time, not a stamp.
+	// LastTickMs also counts ticks that skipped this target. It is the clock's time, whereas stored times only go forward.
 	LastTickMs int64 `json:"last_tick_ms,omitempty"`
 	UsualGapMs int64 `json:"usual_gap_ms,omitempty"`
 
-	// Settled says how far further recording can no longer change the history.
+	// Settled is what format 1 had in place of FinalMs.
 	Settled []Settled `json:"settled,omitempty"`
-	// FinalMs is the time before which no tick changes anything. It never moves
-	// back. It is 0 in a target last written in format 1, for which Settled holds.
+	// FinalMs is the time before which no tick changes anything. Only [Tx.Rewind]
+	// moves it back. It is 0 in a target last written in format 1, for which Settled holds.
 	FinalMs int64 `json:"final_ms,omitempty"`
 	// Replicas is how many addresses the last tick listed, or 0 for a target with one address.
 	Replicas   int `json:"replicas,omitempty"`
@@ -120,7 +120,7 @@ func (s Span) join(other Span) Span {
 	}
 }
 
-// ClockSlack is how far a stamp may be ahead of the clock before one of them is in doubt.
+// ClockSlack is how far a stored time may be ahead of the clock before one of them is in doubt.
 const ClockSlack = time.Hour
 
 // The ways in which a target's restarts are told.
@@ -130,8 +130,9 @@ const (
 	ByCounters  = "counters"
 )
 
-// Overdue reports whether a tick should have come within a gap.
+// Overdue reports whether a gap between ticks is so long that one must have been missed.
 func Overdue(gapMs, usualGapMs int64) bool {
-	const usualGaps, least = 3, 15 * time.Minute
-	return gapMs > max(usualGaps*usualGapMs, least.Milliseconds())
+	const usualGaps = 3
+	const shortest = 15 * time.Minute
+	return gapMs > max(usualGaps*usualGapMs, shortest.Milliseconds())
 }

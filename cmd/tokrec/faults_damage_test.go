@@ -70,8 +70,10 @@ func TestUnusableFileIsRefusedUntouched(t *testing.T) {
 			t.Errorf("%s: check gives %+v", c.name, got)
 		}
 		saved := c.name + ".db"
-		if r.try("db", "salvage", saved); c.allIsSaved {
-			if r.wantExact("--db", saved); r.usage("--db", saved, "--target", "model0") != history {
+		r.try("db", "salvage", saved)
+		if c.allIsSaved {
+			r.wantExact("--db", saved)
+			if r.usage("--db", saved, "--target", "model0") != history {
 				t.Errorf("%s: the imported history was not saved", c.name)
 			}
 		}
@@ -117,7 +119,8 @@ func TestDamageToAnOldDay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, history := newDamageRig(t)
 			lastDays := []string{"--target", "model0", "--since", "2025-02-25"}
-			intact, raw := r.usage(lastDays...), r.readDB()
+			intact := r.usage(lastDays...)
+			raw := r.readDB()
 			spoil(raw)
 			r.must(os.WriteFile(r.db, raw, 0o600))
 
@@ -142,7 +145,8 @@ func TestDamageToAnOldDay(t *testing.T) {
 			r.tick()
 			r.wantExact()
 			r.run("db", "check")
-			if kept := r.usage("--target", "model0"); kept.Prompt >= history.Prompt || kept.Prompt < history.Prompt/2 || r.usage(lastDays...) != intact {
+			kept := r.usage("--target", "model0")
+			if kept.Prompt >= history.Prompt || kept.Prompt < history.Prompt/2 || r.usage(lastDays...) != intact {
 				t.Errorf("of %+v, %+v is kept", history, kept)
 			}
 		})

@@ -15,7 +15,10 @@ import (
 func (r *rig) tryWithRoom(sizeBytes int, args ...string) result {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.Command("sh", append([]string{"-c", fmt.Sprintf(`ulimit -f %d && exec tokrec "$@"`, sizeBytes/512), "sh"}, args...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.dir, r.env, &stdout, &stderr
+	cmd.Dir = r.dir
+	cmd.Env = r.env
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		r.must(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -17,38 +18,90 @@ import (
 
 var killRounds = flag.Int("kill-rounds", 1, "multiplies the number of kills in the TestKilled tests")
 
-// killer sends SIGKILL at random moments of a command's life.
+// killer sends SIGKILL to a command: in turn at a random moment, and as soon as it has begun to write.
 type killer struct {
 	*rig
 	random *rand.Rand
 	// lifetime follows how long the command takes, which depends on the machine's load.
 	lifetime time.Duration
-	// kills counts those that found it running, and midWrite those after which the file had changed.
-	kills, midWrite int
+	// kills counts the tries that found the command running, and midWrite those that left a write unfinished.
+	tries, kills, midWrite int
 }
 
 func newKiller(t *testing.T) *killer {
 	k := &killer{rig: newRig(t), random: rand.New(rand.NewPCG(9, 9)), lifetime: 20 * time.Millisecond}
-	t.Cleanup(func() { t.Logf("%d kills, %d of them after the file had begun to change", k.kills, k.midWrite) })
+	t.Cleanup(func() { t.Logf("%d kills, %d of them in the middle of a write", k.kills, k.midWrite) })
 	return k
 }
 
+// needsMore reports whether the test must go on: until it has so many kills, some of them in a write.
+func (k *killer) needsMore(kills int) bool {
+	const leastMidWrite = 3
+	kills *= *killRounds
+	if k.midWrite < leastMidWrite && k.tries > 20*kills {
+		k.t.Fatalf("only %d of %d tries killed the command in the middle of a write", k.midWrite, k.tries)
+	}
+	return k.kills < kills || k.midWrite < leastMidWrite
+}
+
 func (k *killer) kill(args ...string) {
+	// The file may not exist yet. If it does, an old time makes the first write show.
 	before, _ := os.ReadFile(k.db)
+	longAgo := time.Unix(1e9, 0)
+	_ = os.Chtimes(k.db, longAgo, longAgo)
+	isWriting := func() bool {
+		info, err := os.Stat(k.db)
+		return err == nil && !info.ModTime().Equal(longAgo) || k.hasDraft()
+	}
+
 	cmd := k.command(args...)
 	k.must(cmd.Start())
-	// The writing comes last, so late moments are the likelier.
-	time.Sleep(time.Duration(max(k.random.Float64(), k.random.Float64()) * float64(k.lifetime)))
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	k.tries++
+	atRandom := k.tries%2 == 0
+	if atRandom {
+		// The writing comes last, so late moments are made the likelier.
+		time.Sleep(time.Duration(max(k.random.Float64(), k.random.Float64()) * float64(k.lifetime)))
+	} else {
+		for len(ended) == 0 && !isWriting() {
+			time.Sleep(20 * time.Microsecond)
+		}
+	}
 	_ = cmd.Process.Kill()
-	if err := cmd.Wait(); cmd.ProcessState.Exited() {
+	err := <-ended
+
+	if cmd.ProcessState.Exited() {
 		k.must(err)
-		k.lifetime -= k.lifetime / 5
+		if atRandom {
+			k.lifetime -= k.lifetime / 5
+		}
 		return
 	}
-	k.kills, k.lifetime = k.kills+1, k.lifetime+k.lifetime/10
-	if after, _ := os.ReadFile(k.db); !bytes.Equal(before, after) {
+	k.kills++
+	if atRandom {
+		k.lifetime += k.lifetime / 10
+	}
+	if k.hasDraft() || k.hasUncommittedPages(before) {
 		k.midWrite++
 	}
+}
+
+// hasDraft reports whether a new file is being built, or was left unfinished.
+func (k *killer) hasDraft() bool {
+	folder, name := filepath.Split(k.db)
+	_, err := os.Stat(folder + "." + name + ".tokrec-draft")
+	return err == nil
+}
+
+// hasUncommittedPages reports whether the file has changed, but not its two header pages, which commit a change.
+func (k *killer) hasUncommittedPages(before []byte) bool {
+	const headerBytes = 2 * 4096
+	if before == nil {
+		return false
+	}
+	after := k.readDB()
+	return !bytes.Equal(before, after) && bytes.Equal(before[:headerBytes], after[:headerBytes])
 }
 
 func TestKilledTick(t *testing.T) {
@@ -60,17 +113,18 @@ func TestKilledTick(t *testing.T) {
 		idle := store.Interval{Model: "m", StartMs: target.Live.LastReadingMs, EndMs: target.Live.LastReadingMs}
 		return tx.Save(target, store.Batch{Intervals: slices.Repeat([]store.Interval{idle}, 2044)})
 	}))
-	nearlyRipe := k.readDB()
-	for round := 0; k.kills < 120**killRounds; round++ {
+	beforeSealing := k.readDB()
+	for round := 0; k.needsMore(120); round++ {
 		if round%3 == 0 {
-			k.must(os.WriteFile(k.db, nearlyRipe, 0o600))
+			k.must(os.WriteFile(k.db, beforeSealing, 0o600))
 		}
 		k.serve()
 		k.kill(k.tickArgs()...)
 		k.serve()
 		k.tick()
 		k.wantExact()
-		if k.wantNoStrayFiles(); round%3 == 2 {
+		k.wantNoStrayFiles()
+		if round%3 == 2 {
 			k.run("db", "check")
 		}
 	}
@@ -78,7 +132,8 @@ func TestKilledTick(t *testing.T) {
 
 func TestKilledFirstTick(t *testing.T) {
 	t.Parallel()
-	for k := newKiller(t); k.kills < 40**killRounds; {
+	k := newKiller(t)
+	for k.needsMore(40) {
 		k.kill(k.tickArgs()...)
 		k.tick()
 		k.wantExact()
@@ -92,7 +147,7 @@ func TestKilledImport(t *testing.T) {
 	k := newKiller(t)
 	history := k.writeHistory(12)
 	k.tick()
-	for round := 0; k.kills < 40**killRounds; round++ {
+	for round := 0; k.needsMore(40); round++ {
 		prefix := fmt.Sprint(round, "/")
 		k.kill("import", "--prefix", prefix, "history.jsonl")
 		k.serve()
@@ -116,13 +171,15 @@ func TestKilledCompaction(t *testing.T) {
 	k := newKiller(t)
 	history := k.writeHistory(12)
 	k.run("import", "history.jsonl")
-	for k.tick(); k.kills < 15**killRounds; {
+	k.tick()
+	for k.needsMore(15) {
 		k.serve()
 		k.kill("db", "compact")
 		k.tick()
 		k.wantNoStrayFiles()
 	}
-	if k.wantExact(); k.usage("--target", "model0") != history {
+	k.wantExact()
+	if k.usage("--target", "model0") != history {
 		t.Error("the imported history has changed")
 	}
 }

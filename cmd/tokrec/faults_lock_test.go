@@ -11,8 +11,8 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// meanwhile runs a command over and over, until stop is called.
-func (r *rig) meanwhile(copies int, args ...string) (stop func()) {
+// runInLoop runs a command over and over, until stop is called.
+func (r *rig) runInLoop(copies int, args ...string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var group sync.WaitGroup
 	for range copies {
@@ -25,7 +25,10 @@ func (r *rig) meanwhile(copies int, args ...string) (stop func()) {
 			}
 		})
 	}
-	stop = func() { cancel(); group.Wait() }
+	stop = func() {
+		cancel()
+		group.Wait()
+	}
 	r.t.Cleanup(stop)
 	return stop
 }
@@ -46,7 +49,10 @@ func TestStalledReaderBlocksNoTick(t *testing.T) {
 		out, err := cmd.StdoutPipe()
 		r.must(err)
 		r.must(cmd.Start())
-		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+		t.Cleanup(func() {
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait()
+		})
 		_, err = out.Read(make([]byte, 1))
 		r.must(err)
 		r.serve()
@@ -61,7 +67,7 @@ func TestOverlappingQueriesBlockNoTick(t *testing.T) {
 	r.writeHistory(30)
 	r.run("import", "history.jsonl")
 	r.tick()
-	stop := r.meanwhile(6, "query", "throughput", "--month", "2025-02", "--by", "hour")
+	stop := r.runInLoop(6, "query", "throughput", "--month", "2025-02", "--by", "hour")
 	for range 5 {
 		r.serve()
 		r.tick()
@@ -104,7 +110,7 @@ func TestDBCommandsAreSafeWhileTicksGoOn(t *testing.T) {
 	r.run("import", "history.jsonl")
 	r.run("import", "history.jsonl", "--prefix", "doomed/")
 	r.tick()
-	stop := r.meanwhile(2, r.tickArgs()...)
+	stop := r.runInLoop(2, r.tickArgs()...)
 	for round := range 2 {
 		backup, saved := fmt.Sprint("backup", round), fmt.Sprint("saved", round)
 		for _, args := range [][]string{
