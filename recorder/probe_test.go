@@ -272,3 +272,26 @@ func TestNoProbeWakesAServer(t *testing.T) {
 		t.Errorf("tick's probe %+v, probe: %v, stall: %v, still asleep: %v", outcome.Probe, probeErr, stallErr, r.Asleep())
 	}
 }
+
+func TestProbesSentWhileMetricsFailAreNotUsage(t *testing.T) {
+	for _, engine := range []sim.Engine{sim.VLLM, sim.LlamaCpp, sim.SGLang} {
+		t.Run(string(engine), func(t *testing.T) {
+			r := newProbeRig(t, t.TempDir(), sim.Config{Engine: engine})
+			r.Serve(sim.Request{Prompt: 5000, Generation: 500})
+			r.tick(false)
+			r.clock.Advance(time.Minute)
+			r.Restart()
+			r.Serve(sim.Request{Prompt: 10, Generation: 3})
+
+			r.FailNext(sim.Fault500)
+			failAgain := func(recorder.ProbeRun) { r.FailNext(sim.Fault500) }
+			runs, err := r.recorder.Probe(t.Context(), r.target, recorder.ProbeOptions{Runs: 2, MaxTokens: 8, PromptWords: 20, OnRun: failAgain})
+			if err != nil || len(runs) != 2 || runs[1].Error != "" {
+				t.Fatalf("got %+v, %v", runs, err)
+			}
+			r.tick(false)
+			r.wantUsage(false, sim.Counters{Prompt: 5010, Generation: 503, Requests: 2})
+			r.wantUsage(true, r.Shown())
+		})
+	}
+}

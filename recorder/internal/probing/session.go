@@ -105,6 +105,8 @@ func (s *Session) checkProbeable(server Server) error {
 		return errors.New(server.Answer.Detail)
 	case server.Client.Address.IsFederation():
 		return errors.New("its address is Prometheus's, which serves no model; probe the server's own address with --no-store")
+	case reading != nil && reading.Dormant && engine.QuirksOf(reading.Engine).LoadsOnRequest():
+		return probe.ErrNotLoaded
 	case server.Answer.State == store.Asleep, reading != nil && reading.Dormant:
 		return errors.New("it is asleep, and tokrec wakes nothing; send it a request first")
 	case server.Answer.Router && reading == nil:
