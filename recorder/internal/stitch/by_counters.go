@@ -108,10 +108,13 @@ func (s *source) advanceMarks(shown mark) *mark {
 	// Twice the busiest rate, not the ten times of an outlier: the gap between two
 	// replicas must not pass for the work of one that has not answered for hours.
 	const rateFactor = 2
-	isRecent := func(m *mark) bool {
-		return !m.Released && !m.Identity.known() && shown.ReadMs-m.ReadMs <= longestDoubtMs
+	isEligible := func(m *mark) bool {
+		isRecent := shown.ReadMs-m.ReadMs <= longestDoubtMs
+		// From a mark whose answer lacked a series, that series would count from zero.
+		isWhole := m.Totals.tokens() == 0 || m.Totals.hasSeriesOf(shown.Totals)
+		return isRecent && isWhole && !m.Released && !m.Identity.known()
 	}
-	at := highestAtOrBelow(s.Marks, shown.Totals, isRecent)
+	at := highestAtOrBelow(s.Marks, shown.Totals, isEligible)
 	if at < 0 {
 		s.Marks = withMark(s.Marks, shown)
 		return nil

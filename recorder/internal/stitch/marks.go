@@ -105,6 +105,16 @@ func (t totals) atOrAbove(other totals) bool {
 	return true
 }
 
+// hasSeriesOf reports whether the totals have each count of tokens and requests that the others have.
+func (t totals) hasSeriesOf(other totals) bool {
+	for i, c := range other {
+		if (isToken(c) || c.Field == store.Requests) && counterpart(t, other, i) == nil {
+			return false
+		}
+	}
+	return true
+}
+
 func (t totals) equal(other totals) bool { return t.atOrAbove(other) && other.atOrAbove(t) }
 
 // models returns the models of a reading that has these totals and nothing else.
