@@ -1,0 +1,54 @@
+package stitch
+
+import "github.com/tokrec/tokrec/store"
+
+const (
+	minuteMs = 60_000
+	// zeroMs is minute 0 of every test. The ticks are at minutes 5, 10, 15 and so on.
+	zeroMs = 1_793_491_200_000
+)
+
+// rig is a history that is never saved, on a clock that ticks every five minutes.
+type rig struct {
+	*History
+	nowMs int64
+}
+
+func newRig() *rig {
+	return &rig{&History{Target: &store.Target{Name: "brain"}, DefaultModel: "brain"}, zeroMs}
+}
+
+func (r *rig) observe(o Observation) TickResult {
+	r.nowMs += 5 * minuteMs
+	o.AtMs = r.nowMs
+	return r.Record(o)
+}
+
+func (r *rig) answer(answer Answer) TickResult {
+	return r.observe(Observation{Answers: []Answer{answer}})
+}
+
+func (r *rig) read(reading *Reading) TickResult { return r.answer(AnswerOf(reading)) }
+
+func (r *rig) tokens() int64 { return tokensIn(r.Batch.Intervals) }
+
+// anonymous returns a reading of so many prompt tokens, with no identity.
+func anonymous(promptTokens int64) *Reading {
+	return &Reading{
+		Engine:   "test",
+		Models:   []Model{{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}},
+		Counters: []Counter{{Field: store.UncachedTokens, Value: promptTokens, DetectsReset: true}},
+	}
+}
+
+func startedAt(minute, promptTokens int64) *Reading {
+	r := anonymous(promptTokens)
+	r.Identity.StartedMs = zeroMs + minute*minuteMs
+	return r
+}
+
+func withToken(token string, promptTokens int64) *Reading {
+	r := anonymous(promptTokens)
+	r.Identity.Token = token
+	return r
+}
