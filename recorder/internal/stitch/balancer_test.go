@@ -10,7 +10,7 @@ import (
 var balancers = flag.Int("balancers", 200, "the number of random balancers")
 
 // balancedDay returns the tokens that a day behind a random balancer is counted
-// as, and those that its replicas served. They have no identity.
+// as in final rows, and those that its replicas served. They have no identity.
 func balancedDay(seed int) (counted, served int64) {
 	random := rand.New(rand.NewPCG(uint64(seed), 2))
 	tokensPerTick := int64(math.Pow(10, 2+3.5*random.Float64()))
@@ -42,7 +42,12 @@ func balancedDay(seed int) (counted, served int64) {
 		ticksLeft--
 		r.read(anonymous(counters[turn]))
 	}
-	return r.tokens(), served
+	for _, row := range r.Batch.Intervals {
+		if row.EndMs <= r.FinalMs {
+			counted += tokens(&row)
+		}
+	}
+	return counted, served
 }
 
 func TestABalancerWithNoIdentityIsAtMostALittleTooHigh(t *testing.T) {

@@ -12,7 +12,7 @@ func (st *stepper) classifyByCounters() decision {
 	reason := last.restartEvidence(r)
 	fell := reason != ""
 
-	if !st.isShared(st.in.AtMs) && st.earlierProcessLives(fell) {
+	if !st.isShared(st.in.AtMs) && (fell && st.balancerIsBack() || st.earlierProcessLives(fell)) {
 		st.withdrawAsSeveral()
 	}
 	if st.isShared(st.in.AtMs) {
@@ -32,6 +32,13 @@ func (st *stepper) classifyByCounters() decision {
 	d := st.continued()
 	d.doubt = doubtIfOutlier
 	return d
+}
+
+// balancerIsBack reports whether a fall is a change of replica after all: several
+// processes answered here lately, and the counters are too high for a restart.
+func (st *stepper) balancerIsBack() bool {
+	wasSharedLately := st.in.AtMs < st.SharedUntilMs+longestDoubtMs
+	return wasSharedLately && st.GoneMs == 0 && st.exceeds(totalsOf(st.in.Reading.Counters).tokens(), st.in.AtMs-st.ReadMs, 0, ordinaryRateFactor)
 }
 
 // earlierProcessLives reports whether the reading shows that a process from
@@ -61,7 +68,9 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 		}
 		// The last process explains as well any reading that is above both it and the mark.
 		isAboveMark := shown.atOrAbove(earlier.Totals) && (fell || !last.atOrAbove(earlier.Totals))
-		isOrdinary := !st.isOutlier(shown.tokens()-earlier.Totals.tokens(), st.in.AtMs-earlier.ReadMs)
+		rise := shown.tokens() - earlier.Totals.tokens()
+		// The second test is for a busy server whose rate is not known yet.
+		isOrdinary := !st.isOutlier(rise, st.in.AtMs-earlier.ReadMs) || fell && rise < stepTokens/10
 		if isAboveMark && (shown.equal(earlier.Totals) || isOrdinary && followsOutlier) {
 			return true
 		}
@@ -105,9 +114,6 @@ const severalProcessesReason = "several processes answer at this address"
 // below it, and returns that one. If there is none within an ordinary step, the
 // reading is of a further process: its mark is added, and the result is nil.
 func (s *source) advanceMarks(shown mark) *mark {
-	// Twice the busiest rate, not the ten times of an outlier: the gap between two
-	// replicas must not pass for the work of one that has not answered for hours.
-	const rateFactor = 2
 	isEligible := func(m *mark) bool {
 		isRecent := shown.ReadMs-m.ReadMs <= longestDoubtMs
 		// From a mark whose answer lacked a series, that series would count from zero.
@@ -120,7 +126,11 @@ func (s *source) advanceMarks(shown mark) *mark {
 		return nil
 	}
 	from := s.Marks[at]
-	if s.exceeds(shown.Totals.tokens()-from.Totals.tokens(), shown.ReadMs-from.ReadMs, outlierTokens, rateFactor) {
+	alwaysOrdinaryTokens := int64(outlierTokens)
+	if s.BusiestTokensPerSecond > 0 {
+		alwaysOrdinaryTokens /= 10
+	}
+	if s.exceeds(shown.Totals.tokens()-from.Totals.tokens(), shown.ReadMs-from.ReadMs, alwaysOrdinaryTokens, ordinaryRateFactor) {
 		s.Marks = withMark(s.Marks, shown)
 		return nil
 	}
@@ -128,6 +138,11 @@ func (s *source) advanceMarks(shown mark) *mark {
 	s.Marks = withMark(others, shown)
 	return &from
 }
+
+// ordinaryRateFactor is how many times the busiest rate one of several processes
+// is believed to serve. It is far below an outlier's, so that the gap between two
+// replicas does not pass for the work of one that has not answered for hours.
+const ordinaryRateFactor = 2
 
 // The least tokens of an outlier and of a huge restart, and how many times the busiest rate each exceeds.
 const (

@@ -36,13 +36,11 @@ func amountsOf(intervals []store.Interval) (amounts []amount) {
 // correct applies corrections to the rows that are still in memory, and keeps them for the stored ones.
 func (h *History) correct(corrections []correction) {
 	for _, c := range corrections {
-		isInMemory := func(row store.Interval) bool { return row.EndMs == c.RowMs }
-		if !slices.ContainsFunc(h.Deferred, isInMemory) && !slices.ContainsFunc(h.Batch.Intervals, isInMemory) {
+		isDeferred := h.applyCorrection(c, h.Deferred)
+		isInBatch := h.applyCorrection(c, h.Batch.Intervals)
+		if !isDeferred && !isInBatch {
 			h.corrections = append(h.corrections, c)
-			continue
 		}
-		h.applyCorrection(c, h.Deferred)
-		h.applyCorrection(c, h.Batch.Intervals)
 	}
 }
 
@@ -61,12 +59,14 @@ func (h *History) correctStoredRows(tx *store.Tx) error {
 	})
 }
 
-func (h *History) applyCorrection(c correction, rows []store.Interval) {
+// applyCorrection reports whether the rows hold those that the correction is for.
+func (h *History) applyCorrection(c correction, rows []store.Interval) (found bool) {
 	for i := range rows {
 		row := &rows[i]
 		if row.EndMs != c.RowMs {
 			continue
 		}
+		found = true
 		for _, a := range c.Added {
 			if a.Model == row.Model {
 				row.Add(a.Field, a.Value)
@@ -80,6 +80,7 @@ func (h *History) applyCorrection(c correction, rows []store.Interval) {
 		}
 		capEstimated(row)
 	}
+	return found
 }
 
 // remove takes an amount out of a row. What the row had booked as probes' is

@@ -115,8 +115,18 @@ func (st *stepper) weigh(d decision, next *baseline) {
 	}
 	st.out.Events = append(st.out.Events, step.Events...)
 	if tokensIn(st.out.Intervals) > 0 && !d.late {
-		st.BusiestTokensPerSecond = max(st.BusiestTokensPerSecond, step.TokensPerSecond)
+		st.learnRate(step.TokensPerSecond)
 	}
+}
+
+// learnRate raises the busiest rate to that of a step that was never in doubt, but
+// at most doubles it. The step may be a change to a replica whose counters lie
+// close by, and one of those must not make all further ones look ordinary.
+func (s *source) learnRate(tokensPerSecond float64) {
+	if s.BusiestTokensPerSecond > 0 {
+		tokensPerSecond = min(tokensPerSecond, 2*s.BusiestTokensPerSecond)
+	}
+	s.BusiestTokensPerSecond = max(s.BusiestTokensPerSecond, tokensPerSecond)
 }
 
 func (st *stepper) addToDoubt(step doubtfulStep, next *baseline, isOutlier bool) {

@@ -47,6 +47,9 @@ func (st *stepper) withdrawSteps(isChosen func(doubtfulStep) bool) (withdrawn []
 // processes with no identity, and corrects their rows.
 func (st *stepper) withdrawAsSeveral() {
 	d := st.Doubt
+	if !d.isOpen() {
+		d = doubt{FromMs: st.ReadMs, Before: st.mark()}
+	}
 	st.Doubt = doubt{}
 	st.share(d.FromMs)
 	st.advanceMarks(d.Before)
@@ -60,7 +63,7 @@ func (st *stepper) withdrawAsSeveral() {
 		}
 		st.out.Corrections = append(st.out.Corrections, correction{RowMs: step.RowMs, Removed: step.Counted, Added: recounted})
 	}
-	st.announceWithdrawal(d.Steps[0].RowMs, leftOut)
+	st.announceWithdrawal(firstRowMs(d.Steps, st.in.AtMs), leftOut)
 	st.addUncovered(TimeRange{d.FromMs, st.AttemptMs}, st.in.Label)
 }
 
