@@ -33,6 +33,13 @@ func newNotebook(t fataler, folder string, transport http.RoundTripper) *noteboo
 	return &notebook{recorder.Recorder{DB: db, Now: clock.Now, Transport: transport}, t, clock}
 }
 
+func (n *notebook) must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatalf("%v", err)
+	}
+}
+
 // tick records five minutes after the last one, and returns the first target's outcome.
 func (n *notebook) tick(targets ...recorder.Target) recorder.Outcome {
 	n.t.Helper()

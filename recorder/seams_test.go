@@ -60,13 +60,6 @@ func (s *seam) window(since, until time.Time, by ...query.Dimension) *query.Repo
 	return report
 }
 
-func (s *seam) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatalf("%v", err)
-	}
-}
-
 // importReadings lets time pass while a script reads 1, 1001, 2001 and so on.
 func (s *seam) importReadings(count int) {
 	var lines strings.Builder
@@ -93,7 +86,7 @@ func (s *seam) wantPrompt(want int64) {
 	}
 }
 
-func TestAChangedAddressBillsNoStrangersLife(t *testing.T) {
+func TestAChangedAddressCountsNothingThatAnotherServerServedBefore(t *testing.T) {
 	s := newSeam(t)
 	s.read(promptA(1000), promptA(2000))
 	s.canned.metrics = promptA(9e8)

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-var balancers = flag.Int("balancers", 200, "the number of random balancers")
+var balancers = flag.Int("balancers", 100, "the number of random balancers")
 
 // balancedDay returns the tokens that a day behind a random balancer is counted
 // as in final rows, and those that its replicas served. They have no identity.

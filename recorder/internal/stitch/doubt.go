@@ -123,10 +123,9 @@ func (st *stepper) weigh(d decision, next *baseline) {
 // at most doubles it. The step may be a change to a replica whose counters lie
 // close by, and one of those must not make all further ones look ordinary.
 func (s *source) learnRate(tokensPerSecond float64) {
-	if s.BusiestTokensPerSecond > 0 {
-		tokensPerSecond = min(tokensPerSecond, 2*s.BusiestTokensPerSecond)
-	}
-	s.BusiestTokensPerSecond = max(s.BusiestTokensPerSecond, tokensPerSecond)
+	const firstTokensPerSecond = 5
+	limit := max(2*s.BusiestTokensPerSecond, firstTokensPerSecond)
+	s.BusiestTokensPerSecond = max(s.BusiestTokensPerSecond, min(tokensPerSecond, limit))
 }
 
 func (st *stepper) addToDoubt(step doubtfulStep, next *baseline, isOutlier bool) {
