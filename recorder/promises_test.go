@@ -74,9 +74,6 @@ func newTrial(t *testing.T, identity identityKind, readsFromStart bool, seed int
 // hostileTick lets five minutes of disturbances pass, and records.
 func (tr *trial) hostileTick() {
 	tr.world.clock.Advance(4 * time.Minute)
-	for _, address := range []string{"one:8000", "two:8000"} {
-		tr.disturb(tr.sites[address], tr.readsFromStart)
-	}
 	switch chance := tr.random.IntN(100); {
 	case chance == 0 && !tr.readsFromStart:
 		tr.targets[0].Address, tr.targets[1].Address = tr.targets[1].Address, tr.targets[0].Address
@@ -89,6 +86,9 @@ func (tr *trial) hostileTick() {
 		if err := tr.Retire(tr.t.Context(), tr.targets[chance%2].Name); err != nil {
 			tr.t.Fatal(err)
 		}
+	}
+	for i, target := range tr.targets {
+		tr.disturb(tr.sites[target.Address], tr.readsFromStart, tr.retiredTicks[i] <= 0)
 	}
 	tr.world.clock.Advance(time.Minute)
 	tr.record()

@@ -141,7 +141,7 @@ func TestAServerThatWasOffDuringACloseIsOnTheNextBillOnce(t *testing.T) {
 	november, december := s.clock.Now(), s.clock.Now().AddDate(0, 1, 0)
 	s.read(promptA(100), promptA(300), "")
 	s.clock.Advance(31 * 24 * time.Hour)
-	month := store.ClosedMonth{Name: "2026-11", SinceMs: november.UnixMilli(), UntilMs: december.UnixMilli()}
+	month := store.ClosedMonth{Name: "2026-11", SinceMs: november.UnixMilli(), UntilMs: december.UnixMilli(), Bill: []byte("{}")}
 	s.must(s.CloseMonth(t.Context(), month, func(*store.Tx) error { return nil }))
 	s.read(promptA(1300), promptA(1301))
 	s.wantPrompt(1201)

@@ -150,12 +150,13 @@ func (w *world) balance(s *site) {
 	s.ticksLeft = 1 + w.random.IntN(6)
 }
 
-// disturb lets five minutes pass at a site. readsFromStart has each new process answer the next tick.
-func (w *world) disturb(s *site, readsFromStart bool) {
+// disturb lets five minutes pass at a site. readsFromStart has each new process
+// answer the next tick, and so allows none while no tick is due.
+func (w *world) disturb(s *site, readsFromStart, isDue bool) {
 	w.balance(s)
 	factor := int64(1)
 	switch chance := w.random.IntN(100); {
-	case chance < 4:
+	case chance < 4 && (isDue || !readsFromStart):
 		at := w.random.IntN(len(s.processes))
 		model := s.processes[at].model
 		if w.random.IntN(4) == 0 {

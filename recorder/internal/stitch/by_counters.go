@@ -34,7 +34,7 @@ func (st *stepper) classifyByCounters() decision {
 	return d
 }
 
-// balancerIsBack reports whether a fall is a change of replica after all: several
+// balancerIsBack reports whether what looks like a restart is a change of replica after all: several
 // processes answered here lately, and the counters are too high for a restart.
 func (st *stepper) balancerIsBack() bool {
 	wasSharedLately := st.in.AtMs < st.SharedUntilMs+longestDoubtMs

@@ -96,7 +96,7 @@ func (st *stepper) newProcess() decision {
 		return st.switched("an earlier process answers again")
 	case !isNew:
 		return st.switched("this process was running before the last reading")
-	case !hasStartTime && st.isShared(st.in.AtMs):
+	case !hasStartTime && (st.isShared(st.in.AtMs) || st.balancerIsBack()):
 		st.share(st.ReadMs)
 		return st.switched("another of several processes answers")
 	}
