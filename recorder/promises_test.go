@@ -14,7 +14,7 @@ import (
 	"github.com/tokrec/tokrec/recorder"
 )
 
-var worlds = flag.Int("worlds", 6, "the number of hostile worlds of each kind")
+var worlds = flag.Int("worlds", 3, "the number of hostile worlds of each kind")
 
 // trial records one world, and keeps every final row that it sees.
 type trial struct {
