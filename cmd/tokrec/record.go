@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
@@ -40,14 +41,17 @@ Examples:
   tokrec record brain=@scrape.txt --at "2026-11-01 08:00"`
 }
 
-// tickHeapBytes is where the garbage collector stops letting the heap grow to
-// twice its live size. Only servers with tens of thousands of series reach it.
-const tickHeapBytes = 288 << 20
+// limitHeap keeps the garbage collector from doubling a large heap. The limit is
+// what each server would need at the limit of series, so an ordinary tick never
+// nears it. There is none if the user has set one, or the servers cannot be counted yet.
+func limitHeap(resolved []recorder.Target) {
+	const bytesPerServer, leastServers = 36 << 20, 8
+	if os.Getenv("GOMEMLIMIT") == "" && !slices.ContainsFunc(resolved, config.HasReplicas) {
+		debug.SetMemoryLimit(bytesPerServer * int64(max(len(resolved), leastServers)))
+	}
+}
 
 func (c *recordCmd) Run(a *app) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(tickHeapBytes)
-	}
 	w, err := a.recordingWorkspace()
 	if err != nil {
 		return err
@@ -70,6 +74,7 @@ func (c *recordCmd) Run(a *app) error {
 			w.warn("%s", warning)
 		}
 	}
+	limitHeap(resolved)
 	ctx, stop := interruptible()
 	defer stop()
 	if c.Every == 0 {
