@@ -31,26 +31,30 @@ func (c *completionCmd) Run(a *app) error {
 }
 
 func (a *app) complete(root *kong.Node, words []string) error {
-	for _, candidate := range complete.Candidates(root, words, a.targetNames) {
+	for _, candidate := range complete.Candidates(root, words, a.knownNames) {
 		a.printf("%s", candidate)
 	}
 	return nil
 }
 
-// targetNames returns what it can find at once, of the configured and the recorded targets.
-func (a *app) targetNames(db, configPath string) (names []string) {
+// knownNames returns the configured and recorded names that it can find at once.
+func (a *app) knownNames(db, configPath string) (targetNames, ownerNames []string) {
 	a.flags = globalFlags{DB: db, Config: configPath, LockWait: config.Duration(200 * time.Millisecond)}
 	w, err := a.recordingWorkspace()
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	for _, t := range w.config.Targets {
-		names = append(names, t.Name)
+		targetNames = append(targetNames, t.Name)
 	}
-	_ = w.db.View(context.Background(), func(tx *store.Tx) error {
-		names = append(names, tx.Names()...)
+	for _, owner := range w.config.Billing.Owners {
+		ownerNames = append(ownerNames, owner.Name)
+	}
+	_ = w.db.View(context.Background(), func(tx *store.Tx) error { // a shell has no place to show an error
+		targetNames = append(targetNames, tx.Names()...)
 		return nil
 	})
-	slices.Sort(names)
-	return slices.Compact(names)
+	slices.Sort(targetNames)
+	slices.Sort(ownerNames)
+	return slices.Compact(targetNames), slices.Compact(ownerNames)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// TargetNames lists the targets, given the --db and --config that were typed, or "".
-type TargetNames func(db, config string) []string
+// Names lists what the user has named, given the --db and --config that were typed, or "".
+type Names func(db, config string) (targets, owners []string)
 
 // typed is what the words before the last one have said.
 type typed struct {
@@ -22,7 +22,7 @@ type typed struct {
 }
 
 // Candidates returns what the last of the words could become.
-func Candidates(root *kong.Node, words []string, targetNames TargetNames) (candidates []string) {
+func Candidates(root *kong.Node, words []string, names Names) (candidates []string) {
 	if len(words) == 0 {
 		return nil
 	}
@@ -41,7 +41,7 @@ func Candidates(root *kong.Node, words []string, targetNames TargetNames) (candi
 	if comma := strings.LastIndexByte(current, ','); comma >= 0 && t.awaited != nil && takesList(t.awaited) {
 		kept = current[:comma+1]
 	}
-	for _, choice := range t.choices(strings.HasPrefix(current, "-"), targetNames) {
+	for _, choice := range t.choices(strings.HasPrefix(current, "-"), names) {
 		if choice != "" && strings.HasPrefix(kept+choice, current) {
 			candidates = append(candidates, kept+choice)
 		}
@@ -74,11 +74,11 @@ func (t *typed) take(word string) {
 	}
 }
 
-func (t *typed) choices(isFlag bool, targetNames TargetNames) (choices []string) {
+func (t *typed) choices(isFlag bool, names Names) (choices []string) {
 	positional := t.command.Positional
 	switch last := len(positional) - 1; {
 	case t.awaited != nil:
-		return t.valuesOf(t.awaited, targetNames)
+		return t.valuesOf(t.awaited, names)
 	case isFlag:
 		for _, flag := range slices.Concat(t.command.AllFlags(true)...) {
 			choices = append(choices, "--"+flag.Name)
@@ -88,7 +88,7 @@ func (t *typed) choices(isFlag bool, targetNames TargetNames) (choices []string)
 			choices = append(choices, child.Name)
 		}
 	case t.arguments <= last || positional[last].IsSlice():
-		return t.valuesOf(positional[min(t.arguments, last)], targetNames)
+		return t.valuesOf(positional[min(t.arguments, last)], names)
 	}
 	return choices
 }
@@ -106,10 +106,14 @@ func valueAfter(node *kong.Node, word string) *kong.Value {
 // takesList reports whether a flag's value is a list with commas.
 func takesList(value *kong.Value) bool { return value.IsSlice() && value.Tag.Sep == ',' }
 
-func (t *typed) valuesOf(value *kong.Value, targetNames TargetNames) []string {
+func (t *typed) valuesOf(value *kong.Value, names Names) []string {
 	switch value.Name {
 	case "target", "name", "old":
-		return targetNames(t.db, t.config)
+		targets, _ := names(t.db, t.config)
+		return targets
+	case "owner":
+		_, owners := names(t.db, t.config)
+		return owners
 	case "by":
 		return strings.Fields("owner target model price hour day week month none")
 	case "since":
