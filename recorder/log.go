@@ -29,7 +29,8 @@ type logState struct {
 	Missing bool `json:"missing,omitempty"`
 	// StillReads counts the latest readings of Ollama after which its log had not grown.
 	StillReads int `json:"still_reads,omitempty"`
-	// Activity is the cursor in llama-swap's records.
+	// Activity is the cursor in the records of the llama-swap at Address.
+	Address  string            `json:"address,omitempty"`
 	Activity *llamaswap.Cursor `json:"activity,omitempty"`
 
 	format1LogState
@@ -53,7 +54,11 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 	}
 	run.history.Log = nil
 	nothing := func(stitch.TickResult) {}
-	if run.input.Saved != nil || run.observation.HasReplicas {
+	if run.input.Saved != nil {
+		return nothing
+	}
+	if run.observation.HasReplicas {
+		run.observation.WhyUncounted = whyReplicasAreUncounted(run.observation.Answers)
 		return nothing
 	}
 
@@ -65,6 +70,11 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		run.warn("log", "its log is not read, because "+engineName+" needs none; remove `log` from the config")
 	}
 	switch {
+	case run.observation.Answers[0].IsMerged():
+		if run.input.Log != "" {
+			run.warn("log", "its log is not read, because its address shows several servers; make each a target of its own")
+		}
+		return nothing
 	case quirks.Usage == engine.FromActivity:
 		run.observation.Logged = run.readActivity(ctx, &state, reading != nil)
 	case engineName != "" && !quirks.HasLog:
@@ -92,6 +102,15 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		state.format1LogState = format1LogState{}
 		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
 	}
+}
+
+func whyReplicasAreUncounted(answers []stitch.Answer) string {
+	for _, answer := range answers {
+		if reading := firstReading(answer); reading != nil && reading.LacksCounters {
+			return reading.Engine + " has no token counters, so its usage as a replica is unknown; make each server a target of its own"
+		}
+	}
+	return ""
 }
 
 func firstReading(answer stitch.Answer) *stitch.Reading {

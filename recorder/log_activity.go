@@ -11,7 +11,7 @@ import (
 // readActivity reads llama-swap's records, if it has answered.
 func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bool) *stitch.Logged {
 	logged := &stitch.Logged{Name: "llama-swap's activity"}
-	*state = logState{Activity: state.Activity}
+	*state = logState{Address: state.Address, Activity: state.Activity}
 	answer := run.observation.Answers[0]
 	if !isUp {
 		logged.Problem = answer.Detail
@@ -36,6 +36,12 @@ func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bo
 		logged.Problem = err.Error()
 		return logged
 	}
+	if progress.Restarted && state.Address != answer.Address {
+		// This is another llama-swap, whose records may be from long ago.
+		logged.From = stitch.AtEnd
+		progress = llamaswap.Progress{Cursor: progress.Cursor.SkipBacklog()}
+	}
+	state.Address = answer.Address
 	state.Activity = &progress.Cursor
 	logged.Tally = progress.Tally
 	logged.Interrupted = progress.Interrupted

@@ -113,6 +113,16 @@ func TestOllamaThatCannotBeCounted(t *testing.T) {
 	}
 }
 
+func TestOllamaAsAReplicaIsNoSilentZero(t *testing.T) {
+	server, n, _ := newOllama(t, "0.33.0")
+	stopped := newJSONServer(t)
+	stopped.Close()
+	n.tick(recorder.Target{Name: "desks", Replicas: []string{stopped.URL, server.URL}})
+	if got := n.lastingCaveats("desks"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
+		t.Errorf("the caveats are %q", got)
+	}
+}
+
 func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	server := newJSONServer(t)
 	server.bodies.Store("/running", `{"running":[]}`)
@@ -148,4 +158,12 @@ func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	if samples := n.trafficSamples(); samples["e2e"] != 5 {
 		t.Errorf("the latencies have the samples %v", samples)
 	}
+
+	// What another llama-swap served before the target was pointed at it is not usage.
+	server = newJSONServer(t)
+	server.bodies.Store("/running", `{"running":[]}`)
+	target.Address = server.URL
+	tickWith(3, 1, []string{"old", "old", "old"}, "")
+	tickWith(3, 1, []string{"old", "old", "old", "alpha"}, "")
+	expectModels(t, n, map[string]sim.Counters{"alpha": logged(3), "beta": logged(3)})
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
@@ -84,7 +83,7 @@ func (l *loggedLlama) expectExact() {
 
 func TestLlamaLogOfAnAgentThatResendsItsPrompt(t *testing.T) {
 	t.Parallel()
-	l := startLoggedLlama(t, llamatest.Options{})
+	l := startLoggedLlama(t, llamatest.Options{Args: []string{"-lv", "4"}})
 	for turn := 1; turn <= 20; turn++ {
 		l.chat("", 50*turn, 4)
 	}
@@ -96,36 +95,26 @@ func TestLlamaLogOfAnAgentThatResendsItsPrompt(t *testing.T) {
 }
 
 func TestLlamaLogOfSixClientsWithTicksAmongThem(t *testing.T) {
-	for name, verbosity := range map[string][]string{"default": nil, "lv 4": {"-lv", "4"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			l := startLoggedLlama(t, llamatest.Options{Args: append(verbosity, "-np", "4", "-c", "4096")})
-			const requests, clients = 200, 6
-			var group sync.WaitGroup
-			for client := range clients {
-				group.Go(func() {
-					for i := client; i < requests; i += clients {
-						l.chat("", 10+i*7%190, 1+i%12)
-					}
-				})
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{Args: []string{"-np", "4", "-c", "4096"}})
+	const requests, clients, requestsPerTick = 200, 6, 10
+	answered := make(chan struct{}, requests)
+	for client := range clients {
+		go func() {
+			for i := client; i < requests; i += clients {
+				l.chat("", 10+i*7%90, 1+i%8)
+				answered <- struct{}{}
 			}
-			done := make(chan struct{})
-			go func() {
-				group.Wait()
-				close(done)
-			}()
-			for isServing := true; isServing; {
-				select {
-				case <-done:
-					isServing = false
-				case <-time.After(100 * time.Millisecond):
-					l.quietTick()
-				}
-			}
-			l.waitForLog(0)
-			l.expectExact()
-		})
+		}()
 	}
+	for i := range requests {
+		<-answered
+		if i%requestsPerTick == 0 {
+			l.quietTick()
+		}
+	}
+	l.waitForLog(0)
+	l.expectExact()
 }
 
 func TestLlamaLogOfEmbeddings(t *testing.T) {

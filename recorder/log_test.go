@@ -2,6 +2,7 @@ package recorder_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -324,6 +325,68 @@ func TestALogThatCannotBeRead(t *testing.T) {
 			t.Errorf("after %d failures: got %+v, want %+v", failures, got, want)
 		}
 		l.expectCaveats()
+	}
+}
+
+func TestALogWithAnotherServersRequests(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	for _, warning := range []string{"", "", "may be too high", ""} {
+		l.serve(1)
+		l.write(launchLine(900) + finishLines(900) + launchLine(901) + finishLines(901))
+		l.ticks(warning)
+	}
+	l.expectCaveats(store.LogNotUnderstood)
+}
+
+func TestAProbeJustBeforeALogIsAdded(t *testing.T) {
+	l := newLoggedSim(t)
+	l.tick(recorder.Target{Name: "attic", Address: l.target.Address, Probe: true})
+	l.ticks("")
+	l.serve(1)
+	l.ticks("", "")
+	l.expect(logged(1), 0)
+}
+
+func TestUpgradeFromALogOfRequestsOnly(t *testing.T) {
+	// The released binary left this cursor after reading the lines that are written below.
+	const format1Cursor = `{"offset":608,"last_request":562,"hash":"61e3f4c2128427a00282af1c"}`
+	l := newLoggedSim(t)
+	l.serve(2)
+	finish := l.launch()
+	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
+	l.editState(func(state map[string]json.RawMessage) {
+		state["log"] = fmt.Appendf(nil, `{"path":%q,"cursor":%s,"in_step":true}`, l.target.Log, format1Cursor)
+	})
+	finish()
+	l.serve(1)
+	l.ticks("cached prompt tokens", "", "")
+	// The open request's 40 computed tokens were in the reading before the upgrade.
+	l.expect(logged(2).Plus(sim.Counters{Prompt: -40}), 0)
+}
+
+func (l *loggedSim) editState(edit func(map[string]json.RawMessage)) {
+	l.t.Helper()
+	writer, err := l.DB.Lock(l.t.Context())
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	defer writer.Unlock()
+	err = writer.Update(l.t.Context(), func(tx *store.Tx) error {
+		target, err := tx.Target("attic")
+		if err != nil {
+			return err
+		}
+		var state map[string]json.RawMessage
+		if err := json.Unmarshal(target.Recorder, &state); err != nil {
+			return err
+		}
+		edit(state)
+		target.Recorder, _ = json.Marshal(state)
+		return tx.Save(target, store.Batch{})
+	})
+	if err != nil {
+		l.t.Fatal(err)
 	}
 }
 

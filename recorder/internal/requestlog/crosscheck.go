@@ -21,6 +21,9 @@ type CrossCheck struct {
 	// WasUncertain the same for the requests that went into Ahead last.
 	Uncertain    Tokens `json:"uncertain,omitzero"`
 	WasUncertain Tokens `json:"was_uncertain,omitzero"`
+	// Surpluses counts the latest readings at which the counters lacked output
+	// that had been logged before the reading before, up to surplusesOfProof.
+	Surpluses int `json:"surpluses,omitempty"`
 	// Step is that of the last reading.
 	Step Tokens `json:"step,omitzero"`
 	// Restarted says that the log has shown a new process since the last reading.
@@ -85,6 +88,12 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	// still behind it, they will never count the rest, which must not hide a loss.
 	caughtUp := c.Ahead.Plus(counters.Rise).atLeast(Tokens{}.Minus(counters.Step))
 	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step}
+	switch neverCounted := -(c.Ahead.Generation + counters.Rise.Generation); {
+	case neverCounted > c.WasUncertain.Generation+counters.Step.Generation:
+		next.Surpluses = min(c.Surpluses+1, surplusesOfProof)
+	case counters.Rise.Generation == 0:
+		next.Surpluses = c.Surpluses
+	}
 	if !logAtEnd {
 		return next, lost
 	}
@@ -94,6 +103,12 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	next.Suspected = shortfall.Minus(confirmed)
 	return next, lost.Plus(confirmed)
 }
+
+// surplusesOfProof leaves room for a line that is late at the first reading.
+const surplusesOfProof = 2
+
+// HasSurplus reports whether the log keeps showing output that the counters never do, as another server's log would.
+func (c CrossCheck) HasSurplus() bool { return c.Surpluses >= surplusesOfProof }
 
 // End is for a process that has gone, once its log has been read to the end. It
 // returns what its counters had shown and its log never did.

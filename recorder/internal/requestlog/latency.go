@@ -75,12 +75,17 @@ func histogramOf(interval *store.Interval, metric store.Metric) *store.Histogram
 	return &interval.Histograms[len(interval.Histograms)-1]
 }
 
+// IsFromRecords reports whether an interval was made of request records.
+func IsFromRecords(interval *store.Interval) bool {
+	return slices.ContainsFunc(interval.Histograms, func(h store.Histogram) bool { return h.Metric == store.Prefill })
+}
+
 // RemoveProbeLatencies takes the samples of probes out of the histograms that
 // request records gave an interval. probes holds what they cost together. A log
 // does not mark a probe, so the samples nearest to the probes' mean are taken.
 func RemoveProbeLatencies(interval, probes *store.Interval) {
 	requests := probes.Value(store.Requests)
-	if requests <= 0 || !slices.ContainsFunc(interval.Histograms, func(h store.Histogram) bool { return h.Metric == store.Prefill }) {
+	if requests <= 0 {
 		return
 	}
 	prefill := time.Duration(probes.Value(store.PrefillMs)) * time.Millisecond

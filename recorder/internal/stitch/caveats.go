@@ -14,8 +14,9 @@ const (
 		"list the replicas with `urls`, `dns+` or `file_sd` in the config"
 	severalImportedAdvice = "its lines come from several processes, so some tokens are left out; " +
 		"import each host's lines with its own --prefix"
-	needsLogAdvice = "its counters omit cached prompt tokens, embeddings and cancelled output; " +
-		"to count them, start llama-server with `-lv 4 >>llama.log 2>&1`, and give the target that file as its `log`"
+	countersOmit      = "its counters omit cached prompt tokens, embeddings and cancelled output; "
+	needsOwnLogAdvice = countersOmit + "to count them, make each server a target of its own, with a `log`"
+	needsLogAdvice    = countersOmit + "to count them, start llama-server with `-lv 4 >>llama.log 2>&1`, and give the target that file as its `log`"
 )
 
 // noteCaveats begins and ends the target's caveats, and alerts a person to those that need one.
@@ -50,7 +51,11 @@ func (h *History) noteCaveats(t *tick) {
 
 	h.noteLogCaveat(t)
 	if t.needsLog && t.Logged == nil {
-		h.beginCaveat(store.NeedsLog, needsLogAdvice, max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs), t.stampMs)
+		advice = needsLogAdvice
+		if t.HasReplicas || t.Answers[0].IsMerged() {
+			advice = needsOwnLogAdvice
+		}
+		h.beginCaveat(store.NeedsLog, advice, max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs), t.stampMs)
 	} else if t.hasReading {
 		h.endCaveat(store.NeedsLog, t.stampMs)
 	}

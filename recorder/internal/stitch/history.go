@@ -182,6 +182,9 @@ func (h *History) summariseLive(state []byte) {
 		}
 		t.Engine = s.Engine
 		t.RestartSign = s.Identity.restartSign()
+		if s.LacksCounters {
+			t.RestartSign = ""
+		}
 		for _, model := range s.Models {
 			if !slices.Contains(models, model) {
 				models = append(models, model)

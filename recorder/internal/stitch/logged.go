@@ -131,7 +131,9 @@ func (h *History) applyLog(t *tick) {
 	if t.Logged == nil && !account.InStep && account.Checks == nil && !t.lacksCounters {
 		return
 	}
-	h.nameIdleParts(t)
+	if t.lacksCounters && !t.HasReplicas {
+		h.nameIdleParts(t)
+	}
 	continues := t.hasVerdict(Continued)
 	if t.isLogged && t.Logged.From == AtCreation && (continues || !t.hasReading && !isGone(t.result.State)) {
 		t.isLogged = false // the file may have been moved here, with lines from before the last tick
@@ -141,6 +143,9 @@ func (h *History) applyLog(t *tick) {
 		h.takeUsageFromLog(t)
 	} else {
 		h.takeUsageFromCounters(t)
+	}
+	if t.lacksCounters {
+		h.describeWithoutCounters(t)
 	}
 	account.Failed = t.Logged != nil && t.Logged.Problem != ""
 	if t.isLogAtEnd() {
@@ -168,20 +173,38 @@ func (t *tick) hasVerdict(verdict Verdict) bool {
 // nameIdleParts is for a server that loads models on request and has none
 // loaded. Its reading goes under the last model that it had, or into no row.
 func (h *History) nameIdleParts(t *tick) {
-	if !t.lacksCounters || t.Answers[0].Sources[0].Reading.Models[0].Label != "" {
+	if t.Answers[0].Sources[0].Reading.Models[0].Label != "" {
 		return
 	}
 	idle := &t.parts[0]
 	idle.source.Models = nil
 	t.result.Sources[0].Models = nil
-	for i := range t.events {
-		if t.events[i].Model == idle.Model {
-			t.events[i].Model = h.LogAccount.Model
-		}
-	}
 	idle.Model = h.LogAccount.Model
 	if idle.Model == "" {
 		t.parts = nil
+	}
+}
+
+// describeWithoutCounters corrects what the tick says of a server that has no
+// counters: it has no opening balance, and without its log its usage is not zero.
+func (h *History) describeWithoutCounters(t *tick) {
+	t.events = slices.DeleteFunc(t.events, func(e store.Event) bool { return e.Kind == store.Opening })
+	var detail string
+	switch {
+	case t.isLogged && t.Logged.Problem == "":
+	case !t.isLogged && h.LogAccount.InStep:
+		detail = "counting from now on"
+	default:
+		detail = "usage is unknown"
+	}
+	for i := range t.result.Sources {
+		if result := &t.result.Sources[i]; result.Verdict != NoReading && (result.Verdict == Opened || detail != "") {
+			result.Event = ""
+			result.Detail = detail
+		}
+	}
+	if !t.isLogged {
+		h.Unapplied = nil // no row will ever show those probes
 	}
 }
 
@@ -336,7 +359,7 @@ func (h *History) partFor(t *tick, sourceName, model string) *part {
 func (t *tick) reportLoggedTokens() {
 	for i := range t.result.Sources {
 		result := &t.result.Sources[i]
-		if result.Verdict == Opened || result.Verdict == Switched {
+		if !t.lacksCounters && (result.Verdict == Opened || result.Verdict == Switched) {
 			continue
 		}
 		result.PromptTokens = 0

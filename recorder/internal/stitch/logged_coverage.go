@@ -100,6 +100,15 @@ func (h *History) coverLoggedTime(t *tick) {
 	}
 }
 
+func (a *logAccount) hasSurplus() bool {
+	for _, check := range a.Checks {
+		if check.HasSurplus() {
+			return true
+		}
+	}
+	return false
+}
+
 // noteLogCaveat begins or ends the caveat of a log that gives no usage, and alerts a person to it.
 func (h *History) noteLogCaveat(t *tick) {
 	log := t.Logged
@@ -116,6 +125,9 @@ func (h *History) noteLogCaveat(t *tick) {
 	case account.Silent:
 		detail = "tokens are served but " + log.Name + " shows no request, so cached prompts and requests are not counted; " +
 			"append this server's output to it, with -lv 4"
+	case account.hasSurplus():
+		detail = log.Name + " shows requests that this server's counters do not, so its usage may be too high; " +
+			"give each server a log of its own"
 	case account.Untimed && log.HasCounters:
 		detail = "the token counts in " + log.Name + " are not understood, so tokens come from the counters; upgrade tokrec"
 	case hasUntimedRequests(log):

@@ -40,6 +40,9 @@ type Answer struct {
 	Sources []Source
 }
 
+// IsMerged reports whether the answer is one body that merges the metrics of several processes.
+func (a Answer) IsMerged() bool { return !a.Router && len(a.Sources) > 0 && a.Sources[0].Name != "" }
+
 // Source is one process within an answer.
 type Source struct {
 	// Name tells it from the answer's other sources: a router's model, or the

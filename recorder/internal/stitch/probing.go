@@ -121,9 +121,12 @@ func (h *History) subtractProbeUsage(rows []store.Interval) {
 	if len(h.Unapplied) == 0 {
 		return
 	}
-	subtract := subtractFromLoggedRow
-	if !h.UsageIsLogged() {
-		subtract = func(owed, row *store.Interval) { subtractFromRow(owed, row, h.promptIncludesCached()) }
+	subtract := func(owed, row *store.Interval) {
+		if requestlog.IsFromRecords(row) {
+			subtractFromLoggedRow(owed, row)
+		} else {
+			subtractFromRow(owed, row, h.promptIncludesCached())
+		}
 	}
 	for u := range h.Unapplied {
 		owed := &h.Unapplied[u].Interval

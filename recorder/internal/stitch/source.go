@@ -39,6 +39,9 @@ type source struct {
 	Version   string         `json:"version,omitempty"`
 	ModelFile string         `json:"model_file,omitempty"`
 
+	// LacksCounters is that of the last reading.
+	LacksCounters bool `json:"lacks_counters,omitempty"`
+
 	// Hints are kept by the source with no name, for its address.
 	Hints Hints `json:"hints,omitzero"`
 
@@ -176,6 +179,7 @@ func (st *stepper) count(d decision) {
 	st.Version = cmp.Or(r.Version, st.Version)
 	st.ModelFile = cmp.Or(r.ModelFile, st.ModelFile)
 	st.Models = models
+	st.LacksCounters = r.LacksCounters
 	st.Known = intervals[0].Known
 	st.baseline = next
 	st.Stale = false

@@ -1,6 +1,7 @@
 package show
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -83,7 +84,7 @@ func describeTarget(o recorder.Outcome) string {
 		text = describeReading(o.State, o.Event, o.Detail, o.PromptTokens, o.GenerationTokens)
 	}
 	if o.Engine != "" {
-		text = fmt.Sprintf("%s (%s): %s", listModels(o.Models), o.Engine, text)
+		text = fmt.Sprintf("%s (%s): %s", cmp.Or(listModels(o.Models), "no model loaded"), o.Engine, text)
 	}
 	if o.Replicas > 0 {
 		text += "; " + replicas
@@ -97,7 +98,7 @@ func describeReading(state store.State, event store.EventKind, detail string, pr
 	tokens := fmt.Sprintf("%s prompt, %s generated", plain.Int(promptTokens), plain.Int(generationTokens))
 	added := fmt.Sprintf("+%s prompt, +%s generated", plain.Int(promptTokens), plain.Int(generationTokens))
 	switch {
-	case state != store.Up:
+	case state != store.Up, event == "" && detail != "":
 		return detail
 	case event == store.Opening:
 		return "opening balance " + tokens

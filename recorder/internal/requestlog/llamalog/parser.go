@@ -130,6 +130,8 @@ func (p *Parser) parseServerMessage(message []byte, port int64) {
 		p.start(port)
 	case hasPrefix(message, "spawning server instance with name="):
 		p.spawn(message)
+	case hasPrefix(message, "proxying request to model "):
+		p.nameChild(message)
 	case hasPrefix(message, "instance name=") && contains(message, " exited"):
 		name, _, _ := bytes.Cut(after(message, "name="), []byte(" exited"))
 		p.reportOpen(func(process *process) bool { return process.Model == modelName(name) })
@@ -163,6 +165,19 @@ func (p *Parser) spawn(message []byte) {
 	p.removeProcesses(func(old *process) bool { return old.Port == port || old.Model == model })
 	p.process(port).Model = model
 	p.Tally.Start(model)
+}
+
+// nameChild parses a router's "proxying request to model alpha on port 45817",
+// which names a child that was spawned before the log's start.
+func (p *Parser) nameChild(message []byte) {
+	name, portText, _ := bytes.Cut(after(message, "model "), []byte(" on port "))
+	port, _, ok := cutNumber(portText)
+	if !ok || port == 0 || len(name) == 0 {
+		return
+	}
+	if child := p.process(port); child.Model == requestlog.Several {
+		child.Model = modelName(name)
+	}
 }
 
 // process returns the process that writes under a port, which is 0 for the server itself.

@@ -76,6 +76,10 @@ func TestWhatALogProves(t *testing.T) {
 			[]string{launched(1), slotLine(1, "stop processing: n_past = 12, truncated = 0"), "srv update_slots: all slots are idle"},
 			totals{Requests: 1, Prompt: 12},
 		},
+		"an error in a build that releases first": {
+			[]string{launched(1), slotLine(1, "stop processing: n_past = 12, truncated = 0"), "srv send_error: task id = 1, error: input is too large", listening},
+			totals{Requests: 1, Failed: 1},
+		},
 		"ik_llama.cpp with timings in its own form": {
 			[]string{
 				`INFO [   launch_slot_with_task] slot is processing task | tid="1" id_slot=1 id_task=4`,
@@ -101,6 +105,12 @@ func TestARequestOfAServerThatOnlySeemedStoppedCountsOnce(t *testing.T) {
 	parser.Stopped()
 	got := feed(&parser, timed(1, 70, 10), released(1, 109))
 	expectTotals(t, "totals", got, map[string]totals{"": {Requests: 1, Failed: 1, Prompt: 100, Cached: 30, Generated: 10}})
+}
+
+func TestARouterWhoseSpawnLinesWereRotatedAway(t *testing.T) {
+	got := feed(new(Parser), "[4001] "+launched(1), "[4001] "+released(1, 5),
+		"srv proxy_reques: proxying request to model alpha on port 4001", "[4001] "+launched(2), "[4001] "+released(2, 7))
+	expectTotals(t, "models", got, map[string]totals{requestlog.Several: {Requests: 1, Prompt: 5}, "alpha": {Requests: 1, Prompt: 7}})
 }
 
 func TestOllamaModels(t *testing.T) {

@@ -236,7 +236,7 @@ func (process *process) fail(id int64, reason []byte) {
 
 func (process *process) findByID(id int64) *task {
 	for i := range process.Tasks {
-		if t := &process.Tasks[i]; t.ID == id && !t.Released && !t.Decode.Known {
+		if t := &process.Tasks[i]; t.ID == id && !t.Decode.Known {
 			return t
 		}
 	}

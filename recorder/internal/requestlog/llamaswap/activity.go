@@ -33,6 +33,14 @@ type Cursor struct {
 	Backlog *backlog `json:"backlog,omitempty"`
 }
 
+// SkipBacklog returns the cursor after the newest row that has been seen.
+func (c Cursor) SkipBacklog() Cursor {
+	if c.Backlog != nil {
+		return Cursor{Last: c.Backlog.Newest}
+	}
+	return c
+}
+
 // rowMark is enough of a row to know it again: after a restart, its ID is another row's.
 type rowMark struct {
 	ID   int64  `json:"id"`
