@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -63,7 +62,7 @@ func InBatches[Row any](
 	}
 }
 
-// batchPlan is a request whose window and present no longer depend on the clock, and the edges of its periods.
+// batchPlan is a request with a fixed window, and the edges of its periods.
 type batchPlan struct {
 	request Request
 	edgesMs []int64
@@ -71,11 +70,8 @@ type batchPlan struct {
 }
 
 func planBatches(s *scope) (batchPlan, error) {
-	r := s.request
-	r.Now = cmp.Or(r.Now, time.UnixMilli(s.NowMs))
-	r.Since, r.Until = s.Time(s.SinceMs), s.Time(s.UntilMs)
-	edgesMs, err := s.PeriodEdgesMs(r.grouping())
-	return batchPlan{r, edgesMs, len(s.Targets)}, err
+	edgesMs, err := s.PeriodEdgesMs(s.request.grouping())
+	return batchPlan{s.fixedRequest(), edgesMs, len(s.Targets)}, err
 }
 
 // part returns the request for the periods from first up to, but not including, end.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/wildcard"
-	"github.com/tokrec/tokrec/query/internal/aggregate"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -21,25 +20,34 @@ import (
 // They count from the start of the history, whatever the window, so that
 // successive exports continue one another. A counter has no samples for a time
 // in which the server did not report it.
+//
+// One counter of a few targets is read at a time, and the file is closed while
+// that is written. The counters are the servers' own, so they cannot be filtered by owner.
 func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) error {
-	all, err := view(ctx, db, r, (*scope).counterSeries)
+	if len(r.Owners) > 0 {
+		return errors.New("the counters of OpenMetrics have no owners; filter them by target or model")
+	}
+	// Every read gets the same window and targets.
+	names, err := view(ctx, db, r, func(s *scope) (names []string, _ error) {
+		r = s.fixedRequest()
+		for _, t := range s.Targets {
+			names = append(names, t.Name)
+		}
+		return names, nil
+	})
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(w, 64<<10)
-	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	for i, family := range counterFamilies() {
+	for _, family := range counterFamilies() {
 		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s counter\n", family.name, family.help)
-		for _, s := range all {
-			name := fmt.Sprintf(`%s_total{target="%s",model="%s"} `, family.name, escaper.Replace(s.target), escaper.Replace(s.model))
-			for _, p := range s.points {
-				if !p.known.Has(family.field) {
-					continue
-				}
-				line := append(strconv.AppendInt(append(out.AvailableBuffer(), name...), p.counts[i], 10), ' ')
-				if _, err := out.Write(append(strconv.AppendFloat(line, float64(p.atMs)/1000, 'f', 3, 64), '\n')); err != nil {
-					return err
-				}
+		reader := counterReader{request: r, family: family, unread: names}
+		for len(reader.unread) > 0 {
+			if err := db.View(ctx, reader.readBatch); err != nil {
+				return err
+			}
+			if err := family.write(out, reader.batch); err != nil {
+				return err
 			}
 		}
 	}
@@ -47,69 +55,136 @@ func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) 
 	return out.Flush()
 }
 
+// counterFamily is one counter of every model.
 type counterFamily struct {
 	name, help string
-	field      store.Field
+	// The counter is the sum of fields, and is known where the first of them is.
+	fields []store.Field
 }
 
-func counterFamilies() [len(counterValues{})]counterFamily {
-	return [...]counterFamily{
-		{"tokrec_prompt_tokens", "Prompt tokens, cached ones included.", store.UncachedTokens},
-		{"tokrec_cached_tokens", "Prompt tokens that a cache served.", store.CachedTokens},
-		{"tokrec_generation_tokens", "Generated tokens.", store.GenerationTokens},
-		{"tokrec_requests", "Finished requests.", store.Requests},
+func counterFamilies() []counterFamily {
+	return []counterFamily{
+		{"tokrec_prompt_tokens", "Prompt tokens, cached ones included.", []store.Field{store.UncachedTokens, store.CachedTokens}},
+		{"tokrec_cached_tokens", "Prompt tokens that a cache served.", []store.Field{store.CachedTokens}},
+		{"tokrec_generation_tokens", "Generated tokens.", []store.Field{store.GenerationTokens}},
+		{"tokrec_requests", "Finished requests.", []store.Field{store.Requests}},
 	}
 }
 
-// counterValues has a count for each family.
-type counterValues [4]int64
-
-func valuesOf(i *store.Interval, includeProbes bool) counterValues {
-	part := new(tally.Sum).Add(i, tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs + 1}, tally.Options{IncludeProbes: includeProbes, CountsOnly: true})
-	return counterValues{
-		part.Of(store.UncachedTokens) + part.Of(store.CachedTokens), part.Of(store.CachedTokens), part.Of(store.GenerationTokens), part.Of(store.Requests),
+func (f counterFamily) write(out *bufio.Writer, batch []*counterSeries) error {
+	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	for _, series := range batch {
+		name := fmt.Sprintf(`%s_total{target="%s",model="%s"} `, f.name, escaper.Replace(series.target), escaper.Replace(series.model))
+		total := series.before
+		for _, point := range series.points {
+			total += point.increase
+			if !point.isKnown {
+				continue
+			}
+			line := append(out.AvailableBuffer(), name...)
+			line = strconv.AppendInt(line, total, 10)
+			line = append(line, ' ')
+			line = strconv.AppendFloat(line, float64(point.atMs)/1000, 'f', 3, 64)
+			if _, err := out.Write(append(line, '\n')); err != nil {
+				return err
+			}
+		}
 	}
+	return nil
 }
 
-func (v *counterValues) add(other counterValues) {
-	for i, count := range other {
-		v[i] += count
-	}
-}
-
-type counterPoint struct {
-	atMs   int64
-	known  store.FieldSet
-	counts counterValues
-}
-
+// counterSeries is one counter of one model.
 type counterSeries struct {
 	target, model string
 	// before is what was counted before the window.
-	before counterValues
+	before int64
 	points []counterPoint
 }
 
-func (s *scope) counterSeries() (all []*counterSeries, _ error) {
-	for _, t := range s.Targets {
-		byModel, err := s.readCounters(t)
-		if err != nil {
-			return nil, err
-		}
-		for _, model := range slices.Sorted(maps.Keys(byModel)) {
-			byModel[model].accumulate()
-			all = append(all, byModel[model])
-		}
-	}
-	return all, nil
+type counterPoint struct {
+	atMs, increase int64
+	isKnown        bool
 }
 
-// readCounters returns series whose points are still increments, in no order.
-func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error) {
-	fields := aggregate.ScanFields(store.Fields(store.Requests))
+// add appends a point, or joins it to the last where that is too close:
+// loaders read the time as a float, and can make it a millisecond less.
+func (c *counterSeries) add(p counterPoint) {
+	const leastGapMs = 3
+	if n := len(c.points); n > 0 {
+		if last := c.points[n-1]; last.atMs <= p.atMs && p.atMs < last.atMs+leastGapMs {
+			p.increase += last.increase
+			p.isKnown = p.isKnown || last.isKnown
+			c.points = c.points[:n-1]
+		}
+	}
+	c.points = append(c.points, p)
+}
+
+// sort puts the points in order, since imported and live history are read one after the other.
+func (c *counterSeries) sort() {
+	unsorted := c.points
+	slices.SortStableFunc(unsorted, func(a, b counterPoint) int { return cmp.Compare(a.atMs, b.atMs) })
+	c.points = unsorted[:0]
+	for _, p := range unsorted {
+		c.add(p)
+	}
+}
+
+// counterReader reads one family's series, a batch of targets at a time.
+type counterReader struct {
+	request Request
+	family  counterFamily
+	// unread names the targets that are still to be read.
+	unread []string
+	batch  []*counterSeries
+}
+
+// readBatch replaces the batch with the series of the next targets.
+func (c *counterReader) readBatch(tx *store.Tx) error {
+	const pointsPerBatch = 50_000
+	c.batch = nil
+	for points := 0; points < pointsPerBatch && len(c.unread) > 0; c.unread = c.unread[1:] {
+		if !tx.Has(c.unread[0]) {
+			return fmt.Errorf("%s was renamed or forgotten during the export; run it again", c.unread[0])
+		}
+		t, err := tx.Target(c.unread[0])
+		if err != nil {
+			return err
+		}
+		byModel, err := c.readTarget(tx, t)
+		if err != nil {
+			return err
+		}
+		for _, model := range slices.Sorted(maps.Keys(byModel)) {
+			series := byModel[model]
+			series.sort()
+			c.batch = append(c.batch, series)
+			points += len(series.points)
+		}
+	}
+	return nil
+}
+
+// readTarget returns a target's series by model, with their points in no order.
+func (c *counterReader) readTarget(tx *store.Tx, t *store.Target) (map[string]*counterSeries, error) {
+	sinceMs, untilMs := c.request.Since.UnixMilli(), c.request.Until.UnixMilli()
+	fields := store.Fields(c.family.fields...)
+	if c.request.IncludeProbes {
+		for _, f := range c.family.fields {
+			ofProbes, _ := f.OfProbes()
+			fields |= store.Fields(ofProbes)
+		}
+	}
+	increase := func(i *store.Interval) (sum int64) {
+		for f := range fields.All() {
+			sum += i.Value(f)
+		}
+		return sum
+	}
+
 	byModel := map[string]*counterSeries{}
-	err := s.Tx.Scan(t, store.Scan{CutsMs: []int64{s.SinceMs, s.UntilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
-		if !wildcard.MatchAny(s.Filter.Models, i.Model) {
+	err := tx.Scan(t, store.Scan{CutsMs: []int64{sinceMs, untilMs}, Fields: fields, Singly: true}, func(i *store.Interval) {
+		if !wildcard.MatchAny(c.request.Models, i.Model) {
 			return
 		}
 		series := byModel[i.Model]
@@ -117,49 +192,21 @@ func (s *scope) readCounters(t *store.Target) (map[string]*counterSeries, error)
 			series = &counterSeries{target: t.Name, model: i.Model}
 			byModel[i.Model] = series
 		}
+		isKnown := i.Known.Has(c.family.fields[0])
 		// A point at the start gives the interval something to rise from.
-		if i.StartMs >= s.SinceMs {
-			series.add(counterPoint{atMs: i.StartMs, known: i.Known})
+		if i.StartMs >= sinceMs {
+			series.add(counterPoint{atMs: i.StartMs, isKnown: isKnown})
 		}
-		if i.EndMs < s.UntilMs {
-			series.add(counterPoint{i.EndMs, i.Known, valuesOf(i, s.request.IncludeProbes)})
+		if i.EndMs < untilMs {
+			series.add(counterPoint{atMs: i.EndMs, increase: increase(i), isKnown: isKnown})
 		}
 	})
-	if err != nil || s.SinceMs <= 0 {
+	if err != nil || sinceMs <= 0 {
 		return byModel, err
 	}
-	return byModel, s.Tx.Scan(t, store.Scan{CutsMs: []int64{0, s.SinceMs}, Fields: fields}, func(i *store.Interval) {
-		if series := byModel[i.Model]; series != nil && i.EndMs < s.SinceMs {
-			series.before.add(valuesOf(i, s.request.IncludeProbes))
+	return byModel, tx.Scan(t, store.Scan{CutsMs: []int64{0, sinceMs}, Fields: fields}, func(i *store.Interval) {
+		if series := byModel[i.Model]; series != nil && i.EndMs < sinceMs {
+			series.before += increase(i)
 		}
 	})
-}
-
-// add appends an increment, or joins it to the last where that is too close:
-// loaders read the time as a float, and can make it a millisecond less.
-func (c *counterSeries) add(p counterPoint) {
-	const leastGapMs = 3
-	if n := len(c.points); n > 0 {
-		if last := c.points[n-1]; last.atMs <= p.atMs && p.atMs < last.atMs+leastGapMs {
-			p.counts.add(last.counts)
-			p.known |= last.known
-			c.points = c.points[:n-1]
-		}
-	}
-	c.points = append(c.points, p)
-}
-
-// accumulate puts the increments in order and turns them into running totals.
-func (c *counterSeries) accumulate() {
-	increments := c.points
-	slices.SortStableFunc(increments, func(a, b counterPoint) int { return cmp.Compare(a.atMs, b.atMs) })
-	c.points = increments[:0]
-	for _, p := range increments {
-		c.add(p)
-	}
-	total := c.before
-	for i := range c.points {
-		total.add(c.points[i].counts)
-		c.points[i].counts = total
-	}
 }

@@ -60,6 +60,14 @@ func (s *scope) loadBilling() error {
 	return nil
 }
 
+// fixedRequest returns the request with a window and a present that no longer depend on the clock or the ledger.
+func (s *scope) fixedRequest() Request {
+	r := s.request
+	r.Now = s.Time(s.NowMs)
+	r.Since, r.Until = s.Time(s.SinceMs), s.Time(s.UntilMs)
+	return r
+}
+
 // by returns the scope with its rows grouped in another way.
 func (s *scope) by(dimensions ...Dimension) *scope {
 	regrouped := *s

@@ -79,14 +79,7 @@ func (s *site) record(probe bool, names ...string) {
 
 func (s *site) retire(name string) {
 	s.t.Helper()
-	err := s.db.Edit(s.t.Context(), func(tx *store.Tx) error {
-		target, err := tx.Target(name)
-		if err != nil {
-			return err
-		}
-		target.Retired = true
-		return tx.Save(target, store.Batch{})
-	})
+	err := recorder.Recorder{DB: s.db, Now: s.clock.Now}.Retire(s.t.Context(), name)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -41,6 +41,9 @@ func (c *exportCmd) Run(a *app) error {
 	if c.Dialect != nil && query.Format(c.Format) != query.CSV {
 		return usagef("--dialect is a kind of CSV; leave out --format %s", c.Format)
 	}
+	if len(c.Owner) > 0 && c.Format == openMetrics {
+		return usagef("the counters of OpenMetrics have no owners; filter them with --target or --model")
+	}
 	w, err := a.workspace()
 	if err != nil {
 		return err

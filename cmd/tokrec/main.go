@@ -31,6 +31,7 @@ func commands() []command {
 		{"Ask", "check", "Exit 3 if recording has stopped, a server is hung or a limit is passed.", &checkCmd{}},
 		{"Ask", "query", "Show usage, rates, latency, load, incidents or events over a window.", &queryCmd{}},
 		{"Ask", "export", "Write the usage CSV to bill from, or OpenMetrics.", &exportCmd{}},
+		{"Ask", "close", "Close a month, so that its bill no longer changes.", &closeCmd{}},
 		{"Ask", "report", "Write a page of charts.", &reportCmd{}},
 		{"Measure", "probe", "Time real completions.", &probeCmd{}},
 		{"Measure", "stall", "Measure how a long prompt holds up other requests.", &stallCmd{}},

@@ -82,15 +82,21 @@ func ForOpening(t *aggregate.Table) (each []Note) {
 // switched has a note for the tokens that can be accepted, and one for those that cannot.
 func switched(t *aggregate.Table) (all []Note) {
 	isLeftOut := func(e store.Event) bool { return e.Kind == store.Switched && aggregate.HasTokens(e) }
+	// Voiding takes out all usage in its time, so it is advised only for an event's own second.
+	const dismissEach = "`tokrec db void` of an event's own second dismisses it; see `tokrec query events`"
+
 	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && !e.Shared }); sum.events > 0 {
-		all = append(all, New(Switched, sum.targets, fmt.Sprintf("another server answered in place of %s, and its %s are left out. "+
-			"`tokrec db accept %s` counts them, and `db void` with the same flags dismisses them",
-			List(sum.targets), sum.tokens(), sum.repairFlags(t.Scope))))
+		dismiss := dismissEach
+		if sum.events == 1 {
+			dismiss = "`db void` with the same flags dismisses them"
+		}
+		all = append(all, New(Switched, sum.targets, fmt.Sprintf(
+			"another server answered in place of %s, and its %s are left out. `tokrec db accept %s` counts them, and %s",
+			List(sum.targets), sum.tokens(), sum.repairFlags(t.Scope), dismiss)))
 	}
 	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && e.Shared }); sum.events > 0 {
-		all = append(all, New(Switched, sum.targets, fmt.Sprintf("several processes answered at the address of %s, and tokens that "+
-			"could not be told apart are left out. List the replicas in the config, and see `tokrec query events`; "+
-			"`tokrec db void` over the second of each `switched` event dismisses it", List(sum.targets))))
+		all = append(all, New(Switched, sum.targets, "several processes answered at the address of "+List(sum.targets)+
+			", and tokens that could not be told apart are left out. "+dismissEach))
 	}
 	return all
 }
