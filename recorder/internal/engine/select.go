@@ -37,6 +37,9 @@ type selection struct {
 	seen, kept, keptBytes int
 }
 
+// ErrEmpty is returned for a body with nothing but white space.
+var ErrEmpty = errors.New("the answer is empty")
+
 const chunkBytes = 64 << 10
 
 // selectLines checks the shape of every line and keeps the wanted ones. whole
@@ -84,7 +87,7 @@ func selectLines(body io.Reader, whole bool) (*selection, error) {
 	case err != nil:
 		return nil, errors.New("the answer broke off, or is not well-formed HTTP")
 	case allBlank:
-		return nil, errors.New("the answer is empty")
+		return nil, ErrEmpty
 	}
 	return s, nil
 }

@@ -217,6 +217,14 @@ func TestMetricsInOtherPlaces(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFederationNamesItsMatch(t *testing.T) {
+	w := watch(t, pages{"/federate": ""})
+	w.client = clientFor(t, w.client.Address.String()+`/federate?match[]={job="none"}`, "")
+	if detail := w.tick(store.NoMetrics, "/federate").Detail; !strings.Contains(detail, "match[]") {
+		t.Error(detail)
+	}
+}
+
 func TestEnginesWithNoMetricsAreRecognised(t *testing.T) {
 	const version = `{"version":"7"}`
 	swapModels := `{"running":[{"model":"b","state":"ready"},{"model":"c","state":"starting"},{"model":"a","state":"ready"}]}`

@@ -48,6 +48,9 @@ func (c *Client) interpret(response *http.Response, whole bool) stitch.Answer {
 	}
 	sources, err := engine.Read(response.Body, whole)
 	switch {
+	case c.Address.IsFederation() && (errors.Is(err, engine.ErrEmpty) || errors.Is(err, engine.ErrNoEngine)):
+		return stitch.Answer{Status: failed(store.NoMetrics, "Prometheus has no recent series of an LLM server for this address; "+
+			"check its match[], and that the servers are up and being scraped")}
 	case errors.Is(err, engine.ErrNoEngine), errors.Is(err, engine.ErrNoTokenCounters):
 		return stitch.Answer{Status: failed(store.NoMetrics, err.Error()+"; "+engine.NoTokensAdvice+"; otherwise "+checkAddress)}
 	case err != nil:
