@@ -6,7 +6,6 @@ package importer
 import (
 	"encoding/json"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
@@ -134,30 +133,6 @@ func (h *History) ResumeFrom(last *Observation) {
 	h.stitched.Record(last.Observation)
 	h.stitched.Batch = store.Batch{Imported: true}
 	h.Target().Imported = span
-}
-
-// Append stitches observations, which must be in order and later than the
-// history. Each is used only until the next is asked for.
-func (h *History) Append(observations iter.Seq[*Observation], result *Result) error {
-	const intervalsPerFlush = 2048 // as many as the store puts in a block
-	batch := &h.stitched.Batch
-	for o := range observations {
-		h.stitched.DefaultModel = o.DefaultModel
-		before := len(batch.Intervals)
-		tick := h.stitched.Record(o.Observation)
-		if o.Annotate != nil && len(batch.Intervals) > before {
-			o.Annotate(&batch.Intervals[len(batch.Intervals)-1])
-		}
-		for _, alert := range tick.Alerts {
-			result.WarnOnce(h.Target().Name, alert.Subject, alert.Text)
-		}
-		if len(batch.Intervals) >= intervalsPerFlush {
-			if err := h.stitched.Flush(h.tx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // Save stores what was appended, and the cursor.

@@ -60,6 +60,7 @@ type target struct {
 	lines              *lineList
 	needsSorting       bool
 	counts             *importer.Counts
+	plan               plan
 }
 
 // Import adds the files' lines to the ledger. All of them land or none.

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tokrec/tokrec/internal/textfile"
@@ -28,10 +30,24 @@ func (b *BadLine) Error() string { return fmt.Sprintf("line %d: %v", b.Number, b
 // Reader reads lines in bounded memory.
 type Reader struct {
 	in         *bufio.Reader
-	number     int
+	linesRead  int
 	inLongLine bool
-	// err ends reading, after the current line has been returned.
+	// block is the lines that have been read and parsed, and next the place of the one that Next returns.
+	block []blockLine
+	next  int
+	// err ends reading, after the block has been returned.
 	err error
+}
+
+// blockLine is a line that is not blank, with what parsing made of it.
+type blockLine struct {
+	number       int
+	text         string
+	lacksNewline bool
+
+	name string
+	line Line
+	err  error
 }
 
 // NewReader reads r, which may be gzipped and in any encoding that textfile reads.
@@ -69,45 +85,78 @@ func gzipError(err error) error {
 }
 
 // Number returns the number, from 1, of the line that Next last returned or refused.
-func (r *Reader) Number() int { return r.number }
+func (r *Reader) Number() int {
+	if r.next == 0 {
+		return 0
+	}
+	return r.block[r.next-1].number
+}
 
 // Next returns the next line and the name of its model, or io.EOF at the end.
 // It can be called again after a *BadLine; any other error is final.
 func (r *Reader) Next() (string, Line, error) {
-	for r.err == nil {
+	if r.next == len(r.block) {
+		r.readBlock()
+		r.parseBlock()
+	}
+	if len(r.block) == 0 {
+		return "", Line{}, r.err
+	}
+	l := &r.block[r.next]
+	r.next++
+	if l.err == nil {
+		return l.name, l.line, nil
+	}
+	lastRune, _ := utf8.DecodeLastRuneInString(l.text)
+	endsEarly := errors.Is(l.err, errIncomplete) || lastRune == utf8.RuneError
+	return "", Line{}, &BadLine{Number: l.number, Unfinished: l.lacksNewline && endsEarly, Err: l.err}
+}
+
+// readBlock reads the next lines. The block is empty only if reading has ended.
+func (r *Reader) readBlock() {
+	const maxBlockLines, maxBlockBytes = 2048, 512 << 10
+	r.block = r.block[:0]
+	r.next = 0
+	for size := 0; r.err == nil && len(r.block) < maxBlockLines && size < maxBlockBytes; {
 		text, err := r.in.ReadSlice('\n')
 		bufferFull := errors.Is(err, bufio.ErrBufferFull)
 		if err != nil && !bufferFull {
 			r.err = err
-			if !errors.Is(err, io.EOF) || len(text) == 0 {
-				break
+			if !errors.Is(err, io.EOF) {
+				return
 			}
 		}
-		if r.inLongLine {
-			r.inLongLine = bufferFull
+		isRestOfLongLine := r.inLongLine
+		r.inLongLine = bufferFull
+		if isRestOfLongLine {
 			continue
 		}
-		r.number++
+		r.linesRead++
+		l := blockLine{number: r.linesRead, text: trim(string(text)), lacksNewline: r.err != nil}
 		if bufferFull || len(text) > maxLineBytes && len(bytes.TrimRight(text, "\r\n")) > maxLineBytes {
-			r.inLongLine = bufferFull
-			return "", Line{}, &BadLine{Number: r.number, Err: tooLongError(trim(string(text)))}
+			l.err = tooLongError(l.text)
 		}
-		if trimmed := trim(string(text)); trimmed != "" {
-			return r.parse(trimmed)
+		if l.text != "" || l.err != nil {
+			r.block = append(r.block, l)
+			size += len(text)
 		}
 	}
-	return "", Line{}, r.err
 }
 
-func (r *Reader) parse(text string) (string, Line, error) {
-	name, line, err := parseLine(text)
-	if err == nil {
-		return name, line, nil
+// parseBlock shares the block among the processors, since parsing is a third of an import's work.
+func (r *Reader) parseBlock() {
+	const linesPerShare = 256
+	var parsing sync.WaitGroup
+	for share := range slices.Chunk(r.block, linesPerShare) {
+		parsing.Go(func() {
+			for i := range share {
+				if l := &share[i]; l.err == nil {
+					l.name, l.line, l.err = parseLine(l.text)
+				}
+			}
+		})
 	}
-	lacksNewline := r.err != nil
-	lastRune, _ := utf8.DecodeLastRuneInString(text)
-	endsEarly := errors.Is(err, errIncomplete) || lastRune == utf8.RuneError
-	return "", Line{}, &BadLine{Number: r.number, Unfinished: lacksNewline && endsEarly, Err: err}
+	parsing.Wait()
 }
 
 // trim drops white space, the NULs that a power cut leaves in a file that is

@@ -111,12 +111,9 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	if r.wasImported[name] || r.followsEarlierRun() {
 		h.BookLateTokens()
 	}
-	if err := h.Append(slices.Values(steps), &r.result); err != nil {
-		return err
-	}
 	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, UntilMs: untilMs}
 	r.continued[name] = true
-	return h.Save()
+	return importer.Append(&r.result, importer.Stream{History: h, Observations: slices.Values(steps)})
 }
 
 // followsEarlierRun reports whether this run reads only what comes after an earlier one of the same query.
