@@ -27,7 +27,8 @@ func BenchmarkImportAMonth(b *testing.B) {
 }
 
 func BenchmarkTickOnThreeServers(b *testing.B) {
-	clock, network := sim.NewClock(time.Now()), sim.Network{}
+	clock := sim.NewClock(time.Now())
+	network := sim.Network{}
 	var targets []recorder.Target
 	for i := range 3 {
 		address := fmt.Sprintf("gpu%d:8000", i)

@@ -26,7 +26,8 @@ func Example() {
 	check(err)
 	defer os.RemoveAll(folder)
 
-	ctx, db := context.Background(), store.DB{Path: filepath.Join(folder, "tokrec.db")}
+	ctx := context.Background()
+	db := store.DB{Path: filepath.Join(folder, "tokrec.db")}
 	for _, counter := range []int64{1000, 1500, 200} {
 		generated.Store(counter)
 		_, err := recorder.Recorder{DB: db}.Record(ctx, recorder.Target{Name: "brain", Address: server.URL})

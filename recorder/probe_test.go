@@ -38,7 +38,9 @@ func newProbeRig(t rapid.TB, dir string, config sim.Config) *probeRig {
 		t: t, clock: sim.NewClock(time.Date(2026, 11, 2, 8, 0, 0, 0, time.UTC)),
 		target: recorder.Target{Name: "brain", Address: "brain.invalid:8000"},
 	}
-	config.Model, config.Now, config.Sleep = "m", r.clock.Now, r.clock.Advance
+	config.Model = "m"
+	config.Now = r.clock.Now
+	config.Sleep = r.clock.Advance
 	r.Server = sim.New(config)
 	r.recorder = recorder.Recorder{DB: store.DB{Path: filepath.Join(dir, "test.db"), Scratch: true}, Now: r.clock.Now, Transport: r}
 	r.tick(false)
@@ -48,7 +50,8 @@ func newProbeRig(t rapid.TB, dir string, config sim.Config) *probeRig {
 func (r *probeRig) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := sim.Network{r.target.Address: r.Server}.RoundTrip(request)
 	if err == nil && request.Method == http.MethodPost && r.midProbe != nil {
-		response.Body, r.midProbe = &bodyWithPause{response.Body, r.midProbe}, nil
+		response.Body = &bodyWithPause{response.Body, r.midProbe}
+		r.midProbe = nil
 	}
 	return response, err
 }
@@ -126,7 +129,8 @@ func TestProbesAreNeverUsage(t *testing.T) {
 		r := newProbeRig(rt, t.TempDir(), sim.Config{Engine: engine})
 		var users sim.Counters
 		serve := func() {
-			prompt, generation := rapid.Int64Range(1, 100).Draw(rt, "prompt"), rapid.Int64Range(1, 30).Draw(rt, "generation")
+			prompt := rapid.Int64Range(1, 100).Draw(rt, "prompt")
+			generation := rapid.Int64Range(1, 30).Draw(rt, "generation")
 			r.Serve(sim.Request{Prompt: prompt, Generation: generation})
 			users = users.Plus(sim.Counters{Prompt: prompt, Generation: generation, Requests: 1})
 		}
@@ -136,7 +140,8 @@ func TestProbesAreNeverUsage(t *testing.T) {
 			"tick probe": func() { r.tick(true) },
 			"probe":      func() { r.probe(2) },
 			"restart that wipes a probe": func() {
-				if r.tick(true); engine.HasIdentity() {
+				r.tick(true)
+				if engine.HasIdentity() {
 					r.clock.Advance(time.Minute)
 					r.Restart()
 				}
@@ -184,7 +189,7 @@ func TestProbeLeavesNoWorkOnAnIdleServer(t *testing.T) {
 	}
 }
 
-func TestProbeCutByARestartIsStoredAndOwesNothing(t *testing.T) {
+func TestProbeCutByARestartIsStoredAndTakesNothingFromUsage(t *testing.T) {
 	r := newProbeRig(t, t.TempDir(), sim.Config{})
 	r.clock.Advance(time.Minute)
 	r.midProbe = func() {

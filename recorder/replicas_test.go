@@ -6,6 +6,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -247,7 +249,7 @@ func TestAnEmptyListIsDown(t *testing.T) {
 func TestRequestsToAReplicaCarryTheServicesName(t *testing.T) {
 	simulated := sim.New(sim.Config{})
 	var seen []string
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		seen = append(seen, r.TLS.ServerName+" "+r.Host)
 		if r.URL.Path == "/metrics" && r.URL.RawQuery == "" {
 			http.Redirect(w, r, "https://"+r.Host+"/metrics?again", http.StatusTemporaryRedirect)
@@ -255,6 +257,8 @@ func TestRequestsToAReplicaCarryTheServicesName(t *testing.T) {
 		}
 		simulated.ServeHTTP(w, r)
 	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // the last handshake is meant to fail
+	server.StartTLS()
 	defer server.Close()
 	caFile := filepath.Join(t.TempDir(), "ca.pem")
 	if err := os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {

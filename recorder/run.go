@@ -118,7 +118,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 func (run *targetRun) stitch(ctx context.Context) {
 	behind := time.Duration(run.history.Target.Span().LastAttemptMs-run.observation.AtMs) * time.Millisecond
 	if behind > store.ClockSlack {
-		run.warn("clock", "the clock is "+plain.Duration(behind)+" behind the last stamp; "+
+		run.warn("clock", "the clock is "+plain.Duration(behind)+" behind the last timestamp; "+
 			"if the clock is right now, run `tokrec db rewind`")
 	}
 

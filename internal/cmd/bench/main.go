@@ -62,7 +62,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
 	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 1 to 3")
-	flag.StringVar(&o.dir, "dir", "", "keep the generated data (about 4 GB) in this `folder`, and use what is there")
+	flag.StringVar(&o.dir, "dir", "", "keep the generated data (several GB) in this `folder`, and use what is there")
 	flag.IntVar(&o.tickDays, "tick-days", 60, "the days that growth records tick by tick; from fewer than 365, the year is extrapolated")
 	flag.IntVar(&o.shrink, "shrink", 1, "divide the size of every input by this, to try the benchmark itself")
 	flag.StringVar(&o.binary, "binary", "", "measure this `tokrec` instead of building the checkout's")

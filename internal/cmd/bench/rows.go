@@ -27,7 +27,7 @@ func wall(j *job) figure   { return duration(j.median().Wall) }
 func cpu(j *job) figure    { return duration(j.median().CPU) }
 func memory(j *job) figure { return mebibytes(j.median().PeakBytes) }
 
-// rival is a figure to set beside tokrec's.
+// rival is a peer's or a baseline's figure, to set beside tokrec's.
 type rival struct {
 	name string
 	figure
