@@ -155,7 +155,7 @@ func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	if total := n.usageUntilNow().Total; *total.Coverage != 0.5 || total.Restarts != 1 || !n.hasEvent("swap", store.Lost) {
 		t.Errorf("%d restarts, and a coverage of %v", total.Restarts, *total.Coverage)
 	}
-	if samples := n.trafficSamples(); samples["e2e"] != 5 {
+	if samples := n.trafficSamples(); samples["prefill"] != 5 || samples["tpot"] != 5 || samples["e2e"] != 5 {
 		t.Errorf("the latencies have the samples %v", samples)
 	}
 

@@ -49,7 +49,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	if logged.From != stitch.AtEnd && !parser.SharedFile {
 		logged.Tally = parser.Tally
 		logged.HasRequestLines = parser.RequestLines > 0
-		logged.OpenPromptTokens = parser.OpenPromptTokens()
+		logged.Open = parser.Open()
 	}
 	if progress.Interrupted && !run.observation.Manual {
 		run.warn("log behind", logged.Name+" could not be read to its end in time; the next tick goes on from there")

@@ -22,7 +22,12 @@ import (
 // usageUntilNow reports on the time up to the last tick.
 func (n *notebook) usageUntilNow() *query.Report[query.UsageRow] {
 	n.t.Helper()
-	report, err := query.Usage(context.Background(), n.DB, query.Request{Now: n.clock.Now(), Until: n.clock.Now()})
+	return n.usageUntil(n.clock.Now())
+}
+
+func (n *notebook) usageUntil(until time.Time) *query.Report[query.UsageRow] {
+	n.t.Helper()
+	report, err := query.Usage(context.Background(), n.DB, query.Request{Now: n.clock.Now(), Until: until})
 	if err != nil {
 		n.t.Fatalf("query: %v", err)
 	}
@@ -36,7 +41,7 @@ func (n *notebook) trafficSamples() map[string]int64 {
 	if err != nil {
 		n.t.Fatalf("query: %v", err)
 	}
-	samples := map[string]int64{"e2e": 0}
+	samples := map[string]int64{"prefill": 0, "tpot": 0, "e2e": 0}
 	for _, row := range report.Rows {
 		if row.Source == store.FromServer {
 			samples[row.Metric] += row.Count
@@ -264,6 +269,19 @@ func TestLostLinesAreBookedOnce(t *testing.T) {
 		t.Error("no event tells of the loss")
 	}
 	l.expectCaveats()
+}
+
+func TestARequestWhoseFirstLinesAreLostCountsOnce(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	finish := l.launch()
+	if err := os.Truncate(l.target.Log, 0); err != nil {
+		t.Fatal(err)
+	}
+	l.ticks("", "")
+	finish()
+	l.ticks("", "")
+	l.expect(logged(1), 0)
 }
 
 func TestALogThatShowsNoRequestsGivesWayToTheCounters(t *testing.T) {

@@ -2,6 +2,13 @@ package requestlog
 
 import "slices"
 
+// Open is the requests that a log has shown to begin, and not yet to end.
+type Open struct {
+	Requests int64
+	// PromptTokens is the most that they can have added to the prompt counter.
+	PromptTokens int64
+}
+
 // UnknownSize stands for the prompt of an open request whose size is not logged.
 const UnknownSize = 1 << 40
 
@@ -77,12 +84,9 @@ func (c CrossCheck) unlogged() Tokens {
 // log was read to its end, a shortfall proves nothing.
 func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, lost Tokens) {
 	if counters.Restarted && !c.Restarted {
-		// The log has not shown where the new process began, so its lines may be either's.
-		if logAtEnd {
-			lost = c.unlogged()
-		}
-		c.Ahead = Tokens{}
-		c.Suspected = Tokens{}
+		// The log has not shown where the new process began, so its lines may be
+		// either's, and both are compared together. The old one will count no more.
+		c.Ahead = c.Ahead.atLeast(Tokens{})
 	}
 	// The counters now hold all that was logged by the last reading. If they are
 	// still behind it, they will never count the rest, which must not hide a loss.
@@ -95,13 +99,13 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 		next.Surpluses = c.Surpluses
 	}
 	if !logAtEnd {
-		return next, lost
+		return next, Tokens{}
 	}
 	shortfall := beyondRounding(next.Ahead.Minus(Tokens{Prompt: counters.OpenPromptTokens}), counters.Step)
 	confirmed := shortfall.atMost(c.Suspected)
 	next.Ahead = next.Ahead.Minus(confirmed)
 	next.Suspected = shortfall.Minus(confirmed)
-	return next, lost.Plus(confirmed)
+	return next, confirmed
 }
 
 // surplusesOfProof leaves room for a line that is late at the first reading.

@@ -47,12 +47,13 @@ func TestCrossCheck(t *testing.T) {
 			[]tick{{rise: 100, logged: 51, step: 100}, {step: 100}, {logged: 98, step: 100}, {step: 100}, {rise: 100, logged: 2, step: 100}, {step: 100}},
 			[]int64{0, 0, 0, 0, 0, 0},
 		},
-		"a cancelled request that was counted":    {[]tick{{rise: 80, maybe: 150}, {}, {}}, []int64{0, 0, 0}},
-		"embeddings do not hide a later loss":     {[]tick{{maybe: 5000}, {}, {rise: 40}, {}}, []int64{0, 0, 0, 40}},
-		"the old process's tail is not the new's": {[]tick{{rise: 10, logged: 10}, {oldLogged: 500, startLine: true, restart: true, rise: 40}, {}}, []int64{0, 0, 40}},
-		"a restart truncates an open request":     {[]tick{{rise: 90, open: 100}, {startLine: true, restart: true}, {}}, []int64{0, 90, 0}},
-		"a restart after it was logged":           {[]tick{{rise: 90, open: 100}, {oldLogged: 90, startLine: true, restart: true}, {}}, []int64{0, 0, 0}},
-		"a restart with no start line":            {[]tick{{rise: 90}, {restart: true, rise: 7}, {}}, []int64{0, 90, 7}},
+		"a cancelled request that was counted":        {[]tick{{rise: 80, maybe: 150}, {}, {}}, []int64{0, 0, 0}},
+		"embeddings do not hide a later loss":         {[]tick{{maybe: 5000}, {}, {rise: 40}, {}}, []int64{0, 0, 0, 40}},
+		"the old process's tail is not the new's":     {[]tick{{rise: 10, logged: 10}, {oldLogged: 500, startLine: true, restart: true, rise: 40}, {}}, []int64{0, 0, 40}},
+		"a restart truncates an open request":         {[]tick{{rise: 90, open: 100}, {startLine: true, restart: true}, {}}, []int64{0, 90, 0}},
+		"a restart after it was logged":               {[]tick{{rise: 90, open: 100}, {oldLogged: 90, startLine: true, restart: true}, {}}, []int64{0, 0, 0}},
+		"a restart with no start line, and new lines": {[]tick{{rise: 90}, {restart: true, rise: 70, logged: 70}, {}}, []int64{0, 90, 0}},
+		"a restart with no start line":                {[]tick{{rise: 90}, {restart: true, rise: 7}, {}}, []int64{0, 90, 7}},
 	} {
 		var check CrossCheck
 		lost := make([]int64, len(c.ticks))

@@ -31,8 +31,8 @@ type Logged struct {
 	HasCounters bool
 	// HasRequestLines says that some line was about a request, even one that has not ended.
 	HasRequestLines bool
-	// OpenPromptTokens is, by source name, the most that open requests can have added to the prompt counter.
-	OpenPromptTokens map[string]int64
+	// Open has the open requests by source name.
+	Open map[string]requestlog.Open
 	// ModelFile is the file that a single server's latest process has loaded, if the log shows it.
 	ModelFile string
 }

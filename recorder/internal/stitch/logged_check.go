@@ -54,7 +54,7 @@ func (h *History) crossCheck(t *tick, rises map[string]requestlog.Tokens) map[st
 	if log.HasRequestLines || log.Gap || log.Interrupted {
 		account.QuietReads = 0
 	}
-	if account.QuietReads == quietReadsOfProof && len(lost) > 0 && t.hasReading && len(log.OpenPromptTokens) == 0 {
+	if account.QuietReads == quietReadsOfProof && len(lost) > 0 && t.hasReading && len(log.Open) == 0 {
 		account.Silent = true
 	}
 	hasTimedRequests := slices.ContainsFunc(log.Tally.Usages, func(u *requestlog.Usage) bool { return u.Counted.Sum() > 0 })
@@ -95,9 +95,7 @@ func (h *History) compare(t *tick, name string, check requestlog.CrossCheck, ris
 		return requestlog.CrossCheck{}, lost // the log is that of only one of the processes
 	}
 	counters := requestlog.Counters{Rise: rise, Restarted: verdict != Continued, Step: roundingStep(s)}
-	if !t.isIdle(s) {
-		counters.OpenPromptTokens = t.Logged.OpenPromptTokens[name] + t.Logged.OpenPromptTokens[requestlog.Several]
-	}
+	counters.OpenPromptTokens = t.openPromptTokens(s)
 	return check.Compare(counters, t.isLogAtEnd())
 }
 
@@ -110,9 +108,21 @@ func (t *tick) verdictOf(name string) Verdict {
 	return NoReading
 }
 
-// isIdle reports whether a source's reading showed that no request was running.
-func (t *tick) isIdle(s *source) bool {
-	return slices.ContainsFunc(t.parts, func(p part) bool { return p.source == s && p.Get(store.Running) == 0 })
+// openPromptTokens returns the most that the requests which were running at a
+// source's reading can have added to its prompt counter.
+func (t *tick) openPromptTokens(s *source) int64 {
+	running := int64(store.Unknown)
+	if at := slices.IndexFunc(t.parts, func(p part) bool { return p.source == s }); at >= 0 {
+		running = t.parts[at].Get(store.Running)
+	}
+	switch open := t.Logged.Open[s.Name]; {
+	case running == 0:
+		return 0
+	case running > open.Requests: // their first lines are lost, but their last may yet come
+		return requestlog.UnknownSize
+	default:
+		return open.PromptTokens
+	}
 }
 
 func roundingStep(s *source) requestlog.Tokens {

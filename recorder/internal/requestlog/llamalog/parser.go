@@ -8,6 +8,7 @@ package llamalog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
@@ -220,20 +221,18 @@ func (s *State) PromptsWereCounted() {
 	}
 }
 
-// OpenPromptTokens returns, by model, the most that open requests can have
-// added to the prompt counter. A size that is not logged counts as [requestlog.UnknownSize].
-func (s *State) OpenPromptTokens() map[string]int64 {
-	tokens := map[string]int64{}
+// Open returns the open requests by model.
+func (s *State) Open() map[string]requestlog.Open {
+	byModel := map[string]requestlog.Open{}
 	for _, process := range s.Processes {
 		for _, t := range process.Tasks {
-			if t.PromptTokens > 0 {
-				tokens[process.Model] += t.PromptTokens
-			} else {
-				tokens[process.Model] += requestlog.UnknownSize
-			}
+			open := byModel[process.Model]
+			open.Requests++
+			open.PromptTokens += cmp.Or(t.PromptTokens, requestlog.UnknownSize)
+			byModel[process.Model] = open
 		}
 	}
-	return tokens
+	return byModel
 }
 
 // ModelFile returns the name of the file that a single server has loaded, if the log showed it.
