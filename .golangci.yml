@@ -98,14 +98,20 @@ linters:
             - "${config-path}/recorder/internal/stitch/**"
             - "!$test"
           deny:
-            - {pkg: github.com/tokrec/tokrec/recorder, desc: "stitch is given observations and imports no other part of recorder"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/discovery, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/engine, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/fetch, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/importer, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/probe, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/probing, desc: "stitch is given observations and request records"}
+            - {pkg: github.com/tokrec/tokrec/recorder/internal/requestlog/, desc: "stitch is given observations and request records"}
             - {pkg: os, desc: "stitch has no input but its arguments"}
             - {pkg: net, desc: "stitch has no input but its arguments"}
             - {pkg: math/rand, desc: "stitch has no input but its arguments"}
         parsers-only-parse:
           files:
             - "${config-path}/recorder/internal/engine/**"
-            - "${config-path}/recorder/internal/importer/jsonl/**"
+            - "${config-path}/recorder/internal/requestlog/*.go"
             - "${config-path}/recorder/internal/requestlog/llamalog/**"
             - "!$test"
           deny:
@@ -120,6 +126,7 @@ linters:
             - "${config-path}/query/internal/calendar/**"
             - "${config-path}/query/internal/incident/**"
             - "${config-path}/query/internal/quantile/**"
+            - "${config-path}/query/internal/runs/**"
             - "${config-path}/query/internal/tally/**"
             - "!$test"
           deny:
