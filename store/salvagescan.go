@@ -288,6 +288,6 @@ func (scan *salvageScan) updateRecord(t *recoveredTarget) {
 	t.Recorder = nil
 	t.Pending = nil
 	// With no state left, no tick can take anything back.
-	t.Settled = nil
 	t.FinalMs = max(t.FinalMs, t.Span().LastReadingMs)
+	t.Settled = []Settled{{UntilMs: t.FinalMs}}
 }

@@ -27,7 +27,7 @@ type Target struct {
 	LastTickMs int64 `json:"last_tick_ms,omitempty"`
 	UsualGapMs int64 `json:"usual_gap_ms,omitempty"`
 
-	// Settled is what format 1 had in place of FinalMs.
+	// Settled is what format 1 had in place of FinalMs. It now repeats FinalMs, for programs that read it.
 	Settled []Settled `json:"settled,omitempty"`
 	// FinalMs is the time before which no tick changes anything. Only [Tx.Rewind]
 	// moves it back. It is 0 in a target last written in format 1, for which Settled holds.
