@@ -176,3 +176,19 @@ func TestForgetKeepsFinalTimeAndCurrentCaveats(t *testing.T) {
 		t.Errorf("got %+v", target)
 	}
 }
+
+// A block that ends when the one before it does has a key time after its end.
+func TestBlocksThatEndTogetherAreSealedAndReplaced(t *testing.T) {
+	for _, rowsBefore := range []int{3, sealedRows} {
+		db, intervals := newDB(t), ticksFrom(epochMs, rowsBefore+sealedRows)
+		atMs := intervals[rowsBefore].StartMs
+		moment := Interval{Model: "m", StartMs: atMs, EndMs: atMs}
+		moment.Add(GenerationTokens, 7)
+		for _, rows := range [][]Interval{intervals[:rowsBefore], {moment}, intervals[rowsBefore:]} {
+			must(t, appendTo(db, "a", Batch{Intervals: rows}))
+		}
+		wantGenerated(t, db, "a", sumGenerated(intervals)+7)
+		must(t, editTarget(db, "a", dropping(false, atMs+2, math.MaxInt64)))
+		wantGenerated(t, db, "a", sumGenerated(intervals[:rowsBefore])+7)
+	}
+}

@@ -45,6 +45,10 @@ func (tx *Tx) NearestReading(t *Target, atMs int64) (readingMs int64, model stri
 // readingsAround returns the series' last reading at or before a time, and its first after it. Either may be 0.
 func (tx *Tx) readingsAround(target string, s *series, atMs int64) (beforeMs, afterMs int64, err error) {
 	err = tx.walk(target, s, atMs+1, math.MaxInt64, func(block *codec.Block) error {
+		if block.EndMs <= atMs {
+			beforeMs = block.EndMs
+			return nil
+		}
 		var times codec.Timeline
 		times.Open(block)
 		nextRow := min(times.RowsBefore(atMs+1), block.Rows-1)

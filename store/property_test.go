@@ -149,7 +149,7 @@ func (m *mirror) importMore(t *rapid.T, name string) {
 // replace drops, splits and changes the intervals in a range.
 func (m *mirror) replace(t *rapid.T, name string) {
 	h := m.targets[name]
-	if h == nil || h.crowded {
+	if h == nil {
 		return
 	}
 	sinceMs, untilMs := m.someTime(h), m.someTime(h)

@@ -123,7 +123,7 @@ func (tx *Tx) replaceRows(t *Target, name seriesName, window closedRange, rows [
 
 	tail := t.newSeries(name)
 	tail.AfterKeyMs = cutKeyMs
-	out := splicer{packer: packer{tx: tx, target: t.Name, series: &tail}, window: window, rows: rows, lastEndMs: cutKeyMs}
+	out := splicer{packer: packer{tx: tx, target: t.Name, series: &tail}, window: window, rows: rows}
 	tailIndex := len(t.series)
 	for i := range t.series {
 		s := &t.series[i]
@@ -185,7 +185,7 @@ func (tx *Tx) chooseCut(t *Target, name seriesName, firstChangeMs int64) (int64,
 	return tidyKeyMs, nil
 }
 
-// lastKeyBefore returns the key time of the series' last block that ends before a time, or 0.
+// lastKeyBefore returns the series' last key time before a time, or 0.
 func (tx *Tx) lastKeyBefore(target string, s *series, timeMs int64) (int64, error) {
 	keyMs := s.LastKeyMs
 	err := tx.walk(target, s, timeMs, math.MaxInt64, func(block *codec.Block) error {

@@ -233,7 +233,8 @@ func (scan *salvageScan) addSeries(t *recoveredTarget, newer series) {
 		}
 		kept = append(kept, old)
 	}
-	t.series = append(kept, newer)
+	kept = append(kept, newer)
+	t.series = kept
 }
 
 // isLaterImport reports whether newer belongs to an import that replaced old's.

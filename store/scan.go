@@ -70,6 +70,9 @@ func (s *blockScanner) arrivesWhole(block *codec.Block) bool {
 }
 
 func (s *blockScanner) read(block *codec.Block) error {
+	if block.EndMs < s.CutsMs[0] {
+		return nil
+	}
 	s.plan(block)
 	if !s.arrivesWhole(block) {
 		return s.readRows(block)

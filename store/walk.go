@@ -16,7 +16,8 @@ var errStopWalk = errors.New("stop the walk")
 
 const missingBlock = "a block is missing"
 
-// walk visits the blocks of a series that touch [sinceMs, untilMs), in order.
+// walk visits, in order, the blocks of a series that start before untilMs and have
+// a key time from sinceMs on. A key time can be a little after its block's end.
 // The block is reused, and points into the file. A block on the way that is
 // damaged or missing ends the walk with a *Damage.
 func (tx *Tx) walk(target string, s *series, sinceMs, untilMs int64, visit func(*codec.Block) error) error {
@@ -142,7 +143,7 @@ func unwrapAndParse(key, value []byte, parse func([]byte) error) error {
 	return parse(payload)
 }
 
-// visitBlock checks that the current block follows the last one, and visits it if it touches the window.
+// visitBlock checks that the current block follows the last one, and visits it if it starts in time.
 func (w *walker) visitBlock(keyMs int64) error {
 	previousKeyMs := w.block.PreviousKeyMs
 	isFirst := w.reachedKeyMs == 0 && previousKeyMs < w.sinceMs
@@ -152,7 +153,7 @@ func (w *walker) visitBlock(keyMs int64) error {
 	if err := w.tx.ctx.Err(); err != nil {
 		return err
 	}
-	if w.block.StartMs < w.untilMs && w.block.EndMs >= w.sinceMs {
+	if w.block.StartMs < w.untilMs {
 		if err := w.visit(&w.block); err != nil {
 			return err
 		}
