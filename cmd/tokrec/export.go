@@ -51,6 +51,7 @@ func (c *exportCmd) Run(a *app) error {
 	if err := w.checkOutput(c.Output); err != nil {
 		return err
 	}
+	postponeFirstCollection()
 	ctx := context.Background()
 	r, err := c.billRequest(ctx, w)
 	if err != nil {

@@ -2,6 +2,8 @@ package render
 
 import (
 	"bufio"
+	"bytes"
+	"fmt"
 	"io"
 	"math"
 	"strconv"
@@ -21,34 +23,38 @@ type Dialect struct {
 
 // CSV writes a header and the rows.
 func CSV(w io.Writer, s *Sheet, style Style) error {
+	// The writer keeps its first error, and Flush returns it.
 	out := bufio.NewWriterSize(w, 64<<10)
 	separator := ","
 	if style.Dialect.DecimalComma {
 		separator = ";"
 	}
 	if style.Dialect.ForSpreadsheet {
-		_, _ = out.WriteString("\uFEFF") // the writer keeps its first error, and Flush returns it
+		fmt.Fprint(out, "\uFEFF")
 	}
-	columns := s.columnsWith(hasName)
-	cells := make([]string, len(columns))
-	writeCells := func() error {
-		_, err := out.WriteString(strings.Join(cells, separator) + "\r\n")
-		return err
-	}
-	for i, column := range columns {
-		cells[i] = s.Columns[column].Name
-		if parent := s.Columns[column].Parent; parent != "" {
-			cells[i] = parent + "_" + cells[i]
+	var columns []csvColumn
+	var names []string
+	for _, index := range s.columnsWith(hasName) {
+		c := s.Columns[index]
+		columns = append(columns, csvColumn{index: index, kind: c.Kind, style: style})
+		if c.Parent != "" {
+			c.Name = c.Parent + "_" + c.Name
 		}
+		names = append(names, c.Name)
 	}
-	if err := writeCells(); err != nil {
-		return err
-	}
+	fmt.Fprint(out, strings.Join(names, separator), "\r\n")
+
 	err := s.eachRow(func(batch *Sheet, row int) error {
-		for i, column := range columns {
-			cells[i] = csvCell(s.Columns[column].Kind, batch.Cell(row, column), style)
+		line := out.AvailableBuffer()
+		for i := range columns {
+			if i > 0 {
+				line = append(line, separator...)
+			}
+			cell := batch.Cell(row, columns[i].index)
+			line = columns[i].appendCell(line, &cell)
 		}
-		return writeCells()
+		_, err := out.Write(append(line, "\r\n"...))
+		return err
 	})
 	if err != nil {
 		return err
@@ -58,20 +64,43 @@ func CSV(w io.Writer, s *Sheet, style Style) error {
 
 func hasName(c Column) bool { return c.Name != "" }
 
-func csvCell(kind Kind, cell Cell, style Style) string {
+// csvColumn writes the cells of one of a sheet's columns.
+type csvColumn struct {
+	index int
+	kind  Kind
+	style Style
+	// The rows of one period repeat its times, so the last one's text is kept.
+	lastTime     time.Time
+	lastTimeText string
+}
+
+func (c *csvColumn) appendCell(line []byte, cell *Cell) []byte {
 	switch {
 	case !cell.Known:
-		return ""
-	case kind.isText() && style.Terminal:
-		return csvText(plain.Text(cell.Text))
-	case kind.isText():
-		return csvText(cell.Text)
-	case kind == Time && style.Dialect.ForSpreadsheet:
-		return cell.Time.Format(time.DateTime)
-	case kind.IsNumber() && style.Dialect.DecimalComma:
-		return strings.Replace(forPrograms(kind, cell), ".", ",", 1)
+		return line
+	case c.kind.isText() && c.style.Terminal:
+		return append(line, csvText(plain.Text(cell.Text))...)
+	case c.kind.isText():
+		return append(line, csvText(cell.Text)...)
+	case c.kind == Time:
+		return append(line, c.timeText(cell.Time)...)
+	case c.style.Dialect.DecimalComma:
+		return append(line, bytes.Replace(appendValue(nil, c.kind, cell), []byte("."), []byte(","), 1)...)
 	}
-	return forPrograms(kind, cell)
+	return appendValue(line, c.kind, cell)
+}
+
+func (c *csvColumn) timeText(t time.Time) string {
+	if c.lastTimeText != "" && t.Equal(c.lastTime) {
+		return c.lastTimeText
+	}
+	layout := time.RFC3339Nano
+	if c.style.Dialect.ForSpreadsheet {
+		layout = time.DateTime
+	}
+	c.lastTime = t
+	c.lastTimeText = t.Format(layout)
+	return c.lastTimeText
 }
 
 // csvText keeps a text from being run as a formula, and quotes it if need be.
@@ -90,21 +119,21 @@ func csvText(text string) string {
 	return text
 }
 
-// forPrograms returns a known cell that is no text, as CSV and JSON have it.
-func forPrograms(kind Kind, cell Cell) string {
+// appendValue appends a known cell that is no text, as CSV and JSON have it.
+func appendValue(line []byte, kind Kind, cell *Cell) []byte {
 	switch kind {
 	case Time:
-		return cell.Time.Format(time.RFC3339Nano)
+		return cell.Time.AppendFormat(line, time.RFC3339Nano)
 	case Bool:
-		return strconv.FormatBool(cell.Int != 0)
+		return strconv.AppendBool(line, cell.Int != 0)
 	case Count:
-		return strconv.FormatInt(cell.Int, 10)
+		return strconv.AppendInt(line, cell.Int, 10)
 	case Price, Money:
-		return cell.Text
+		return append(line, cell.Text...)
 	}
 	rounded := math.Round(cell.Float*1e6) / 1e6
 	if kind == Share && cell.Float < 1 {
 		rounded = min(rounded, 0.999999) // only a share that is whole may look whole
 	}
-	return strconv.FormatFloat(rounded, 'f', -1, 64)
+	return strconv.AppendFloat(line, rounded, 'f', -1, 64)
 }

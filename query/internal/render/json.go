@@ -102,9 +102,9 @@ func jsonValue(kind Kind, cell Cell) string {
 	case kind.isText():
 		return jsonText(cell.Text)
 	case kind == Time || kind == Price || kind == Money:
-		return `"` + forPrograms(kind, cell) + `"`
+		return `"` + string(appendValue(nil, kind, &cell)) + `"`
 	}
-	return forPrograms(kind, cell)
+	return string(appendValue(nil, kind, &cell))
 }
 
 func jsonList(items []string) string {

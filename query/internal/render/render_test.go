@@ -21,7 +21,7 @@ func TestHuman_NeverRoundsToAllOrNothing(t *testing.T) {
 			t.Errorf("%+v: got %s, want %s", test.cell, got, test.want)
 		}
 	}
-	if got := forPrograms(Share, Cell{Float: 0.99999999}); got != "0.999999" {
+	if got := string(appendValue(nil, Share, &Cell{Float: 0.99999999})); got != "0.999999" {
 		t.Errorf("programs get %s for a share that is not whole", got)
 	}
 }
@@ -31,6 +31,16 @@ func TestEscapeListMark(t *testing.T) {
 		"+ Not final": `\+ Not final`, "12. name": `12\. name`, "1.5 tokens": "1.5 tokens", "10m of time": "10m of time", "": "",
 	} {
 		if got := escapeListMark(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestCSVText_QuotesWhatASpreadsheetWouldSplitAndKeepsLineBreaks(t *testing.T) {
+	for text, want := range map[string]string{
+		"a;=1": `"a;=1"`, "a\t=1": "\"a\t=1\"", "a\nb\r": "\"a\nb\r\"", " =1": "' =1", `say "a"`: `"say ""a"""`, " a": " a",
+	} {
+		if got := csvText(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
