@@ -20,7 +20,8 @@ func Example() {
 	folder, err := os.MkdirTemp("", "ledger")
 	check(err)
 	defer os.RemoveAll(folder)
-	ctx, db := context.Background(), store.DB{Path: filepath.Join(folder, "tokrec.db")}
+	ctx := context.Background()
+	db := store.DB{Path: filepath.Join(folder, "tokrec.db")}
 
 	start := time.Date(2025, time.March, 3, 0, 0, 0, 0, time.UTC)
 	for day, tokens := range []int{50_000, 2_050_000, 2_550_000} {

@@ -165,7 +165,8 @@ func TestTable_EveryReportFitsAndIsASCIIWhereAsked(t *testing.T) {
 	s.tick("11:30", names...)
 	for _, by := range [][]query.Dimension{nil, {query.Day}, {query.Hour, query.Owner, query.Target, query.Model}} {
 		r := s.between("09:00", "12:00", by...)
-		r.Activity, r.Billing = true, query.Billing{
+		r.Activity = true
+		r.Billing = query.Billing{
 			Prices: []query.Price{{Prompt: priceOf("3"), Generation: priceOf("15")}}, Owners: []query.Ownership{{Name: "computational-biology"}},
 		}
 		wantFit(s, query.Summary, r)

@@ -11,7 +11,8 @@ import (
 // newPair records a vLLM and an old llama.cpp at 10:00, 10:05 and 10:10.
 func newPair(t *testing.T) *site {
 	s := newSite(t)
-	brain, attic := s.server("brain", sim.VLLM, "qwen"), s.server("attic", sim.LlamaCppOld, "gemma")
+	brain := s.server("brain", sim.VLLM, "qwen")
+	attic := s.server("attic", sim.LlamaCppOld, "gemma")
 	s.tick("10:00", "brain", "attic")
 
 	brain.Serve(sim.Request{

@@ -35,7 +35,8 @@ func addedUp(rows ...query.UsageRow) (sum additive) {
 		sum.Counters = sum.Plus(sim.Counters{
 			Prompt: orZero(r.PromptTokens), Cached: orZero(r.CachedTokens), Generation: orZero(r.GenerationTokens), Requests: orZero(r.Requests),
 		})
-		sum.ProbeTokens, sum.Restarts = sum.ProbeTokens+r.ProbeTokens, sum.Restarts+r.Restarts
+		sum.ProbeTokens += r.ProbeTokens
+		sum.Restarts += r.Restarts
 		if r.Cost != nil {
 			cost = cost.Add(*r.Cost)
 		}

@@ -204,7 +204,9 @@ func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
 func TestRouter_EachModelHasItsOwnCoverageAndTheTargetTheirMean(t *testing.T) {
 	s := newSite(t)
 	s.transport = router{s.network}
-	steady, unloaded, failing := s.server("steady", sim.LlamaCpp, ""), s.server("unloaded", sim.LlamaCpp, ""), s.server("failing", sim.LlamaCpp, "")
+	steady := s.server("steady", sim.LlamaCpp, "")
+	unloaded := s.server("unloaded", sim.LlamaCpp, "")
+	failing := s.server("failing", sim.LlamaCpp, "")
 	s.tick("10:00", "hub")
 	steady.Serve(sim.Request{Prompt: 10})
 	unloaded.Serve(sim.Request{Prompt: 20})
@@ -234,7 +236,7 @@ func TestFinal_NeedsAReadingOfEachTargetAtOrAfterTheEnd(t *testing.T) {
 	wantRows(s, query.Usage, s.between("10:00", "11:00", query.None), "final\ntrue")
 }
 
-func TestFinal_AStampInTheFutureSettlesNothing(t *testing.T) {
+func TestFinal_ATimestampInTheFutureSettlesNothing(t *testing.T) {
 	s := newSite(t)
 	s.server("brain", sim.VLLM, "qwen")
 	s.tick("09:55", "brain")

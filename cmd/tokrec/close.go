@@ -115,6 +115,9 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 			w.warn("%s", warning)
 		}
 	}
+	if open.Total.Currency == "" {
+		w.warn("%s", noPricesWarning)
+	}
 	for _, problem := range problems {
 		w.warn("closed in spite of this: %s", problem)
 	}

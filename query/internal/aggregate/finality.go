@@ -75,7 +75,16 @@ func (s *Scope) withoutFuture(t *store.Target, finalMs int64) (int64, error) {
 // takes in every target of the scope, also one that has no part in the row so far.
 func (a *aggregator) markOpenRows() error {
 	closed := a.scope.Billing.ClosedTime()
+	// Where rows are by target, each target looks only at its own.
+	rowsByTarget := map[string][]*Row{}
+	for _, row := range a.table.Rows {
+		rowsByTarget[row.Target] = append(rowsByTarget[row.Target], row)
+	}
 	for _, t := range a.scope.Targets {
+		rows := a.table.Rows
+		if a.spec.Grouping.Has(ByTarget) {
+			rows = rowsByTarget[t.Name]
+		}
 		f, err := a.scope.finalityOf(t)
 		if err != nil {
 			return err
@@ -89,7 +98,7 @@ func (a *aggregator) markOpenRows() error {
 			a.table.Total.canChange = true
 			a.table.OpenTargets = append(a.table.OpenTargets, t.Name)
 		}
-		for _, row := range slices.Backward(a.table.Rows) {
+		for _, row := range slices.Backward(rows) {
 			if row.Period.UntilMs <= f.anyModelMs {
 				break
 			}
@@ -99,11 +108,9 @@ func (a *aggregator) markOpenRows() error {
 	return nil
 }
 
-// couldAddTo reports whether usage of a target, of any model, could belong to a row.
+// couldAddTo reports whether usage of a target, of any model, could belong to a row
+// that is not by target, or is one of that target.
 func (a *aggregator) couldAddTo(row *Row, grouping Grouping, target string) bool {
-	if grouping.Has(ByTarget) && row.Target != target {
-		return false
-	}
 	if len(a.scope.Filter.Owners) == 0 && !grouping.dependsOnBilling() {
 		return true
 	}

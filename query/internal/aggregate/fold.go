@@ -119,7 +119,7 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	}
 	isUsed := c.Tokens() > 0 || !cost.amount.IsZero()
 	if isUsed && p.tariff.Shares[0].Owner == "" {
-		a.table.Unowned = appendNew(a.table.Unowned, name)
+		a.table.Unowned = appendModel(a.table.Unowned, name)
 	}
 
 	for _, d := range p.destinations {
@@ -136,6 +136,17 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	part.Lacking |= c.Lacking
 }
 
+// appendModel appends a model unless it is listed. Targets are added one after the
+// other, so only the end of the list, which has this target's models, is searched.
+func appendModel(list []billing.ModelOnTarget, name billing.ModelOnTarget) []billing.ModelOnTarget {
+	for i := len(list) - 1; i >= 0 && list[i].Target == name.Target; i-- {
+		if list[i] == name {
+			return list
+		}
+	}
+	return append(list, name)
+}
+
 // chargeFor returns what a cell costs, and lists its model in the table if its price does not fit it.
 func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billing.Tariff) charge {
 	if a.table.Currency == "" {
@@ -143,10 +154,10 @@ func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billi
 	}
 	amount, isPriced := tariff.Price.TokenCost(&c.Counts)
 	if !isPriced {
-		a.table.Unpriced = appendNew(a.table.Unpriced, name)
+		a.table.Unpriced = appendModel(a.table.Unpriced, name)
 	}
 	if tariff.Price.HasCacheDiscount() && c.Lacking.Has(store.CachedTokens) && c.Counts.Of(store.UncachedTokens) > 0 {
-		a.table.Undiscounted = appendNew(a.table.Undiscounted, name)
+		a.table.Undiscounted = appendModel(a.table.Undiscounted, name)
 	}
 	if !c.hourlyCost.IsZero() {
 		amount = amount.Add(c.hourlyCost)

@@ -50,14 +50,22 @@ func JSON(w io.Writer, s *Sheet) error {
 // JSONRows writes the rows as a list that is a member of an object.
 func JSONRows(out io.Writer, s *Sheet) error {
 	columns := s.columnsWith(hasName)
-	before, end := "[\n    ", "[]"
+	isEmpty := true
 	err := s.eachRow(func(batch *Sheet, row int) error {
+		before := ",\n    "
+		if isEmpty {
+			before = "[\n    "
+		}
+		isEmpty = false
 		_, err := io.WriteString(out, before+jsonRow(batch, row, columns))
-		before, end = ",\n    ", "\n  ]"
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	end := "\n  ]"
+	if isEmpty {
+		end = "[]"
 	}
 	_, err = io.WriteString(out, end)
 	return err

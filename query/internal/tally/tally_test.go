@@ -13,7 +13,8 @@ import (
 
 func TestShare_AnySplitAddsUpAndIsEven(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		count, lengthMs := rapid.Int64Range(0, 1<<53).Draw(t, "count"), rapid.Int64Range(0, 1<<38).Draw(t, "length")
+		count := rapid.Int64Range(0, 1<<53).Draw(t, "count")
+		lengthMs := rapid.Int64Range(0, 1<<38).Draw(t, "length")
 		i := &store.Interval{StartMs: 1000, EndMs: 1000 + lengthMs}
 		cutsMs := append(rapid.SliceOf(rapid.Int64Range(999, i.EndMs+1)).Draw(t, "cuts"), 0, i.EndMs+1)
 		slices.Sort(cutsMs)
@@ -61,7 +62,8 @@ func TestUnion_CountsEachMomentOnce(t *testing.T) {
 		return TimeRange{fromMs, fromMs + rapid.Int64Range(0, 20).Draw(t, "length")}
 	})
 	seeded.Check(t, func(t *rapid.T) {
-		ranges, window := rapid.SliceOf(timeRange).Draw(t, "ranges"), timeRange.Draw(t, "window")
+		ranges := rapid.SliceOf(timeRange).Draw(t, "ranges")
+		window := timeRange.Draw(t, "window")
 		var want int64
 		for ms := window.FromMs; ms < window.UntilMs; ms++ {
 			if slices.ContainsFunc(ranges, func(s TimeRange) bool { return s.FromMs <= ms && ms < s.UntilMs }) {
