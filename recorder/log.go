@@ -25,8 +25,9 @@ type logState struct {
 	// Cursor is nil until the log has been read.
 	Cursor *follow.Cursor `json:"cursor,omitempty"`
 	Parser llamalog.State `json:"parser,omitzero"`
-	// Missing says that the file did not exist at the last try.
+	// Missing says that the file did not exist at the last try, and has never been read.
 	Missing bool `json:"missing,omitempty"`
+	WasRead bool `json:"was_read,omitempty"`
 	// StillReads counts the latest readings of Ollama after which its log had not grown.
 	StillReads int `json:"still_reads,omitempty"`
 	// Activity is the cursor in the records of the llama-swap at Address.
@@ -65,7 +66,7 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 	reading := firstReading(run.observation.Answers[0])
 	engineName := run.engineName(reading)
 	quirks := engine.QuirksOf(engineName)
-	path := cmp.Or(run.input.Log, run.rememberedLog(state))
+	path := cmp.Or(run.input.Log, run.rememberedLog(state, quirks))
 	if run.input.Log != "" && reading != nil && !quirks.HasLog {
 		run.warn("log", "its log is not read, because "+engineName+" needs none; remove `log` from the config")
 	}
@@ -144,12 +145,14 @@ func hasCountedReading(result stitch.TickResult) bool {
 
 // rememberedLog returns the log that the target's ticks are given, for a run
 // between them that is not: a probe, or a `record` typed by hand. Once a tick
-// with the log is overdue, the log is taken to have been removed.
-func (run *targetRun) rememberedLog(state logState) string {
-	if run.observation.Manual || !store.Overdue(run.observation.AtMs-state.NamedMs, run.history.Target.UsualGapMs) {
-		return state.Path
+// with the log is overdue, the log is taken to have been removed, if the engine
+// has counters to go back to.
+func (run *targetRun) rememberedLog(state logState, quirks engine.Quirks) string {
+	isOverdue := store.Overdue(run.observation.AtMs-state.NamedMs, run.history.Target.UsualGapMs)
+	if isOverdue && !run.observation.Manual && quirks.Usage == engine.FromCounters {
+		return ""
 	}
-	return ""
+	return state.Path
 }
 
 // suggestLog tells a person what a llama.cpp with no log is missing. That is no

@@ -22,11 +22,9 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 		parser.ExpectOllama()
 	}
 	progress, err := readFrom(ctx, state, logged.From, &parser)
-	if logged.From == stitch.AtEnd && isOllama {
-		parser.ExpectOllama()
-	}
 	logged.HasCounters = parser.Ollama == nil
-	state.Missing = errors.Is(err, follow.ErrNotCreated)
+	state.Missing = errors.Is(err, follow.ErrNotCreated) && !state.WasRead
+	state.WasRead = state.WasRead || err == nil
 	if err != nil {
 		logged.Problem = err.Error()
 		return logged
@@ -66,6 +64,7 @@ func (run *targetRun) positionIn(state *logState, path string) stitch.LogPositio
 	}
 	switch {
 	case isFormat1 && state.Cursor != nil && state.format1LogState == format1LogState{InStep: true}:
+		state.WasRead = true
 		state.Parser.Recognised = true
 		state.Parser.PromptsWereCounted()
 		return stitch.AtFormat1Cursor
@@ -89,7 +88,7 @@ func readFrom(ctx context.Context, state *logState, from stitch.LogPosition, par
 		// What the log already holds is no usage, but it says which models are loaded and which requests are open.
 		progress, err := follow.Begin(ctx, state.Path, parser.Line)
 		if progress.Interrupted {
-			parser.State = llamalog.State{Recognised: parser.Recognised}
+			parser.Forget()
 			progress.Interrupted = false
 		}
 		return progress, err

@@ -346,6 +346,24 @@ func TestALogThatCannotBeRead(t *testing.T) {
 	}
 }
 
+func TestALogThatIsMovedAwayAndBackIsNotReadAgain(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	l.serve(2)
+	l.ticks("")
+	away := filepath.Join(t.TempDir(), "away")
+	if err := os.Rename(l.target.Log, away); err != nil {
+		t.Fatal(err)
+	}
+	l.ticks("no such file", "", "")
+	if err := os.Rename(away, l.target.Log); err != nil {
+		t.Fatal(err)
+	}
+	l.server.Restart()
+	l.ticks("", "")
+	l.expect(logged(2), 0)
+}
+
 func TestALogWithAnotherServersRequests(t *testing.T) {
 	l := newLoggedSim(t)
 	l.ticks("")

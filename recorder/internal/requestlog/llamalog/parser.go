@@ -50,6 +50,15 @@ func (s *State) Clone() State {
 	return clone
 }
 
+// Forget drops what is known of models and requests. It is for a log of which lines were skipped.
+func (s *State) Forget() {
+	s.Processes = nil
+	s.SharedFile = false
+	if s.Ollama != nil {
+		s.Ollama = &ollama{}
+	}
+}
+
 // Parser reads a log line by line, and adds each request to its tally when the request ends.
 type Parser struct {
 	State
