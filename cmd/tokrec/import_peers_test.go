@@ -122,7 +122,9 @@ func (r *peerRig) testOneRun(t *testing.T) {
 	}
 	r.wantExact(t, s)
 	wantMatches(t, s.run("query", "latency", "--since", "all", "--format", "csv"), `,job0,.*server,ttft,`)
-	wantMatches(t, s.run(r.importArgs(r.server.URL, true, 0.1)...), `^Imported 0 steps; skipped [\d,]+ already stored\.$`)
+	wantMatches(t, s.run(r.importArgs(r.server.URL, true, 1)...), `^There are no steps to import\.$`)
+	fromEarlier := append(r.importArgs(r.server.URL, false, 0.1), "--since", r.fleet.Start.Add(-time.Hour).Format(time.RFC3339))
+	wantMatches(t, s.run(fromEarlier...), `^Imported 0 steps; skipped [\d,]+ already stored\.$`)
 	r.wantExact(t, s)
 }
 

@@ -38,8 +38,10 @@ type LinesCursor struct {
 // PrometheusCursor says which query has been imported, and how far.
 type PrometheusCursor struct {
 	// Query is a digest of the server, the tenant and the choice of series.
-	Query   string `json:"query"`
-	UntilMs int64  `json:"until_ms"`
+	Query string `json:"query"`
+	// All its samples in (AfterMs, UntilMs] have been read.
+	AfterMs int64 `json:"after_ms"`
+	UntilMs int64 `json:"until_ms"`
 }
 
 // History is a target's imported history, within one transaction.

@@ -108,17 +108,12 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 		return r.advanceCursor(tx, name, untilMs)
 	}
 	// Only what follows an earlier run is late. A first import of a closed month would change it, and is refused.
-	if r.wasImported[name] || r.followsEarlierRun() {
+	if r.wasImported[name] || r.isResumed {
 		h.BookLateTokens()
 	}
-	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, UntilMs: untilMs}
+	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, AfterMs: r.readAfterMs, UntilMs: untilMs}
 	r.continued[name] = true
 	return importer.Append(&r.result, importer.Stream{History: h, Observations: slices.Values(steps)})
-}
-
-// followsEarlierRun reports whether this run reads only what comes after an earlier one of the same query.
-func (r *run) followsEarlierRun() bool {
-	return r.resumeMs != 0 && r.afterMs+1 >= r.resumeMs && !r.Replace
 }
 
 // newSteps counts a target's steps, and returns those that are to be stitched.
@@ -170,6 +165,7 @@ func (r *run) advanceCursor(tx *store.Tx, name string, untilMs int64) error {
 	if cursor == nil || cursor.Query != r.query || cursor.UntilMs >= untilMs || cursor.UntilMs < r.afterMs {
 		return nil
 	}
+	cursor.AfterMs = min(cursor.AfterMs, r.readAfterMs)
 	cursor.UntilMs = untilMs
 	return h.Save()
 }

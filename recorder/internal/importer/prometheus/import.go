@@ -50,9 +50,12 @@ type run struct {
 	// The samples in (afterMs, steps.untilMs] are read.
 	afterMs int64
 	steps   steps
-	// continued are the targets that this query has been imported into, and resumeMs the earliest of their cursors.
+	// continued are the targets that this query has been imported into.
 	continued map[string]bool
-	resumeMs  int64
+	// Earlier runs have read (readAfterMs, resumeMs] for all of them. resumeMs is 0 if there were none.
+	readAfterMs, resumeMs int64
+	// isResumed says that this run starts at resumeMs.
+	isResumed bool
 	// seen are the targets that this run has had samples for, and wasImported those of them that had an imported history.
 	seen, wasImported map[string]bool
 	// committedMs is the end of the last step that is stored, or 0.
@@ -117,6 +120,7 @@ func (r *run) findCursors(tx *store.Tx) error {
 		}
 		if cursor := h.Cursor.Prometheus; cursor != nil && cursor.Query == r.query {
 			r.continued[name] = true
+			r.readAfterMs = max(r.readAfterMs, cursor.AfterMs)
 			r.resumeMs = min(cmp.Or(r.resumeMs, cursor.UntilMs), cursor.UntilMs)
 		}
 	}
@@ -129,16 +133,19 @@ func (r *run) chooseWindow() error {
 	if !r.Until.IsZero() {
 		r.steps.untilMs = min(r.steps.untilMs, r.Until.UnixMilli())
 	}
-	isContinuing := r.resumeMs != 0 && !r.Replace
-	switch {
-	case !r.Since.IsZero():
+	r.afterMs = r.steps.untilMs - defaultHistory.Milliseconds() - 1
+	if !r.Since.IsZero() {
 		r.afterMs = r.Since.UnixMilli() - 1
-	case isContinuing:
-		r.afterMs = r.resumeMs
-	default:
-		r.afterMs = r.steps.untilMs - defaultHistory.Milliseconds() - 1
 	}
-	if r.afterMs >= r.steps.untilMs && !isContinuing {
+	// A command that is repeated after an interruption has a start that has been read already.
+	startsInReadTime := r.afterMs >= r.readAfterMs && r.afterMs <= r.resumeMs
+	r.isResumed = r.resumeMs != 0 && !r.Replace && (r.Since.IsZero() || startsInReadTime)
+	if r.isResumed {
+		r.afterMs = r.resumeMs
+		return nil
+	}
+	r.readAfterMs = r.afterMs
+	if r.afterMs >= r.steps.untilMs {
 		return errors.New("there is no whole step to import yet, since the newest 5 minutes are left for the next run; give an earlier --since")
 	}
 	return nil
