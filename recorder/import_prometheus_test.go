@@ -153,6 +153,10 @@ func TestImportPrometheusUsesEverySample(t *testing.T) {
 		"a server's own labels add up": {api: queryAPI{
 			promptSeries(one+" team=x", 100, 150), promptSeries(one+" team=y", 10, 11), scraped("up", one, 1, 1),
 		}, want: 51},
+		"prefill and decode apart": {api: queryAPI{
+			scraped("sglang:prompt_tokens_total", one+" model_name=m engine_type=prefill", 100, 150),
+			scraped("sglang:prompt_tokens_total", "job=a instance=two model_name=m engine_type=decode", 100, 150),
+		}, want: 50},
 		"another program's start time": {api: queryAPI{
 			promptSeries(one, 100, 150, 160), startSeries("job=node instance=one", 0, 1, 2),
 		}, want: 60},

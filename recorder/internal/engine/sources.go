@@ -26,10 +26,15 @@ var (
 // NoTokensAdvice is the next step after ErrNoEngine or ErrNoTokenCounters.
 const NoTokensAdvice = "if it is vLLM, start it without --disable-log-stats; if it is a router, record the servers behind it"
 
-// Answer returns what the samples of one scrape show. It reorders and
-// overwrites them, and is quickest if they are sorted by [CompareSeries].
+// Answer returns what the samples of one scrape show. It reorders and overwrites them.
 func Answer(samples []Sample) stitch.Answer {
-	sources, err := readSources(samples)
+	return AnswerOfSorted(withoutRepeats(samples))
+}
+
+// AnswerOfSorted is [Answer] for samples that are sorted by [CompareSeries], with
+// no two equal. Checking that would be a sixth of an import's work.
+func AnswerOfSorted(samples []Sample) stitch.Answer {
+	sources, err := readSortedSources(samples)
 	switch {
 	case errors.Is(err, ErrNoEngine), errors.Is(err, ErrNoTokenCounters):
 		return stitch.Answer{Status: noMetrics(err)}
@@ -45,7 +50,10 @@ func noMetrics(cause error) stitch.Status {
 
 // readSources splits samples by the process that they come from, and reads each.
 func readSources(samples []Sample) ([]stitch.Source, error) {
-	samples = withoutRepeats(samples)
+	return readSortedSources(withoutRepeats(samples))
+}
+
+func readSortedSources(samples []Sample) ([]stitch.Source, error) {
 	merged := slices.ContainsFunc(samples, func(s Sample) bool {
 		return !s.Series.IsProcessWide() && (s.Series.source != "" || s.Series.ownProcess)
 	})

@@ -12,7 +12,7 @@ import (
 )
 
 // scrapesPerBatch bounds the readings that are in memory at once, and the time for which the ledger is locked.
-const scrapesPerBatch = 2048
+const scrapesPerBatch = 4096
 
 // fetch sends the needed scrapes in batches of whole steps, ordered by step, replica and time.
 func (r *run) fetch(ctx context.Context, c *client, batches chan<- []scrape) error {
@@ -69,7 +69,7 @@ func batchLength(sorted []scrape, untilMs int64) int {
 // hasTwoStartTimes reports whether the scrape mixes processes that only a
 // scraper's labels tell apart. They would be taken for copies of one process.
 func (s scrape) hasTwoStartTimes() bool {
-	for i := 1; i < len(s.samples); i++ {
+	for i := 1; s.mayRepeat && i < len(s.samples); i++ {
 		a, b := s.samples[i-1], s.samples[i]
 		if b.Series.IsProcessWide() && b.Series.IsTime() && a.Value != b.Value && engine.CompareSeries(a.Series, b.Series) == 0 {
 			return true

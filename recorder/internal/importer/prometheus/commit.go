@@ -52,7 +52,8 @@ func (r *run) commit(ctx context.Context, batch []scrape) error {
 // observations turns a batch into one observation for each target and step.
 func (r *run) observations(batch []scrape) (map[string][]*importer.Observation, error) {
 	byTarget := map[string][]*importer.Observation{}
-	for _, s := range batch {
+	for i, s := range batch {
+		batch[i].samples = nil // so that the samples and their readings are not all in memory together
 		target, err := r.TargetName(s.replica.name)
 		if err != nil {
 			return nil, fmt.Errorf("the label %s cannot name the targets: %w; choose another with --name-label", r.NameLabel, err)
@@ -72,7 +73,11 @@ func (r *run) observations(batch []scrape) (map[string][]*importer.Observation, 
 }
 
 func (s scrape) answer() stitch.Answer {
-	answer := engine.Answer(s.samples)
+	read := engine.AnswerOfSorted
+	if s.mayRepeat {
+		read = engine.Answer
+	}
+	answer := read(s.samples)
 	answer.Address = cmp.Or(s.replica.instance, "(no instance)")
 	answer.ClockMs = s.atMs
 	// The address already names the instance, and events would name it twice.

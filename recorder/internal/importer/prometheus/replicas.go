@@ -73,8 +73,14 @@ func interpret(raws []*rawSeries) (ofEngine, processWide []series, _ error) {
 			startTimes = append(startTimes, raw)
 		}
 	}
+	// An engine leaves out SGLang's prefill stage only if `instance` shows that it is one process of several.
+	hasStages := slices.ContainsFunc(raws, func(raw *rawSeries) bool { return raw.label("engine_type") != "" })
 	for _, raw := range raws {
-		meaning, err := engine.NewSeries(raw.name, raw.serverLabels(ups, startTimes))
+		labels := raw.serverLabels(ups, startTimes)
+		if hasStages {
+			labels = append(labels, engine.Label{Name: instanceLabel, Value: raw.label(instanceLabel)})
+		}
+		meaning, err := engine.NewSeries(raw.name, labels)
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -98,9 +104,9 @@ func (s *rawSeries) serverLabels(ups, startTimes []*rawSeries) []engine.Label {
 	isAdded := func(label engine.Label) bool {
 		carriesLabel := func(other *rawSeries) bool { return slices.Contains(other.labels, label) && s.hasLabels(other.labels) }
 		switch label.Name {
-		case "job":
+		case "job", instanceLabel:
 			return true
-		case instanceLabel, "model_name", "model":
+		case "model_name", "model":
 			// An engine reads these, whoever added them.
 			return false
 		}

@@ -12,7 +12,9 @@ type scrape struct {
 	atMs    int64
 	// stepEndMs is the end of the step that it belongs to.
 	stepEndMs int64
+	// samples are sorted by engine.CompareSeries. Unless mayRepeat is set, no two are equal by it.
 	samples   []engine.Sample
+	mayRepeat bool
 }
 
 // steps divides time at the multiples of a length, and ends at a time that need not be one.
@@ -106,17 +108,20 @@ func find(timesMs []int64, from int, timeMs int64) (int, bool) {
 	return from + offset, found
 }
 
-// fillScrapes gives each scrape the samples at its time, in the order that an engine reads fastest.
+// fillScrapes gives each scrape the samples at its time.
 func fillScrapes(scrapes []scrape, all []series) {
 	slices.SortFunc(all, func(a, b series) int { return engine.CompareSeries(a.meaning, b.meaning) })
 	var sampleCount int
-	for _, s := range all {
+	var mayRepeat bool
+	for i, s := range all {
 		sampleCount += len(s.values)
+		mayRepeat = mayRepeat || i > 0 && engine.CompareSeries(all[i-1].meaning, s.meaning) == 0
 	}
 	// The second bound is the lower one where series have different times.
 	capacity := min(len(all), sampleCount/len(scrapes)+1)
 	for i := range scrapes {
 		scrapes[i].samples = make([]engine.Sample, 0, capacity)
+		scrapes[i].mayRepeat = mayRepeat
 	}
 	for _, s := range all {
 		next := 0
