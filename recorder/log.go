@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
@@ -82,6 +83,10 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		return nothing
 	case quirks.Usage == engine.FromLog && reading != nil && (path == "" || isOllamaTooOld(reading.Version)):
 		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version)
+		return nothing
+	case path == "" && state.Path != "":
+		run.warn("log removed", "ticks no longer give its log, so usage comes from its counters again; "+
+			"if that is a mistake, add `--log "+plain.Arguments(state.Path)+"` to the schedule, or set `log` in the config")
 		return nothing
 	case path == "":
 		run.suggestLog(reading)

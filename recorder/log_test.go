@@ -464,7 +464,7 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	l.clock.Advance(time.Hour)
 	finish()
 	l.serve(1)
-	expectTicks(t, l.notebook, withoutLog, "", "")
+	expectTicks(t, l.notebook, withoutLog, "no longer give its log", "")
 	l.expect(want.Plus(counted(2)), 40)
 	l.expectCaveats(store.NeedsLog)
 }

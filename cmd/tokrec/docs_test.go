@@ -55,7 +55,7 @@ func TestTheReadmesCommandsWorkInOrder(t *testing.T) {
 	server := s.server
 	for _, args := range commandsIn(readPage(t, readme)) {
 		for i := range args {
-			args[i] = strings.Replace(args[i], ":8000", server.URL, 1)
+			args[i] = strings.NewReplacer(":8000", server.URL, ":8080", server.URL).Replace(args[i])
 		}
 		if args[0] == "cron" {
 			args = append(args, "--force") // a test's binary lies in a temporary folder
