@@ -64,39 +64,53 @@ func groupedReport[Row grouped](
 		report.estimatedInRows = table.EstimatedInRows()
 		report.allTokens = table.Total.Tokens()
 	}
-	if len(report.Rows) == 0 {
-		report.addNotes(notes.ForNoRows(&s.Scope))
-		report.addNotes(notes.ForCaveats(table)...)
-	} else {
-		report.addNotes(notes.ForTable(table)...)
-	}
+	report.setNotes(s.tableNotes(table, len(report.Rows) > 0))
 	return report
 }
 
+func (s *scope) tableNotes(table *aggregate.Table, hasRows bool) []notes.Note {
+	if hasRows {
+		return notes.ForTable(table)
+	}
+	return append([]notes.Note{notes.ForNoRows(&s.Scope)}, notes.ForCaveats(table)...)
+}
+
 // groupColumns returns the columns that say what a row is about.
-func groupColumns[Row grouped](r Request) []render.ColumnOf[Row] {
-	columns := []render.ColumnOf[Row]{
-		render.TimeColumn("period_start", "", func(row *Row) time.Time { return (*row).group().PeriodStart }),
-		render.TimeColumn("period_end", "", func(row *Row) time.Time { return (*row).group().PeriodEnd }),
+func groupColumns[Row grouped](r Request) (columns []render.ColumnOf[Row]) {
+	for _, c := range columnsOfGroup(r) {
+		columns = append(columns, render.ColumnOf[Row]{Column: c.Column, Cell: func(row *Row) render.Cell { return c.cell((*row).group()) }})
+	}
+	return columns
+}
+
+// groupColumn is a column whose cell depends only on a row's group.
+type groupColumn struct {
+	render.Column
+	cell func(Group) render.Cell
+}
+
+func columnsOfGroup(r Request) []groupColumn {
+	columns := []groupColumn{
+		{render.Column{Name: "period_start", Kind: render.Time}, func(g Group) render.Cell { return render.TimeCell(g.PeriodStart) }},
+		{render.Column{Name: "period_end", Kind: render.Time}, func(g Group) render.Cell { return render.TimeCell(g.PeriodEnd) }},
 	}
 	grouping := r.grouping()
 	if grouping.HasPeriods() {
 		title, layout := periodLabel(grouping.Unit, r.Step)
-		columns = append(columns, render.TextColumn("", title, func(row *Row) string {
-			start := (*row).group().PeriodStart
-			if calendar.IsRepeat(start) {
-				return start.Format(layout + " MST")
+		columns = append(columns, groupColumn{render.Column{Title: title, Kind: render.Text, Key: true}, func(g Group) render.Cell {
+			if calendar.IsRepeat(g.PeriodStart) {
+				return render.TextCell(g.PeriodStart.Format(layout + " MST"))
 			}
-			return start.Format(layout)
-		}).AsKey())
+			return render.TextCell(g.PeriodStart.Format(layout))
+		}})
 	}
 	for _, dimension := range grouping.Keys {
 		for _, label := range dimension.Labels {
-			column := render.TextColumn(label.Name, label.Title, func(row *Row) string { return label.Text((*row).group().key()) })
+			column := render.Column{Name: label.Name, Title: label.Title, Kind: render.Text, Key: true}
 			if label.IsAmount {
 				column.Kind = render.Price
 			}
-			columns = append(columns, column.AsKey())
+			columns = append(columns, groupColumn{column, func(g Group) render.Cell { return render.TextCell(label.Text(g.key())) }})
 		}
 	}
 	return columns

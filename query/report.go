@@ -11,6 +11,9 @@ import (
 	"github.com/tokrec/tokrec/query/internal/render"
 )
 
+// The methods of Report are compiled once for each type of row. To keep the
+// binary small, they leave what does not depend on that type to plain functions.
+
 // Report is an answer: rows of one type, and what is to be said about them.
 type Report[Row any] struct {
 	// The window, in the request's zone.
@@ -52,25 +55,26 @@ func (r *Report[Row]) setNotes(all []notes.Note) {
 func (r *Report[Row]) addNotes(more ...notes.Note) { r.setNotes(slices.Concat(r.notes, more)) }
 
 // WhyEmpty says, worded as a warning, why the report has no rows and what to do. It is empty if there are rows.
-func (r *Report[Row]) WhyEmpty() string { return r.messageOf(notes.NoRows) }
+func (r *Report[Row]) WhyEmpty() string { return messageOf(r.notes, notes.NoRows) }
 
 // WhyNotFinal says, worded as a warning, which targets keep a report of [Usage]
 // from being final. They need not have a row in it yet. It is empty if there are none.
-func (r *Report[Row]) WhyNotFinal() string { return r.messageOf(notes.NotFinal) }
+func (r *Report[Row]) WhyNotFinal() string { return messageOf(r.notes, notes.NotFinal) }
 
-func (r *Report[Row]) messageOf(kind notes.Kind) string {
-	for _, note := range r.notes {
-		if note.Kind == kind {
-			return note.Message
-		}
+func messageOf(all []notes.Note, kind notes.Kind) string {
+	at := slices.IndexFunc(all, func(note notes.Note) bool { return note.Kind == kind })
+	if at < 0 {
+		return ""
 	}
-	return ""
+	return all[at].Message
 }
 
 // BillWarnings returns, worded as warnings, the notes that tell of usage which
 // is left out or charged wrongly. No column shows these, so CSV would hide them.
-func (r *Report[Row]) BillWarnings() (warnings []string) {
-	for _, note := range r.notes {
+func (r *Report[Row]) BillWarnings() (warnings []string) { return billWarnings(r.notes) }
+
+func billWarnings(all []notes.Note) (warnings []string) {
+	for _, note := range all {
 		if note.Kind.BearsOnBill() {
 			warnings = append(warnings, note.Message)
 		}
@@ -80,8 +84,12 @@ func (r *Report[Row]) BillWarnings() (warnings []string) {
 
 // renewEstimatedNote replaces the note on estimated tokens, once the batches have been added up.
 func (r *Report[Row]) renewEstimatedNote() {
-	others := slices.DeleteFunc(r.notes, func(note notes.Note) bool { return note.Kind == notes.Estimated })
-	r.setNotes(append(others, notes.ForEstimated(r.estimatedInRows, r.allTokens)...))
+	r.setNotes(withEstimatedNote(r.notes, r.estimatedInRows, r.allTokens))
+}
+
+func withEstimatedNote(all []notes.Note, estimatedTokens, allTokens int64) []notes.Note {
+	others := slices.DeleteFunc(all, func(note notes.Note) bool { return note.Kind == notes.Estimated })
+	return append(others, notes.ForEstimated(estimatedTokens, allTokens)...)
 }
 
 // Format is a way to write a report.
@@ -125,18 +133,22 @@ func (s Style) forRendering() render.Style {
 
 // Write renders the report.
 func (r *Report[Row]) Write(w io.Writer, format Format, style Style) error {
-	if r.eachBatch != nil && format != CSV && format != JSON {
+	return writeSheet(w, r.sheet(), format, style)
+}
+
+func writeSheet(w io.Writer, sheet *render.Sheet, format Format, style Style) error {
+	if sheet.EachBatch != nil && format != CSV && format != JSON {
 		return fmt.Errorf("a report in batches cannot be written as %q; choose csv or json", format)
 	}
 	switch format {
 	case Table:
-		return render.Table(w, r.sheet(), style.forRendering())
+		return render.Table(w, sheet, style.forRendering())
 	case CSV:
-		return render.CSV(w, r.sheet(), style.forRendering())
+		return render.CSV(w, sheet, style.forRendering())
 	case JSON:
-		return render.JSON(w, r.sheet())
+		return render.JSON(w, sheet)
 	case Markdown:
-		return render.Markdown(w, r.sheet())
+		return render.Markdown(w, sheet)
 	}
 	return fmt.Errorf("there is no format %q; choose table, csv, json or markdown", format)
 }
@@ -145,28 +157,39 @@ func (r *Report[Row]) sheet() *render.Sheet {
 	s := render.SheetOf(r.Rows, r.Total, r.columns)
 	s.Since, s.Until = r.Since, r.Until
 	s.Notes = r.Notes
-	if r.title != "" {
-		s.Heading = r.title + ", " + describeWindow(r.Since, r.Until)
-	}
+	s.Heading = heading(r.title, r.Since, r.Until)
+	s.Members = jsonMembers(r.hasOpening, r.Opening, r.Forecast, &r.notes)
 	if r.eachBatch != nil {
 		s.EachBatch = func(visit func(*render.Sheet) error) error {
 			return r.eachBatch(func(rows []Row) error { return visit(render.SheetOf(rows, nil, r.columns)) })
 		}
 	}
-	if r.hasOpening {
-		s.Members = append(s.Members, render.Member{Name: "opening", Sheet: func() *render.Sheet {
-			return render.SheetOf(r.Opening, nil, openingColumns())
-		}})
-	}
-	if r.Forecast != nil {
-		s.Members = append(s.Members, render.Member{Name: "forecast", Sheet: r.Forecast.sheet, IsObject: true})
-	}
-	s.Members = append(s.Members, render.Member{Name: "notes", Sheet: r.notesSheet})
 	return s
 }
 
-func (r *Report[Row]) notesSheet() *render.Sheet {
-	return render.SheetOf(r.notes, nil, []render.ColumnOf[notes.Note]{
+func heading(title string, since, until time.Time) string {
+	if title == "" {
+		return ""
+	}
+	return title + ", " + describeWindow(since, until)
+}
+
+// jsonMembers returns what follows the rows in JSON. It reads the notes only
+// then, since writing the rows in batches changes one of them.
+func jsonMembers(hasOpening bool, opening []Opening, forecast *Forecast, allNotes *[]notes.Note) (members []render.Member) {
+	if hasOpening {
+		members = append(members, render.Member{Name: "opening", Sheet: func() *render.Sheet {
+			return render.SheetOf(opening, nil, openingColumns())
+		}})
+	}
+	if forecast != nil {
+		members = append(members, render.Member{Name: "forecast", Sheet: forecast.sheet, IsObject: true})
+	}
+	return append(members, render.Member{Name: "notes", Sheet: func() *render.Sheet { return notesSheet(*allNotes) }})
+}
+
+func notesSheet(all []notes.Note) *render.Sheet {
+	return render.SheetOf(all, nil, []render.ColumnOf[notes.Note]{
 		render.TextColumn("kind", "", func(n *notes.Note) string { return string(n.Kind) }),
 		render.NewColumn("targets", "", render.List, func(n *notes.Note) render.Cell { return render.Cell{Known: true, Items: n.Targets} }),
 		render.TextColumn("text", "", func(n *notes.Note) string { return n.Text }),

@@ -43,11 +43,11 @@ func (c ColumnOf[Row]) ForPrograms() ColumnOf[Row] {
 
 // TextColumn shows an empty text as unknown.
 func TextColumn[Row any](name, title string, get func(*Row) string) ColumnOf[Row] {
-	return NewColumn(name, title, Text, func(r *Row) Cell {
-		text := get(r)
-		return Cell{Known: text != "", Text: text}
-	})
+	return NewColumn(name, title, Text, func(r *Row) Cell { return TextCell(get(r)) })
 }
+
+// TextCell is unknown for an empty text.
+func TextCell(text string) Cell { return Cell{Known: text != "", Text: text} }
 
 // ProseColumn is a [TextColumn] that a table wraps.
 func ProseColumn[Row any](name, title string, get func(*Row) string) ColumnOf[Row] {
@@ -58,11 +58,11 @@ func ProseColumn[Row any](name, title string, get func(*Row) string) ColumnOf[Ro
 
 // TimeColumn shows the zero time as unknown.
 func TimeColumn[Row any](name, title string, get func(*Row) time.Time) ColumnOf[Row] {
-	return NewColumn(name, title, Time, func(r *Row) Cell {
-		at := get(r)
-		return Cell{Known: !at.IsZero(), Time: at}
-	})
+	return NewColumn(name, title, Time, func(r *Row) Cell { return TimeCell(get(r)) })
 }
+
+// TimeCell is unknown for the zero time.
+func TimeCell(at time.Time) Cell { return Cell{Known: !at.IsZero(), Time: at} }
 
 // BoolColumn is true or false.
 func BoolColumn[Row any](name, title string, get func(*Row) bool) ColumnOf[Row] {
@@ -117,6 +117,9 @@ func CoverageColumn[Row any](get func(*Row) *float64) ColumnOf[Row] {
 }
 
 // SheetOf returns a sheet of some rows. total may be nil.
+// Inlined, it would be copied into several functions for each type of row.
+//
+//go:noinline
 func SheetOf[Row any](rows []Row, total *Row, columns []ColumnOf[Row]) *Sheet {
 	s := &Sheet{Rows: len(rows), HasTotal: total != nil}
 	for _, c := range columns {
