@@ -64,16 +64,9 @@ func (i *Incident) Length() time.Duration {
 	return (time.Duration(i.UntilMs-i.FromMs) * time.Millisecond).Round(time.Minute)
 }
 
-// scanFor returns the scan whose intervals a [Detector] needs.
-func scanFor(sinceMs, untilMs int64) store.Scan {
-	return store.Scan{
-		CutsMs: []int64{sinceMs, untilMs},
-		Fields: hung.Fields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints),
-		Metrics: []store.Metric{
-			store.TimeToFirstToken, store.InterToken, store.EndToEnd, store.Queue, store.Prefill, store.PerOutputToken,
-		},
-		Singly: true,
-	}
+// fields returns the fields that a [Detector] reads.
+func fields() store.FieldSet {
+	return hung.Fields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints)
 }
 
 // Detector finds the incidents of one target.

@@ -3,11 +3,16 @@ package incident
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
+	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -26,65 +31,96 @@ type Findings struct {
 
 // InScope reads what a [Detector] needs of each of a scope's targets, and returns what it finds.
 func InScope(ctx context.Context, scope *aggregate.Scope) (found Findings, err error) {
-	for _, target := range scope.Targets {
-		if err := ctx.Err(); err != nil {
-			return found, err
+	results, err := searchAll(ctx, scope)
+	if err != nil {
+		return found, err
+	}
+	for nth, result := range results {
+		name := scope.Targets[nth].Name
+		if result.isTimed {
+			found.Timed = append(found.Timed, name)
+		} else if result.isRead {
+			found.Untimed = append(found.Untimed, name)
 		}
-		if err := found.addTarget(scope, target); err != nil {
-			return found, err
+		for _, i := range result.incidents {
+			if i.FromMs < scope.UntilMs && i.UntilMs >= scope.SinceMs && scope.Includes(name, i.Model, max(i.FromMs, scope.SinceMs)) {
+				i.Target = name
+				found.Incidents = append(found.Incidents, i)
+			}
 		}
 	}
 	slices.SortStableFunc(found.Incidents, func(a, b Incident) int { return cmp.Compare(a.FromMs, b.FromMs) })
 	return found, nil
 }
 
-func (f *Findings) addTarget(scope *aggregate.Scope, target *store.Target) error {
-	scan := scanFor(scope.SinceMs-History.Milliseconds(), scope.UntilMs+marginMs)
-	probes, err := scope.Tx.Probes(target, scan.CutsMs[0], scan.CutsMs[1])
-	if err != nil {
+// searchResult is what was found of one target.
+type searchResult struct {
+	// isRead says that it has intervals in the window, and isTimed that it has latencies, a queue or probes there.
+	isRead, isTimed bool
+	incidents       []Incident
+}
+
+// searchAll searches several targets at once, since decoding every interval is most of the time.
+func searchAll(ctx context.Context, scope *aggregate.Scope) ([]searchResult, error) {
+	const mostReaders = 8
+	results := make([]searchResult, len(scope.Targets))
+	var taken atomic.Int64
+	searchRemaining := func(tx *store.Tx) (err error) {
+		for err == nil {
+			nth := int(taken.Add(1)) - 1
+			if nth >= len(results) {
+				break
+			}
+			results[nth], err = search(tx, scope.Targets[nth], scope.Window())
+			err = cmp.Or(err, ctx.Err())
+		}
 		return err
 	}
-	isRead, isTimed, err := survey(scope, target)
-	if err != nil {
-		return err
+	var readers errgroup.Group
+	for range min(runtime.GOMAXPROCS(0), len(results), mostReaders) {
+		readers.Go(func() error { return scope.Tx.Beside(searchRemaining) })
 	}
-	isProbed := slices.ContainsFunc(probes, func(p store.Probe) bool { return p.Source == store.FromTick && scope.Window().Contains(p.AtMs) })
+	return results, readers.Wait()
+}
+
+func search(tx *store.Tx, target *store.Target, window tally.TimeRange) (result searchResult, err error) {
+	scan := store.Scan{CutsMs: []int64{window.FromMs - History.Milliseconds(), window.UntilMs + marginMs}, Fields: fields(), Singly: true}
+	probes, err := tx.Probes(target, scan.CutsMs[0], scan.CutsMs[1])
+	if err != nil {
+		return result, err
+	}
+	result.isTimed = slices.ContainsFunc(probes, func(p store.Probe) bool { return p.Source == store.FromTick && window.Contains(p.AtMs) })
+
+	// A first scan reads only the window's totals, to see what the second has to decode.
+	scan.Metrics = []store.Metric{store.TimeToFirstToken, store.InterToken, store.Queue, store.Prefill, store.PerOutputToken}
+	survey := store.Scan{
+		CutsMs: []int64{window.FromMs, window.UntilMs}, Fields: store.Fields(store.DecodeMs, store.Failed, store.Waiting), Metrics: scan.Metrics,
+	}
+	needsEndToEnd := false
+	err = tx.Scan(target, survey, func(interval *store.Interval) {
+		result.isRead = true
+		result.isTimed = result.isTimed || interval.Known != 0 || len(interval.Histograms) > 0
+		timesOnlyTheQueue := len(interval.Histograms) == 1 && interval.Histograms[0].Metric == store.Queue
+		needsEndToEnd = needsEndToEnd || timesOnlyTheQueue
+	})
+	if err != nil {
+		return result, err
+	}
+	if needsEndToEnd {
+		scan.Metrics = append(scan.Metrics, store.EndToEnd)
+	}
 
 	detector := NewDetector(probes)
 	switch {
-	case isTimed || isProbed:
-		f.Timed = append(f.Timed, target.Name)
-		err = scope.Tx.Scan(target, scan, detector.Add)
-	case isRead:
+	case result.isTimed:
+		err = tx.Scan(target, scan, detector.Add)
+	case result.isRead:
 		// A hang has no usual, so the week before is not read.
-		f.Untimed = append(f.Untimed, target.Name)
-		scan = store.Scan{CutsMs: []int64{scope.SinceMs - marginMs, scope.UntilMs + marginMs}, Fields: hung.Fields(), Singly: true}
-		err = scope.Tx.Scan(target, scan, detector.hung.Add)
+		scan = store.Scan{CutsMs: []int64{window.FromMs - marginMs, window.UntilMs + marginMs}, Fields: hung.Fields(), Singly: true}
+		err = tx.Scan(target, scan, detector.hung.Add)
 	}
-	if err != nil {
-		return err
-	}
-	for _, i := range detector.Incidents() {
-		if i.FromMs < scope.UntilMs && i.UntilMs >= scope.SinceMs && scope.Includes(target.Name, i.Model, max(i.FromMs, scope.SinceMs)) {
-			i.Target = target.Name
-			f.Incidents = append(f.Incidents, i)
-		}
-	}
-	return nil
-}
-
-// survey says whether a target has intervals in the window, and whether any has a
-// time or a queue. It reads only totals.
-func survey(scope *aggregate.Scope, target *store.Target) (isRead, isTimed bool, err error) {
-	scan := scanFor(scope.SinceMs, scope.UntilMs)
-	scan.Fields = store.Fields(store.DecodeMs, store.Failed, store.Waiting)
-	scan.Metrics = []store.Metric{store.EndToEnd}
-	scan.Singly = false
-	err = scope.Tx.Scan(target, scan, func(interval *store.Interval) {
-		isRead = true
-		isTimed = isTimed || interval.Known != 0 || len(interval.Histograms) > 0
-	})
-	return isRead, isTimed, err
+	result.incidents = detector.Incidents()
+	return result, err
 }
 
 // Longest returns the longest of some incidents, at most so many, in order of time.

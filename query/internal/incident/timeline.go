@@ -17,7 +17,7 @@ type timeline struct {
 	probes, failedProbes []*store.Probe
 	trackers             []tracker
 	// slots add the samples up by half-hour, in order.
-	slots []slot
+	slots []*slot
 	// next is reused for each sample.
 	next sample
 }
@@ -72,7 +72,7 @@ func (t *timeline) addSample(startMs, endMs int64) {
 	}
 	index := startMs / slotMs
 	if len(t.slots) == 0 || t.slots[len(t.slots)-1].index != index {
-		t.slots = append(t.slots, slot{index: index})
+		t.slots = append(t.slots, &slot{index: index})
 	}
 	t.slots[len(t.slots)-1].add(&t.next)
 }
@@ -148,9 +148,9 @@ func (t *timeline) describe(e episode) Incident {
 }
 
 // slotsBefore returns the whole slots of the seven days before a time.
-func (t *timeline) slotsBefore(timeMs int64) []slot {
+func (t *timeline) slotsBefore(timeMs int64) []*slot {
 	find := func(ms int64) int {
-		at, _ := slices.BinarySearchFunc(t.slots, ms/slotMs, func(s slot, index int64) int { return cmp.Compare(s.index, index) })
+		at, _ := slices.BinarySearchFunc(t.slots, ms/slotMs, func(s *slot, index int64) int { return cmp.Compare(s.index, index) })
 		return at
 	}
 	return t.slots[find(timeMs-History.Milliseconds()):find(timeMs)]

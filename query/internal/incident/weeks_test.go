@@ -11,7 +11,10 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-var weeksPerEngine = flag.Int("weeks", 20, "simulate so many weeks of each engine with faults, and as many without")
+var (
+	weeksPerEngine = flag.Int("weeks", 20, "simulate so many weeks of each engine with faults, and as many without")
+	firstSeed      = flag.Int("seed", 0, "add this to every seed; the thresholds were chosen on the first 100 weeks of 0")
+)
 
 func detect(intervals []store.Interval, probes []store.Probe) []Incident {
 	detector := NewDetector(probes)
@@ -71,7 +74,7 @@ func (e engine) timesPrompts() bool {
 	return slices.Contains(e.metrics, store.TimeToFirstToken) || slices.Contains(e.metrics, store.Prefill)
 }
 
-// With -v this prints the figures of docs/latency.md.
+// With -v this prints the figures of docs/incidents.md.
 func TestSimulatedWeeks(t *testing.T) {
 	var visible, invisible, withTTFT score
 	var quietWeeks, falseIncidents int
@@ -79,7 +82,7 @@ func TestSimulatedWeeks(t *testing.T) {
 		var ofEngine score
 		falseBefore := falseIncidents
 		for i := range *weeksPerEngine {
-			seed := uint64(100_000*(n+1) + 2*i)
+			seed := uint64(*firstSeed + 100_000*(n+1) + 2*i)
 			hasProbes := i%2 == 0
 
 			quiet := newWeek(seed, e, hasProbes)
@@ -118,7 +121,7 @@ func TestSimulatedWeeks(t *testing.T) {
 	}
 }
 
-func TestAnIncidentDoesNotDependOnTheWindow(t *testing.T) {
+func TestAnIncidentDoesNotDependOnLaterHistory(t *testing.T) {
 	w := newWeek(7, engines()[0], true)
 	w.plantEachCause()
 	w.run()

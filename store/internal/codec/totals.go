@@ -169,12 +169,31 @@ func (t *Totals) Before(row int) int64 {
 
 // Sum returns the sum of rows [from, to).
 func (t *Totals) Sum(from, to int) int64 {
+	if to == from+1 && from >= t.from && from < t.to {
+		return t.valueInGroup(from)
+	}
 	before := t.Before(from)
 	return t.Before(to) - before
 }
 
+// valueInGroup returns one row of the current group. A scan that takes rows singly asks for little else.
+func (t *Totals) valueInGroup(row int) int64 {
+	if t.mask>>(row-t.from)&1 == 0 {
+		return t.center
+	}
+	code := t.codesBefore(row)
+	if code >= t.decoded {
+		t.decode(groupLength)
+	}
+	return t.center + t.deviations[code+1] - t.deviations[code]
+}
+
 // SumAndMax returns the sum and the highest of rows [from, to), of which there is at least one.
 func (t *Totals) SumAndMax(from, to int) (sum, highest int64) {
+	if to == from+1 {
+		sum = t.Sum(from, to)
+		return sum, sum
+	}
 	before := t.Before(from)
 	highest = math.MinInt64
 	for from < to {
