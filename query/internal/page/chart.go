@@ -1,7 +1,6 @@
 package page
 
 import (
-	"html/template"
 	"math"
 	"slices"
 
@@ -28,11 +27,10 @@ type Series struct {
 // Colours is how many series a chart can tell apart. The last is grey.
 const Colours = 8
 
-// IsStacked reports whether the chart is of bars.
-func (c Chart) IsStacked() bool { return c.Kind == render.Count }
+func (c Chart) isStacked() bool { return c.Kind == render.Count }
 
 func (c Chart) value(cell render.Cell) float64 {
-	if c.IsStacked() {
+	if c.isStacked() {
 		return float64(cell.Int)
 	}
 	return cell.Float
@@ -57,30 +55,43 @@ func (c Chart) scale() scale {
 				stack += c.value(cell)
 			}
 		}
-		if c.IsStacked() {
+		if c.isStacked() {
 			most = max(most, stack)
 		}
 	}
 	return scaleFor(c.Kind, least, most)
 }
 
-// FullCaption adds to the caption what the scale needs to have said.
-func (c Chart) FullCaption() string {
-	if c.scale().isLog {
-		return c.Caption + " Logarithmic scale."
+func (w writer) chart(c Chart, t *Timeline) {
+	vertical := c.scale()
+	if vertical.isLog {
+		c.Caption += " Logarithmic scale."
 	}
-	return c.Caption
+	w.printf("<figure%s><figcaption><h3>%s</h3><p>%s</p></figcaption>\n", classIf(c.isStacked(), "stacked"), c.Title, c.Caption)
+	w.legend(c)
+	w.plot(c, t, vertical)
+	w.lanes(c.Lanes, t)
+	w.printf("</figure>\n")
 }
 
-// plotSVG places everything in percent, and stretches only the inner drawing, so
+func (w writer) legend(c Chart) {
+	if c.Series[0].Name == "" {
+		return
+	}
+	w.printf(`<ul class="legend">`)
+	for i, s := range c.Series {
+		w.printf(`<li><i class="swatch c%d"></i>%s <span>%s</span></li>`, i, s.Name, s.Detail)
+	}
+	w.printf("</ul>\n")
+}
+
+// plot places everything in percent, and stretches only the inner drawing, so
 // that text, strokes and hatching keep their size at any width.
-func (t *Timeline) plotSVG(c Chart) template.HTML {
-	vertical := c.scale()
-	var w svg
-	w.printf(`<svg class="plot" role="img" aria-label="%s">`+"\n", c.Title+". "+c.FullCaption())
+func (w writer) plot(c Chart, t *Timeline, vertical scale) {
+	w.printf(`<svg class="plot" role="img" aria-label="%s">`+"\n", c.Title+". "+c.Caption)
 	w.spans("gap", t.Gaps, t)
 	w.spans("incident", t.incidentSpans(), t)
-	if c.IsStacked() {
+	if c.isStacked() {
 		w.incidentLabels(t)
 	}
 	for _, tick := range vertical.ticks {
@@ -89,7 +100,7 @@ func (t *Timeline) plotSVG(c Chart) template.HTML {
 			y, y, y, tickLabel(c.Kind, tick))
 	}
 	w.printf(`<svg viewBox="0 0 100 100" preserveAspectRatio="none">` + "\n")
-	if c.IsStacked() {
+	if c.isStacked() {
 		w.bars(c, t, vertical)
 	} else {
 		w.lines(c, t, vertical)
@@ -97,18 +108,20 @@ func (t *Timeline) plotSVG(c Chart) template.HTML {
 	w.tooltips(c, t)
 	w.printf("</svg>\n")
 	w.timeAxis(t)
-	w.printf("</svg>")
-	return w.html()
+	w.printf("</svg>\n")
 }
 
 // incidentLabels writes each incident's label above its band, unless it would run into
 // the one before. A narrow chart has room only for those that are not "minor".
-func (w *svg) incidentLabels(t *Timeline) {
+func (w writer) incidentLabels(t *Timeline) {
 	// The room that a label may need on a wide and on a narrow chart, in percent.
 	const wide, narrow = 22, 70
 	lastWide, lastNarrow := math.Inf(-1), math.Inf(-1)
 	for _, incident := range t.Incidents {
-		middle := (t.x(incident.From) + t.x(incident.Until)) / 2
+		left, right := t.x(incident.From), t.x(incident.Until)
+		// The bars may hide the band, so a stripe stands above them.
+		w.printf(`<rect class="cause" x="%g%%" width="%g%%" y="-4" height="3"/>`, left, max(right-left, finest))
+		middle := (left + right) / 2
 		if middle-lastWide < wide {
 			continue
 		}
@@ -118,19 +131,17 @@ func (w *svg) incidentLabels(t *Timeline) {
 			lastNarrow = middle
 			class = ""
 		}
-		anchor := "middle"
+		anchor, x := "middle", middle
 		if middle > 75 {
-			anchor = "end"
-			middle = t.x(incident.Until)
+			anchor, x = "end", right
 		} else if middle < 25 {
-			anchor = "start"
-			middle = t.x(incident.From)
+			anchor, x = "start", left
 		}
-		w.printf(`<g class="%s"><text class="cause" text-anchor="%s" x="%g%%" y="-6">%s</text></g>`, class, anchor, middle, incident.Label)
+		w.printf(`<g class="%s"><text class="cause" text-anchor="%s" x="%g%%" y="-9">%s</text></g>`, class, anchor, x, incident.Label)
 	}
 }
 
-func (w *svg) bars(c Chart, t *Timeline, vertical scale) {
+func (w writer) bars(c Chart, t *Timeline, vertical scale) {
 	stacks := make([]float64, len(t.Periods))
 	for i, s := range c.Series {
 		w.printf(`<path class="bars c%d" d="`, i)
@@ -149,7 +160,7 @@ func (w *svg) bars(c Chart, t *Timeline, vertical scale) {
 }
 
 // lines breaks a line where a value is unknown, and draws a value with no neighbour as a dot.
-func (w *svg) lines(c Chart, t *Timeline, vertical scale) {
+func (w writer) lines(c Chart, t *Timeline, vertical scale) {
 	for i, s := range slices.Backward(c.Series) {
 		w.printf(`<path class="line c%d" d="`, i)
 		var dots [][2]float64
@@ -178,7 +189,7 @@ func (w *svg) lines(c Chart, t *Timeline, vertical scale) {
 }
 
 // tooltips give each period's exact values to a pointer that rests on it.
-func (w *svg) tooltips(c Chart, t *Timeline) {
+func (w writer) tooltips(c Chart, t *Timeline) {
 	const longestName = 32
 	var unit string
 	if c.Kind == render.Millis {
@@ -186,7 +197,7 @@ func (w *svg) tooltips(c Chart, t *Timeline) {
 	}
 	w.printf(`<g class="tips">`)
 	for period, p := range t.Periods {
-		var lines template.HTML
+		var lines markup
 		for _, s := range c.Series {
 			if cell := s.Cells[period]; cell.Known {
 				line := render.Human(c.Kind, cell, unicodeStyle()) + unit + cell.After
@@ -200,7 +211,7 @@ func (w *svg) tooltips(c Chart, t *Timeline) {
 			lines = "\nno data"
 		}
 		for _, incident := range t.Incidents {
-			if c.IsStacked() && incident.From.Before(p.Until) && incident.Until.After(p.From) {
+			if c.isStacked() && incident.From.Before(p.Until) && incident.Until.After(p.From) {
 				lines += "\n" + escape(incident.Label)
 			}
 		}
@@ -209,19 +220,15 @@ func (w *svg) tooltips(c Chart, t *Timeline) {
 	w.printf("</g>")
 }
 
-func (w *svg) timeAxis(t *Timeline) {
+func (w writer) timeAxis(t *Timeline) {
 	w.printf(`<svg y="100%%"><line class="axis" x2="100%%"/>`)
 	ticks := t.ticks()
 	// A narrow chart has room for every other label, and keeps those that name a day or a year.
 	kept := max(slices.IndexFunc(ticks, func(tick timeTick) bool { return tick.isLandmark }), 0) % 2
 	for i, tick := range ticks {
 		x := t.x(tick.at)
-		var class template.HTML
-		if len(ticks) > 5 && i%2 != kept {
-			class = ` class="minor"`
-		}
 		w.printf(`<g%s><line class="axis" x1="%g%%" x2="%g%%" y2="4"/><text class="x" x="%g%%" y="22">%s</text></g>`,
-			class, x, x, x, tick.label)
+			classIf(len(ticks) > 5 && i%2 != kept, "minor"), x, x, x, tick.label)
 	}
 	if t.marksRestarts() {
 		for _, at := range t.Restarts {

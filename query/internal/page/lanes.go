@@ -1,7 +1,6 @@
 package page
 
 import (
-	"html/template"
 	"slices"
 	"time"
 )
@@ -20,9 +19,23 @@ type Lane struct {
 // as one, which keeps the page's size from growing with the history.
 const finest = 0.2
 
-func (t *Timeline) laneSVG(lane Lane) template.HTML {
-	var w svg
-	w.printf(`<svg aria-hidden="true">`)
+func (w writer) lanes(lanes []Lane, t *Timeline) {
+	if len(lanes) == 0 {
+		return
+	}
+	w.printf(`<div class="lanes">` + "\n")
+	for _, lane := range lanes {
+		w.lane(lane, t)
+	}
+	w.printf(`<ul class="legend">`)
+	for _, m := range t.marksInUse(lanes) {
+		w.printf(`<li><svg class="swatch" aria-hidden="true"><path class="%s" d="%s"/></svg>%s</li>`, m.class, m.shape, m.name)
+	}
+	w.printf("</ul>\n</div>\n")
+}
+
+func (w writer) lane(lane Lane, t *Timeline) {
+	w.printf(`<p>%s <span>%s</span></p><svg aria-hidden="true">`, lane.Name, lane.Detail)
 	w.spans("read", lane.Read, t)
 	w.spans("gap", lane.Gaps, t)
 	w.spans("asleep", lane.Asleep, t)
@@ -35,12 +48,11 @@ func (t *Timeline) laneSVG(lane Lane) template.HTML {
 			lastDrawn = x
 		}
 	}
-	w.printf(`"/></svg></svg>`)
-	return w.html()
+	w.printf(`"/></svg></svg>` + "\n")
 }
 
 // mark is an entry of the legend under the lanes.
-type mark struct{ Class, Shape, Name string }
+type mark struct{ class, shape, name string }
 
 func (t *Timeline) marksInUse(lanes []Lane) (marks []mark) {
 	const square, stroke, triangle = "M0 0h10v10H0z", "M4.5 0h1v10h-1z", "M5 1l4.5 8h-9z"
@@ -63,7 +75,7 @@ func (t *Timeline) marksInUse(lanes []Lane) (marks []mark) {
 }
 
 // spans draws bands of the full height.
-func (w *svg) spans(class string, spans []Span, t *Timeline) {
+func (w writer) spans(class string, spans []Span, t *Timeline) {
 	for i := 0; i < len(spans); {
 		left := min(t.x(spans[i].From), 100-finest)
 		right := left + finest

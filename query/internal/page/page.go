@@ -5,20 +5,15 @@ package page
 import (
 	"bufio"
 	_ "embed"
-	"html/template"
 	"io"
 	"regexp"
 	"strings"
 
-	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/render"
 )
 
 //go:embed style.css
-var stylesheet template.CSS
-
-//go:embed page.html
-var pageTemplate string
+var stylesheet markup
 
 // Page is a whole document. All its strings are plain text.
 type Page struct {
@@ -50,48 +45,79 @@ type Section struct {
 	Notes  []string
 }
 
+// head forbids scripts and requests, so that even a slip in escaping could do no harm.
+const head markup = `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">`
+
+// hatching fills the time in which nothing was read.
+const hatching markup = `<svg class="defs" aria-hidden="true">` +
+	`<pattern id="hatch" width="5" height="5" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">` +
+	`<rect width="1.4" height="5"/></pattern></svg>`
+
 // Write writes the page.
 func (p *Page) Write(out io.Writer) error {
-	parsed, err := template.New("page").Funcs(template.FuncMap{
-		"stylesheet":    func() template.CSS { return stylesheet },
-		"text":          plain.Text,
-		"sentence":      sentence,
-		"withCommands":  withCommands,
-		"shownSections": shownSections,
-		"tableOf":       tableOf,
-		"plotSVG":       p.Timeline.plotSVG,
-		"laneSVG":       p.Timeline.laneSVG,
-		"marksInUse":    p.Timeline.marksInUse,
-	}).Parse(pageTemplate)
-	if err != nil {
-		return err
+	w := writer{bufio.NewWriter(out)}
+	w.printf("%s\n<title>%s, %s</title>\n<style>\n%s</style>\n</head>\n<body>\n%s\n", head, p.Title, p.Subtitle, stylesheet, hatching)
+	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n<main>\n", p.Title, p.Subtitle, p.Scope)
+	for _, notice := range p.Notices {
+		w.printf(`<p class="notice">%s</p>`+"\n", withCommands(sentence(notice)))
 	}
-	buffered := bufio.NewWriter(out)
-	if err := parsed.Execute(buffered, p); err != nil {
-		return err
+	w.figures(p.Figures)
+	for _, section := range p.Sections {
+		w.section(section, &p.Timeline)
 	}
-	return buffered.Flush()
+	w.printf("</main>\n<footer>%s</footer>\n</body>\n</html>\n", p.Footer)
+	return w.out.Flush()
 }
 
-// shownSections leaves out the series, charts, tables and sections that have nothing to show.
-func shownSections(sections []Section) (shown []Section) {
-	for _, section := range sections {
-		var charts []Chart
-		for _, chart := range section.Charts {
-			chart = chart.withoutUnknownSeries()
-			if len(chart.Series) > 0 {
-				charts = append(charts, chart)
-			}
-		}
-		section.Charts = charts
-		if section.Table != nil && section.Table.Rows == 0 {
-			section.Table = nil
-		}
-		if charts != nil || section.Table != nil {
-			shown = append(shown, section)
+func (w writer) figures(figures []Figure) {
+	if len(figures) == 0 {
+		return
+	}
+	w.printf(`<dl class="figures">` + "\n")
+	for _, f := range figures {
+		w.printf(`<div%s><dt>%s</dt><dd><b>%s</b> %s</dd><dd>%s</dd></div>`+"\n",
+			classIf(f.Flagged, "flagged"), f.Label, f.Value, f.Unit, f.Detail)
+	}
+	w.printf("</dl>\n")
+}
+
+func (w writer) section(s Section, timeline *Timeline) {
+	var charts []Chart
+	for _, c := range s.Charts {
+		c = c.withoutUnknownSeries()
+		if len(c.Series) > 0 {
+			charts = append(charts, c)
 		}
 	}
-	return shown
+	hasTable := s.Table != nil && s.Table.Rows > 0
+	if len(charts) == 0 && !hasTable {
+		return
+	}
+	w.printf("<section><h2>%s</h2>\n", s.Title)
+	if len(charts) > 0 {
+		w.printf(`<div class="charts">` + "\n")
+		for _, c := range charts {
+			w.chart(c, timeline)
+		}
+		w.printf("</div>\n")
+	}
+	if hasTable {
+		w.table(s.Table)
+	}
+	if len(s.Notes) > 0 {
+		w.printf(`<ul class="notes">` + "\n")
+		for _, note := range s.Notes {
+			w.printf("<li>%s</li>\n", withCommands(note))
+		}
+		w.printf("</ul>\n")
+	}
+	w.printf("</section>\n")
 }
 
 // sentence ends a warning with a full stop. Its first word may be a name, so it gets a label instead of a capital.
@@ -103,7 +129,7 @@ func sentence(notice string) string {
 }
 
 // withCommands sets a note's `tokrec ...` and --flags as code. Other backticks may be part of a name, and stay.
-func withCommands(note string) template.HTML {
+func withCommands(note string) markup {
 	command := regexp.MustCompile("`(tokrec [^`]*)`|\\B(--[a-z][a-z-]+)")
-	return template.HTML(command.ReplaceAllString(string(escape(note)), "<code>$1$2</code>"))
+	return markup(command.ReplaceAllString(string(escape(note)), "<code>$1$2</code>"))
 }

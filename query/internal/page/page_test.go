@@ -3,7 +3,6 @@ package page
 import (
 	"errors"
 	"fmt"
-	"html/template"
 	"io"
 	"strings"
 	"testing"
@@ -140,7 +139,7 @@ func TestTextAddsNoMarkup(t *testing.T) {
 
 func TestCommandsInNotes(t *testing.T) {
 	got := withCommands("a`b`c--d: see `tokrec db retire <x>` or --since all")
-	if want := template.HTML("a`b`c--d: see <code>tokrec db retire &lt;x&gt;</code> or <code>--since</code> all"); got != want {
+	if want := markup("a`b`c--d: see <code>tokrec db retire &lt;x&gt;</code> or <code>--since</code> all"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

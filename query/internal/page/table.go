@@ -9,40 +9,31 @@ import (
 
 func unicodeStyle() render.Style { return render.Style{Style: table.Style{Unicode: true}} }
 
-// shownTable is a sheet as the template shows it.
-type shownTable struct {
-	Head []shownCell
-	Rows []shownRow
-}
-
-type shownRow struct {
-	IsTotal bool
-	Cells   []shownCell
-}
-
-type shownCell struct {
-	// Title is the column's, and Mark stands after the Text.
-	Title, Text, Mark          string
-	IsKey, IsNumber, IsFlagged bool
-}
-
-func tableOf(sheet *render.Sheet) (t shownTable) {
-	columns := sheet.ShownColumns()
-	for _, column := range columns {
-		c := sheet.Columns[column]
-		t.Head = append(t.Head, shownCell{Title: strings.ReplaceAll(c.Title, "\n", " "), IsKey: c.Key, IsNumber: c.Kind.IsNumber()})
+// table gives each cell its column's title too: a phone shows rows as cards, with no header.
+func (w writer) table(s *render.Sheet) {
+	shown := s.ShownColumns()
+	title := func(column int) string { return strings.ReplaceAll(s.Columns[column].Title, "\n", " ") }
+	w.printf(`<div class="table"><table>` + "\n<thead><tr>")
+	for _, column := range shown {
+		w.printf(`<th%s>%s</th>`, classIf(s.Columns[column].Kind.IsNumber(), "number"), title(column))
 	}
-	for row := range sheet.ShownRows() {
-		shown := shownRow{IsTotal: row == sheet.Rows}
-		for nth, column := range columns {
-			text, value := sheet.ShownText(row, nth, column, unicodeStyle())
-			cell := t.Head[nth]
-			cell.Text = text
-			cell.Mark = value.After
-			cell.IsFlagged = value.Flagged
-			shown.Cells = append(shown.Cells, cell)
+	w.printf("</tr></thead>\n<tbody>\n")
+	for row := range s.ShownRows() {
+		w.printf("<tr%s>", classIf(row == s.Rows, "total"))
+		for nth, column := range shown {
+			text, cell := s.ShownText(row, nth, column, unicodeStyle())
+			c := s.Columns[column]
+			switch {
+			case c.Key:
+				w.printf(`<th scope="row">%s</th>`, text)
+			case !c.Kind.IsNumber():
+				w.printf(`<td%s data-title="%s">%s</td>`, classIf(cell.Flagged, "flagged"), title(column), text)
+			default:
+				w.printf(`<td class="number" data-title="%s"><span%s>%s<i>%s</i></span></td>`,
+					title(column), classIf(cell.Flagged, "flagged"), text, cell.After)
+			}
 		}
-		t.Rows = append(t.Rows, shown)
+		w.printf("</tr>\n")
 	}
-	return t
+	w.printf("</tbody></table></div>\n")
 }
