@@ -2,13 +2,13 @@ package query
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sort"
 	"strconv"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
@@ -22,34 +22,21 @@ const comparisonNote notes.Kind = "comparison"
 // GroupedRow is the row of any report that is not a list.
 type GroupedRow interface{ grouped }
 
-// Compared is a row beside the same row of an earlier window.
-type Compared[Row any] struct {
-	Row Row
-	// Before is nil if the earlier window has no such row.
-	Before *Row
-}
-
-// Compare puts beside each row of a report that of an earlier one, made by the
-// same function with the same grouping. A period is paired with the one that
-// lies as far into the earlier window. Lists, which have no groups, cannot be compared.
-func Compare[Row GroupedRow](now, before *Report[Row]) *Report[Compared[Row]] {
-	report := &Report[Compared[Row]]{
-		Since: now.Since, Until: now.Until, Opening: now.Opening, Forecast: now.Forecast, Warnings: now.Warnings,
-		title: now.title, hasOpening: now.hasOpening,
-	}
+// Compare returns a report that is written with the rows of an earlier one beside its own.
+// Both come from the same function, with the same grouping, and not from [InBatches].
+// A period is paired with the one that lies as far into the earlier window.
+func Compare[Row GroupedRow](now, before *Report[Row]) *Report[Row] {
+	report := new(*now)
 	earlier := newEarlierRows(before, now.Since.Sub(before.Since))
-	for _, row := range now.Rows {
-		report.Rows = append(report.Rows, Compared[Row]{row, earlier.match(row)})
+	pairs := map[*Row]*Row{}
+	for i, row := range now.Rows {
+		pairs[&now.Rows[i]] = earlier.match(row)
 	}
-	if now.Total != nil {
-		report.Total = &Compared[Row]{Row: *now.Total}
-		if len(before.Rows) > 0 {
-			report.Total.Before = before.Total
-		}
+	if now.Total != nil && len(before.Rows) > 0 {
+		pairs[now.Total] = before.Total
 	}
-	report.columns = comparedColumns(report, now.columns)
+	report.columns = comparedColumns(now.columns, pairs)
 
-	report.addNotes(now.notes...)
 	window := describeWindow(before.Since, before.Until)
 	if len(before.Rows) == 0 {
 		report.addNotes(notes.New(comparisonNote, nil, "there is nothing to compare with in "+window))
@@ -105,44 +92,44 @@ func (e earlierRows[Row]) match(row Row) *Row {
 }
 
 // comparedColumns gives people each figure with its change, and programs every column twice.
-func comparedColumns[Row any](report *Report[Compared[Row]], columns []render.ColumnOf[Row]) []render.ColumnOf[Compared[Row]] {
-	type R = Compared[Row]
-	shownRows := report.Rows
-	if report.Total != nil {
-		shownRows = append(slices.Clip(shownRows), *report.Total)
-	}
-	var own, earlier []render.ColumnOf[R]
-	for _, c := range columns {
-		cellBefore := func(r *R) render.Cell {
-			if r.Before == nil {
+// pairs leads from each row to the earlier one, or to nil.
+func comparedColumns[Row any](columns []render.ColumnOf[Row], pairs map[*Row]*Row) []render.ColumnOf[Row] {
+	rows := slices.Collect(maps.Keys(pairs))
+	var own, earlier []render.ColumnOf[Row]
+	for _, column := range columns {
+		cell := column.Cell
+		before := column.ForPrograms()
+		before.Parent = "before"
+		before.Break = false
+		before.Key = false
+		before.Cell = func(r *Row) render.Cell {
+			if pairs[r] == nil {
 				return render.Cell{}
 			}
-			return c.Cell(r.Before)
+			return cell(pairs[r])
 		}
-		column := render.ColumnOf[R]{Column: c.Column, Cell: func(r *R) render.Cell { return c.Cell(&r.Row) }}
-		if c.Title != "" && !c.Key && c.Kind.IsNumber() && c.Kind != render.Share {
-			// Programs get the column as it is, and so do not pay for the changes.
-			own = append(own, withChange(column.ForPeople(), shownRows, cellBefore))
-			column = column.ForPrograms()
-		}
-		own = append(own, column)
-		if c.Name != "" {
-			before := render.NewColumn(c.Name, "", c.Kind, cellBefore)
-			before.Parent = "before"
+		if column.Name != "" {
 			earlier = append(earlier, before)
 		}
+		if column.Title != "" && !column.Key && column.Kind.IsNumber() && column.Kind != render.Share {
+			// Programs get the column as it is, and so do not pay for the changes.
+			own = append(own, withChange(column.ForPeople(), rows, before.Cell))
+			column = column.ForPrograms()
+			column.Break = false
+		}
+		own = append(own, column)
 	}
 	return append(own, earlier...)
 }
 
 // withChange returns a column of numbers in which each is followed, for people, by its change from an earlier value.
-func withChange[Row any](column render.ColumnOf[Row], rows []Row, before func(*Row) render.Cell) render.ColumnOf[Row] {
+func withChange[Row any](column render.ColumnOf[Row], rows []*Row, before func(*Row) render.Cell) render.ColumnOf[Row] {
 	plainCell := column.Cell
 	change := func(r *Row) string { return describeChange(column.Kind, plainCell(r), before(r)) }
 	// The changes are padded to one width, so that the numbers before them stay aligned.
 	width := sync.OnceValue(func() (widest int) {
-		for i := range rows {
-			widest = max(widest, utf8.RuneCountInString(change(&rows[i])))
+		for _, row := range rows {
+			widest = max(widest, len(change(row)))
 		}
 		return widest
 	})

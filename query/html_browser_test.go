@@ -27,7 +27,7 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify([...do
 	return {
 		Dark: Number(style(page.documentElement).backgroundColor.match(/\d+/)[0]) < 64,
 		Strangers: all("script, img, link, iframe").length,
-		Model: all("tbody tr")[1].children[1].textContent,
+		Model: all("section").find(s => s.firstChild.textContent == "Usage").querySelectorAll("tbody tr")[1].children[1].textContent,
 		ScrollsSideways: [page.documentElement, ...all(".table")].some(e => e.scrollWidth > e.clientWidth),
 		TableHeader: isShown(all("thead")[0]),
 		ChartsAbreast: all("figure").filter(f => box(f).top == box(all("figure")[1]).top).length,

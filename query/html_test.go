@@ -54,8 +54,8 @@ func TestPageOfATroubledDay(t *testing.T) {
 		// Of 144 ticks, brain served at 109 and attic at 85; 4 of the 24 hours of each went unobserved.
 		pageHas(t, "figures", page.figures(),
 			"Prompt tokens 126,000 21.6% from cache", "Generated tokens 12,600 0.15 a second", "Requests 109 on some servers",
-			"Cost 151.20 EUR final", "First token 175 ms median of real traffic; p95 242 ms",
-			"Decode speed 41.6 tokens a second", "Coverage 83.3% 3 restarts")
+			"Cost 151.20 EUR final", "Time to first token 175 ms median of real traffic; p95 242 ms",
+			"Coverage 83.3% 3 restarts")
 		pageHas(t, "usage", page.section("Usage").rows(),
 			"attic gemma 17,000 0 1,700 – 20.40 82.6%",
 			"brain "+pageHostileModel+" 109,000 27,250 10,900 109 130.80 84.0%",
@@ -106,15 +106,28 @@ func TestPageOfATroubledDay(t *testing.T) {
 	})
 	t.Run("filters and owners", func(t *testing.T) {
 		r := pageRequest()
-		r.Models, r.Billing.Owners = []string{"gem*"}, []query.Ownership{{Name: "research"}}
+		r.Models = []string{"gem*"}
+		r.Billing.Owners = []query.Ownership{{Name: "research"}}
 		page := writePage(t, db, r)
 		pageHas(t, "scope", page.texts(`\(UTC\) · (.*?)</p>`), "1 server, 1 model · only models matching gem*")
 		pageHas(t, "usage", page.section("Usage").rows(), "research attic gemma 17,000 0 1,700 20.40 82.6%")
 		pageHas(t, "found", page.texts(`(brain)`))
 	})
+	t.Run("subtotals by owner", func(t *testing.T) {
+		r := pageRequest()
+		r.Billing.Owners = []query.Ownership{{Name: "home", Match: query.Match{Target: "attic"}}, {Name: "work", Match: query.Match{Target: "brain"}}}
+		pageHas(t, "owners", writePage(t, db, r).section("Usage by owner").rows(),
+			"home 17,000 0 1,700 – 20.40 82.6%", "work 109,000 27,250 10,900 109 130.80 84.0%", "Total 126,000 27,250 12,600 109 151.20 83.3%")
+	})
+	t.Run("speed", func(t *testing.T) {
+		pageHas(t, "table", page.section("Speed").rows(), "attic gemma 20.0 200", "brain "+pageHostileModel+" 50.0 5,000")
+		pageHas(t, "chart", []string{page.chart("Decode speed").tooltipAt("02:00")}, "brain: 50.0 attic: 20.0")
+	})
 	t.Run("a dead recorder", func(t *testing.T) {
 		r := pageRequest()
-		r.Since, r.Until, r.Now = pageHour(48), pageHour(72), pageHour(72)
+		r.Since = pageHour(48)
+		r.Until = pageHour(72)
+		r.Now = r.Until
 		page := writePage(t, db, r)
 		pageHas(t, "first figure", page.figures()[:1], "Prompt tokens – not observed")
 		pageHas(t, "hatching", page.chart("Tokens per").bands("gap")[:1], "00:00-00:00")
@@ -145,6 +158,15 @@ func TestPageOfATroubledDay(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestPageMarksAnIncidentWithItsCause(t *testing.T) {
+	s := slowAfternoon(t)
+	page := writePage(t, s.db, s.between("10:00", "15:00"))
+	pageHas(t, "label", page.texts(`<text class="cause"[^>]*>(.*?)</text>`), "slow: more traffic")
+	pageHas(t, "band", page.chart("Time to first token").texts(`<rect class="incident" (.*?) height`), `x="60%" width="20%"`)
+	pageHas(t, "table", page.section("Incidents").rows(), "brain Mon 2026-11-02 13:00 1h slow: more traffic "+
+		"first token 6.00 s (usual 200 ms); 600 requests an hour (usual 60); 97% of the wait was queue")
 }
 
 func TestPageOfAYoungLedger(t *testing.T) {

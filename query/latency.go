@@ -141,7 +141,7 @@ func latencyNotes(rows []LatencyRow) []notes.Note {
 		all = append(all, notes.New(notes.FailedProbes, nil, "failed probes are in no percentile; `tokrec query probes` says why they failed"))
 	}
 	if slices.ContainsFunc(rows, func(r LatencyRow) bool { return r.Source == store.FromServer }) {
-		all = append(all, notes.New(notes.Method, nil, "source server is real traffic, probes included, estimated from the server's buckets"))
+		all = append(all, notes.New(notes.Method, nil, "source server is real traffic, estimated from buckets. A server's own histograms include probes"))
 	}
 	if slices.ContainsFunc(rows, func(r LatencyRow) bool { return r.Metric == latency.Prefill }) {
 		all = append(all, notes.New(notes.Method, nil, "times from request records leave out the wait in the queue"))

@@ -86,8 +86,12 @@ func (r *RunRow) follow(previous *RunRow) {
 
 func runColumns(rows []RunRow) []render.ColumnOf[RunRow] {
 	type R = RunRow
+	pointers := make([]*R, len(rows))
+	for i := range rows {
+		pointers[i] = &rows[i]
+	}
 	speed := func(name, title string, now, before func(*R) *float64) render.ColumnOf[R] {
-		return withChange(render.FloatColumn(name, title, render.Rate, now), rows, func(r *R) render.Cell { return render.FloatCell(before(r)) })
+		return withChange(render.FloatColumn(name, title, render.Rate, now), pointers, func(r *R) render.Cell { return render.FloatCell(before(r)) })
 	}
 	prefill := speed("prefill_tokens_per_second", "Prefill\ntokens/s",
 		func(r *R) *float64 { return r.PrefillTokensPerSecond }, func(r *R) *float64 { return r.prefillBefore })

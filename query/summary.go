@@ -58,7 +58,7 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	if err != nil {
 		return nil, err
 	}
-	report := groupedReport(s, table, "Summary", newSummaryRow, summaryColumns(table.Currency)...)
+	report := groupedReport(s, table, "Summary", newSummaryRow, summaryColumns(table)...)
 	measuredOtherwise := func(r SummaryRow) bool { return r.shownTTFT.of != "" && r.shownTTFT.of != report.Total.shownTTFT.of }
 	if slices.ContainsFunc(report.Rows, measuredOtherwise) {
 		report.Total.shownTTFT = shownLatency{} // it would be that of only some of the rows
@@ -76,12 +76,16 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 
 // summaryColumns lays out two tables of 80 columns, what was served and how well,
 // which a wider terminal joins. Programs get the columns in the released order.
-func summaryColumns(currency string) []render.ColumnOf[SummaryRow] {
+func summaryColumns(table *aggregate.Table) []render.ColumnOf[SummaryRow] {
 	type R = SummaryRow
 	percentile := func(name string, get func(*R) Percentile) render.ColumnOf[R] {
 		return render.NewColumn(name, "", render.Millis, func(r *R) render.Cell { return get(r).cell() })
 	}
-	cost := render.MoneyColumn("cost", "Cost\n"+plain.Text(currency), func(r *R) *decimal.Decimal { return r.Cost })
+	cost := render.MoneyColumn("cost", "Cost\n"+plain.Text(table.Currency), func(r *R) *decimal.Decimal { return r.Cost })
+	restarts := render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts })
+	if table.Total.Restarts == 0 {
+		restarts = restarts.ForPrograms()
+	}
 	return []render.ColumnOf[R]{
 		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
 		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
@@ -94,13 +98,13 @@ func summaryColumns(currency string) []render.ColumnOf[SummaryRow] {
 		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p50.Cell() }).WithBreak(),
 		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p95.Cell() }),
 		render.TextColumn("", "TTFT\nof", func(r *R) string { return r.shownTTFT.of }),
-		render.FloatColumn("generation_tokens_per_second", "Generated\ntokens/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
-		render.FloatColumn("decode_tokens_per_second", "Decode\ntokens/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+		render.FloatColumn("generation_tokens_per_second", "Generated\ntok/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
+		render.FloatColumn("decode_tokens_per_second", "Decode\ntok/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
 		render.FloatColumn("requests_per_minute", "", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
 		percentile("ttft_p50_ms", func(r *R) Percentile { return r.TTFTP50 }),
 		percentile("ttft_p95_ms", func(r *R) Percentile { return r.TTFTP95 }),
 		render.TextColumn("ttft_source", "", func(r *R) string { return r.TTFTSource }),
-		render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts }),
+		restarts,
 		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }),
 
 		percentile("traffic_ttft_p50_ms", func(r *R) Percentile { return r.TrafficTTFTP50 }),

@@ -66,14 +66,14 @@ func groupedReport[Row query.GroupedRow](name string, ask reportFunc[Row], flags
 		if err != nil {
 			return err
 		}
-		if q.earlier == nil {
-			return printReport(w, report, q.format)
+		if q.earlier != nil {
+			before, err := ask(ctx, w.db, *q.earlier)
+			if err != nil {
+				return err
+			}
+			report = query.Compare(report, before)
 		}
-		before, err := ask(ctx, w.db, *q.earlier)
-		if err != nil {
-			return err
-		}
-		return printReport(w, query.Compare(report, before), q.format)
+		return printReport(w, report, q.format)
 	}
 	return queryReport{name: name, flags: flags, answer: answer}
 }

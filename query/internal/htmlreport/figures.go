@@ -33,7 +33,6 @@ func (b *builder) headlineFigures() []page.Figure {
 		countFigure(total, "Requests", requests, requestRate),
 		costFigure(total),
 		firstTokenFigure(total),
-		{Label: "Decode speed", Value: describeRate(speedOf(total, tally.DecodeTokensPerMs), ""), Detail: "tokens a second"},
 		{Label: "Coverage", Value: render.Percent(coverage.Float), Detail: plain.Count(total.Restarts, "restart"), Flagged: coverage.Flagged},
 	}
 	return slices.DeleteFunc(figures, func(f page.Figure) bool { return f.Value == "" })
@@ -68,7 +67,7 @@ func firstTokenFigure(total *aggregate.Row) page.Figure {
 	if stats.Count == 0 {
 		return page.Figure{}
 	}
-	label := "First token"
+	label := "Time to first token"
 	if stats.Metric == latency.Prefill {
 		label = "Prefill time"
 	}

@@ -143,7 +143,7 @@ func explainLatency(rows []sourceLatency) (texts []string) {
 		percentiles = append(append(percentiles, r.first.Percentiles...), r.further.Percentiles...)
 	}
 	if slices.ContainsFunc(rows, func(r sourceLatency) bool { return r.source == store.FromServer }) {
-		texts = append(texts, "Real traffic is every request that a server timed, probes included; its percentiles are estimated from buckets.")
+		texts = append(texts, "Real traffic's percentiles are estimated from buckets. A server's own histograms include probes.")
 	}
 	if slices.ContainsFunc(rows, func(r sourceLatency) bool { return r.source != store.FromServer }) {
 		texts = append(texts, "Probes are requests that tokrec sent and timed itself. Failed ones are in no percentile.")

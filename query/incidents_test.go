@@ -3,6 +3,8 @@ package query_test
 import (
 	"context"
 	"encoding/json"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -88,6 +91,15 @@ func TestSummaryLeadsWithRealTrafficAndNamesIncidents(t *testing.T) {
 		if !strings.Contains(oneLine, want) {
 			t.Errorf("no %q in\n%s", want, screen)
 		}
+	}
+}
+
+func TestAComparedSummaryKeepsItsPercentilesTogether(t *testing.T) {
+	s := slowAfternoon(t)
+	compared := query.Compare(reportOf(s, query.Summary, s.between("13:00", "14:00")), reportOf(s, query.Summary, s.between("12:00", "13:00")))
+	screen := textOf(s, compared, query.Table, query.Style{Width: 80})
+	if !regexp.MustCompile(`p50 ms +p95 ms`).MatchString(screen) {
+		t.Errorf("got\n%s", screen)
 	}
 }
 
@@ -174,7 +186,7 @@ func TestDraftAcceptance(t *testing.T) {
 
 func TestCompare(t *testing.T) {
 	s := slowAfternoon(t)
-	twoHoursAgo := func(ctx context.Context, db store.DB, r query.Request) (*query.Report[query.Compared[query.UsageRow]], error) {
+	twoHoursAgo := func(ctx context.Context, db store.DB, r query.Request) (*query.Report[query.UsageRow], error) {
 		now := reportOf(s, query.Usage, r)
 		r.Since = r.Since.Add(-2 * time.Hour)
 		r.Until = r.Until.Add(-2 * time.Hour)
@@ -207,6 +219,24 @@ func TestCompare(t *testing.T) {
 	for _, want := range []string{" 60 0% ", " 600 10x ", " 720 +500% ", "Changes are against Mon 2026-11-02 09:00 to"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in %s", want, text)
+		}
+	}
+}
+
+// BenchmarkIncidents reads the demo's vLLM: 1,008 intervals with all their histograms.
+func BenchmarkIncidents(b *testing.B) {
+	week := sim.NewWeek(pageHour(12), time.UTC)
+	db := store.DB{Path: filepath.Join(b.TempDir(), "week.db"), Scratch: true}
+	r := recorder.Recorder{DB: db, Now: week.Clock.Now, Transport: week.Network}
+	for week.Next() {
+		if _, err := r.Record(b.Context(), recorder.Target{Name: week.Brain.Name, Address: week.Brain.URL}); err != nil {
+			b.Fatal(err)
+		}
+	}
+	for b.Loop() {
+		report, err := query.Incidents(b.Context(), db, query.Request{Now: pageHour(12)})
+		if err != nil || len(report.Rows) != 1 {
+			b.Fatalf("got %+v, %v", report, err)
 		}
 	}
 }
