@@ -13,7 +13,22 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
+    # The benchmark reads flags and ldflags from here.
+    flags:
+      - -trimpath
+      # tokrec speaks only HTTP/1.1, since its transport has a dialer of its own.
+      - -tags=nethttpomithttp2
+      # Inlining is off in large packages that no hot loop calls, which makes the binary 4% smaller.
+      - -gcflags=crypto/tls=-l
+      - -gcflags=crypto/x509/...=-l
+      - -gcflags=go/...=-l
+      - -gcflags=html/...=-l
+      - -gcflags=net/...=-l
+      - -gcflags=text/...=-l
+      - -gcflags=github.com/alecthomas/kong=-l
+      - -gcflags=github.com/pelletier/go-toml/...=-l
+      - -gcflags=github.com/tokrec/tokrec/cmd/...=-l
+      - -gcflags=google.golang.org/protobuf/...=-l
     ldflags:
       - -s -w -X main.version={{.Version}}
     mod_timestamp: "{{.CommitTimestamp}}"

@@ -49,18 +49,11 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 		return b, copyFile(o.binary, b.path("tokrec"))
 	}
 	log.Println("building tokrec")
-	return b, b.build("", b.path("tokrec"))
-}
-
-// build builds tokrec with GoReleaser's flags, from the module in a folder, or the current one if that is empty.
-func (b *bench) build(module, output string) error {
-	cmd := exec.CommandContext(b.ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", output, "github.com/tokrec/tokrec/cmd/tokrec")
-	cmd.Dir = module
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot build tokrec: %w; run this inside the checkout\n%s", err, out)
+	root, err := b.output("go", "list", "-m", "-f", "{{.Dir}}")
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	return b, b.build(root, b.path("tokrec"))
 }
 
 func copyFile(from, to string) error {

@@ -70,6 +70,26 @@ func TestChoose(t *testing.T) {
 	}
 }
 
+func TestBuildFlags(t *testing.T) {
+	const ldflags = "    ldflags:\n      - -s -w -X main.version={{.Version}}\n    mod_timestamp: now\n"
+	want := []string{"-trimpath", "-gcflags=a-b/...=-l", "-ldflags=-s -w"}
+	for _, flags := range []string{
+		"    flags: [-trimpath, -gcflags=a-b/...=-l]\n",
+		"    # flags: -no\n    flags:\n      - -trimpath\n      # not -this\n      - -gcflags=a-b/...=-l\n",
+	} {
+		if got, err := buildFlags(flags + ldflags); err != nil || !cmp.Equal(got, want) {
+			t.Errorf("%q gave %q, %v", flags, got, err)
+		}
+	}
+	config, err := os.ReadFile("../../../.goreleaser.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := buildFlags(string(config)); err != nil || got[0] != "-trimpath" {
+		t.Errorf("the checkout's config gave %q, %v", got, err)
+	}
+}
+
 func TestWrongAnswersAreCaught(t *testing.T) {
 	truth := totals{"m": {Prompt: 700, Generation: 290, Requests: 10}}
 	const header = "model,prompt_tokens,cached_tokens,generation_tokens,requests\r\n"

@@ -89,7 +89,7 @@ func (b *bench) binarySize() ([]row, error) {
 	ownBytes, ownErr := fileSize(b.path("tokrec"))
 	releasedBytes, releasedErr := fileSize(released)
 	rivals := []rival{{"the first release", mebibytes(releasedBytes)}}
-	return []row{{work: "the binary, with GoReleaser's flags", own: mebibytes(ownBytes), rivals: rivals, maxRatio: 1.15}}, errors.Join(ownErr, releasedErr)
+	return []row{{work: "the binary, as GoReleaser builds it", own: mebibytes(ownBytes), rivals: rivals, maxRatio: 1.15}}, errors.Join(ownErr, releasedErr)
 }
 
 // growth measures files that are written tick by tick. No time is measured, so both are written at once.
