@@ -46,9 +46,11 @@ func (c *importCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	unit, run := "line", c.importFiles
+	unit := "line"
+	run := c.importFiles
 	if c.Prometheus != "" {
-		unit, run = "step", c.importPrometheus
+		unit = "step"
+		run = c.importPrometheus
 	}
 	imported, err := run(w, models)
 	w.progress("")

@@ -25,7 +25,9 @@ func TestImportGivesTheTruthHoweverTheLinesArrive(t *testing.T) {
 		t.Fatal(err)
 	}
 	lines := slices.Collect(strings.Lines(file.String()))
-	whole, first, second := file.String(), strings.Join(lines[:len(lines)/2+1], ""), strings.Join(lines[len(lines)/2+1:], "")
+	whole := file.String()
+	first := strings.Join(lines[:len(lines)/2+1], "")
+	second := strings.Join(lines[len(lines)/2+1:], "")
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
 
 	var wantHours string

@@ -39,19 +39,21 @@ func (p Peer) Start(ctx context.Context, dir string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	args, readyPath := []string{
+	readyPath := "/api/v1/query?query=1"
+	args := []string{
 		"-httpListenAddr=" + address, "-storageDataPath=" + storage(dir), "-retentionPeriod=50y", "-search.disableCache",
-	}, "/api/v1/query?query=1"
+	}
 	if p == Prometheus {
 		// Without a config of its own it would read the system's, and scrape.
 		config := filepath.Join(dir, "prometheus.yml")
 		if err := os.WriteFile(config, []byte("scrape_configs: []\n"), 0o600); err != nil {
 			return nil, err
 		}
-		args, readyPath = []string{
+		readyPath = "/-/ready"
+		args = []string{
 			"--web.listen-address=" + address, "--storage.tsdb.path=" + storage(dir), "--storage.tsdb.retention.time=50y",
 			"--config.file=" + config,
-		}, "/-/ready"
+		}
 	}
 	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
@@ -62,8 +64,11 @@ func (p Peer) Start(ctx context.Context, dir string) (*Server, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &Server{URL: "http://" + address, signal: cancel, exited: make(chan struct{})}
 	cmd := exec.CommandContext(ctx, string(p), args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, stopGrace
+	cmd.Dir = dir
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = stopGrace
 	if err := cmd.Start(); err != nil {
 		cancel()
 		return nil, err
