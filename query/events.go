@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
@@ -154,7 +155,7 @@ func detailWithCounts(e store.Event) string {
 		outcome = "counted"
 	case e.Kind == store.Voided:
 		outcome = "taken out"
-	case e.Kind == store.Lost && aggregate.HasTokens(e):
+	case e.Kind == store.Lost && leftout.HasTokens(e):
 		outcome = "without a record"
 	case e.Kind == store.Lost && e.Requests > 0:
 		counts = plain.Count(e.Requests, "request")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/store"
@@ -94,7 +95,7 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 func (s *scope) recentlyLeftOut(t *store.Target) ([]store.Event, error) {
 	const recent = 31 * 24 * time.Hour
 	events, err := s.Tx.AppendEvents(nil, t, s.NowMs-recent.Milliseconds(), s.UntilMs)
-	return slices.DeleteFunc(aggregate.LeftOut(events), func(e store.Event) bool {
-		return e.Kind != store.Lost && (e.Kind != store.Switched || !aggregate.HasTokens(e))
+	return slices.DeleteFunc(leftout.Events(t, events), func(e store.Event) bool {
+		return e.Kind != store.Lost && (e.Kind != store.Switched || !leftout.HasTokens(e))
 	}), err
 }

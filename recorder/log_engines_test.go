@@ -1,6 +1,7 @@
 package recorder_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -120,6 +122,16 @@ func TestOllamaAsAReplicaIsNoSilentZero(t *testing.T) {
 	n.tick(recorder.Target{Name: "desks", Replicas: []string{stopped.URL, server.URL}})
 	if got := n.lastingCaveats("desks"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
 		t.Errorf("the caveats are %q", got)
+	}
+}
+
+func TestAProbeLoadsNoModelOfAnOllamaThatGaveNoReading(t *testing.T) {
+	server, n, target := newOllama(t, "0.33.0")
+	n.tick(target)
+	server.bodies.Delete("/api/ps")
+	runs, err := n.Probe(t.Context(), target, recorder.ProbeOptions{Runs: 1, MaxTokens: 1, PromptWords: 1, Model: "a:1"})
+	if len(runs) > 0 || !errors.Is(err, probe.ErrNotLoaded) {
+		t.Errorf("got %+v, %v", runs, err)
 	}
 }
 

@@ -68,7 +68,8 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others address
 		}
 		due = append(due, run)
 	}
-	concurrently(due, func(run *targetRun) { p.read(ctx, run) })
+	listAllReplicas(ctx, due, others, tickMs)
+	concurrently(withoutErrors(due), func(run *targetRun) { p.read(ctx, run) })
 	warnOfSharedServers(withoutErrors(due), others)
 
 	// A manual probe must not use up a warning that the next tick should print.

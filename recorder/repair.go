@@ -1,13 +1,13 @@
 package recorder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -39,7 +39,7 @@ func (r Recorder) Void(ctx context.Context, repair Repair) ([]store.Event, error
 // repairFunc changes a target's intervals, given its events in the repair's time, and returns the events to add.
 type repairFunc func(tx *store.Tx, t *store.Target, repair Repair, events []store.Event) ([]store.Event, error)
 
-var errDryRun = errors.New("dry run")
+var errRollBack = errors.New("nothing is to be stored")
 
 func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) (added []store.Event, err error) {
 	sinceMs, untilMs := repair.Since.UnixMilli(), repair.Until.UnixMilli()
@@ -56,12 +56,11 @@ func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) 
 		if err != nil {
 			return err
 		}
-		slices.SortStableFunc(events, func(a, b store.Event) int { return cmp.Compare(a.FromMs, b.FromMs) })
 		if added, err = change(tx, t, repair, events); err != nil {
 			return err
 		}
 		if repair.DryRun || len(added) == 0 {
-			return errDryRun
+			return errRollBack
 		}
 		// An event goes with the history that it changed, should that be imported again.
 		for _, e := range added {
@@ -71,7 +70,7 @@ func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) 
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errDryRun) {
+	if err != nil && !errors.Is(err, errRollBack) {
 		return nil, err
 	}
 	return added, nil
@@ -81,15 +80,15 @@ func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) 
 func isImported(t *store.Target, atMs int64) bool { return atMs <= t.Imported.LastAttemptMs }
 
 func accept(tx *store.Tx, t *store.Target, repair Repair, events []store.Event) (accepted []store.Event, err error) {
-	for _, leftOut := range openLeftOut(events) {
+	for _, leftOut := range openLeftOut(t, events) {
 		when := time.UnixMilli(leftOut.FromMs).In(repair.Since.Location()).Format(time.DateTime)
-		if isOfSeveralProcesses(t, leftOut) {
+		if leftOut.Shared {
 			return nil, fmt.Errorf("the tokens left out at %s come from several processes at one address, and may be counted already; "+
 				"choose a time without them, or dismiss them with `tokrec db void`", when)
 		}
-		e, err := stitch.Uncounted(tx, t.Name, leftOut)
+		e, err := stitch.Uncounted(tx, t, leftOut)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("cannot count the tokens left out at %s: %w", when, err)
 		}
 		e.Kind = store.Accepted
 		e.Detail = repair.Note
@@ -108,25 +107,10 @@ func accept(tx *store.Tx, t *store.Target, repair Repair, events []store.Event) 
 	return accepted, nil
 }
 
-// openLeftOut returns the events that left tokens out, and that nobody has accepted or voided.
-func openLeftOut(events []store.Event) (open []store.Event) {
-	for _, e := range events {
-		dismisses := func(other store.Event) bool {
-			isAccepted := other.Kind == store.Accepted && other.FromMs == e.FromMs && other.Model == e.Model && other.Source == e.Source
-			return isAccepted || other.Kind == store.Voided && other.FromMs <= e.FromMs && e.FromMs < other.UntilMs
-		}
-		leftOut := (e.Kind == store.Opening || e.Kind == store.Switched) && e.PromptTokens+e.GenerationTokens > 0
-		if leftOut && !slices.ContainsFunc(events, dismisses) {
-			open = append(open, e)
-		}
-	}
-	return open
-}
-
-// isOfSeveralProcesses also finds a switch that only later turned out to be the first of many.
-func isOfSeveralProcesses(t *store.Target, e store.Event) bool {
-	return e.Shared || e.Kind == store.Switched && slices.ContainsFunc(t.Caveats, func(c store.Caveat) bool {
-		return c.Kind == store.SeveralProcesses && c.FromMs <= e.FromMs && (c.UntilMs == 0 || e.FromMs <= c.UntilMs)
+// openLeftOut returns the opening and switched events that left tokens out, and that nobody has accepted or voided.
+func openLeftOut(t *store.Target, events []store.Event) []store.Event {
+	return slices.DeleteFunc(leftout.Events(t, events), func(e store.Event) bool {
+		return e.Kind != store.Opening && e.Kind != store.Switched || !leftout.HasTokens(e)
 	})
 }
 
@@ -148,7 +132,7 @@ func void(tx *store.Tx, t *store.Target, repair Repair, events []store.Event) ([
 			return nil, err
 		}
 	}
-	if e.PromptTokens+e.GenerationTokens == 0 && e.Requests <= 0 && len(openLeftOut(events)) == 0 {
+	if e.PromptTokens+e.GenerationTokens == 0 && e.Requests <= 0 && len(openLeftOut(t, events)) == 0 {
 		return nil, nil
 	}
 	return []store.Event{e}, nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -24,19 +23,22 @@ func (run *targetRun) finder() discovery.Finder {
 	return discovery.Static(run.input.replicas)
 }
 
-// listReplicas makes the target's list anew, and keeps it in the history. If that
+// listAllReplicas gives each run that has replicas those that it is to ask, or else an error in its outcome.
+func listAllReplicas(ctx context.Context, runs []*targetRun, others addressIndex, nowMs int64) {
+	withReplicas := slices.DeleteFunc(slices.Clone(runs), func(run *targetRun) bool { return !run.input.hasReplicas() })
+	concurrently(withReplicas, func(run *targetRun) { run.replicas, run.outcome.Err = run.listReplicas(ctx) })
+	divideReplicas(runs, others, nowMs)
+	passOnSources(runs, others)
+}
+
+// listReplicas makes the target's list anew. If that
 // fails it warns, and returns the last list; with no last list it returns the error.
 func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, error) {
 	// The list has a timeout of its own, so that a hung resolver leaves the replicas their time.
 	listCtx, cancel := context.WithTimeout(ctx, run.input.timeout())
 	defer cancel()
-	stored := run.history.Target
 	replicas, err := discovery.List(listCtx, run.finder())
 	if err == nil {
-		stored.ReplicaAddresses = nil
-		for _, replica := range replicas {
-			stored.ReplicaAddresses = append(stored.ReplicaAddresses, replica.String())
-		}
 		return replicas, nil
 	}
 	if ctx.Err() != nil || !run.hasLastList {
@@ -44,7 +46,7 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 	}
 
 	run.warn("list", "cannot list its replicas, so the last list is used: "+err.Error())
-	for _, text := range stored.ReplicaAddresses {
+	for _, text := range run.history.Target.ReplicaAddresses {
 		replica, err := run.finder().Restore(text)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read its last list of replicas: %w", err)
@@ -54,11 +56,14 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 	return replicas, nil
 }
 
-// askReplicas asks all replicas at once, and returns their answers in order.
-func (run *targetRun) askReplicas(ctx context.Context, replicas []endpoint.Address) []stitch.Answer {
-	answers := make([]stitch.Answer, len(replicas))
+// askReplicas asks all replicas at once, and returns their answers in order. Their list is kept in the history.
+func (run *targetRun) askReplicas(ctx context.Context) []stitch.Answer {
+	stored := run.history.Target
+	stored.ReplicaAddresses = nil
+	answers := make([]stitch.Answer, len(run.replicas))
 	var group sync.WaitGroup
-	for i, replica := range replicas {
+	for i, replica := range run.replicas {
+		stored.ReplicaAddresses = append(stored.ReplicaAddresses, replica.String())
 		group.Go(func() {
 			answers[i] = run.ask(ctx, replica)
 			// The observation's own time is that of the slowest answer, which can be a timeout later.
@@ -67,62 +72,4 @@ func (run *targetRun) askReplicas(ctx context.Context, replicas []endpoint.Addre
 	}
 	group.Wait()
 	return answers
-}
-
-// warnOfSharedServers warns each target that reads a server which another target
-// reads too, in this tick or by the ledger's record, since both then count it.
-func warnOfSharedServers(runs []*targetRun, others addressIndex) {
-	// Addresses that are written twice have been refused, but a list can hold any.
-	readers := map[string][]string{}
-	for _, run := range runs {
-		for _, key := range run.addressKeys() {
-			readers[key] = append(readers[key], run.input.Name)
-		}
-	}
-	for key, targets := range others {
-		for _, target := range targets {
-			if !target.Retired {
-				readers[key] = append(readers[key], target.Name)
-			}
-		}
-	}
-	for _, run := range runs {
-		run.warnOfOtherReaders(readers)
-	}
-}
-
-// addressKeys returns the keys of the target's address and of the replicas that were asked.
-func (run *targetRun) addressKeys() (keys []string) {
-	if run.input.hasAddress() {
-		keys = append(keys, run.input.address.Key())
-	}
-	if run.observation.HasReplicas {
-		for _, answer := range run.observation.Answers {
-			keys = append(keys, answer.Address)
-		}
-	}
-	return keys
-}
-
-// warnOfOtherReaders takes the names of the targets that read each address, by its key.
-func (run *targetRun) warnOfOtherReaders(readers map[string][]string) {
-	sharedWith := map[string][]string{}
-	for _, key := range run.addressKeys() {
-		for _, name := range readers[key] {
-			if name != run.input.Name && !slices.Contains(sharedWith[name], key) {
-				sharedWith[name] = append(sharedWith[name], key)
-			}
-		}
-	}
-	if len(sharedWith) == 0 {
-		return
-	}
-	other := slices.Min(slices.Collect(maps.Keys(sharedWith)))
-	if run.observation.HasReplicas {
-		run.warn("twin", "the target "+other+" also reads "+firstAndMore(sharedWith[other])+", and reading both counts it twice; "+
-			"list each replica under one target, or end the other with `tokrec db retire`")
-		return
-	}
-	run.warn("twin", "its address is also recorded as "+other+", and reading both counts it twice; "+
-		"keep to one name, and end the other with `tokrec db retire`")
 }

@@ -273,7 +273,7 @@ func TestRequestsToAReplicaCarryTheServicesName(t *testing.T) {
 	if want := []string{"example.com example.com:" + port}; outcome.ReplicasUp != 1 || !slices.Equal(slices.Compact(seen), want) {
 		t.Errorf("the server saw %q, and the outcome is %+v", seen, outcome)
 	}
-	if outcome := n.tick(recorder.Target{Address: "dns+https://other.invalid:" + port, CAFile: caFile}); outcome.State != store.Unreachable {
+	if outcome := n.tick(recorder.Target{Name: outcome.Target, Address: "dns+https://other.invalid:" + port, CAFile: caFile}); outcome.State != store.Unreachable {
 		t.Errorf("a certificate for another name gave %+v", outcome)
 	}
 }
@@ -286,15 +286,12 @@ func TestAServerIsNotCountedTwiceInSilence(t *testing.T) {
 		t.Errorf("an address that is written twice gave %v", err)
 	}
 
-	const ofReplica, ofAddress = "the target alone also reads 127.0.1.2:8000", "its address is also recorded as qwen"
-	for what, got := range map[string]bool{
-		"in one tick":        strings.Contains(warningsOf(c.tick(qwenByDNS(), alone)), ofReplica),
-		"the replica, later": strings.Contains(warningsOf(c.tick(qwenByDNS())), ofReplica),
-		"the address, later": strings.Contains(warningsOf(c.tick(alone)), ofAddress),
-	} {
-		if !got {
-			t.Errorf("%s: no warning", what)
-		}
+	c.tick(qwenByDNS())
+	if got := warningsOf(c.tick(alone)); !strings.Contains(got, "its address is also recorded as qwen") {
+		t.Errorf("the address was warned of %s", got)
+	}
+	if got := warningsOf(c.tick(qwenByDNS())); !strings.Contains(got, "the target alone also reads 127.0.1.2:8000") {
+		t.Errorf("the replica was warned of %s", got)
 	}
 	// A replica's address does not stand for its target, whose other replicas would seem to have left.
 	if outcome := c.tick(recorder.Target{Address: "127.0.1.3:8000"}); outcome.Target != "127.0.1.3:8000" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
@@ -30,6 +31,9 @@ type runState struct {
 	sameServer *store.Target
 	// hasLastList says that an earlier tick listed the target's replicas, even if it found none.
 	hasLastList bool
+	// replicas are those to ask. whyFewerReplicas is set if others were listed, which another target reads.
+	replicas         []endpoint.Address
+	whyFewerReplicas string
 
 	observation stitch.Observation
 	result      stitch.TickResult
@@ -93,11 +97,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	}
 	var answers []stitch.Answer
 	if run.input.hasReplicas() {
-		replicas, err := run.listReplicas(ctx)
-		if err != nil {
-			return err
-		}
-		answers = run.askReplicas(ctx, replicas)
+		answers = run.askReplicas(ctx)
 	} else {
 		answers = []stitch.Answer{run.ask(ctx, run.input.address)}
 	}
@@ -130,7 +130,7 @@ func (run *targetRun) stitch(ctx context.Context) {
 	finishLog(run.result)
 
 	if run.observation.HasReplicas && len(run.observation.Answers) == 0 {
-		run.result.Detail = run.finder().WhyEmpty()
+		run.result.Detail = cmp.Or(run.whyFewerReplicas, run.finder().WhyEmpty())
 		run.history.Target.Detail = run.result.Detail
 	}
 	run.describe(run.observation, run.result)

@@ -158,6 +158,9 @@ func (t Target) hasAddress() bool { return t.Saved == nil && t.FileSD == "" && l
 
 func (t parsedTarget) hasReplicas() bool { return t.Saved == nil && (t.address.DNS || !t.hasAddress()) }
 
+// isDiscovered reports whether the target's replicas come from DNS or from files.
+func (t parsedTarget) isDiscovered() bool { return t.hasReplicas() && len(t.replicas) == 0 }
+
 // givenAddresses returns the addresses that are written in the target.
 func (t parsedTarget) givenAddresses() []endpoint.Address {
 	if t.hasAddress() {

@@ -68,7 +68,7 @@ type Settled struct {
 	UntilMs int64  `json:"until_ms"`
 }
 
-// Caveat is a lasting reason why a target's figures are too low.
+// Caveat is a lasting reason why a target's figures are too low or, for CountedTwice, too high.
 type Caveat struct {
 	Kind CaveatKind `json:"kind"`
 	// Detail gives the cause and the next step.
@@ -86,6 +86,8 @@ const (
 	SeveralProcesses CaveatKind = "several_processes"
 	NoTokenCounters  CaveatKind = "no_token_counters"
 	LogNotUnderstood CaveatKind = "log_not_understood"
+	// CountedTwice is for one server that is listed under two addresses.
+	CountedTwice CaveatKind = "counted_twice"
 	// NeedsLog is for a server whose counters omit tokens that its log would show.
 	NeedsLog CaveatKind = "needs_log"
 )

@@ -77,7 +77,7 @@ type TargetPart struct {
 	Coverage *Coverage
 	// Models are those that have a part in the total.
 	Models []string
-	// LeftOut are the events in the window that pass the filter and tell of usage in no row; see [LeftOut].
+	// LeftOut are the events in the window that pass the filter and tell of usage in no row; see [leftout.Events].
 	LeftOut []store.Event
 	// Lacking are the fields that the target served tokens without reporting.
 	Lacking store.FieldSet

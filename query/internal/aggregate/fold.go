@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -59,7 +60,7 @@ func (a *aggregator) readTarget(ctx context.Context, t *store.Target) (part *Tar
 		return nil, err
 	}
 	part = &TargetPart{Target: t}
-	for _, e := range LeftOut(a.events) {
+	for _, e := range leftout.Events(t, a.events) {
 		endsAtStart := e.FromMs < e.UntilMs && e.UntilMs == a.scope.SinceMs
 		if !endsAtStart && a.scope.Includes(t.Name, e.Model, e.FromMs) {
 			part.LeftOut = append(part.LeftOut, e)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
@@ -58,7 +59,7 @@ func (s tokenSum) repairFlags(scope *aggregate.Scope) string {
 // ForOpening gives each opening balance while they are few or all that there is to show, and otherwise their sum.
 func ForOpening(t *aggregate.Table) (each []Note) {
 	const advice = "; `tokrec db accept` counts them"
-	isBalance := func(e store.Event) bool { return e.Kind == store.Opening && aggregate.HasTokens(e) }
+	isBalance := func(e store.Event) bool { return e.Kind == store.Opening && leftout.HasTokens(e) }
 	const few = 2
 	if sum := sumEvents(t, isBalance); sum.events > few && t.Total.Tokens() > 0 {
 		return []Note{New(OpeningBalance, sum.targets, plain.Count(sum.events, "opening balance")+", in no window: "+sum.tokens()+advice)}
@@ -81,7 +82,7 @@ func ForOpening(t *aggregate.Table) (each []Note) {
 
 // switched has a note for the tokens that can be accepted, and one for those that cannot.
 func switched(t *aggregate.Table) (all []Note) {
-	isLeftOut := func(e store.Event) bool { return e.Kind == store.Switched && aggregate.HasTokens(e) }
+	isLeftOut := func(e store.Event) bool { return e.Kind == store.Switched && leftout.HasTokens(e) }
 	// Voiding takes out all usage in its time, so it is advised only for an event's own second.
 	const dismissEach = "`tokrec db void` of an event's own second dismisses it; see `tokrec query events`"
 
@@ -111,7 +112,7 @@ func lost(t *aggregate.Table) []Note {
 }
 
 func voided(t *aggregate.Table) []Note {
-	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Voided && aggregate.HasTokens(e) })
+	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Voided && leftout.HasTokens(e) })
 	return aboutTargets(Voided, sum.targets, "usage in this window was taken out with `tokrec db void`; see `tokrec query events`")
 }
 

@@ -24,7 +24,7 @@ type Note struct {
 // Kind names a kind of note. The names are in every report's JSON, so they never change.
 type Kind string
 
-// The kinds that tell of usage which a bill leaves out or charges wrongly. Four are named as caveats are.
+// The kinds that tell of usage which a bill leaves out or charges wrongly. Five are named as caveats are.
 const (
 	OpeningBalance   Kind = "opening_balance"
 	Switched         Kind = "switched"
@@ -34,13 +34,14 @@ const (
 	SeveralProcesses      = Kind(store.SeveralProcesses)
 	NoTokenCounters       = Kind(store.NoTokenCounters)
 	LogNotUnderstood      = Kind(store.LogNotUnderstood)
+	CountedTwice          = Kind(store.CountedTwice)
 	NeedsLog              = Kind(store.NeedsLog)
 )
 
 // BearsOnBill reports whether a kind tells of something wrong with a bill that none of its columns shows.
 func (k Kind) BearsOnBill() bool {
 	return slices.Contains([]Kind{
-		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, NeedsLog,
+		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, CountedTwice, NeedsLog,
 	}, k)
 }
 

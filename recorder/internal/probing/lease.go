@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
@@ -52,6 +53,10 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 		Target: s.History.Target.Name, client: server.Client, hints: answer.Hints, readTimeout: s.ReadTimeout,
 		server: probe.NewServer(server.Client, source.Reading, answer.Router, s.Now),
 		load:   stitch.Model{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown},
+	}
+	// A server that gave no reading is most likely the engine that it was, which may load a model for any request.
+	if last := s.History.Target.Engine; source.Reading == nil && engine.QuirksOf(last).LoadsOnRequest() {
+		l.server.Engine = last
 	}
 	if s.HasReplicas {
 		l.Replica = answer.Address

@@ -26,6 +26,7 @@ func (h *History) followAddresses(t *tick) {
 	} else {
 		h.followSingleAddress(t)
 	}
+	h.noteChangeOfList(t)
 	for i, answer := range t.Answers {
 		if isSuperseded(t.Answers, i) {
 			continue
@@ -37,12 +38,17 @@ func (h *History) followAddresses(t *tick) {
 	}
 	h.countSources(t)
 	for _, s := range h.Sources {
-		_, isListed := slices.BinarySearchFunc(t.Answers, s.Address, func(a Answer, address string) int { return cmp.Compare(a.Address, address) })
-		if !isListed {
+		if !t.lists(s.Address) {
 			h.vacate(t, s)
 		}
 	}
 	h.HasReplicas = t.HasReplicas
+}
+
+// lists reports whether the tick has an answer of an address.
+func (t *tick) lists(address string) bool {
+	_, found := slices.BinarySearchFunc(t.Answers, address, func(a Answer, address string) int { return cmp.Compare(a.Address, address) })
+	return found
 }
 
 // followSingleAddress moves the sources of a target with one address to the address that it has now.
@@ -156,10 +162,15 @@ func (h *History) vacate(t *tick, s *source) {
 // gone keeps only its totals after an hour, and nothing after 30 days.
 func (h *History) forgetOldSources(t *tick) {
 	const keptMs = 30 * 24 * hourMs
-	isOld := func(s *source) bool { return s.Vacant && !s.Routed && t.stampMs-max(s.ReadMs, s.FirstGoneMs) > keptMs }
+	isOld := func(s *source) bool {
+		// A router's models stay for as long as the router is listed.
+		return s.Vacant && t.stampMs-max(s.ReadMs, s.FirstGoneMs) > keptMs && (!s.Routed || !t.lists(s.Address))
+	}
 	var anyOld bool
 	for _, s := range h.Sources {
-		if s.Vacant && !s.Summed && s.ReadMs != 0 && t.stampMs-s.ReadMs > hourMs {
+		// A worker that is missing from a merged answer may yet need its series; see takeOver.
+		mayBeTakenOver := s.Name == "" && t.lists(s.Address)
+		if s.Vacant && !s.Summed && s.ReadMs != 0 && t.stampMs-s.ReadMs > hourMs && !mayBeTakenOver {
 			s.shrink()
 		}
 		anyOld = anyOld || isOld(s)

@@ -2,7 +2,6 @@ package stitch
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tokrec/tokrec/store"
 )
@@ -21,16 +20,26 @@ func (h *History) stitchAnswer(t *tick, answer Answer) {
 		forget(&t.parts[i].Interval, gaugeFields())
 	}
 
-	isPresent := func(listed Source) bool { return listed.State != store.Down }
+	h.noteChangeOfLabels(answer)
 	for _, listed := range answer.Sources {
-		if isPresent(listed) {
-			h.stepSource(t, h.sourceFor(t, answer, listed), answer, listed)
+		if listed.State == store.Down {
+			continue
 		}
+		s := h.sourceFor(answer, listed)
+		if h.wasReadElsewhere(s, answer, listed.Reading) {
+			s.noteCountedElsewhere(t.AtMs)
+		}
+		h.stepSource(t, s, answer, listed)
 	}
 	for _, s := range h.sourcesAt(answer.Address) {
-		if !slices.ContainsFunc(answer.Sources, func(listed Source) bool { return listed.Name == s.Name && isPresent(listed) }) {
+		if !answer.has(s.Name) {
 			h.stitchAbsence(t, s, answer)
 		}
+	}
+	if own.Vacant && own.Moves > 0 {
+		// The new address has now shown what it has, so a source that appears later is a new process.
+		own.Moves = 0
+		own.shrink()
 	}
 	if t.HasReplicas {
 		shareUpTime(t.parts[firstPart:])
@@ -83,45 +92,43 @@ func (h *History) stitchAbsence(t *tick, s *source, answer Answer) {
 }
 
 // sourceFor returns the state of one of an answer's sources, adding it if it is new.
-func (h *History) sourceFor(t *tick, answer Answer, listed Source) *source {
-	neighbours := h.sourcesAt(answer.Address)
-	own := neighbours[0]
+func (h *History) sourceFor(answer Answer, listed Source) *source {
 	if at, found := h.findSource(answer.Address, listed.Name); found {
-		s := h.Sources[at]
-		isMerged := func(other *source) bool { return other != own && !other.Routed && !other.Vacant }
-		if s == own && slices.ContainsFunc(neighbours, isMerged) {
-			s.move(h.AttemptClockMs) // the same processes may now be shown without their labels
-		}
-		return s
+		return h.Sources[at]
 	}
 
 	// A new source starts from what is known of its address.
+	own := h.sourcesAt(answer.Address)[0]
 	s := &source{Address: answer.Address, Name: listed.Name, Routed: answer.Router, Moves: own.Moves, MovedClockMs: own.MovedClockMs}
 	s.FirstGoneMs, s.GoneMs, s.VacantMs = own.FirstGoneMs, own.GoneMs, own.VacantMs
-	if own.ReadMs != 0 && !own.Vacant {
+	followsOneProcess := own.ReadMs != 0 && !own.Vacant
+	if followsOneProcess {
 		s.VacantMs = own.ReadMs
-		if !answer.Router {
-			s.takeOver(own, listed.Reading, h.AttemptClockMs)
-		}
+	}
+	if !answer.Router && !s.takeOver(own, listed.Reading) && followsOneProcess {
+		// It may be the process that was shown without labels until now.
+		s.Moves++
+		s.MovedClockMs = max(s.MovedClockMs, h.AttemptClockMs)
 	}
 	return h.addSource(s)
 }
 
-// takeOver is for a source in an answer that was last read as one process, as
-// format 1 read all. It goes on from its own series there, if it has them.
-func (s *source) takeOver(whole *source, r *Reading, lastClockMs int64) {
-	if r != nil && whole.Moves == 0 {
-		if shown, ok := whole.partShownBy(r); ok {
-			s.baseline = shown
-			s.Models = whole.Models
-			s.BusiestTokensPerSecond = whole.BusiestTokensPerSecond
-			s.timeline = timeline{ReadMs: whole.ReadMs, ReadClockMs: whole.ReadClockMs, AttemptMs: whole.AttemptMs, GoneMs: whole.GoneMs}
-			whole.State = store.Down // so that it leaves no time uncovered
-			return
-		}
+// takeOver is for a source of an address that has been read as one process, as format 1
+// read every merged answer. It reports whether the source can go on from its own series there.
+func (s *source) takeOver(whole *source, r *Reading) bool {
+	if r == nil || whole.ReadMs == 0 || whole.Moves > 0 || whole.Summed {
+		return false
 	}
-	s.Moves++
-	s.MovedClockMs = max(s.MovedClockMs, lastClockMs)
+	shown, ok := whole.partShownBy(r)
+	if !ok {
+		return false
+	}
+	s.baseline = shown
+	s.Models = whole.Models
+	s.BusiestTokensPerSecond = whole.BusiestTokensPerSecond
+	s.timeline = timeline{ReadMs: whole.ReadMs, ReadClockMs: whole.ReadClockMs, AttemptMs: whole.AttemptMs, GoneMs: whole.GoneMs}
+	whole.State = store.Down // so that it leaves no time uncovered
+	return true
 }
 
 // stepSource stitches one source's part of an answer, and adds what it came to to the tick.

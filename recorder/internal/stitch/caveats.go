@@ -37,6 +37,8 @@ func (h *History) noteCaveats(t *tick) {
 		h.endCaveat(store.SeveralProcesses, t.stampMs)
 	}
 
+	h.noteRepeatedProcess(t)
+
 	at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics })
 	switch {
 	case t.WhyUncounted != "" && t.Manual:

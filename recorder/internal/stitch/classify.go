@@ -37,12 +37,17 @@ func (st *stepper) classify() decision {
 		return st.continued()
 	case st.Moves > 0 && !st.knowsProcessAfterMove():
 		st.releaseLastProcess()
+		if st.Moves >= movedAndBack {
+			return st.switched(countedElsewhereReason)
+		}
 		return st.switched("the address changed, and this may be another server")
 	case r.Identity.known() && (st.Identity.known() || r.Identity.StartedMs > st.ReadClockMs || st.hasMarkOf(r.Identity)):
 		return st.classifyByIdentity()
 	}
 	return st.classifyByCounters()
 }
+
+const countedElsewhereReason = "this process may have been counted under another address or name"
 
 // knowsProcessAfterMove reports whether the first reading at a new address is
 // of the process that was read last, or of one that no target can have counted.
@@ -52,7 +57,7 @@ func (st *stepper) knowsProcessAfterMove() bool {
 		return false
 	}
 	if st.Identity.same(identity) {
-		return st.Moves == 1 // after more, it may have been another target's in between
+		return st.Moves < movedAndBack // otherwise it may have been another target's in between
 	}
 	return identity.StartedMs > st.MovedClockMs || identity.StartedMs == 0 && st.GoneMs != 0
 }
@@ -106,13 +111,16 @@ func (st *stepper) mayContinueImport() bool {
 // classifyNewcomer is for the first reading of a source that earlier answers did not have.
 func (st *stepper) classifyNewcomer(started decision) decision {
 	startedMs := st.in.Reading.Identity.StartedMs
-	opened := st.switched("this process was running before it was first read")
-	opened.startMs = st.in.AtMs
+	switched := st.switched("this process was running before it was first read")
+	switched.startMs = st.in.AtMs
+	if st.Moves >= movedAndBack {
+		switched.reason = countedElsewhereReason
+	}
 	switch {
 	case startedMs == 0 && st.Moves > 0, startedMs != 0 && !st.startedLately(min(st.VacantMs, st.in.ClockMs)):
-		return opened
+		return switched
 	case st.in.FirstReadingMs == 0 && st.mayContinueImport():
-		return opened
+		return switched
 	case startedMs == 0:
 		started.doubt = doubtIfHuge
 	}

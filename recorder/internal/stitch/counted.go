@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/tokrec/tokrec/store"
@@ -49,14 +50,23 @@ func importedMarks(tx *store.Tx, t *store.Target) (marks []mark, err error) {
 // Uncounted returns an opening or switched event of a target with its tokens
 // reduced to those that no target can have counted: the part above every mark
 // and imported line that may be of the same process.
-func Uncounted(tx *store.Tx, target string, e store.Event) (store.Event, error) {
+func Uncounted(tx *store.Tx, target *store.Target, e store.Event) (store.Event, error) {
+	own, err := Load(nil, target)
+	if err != nil {
+		return e, err
+	}
+	followsSalvage := own.SalvagedMs != 0 && e.FromMs > own.SalvagedMs
+	if e.Kind == store.Opening && followsSalvage && parseIdentity(e.Process).StartedMs <= own.SalvagedMs {
+		return e, errors.New("a salvage has lost how far their process was counted, so most of them may be counted already; " +
+			"choose a time without them, or dismiss them with `tokrec db void`")
+	}
 	var counted store.Event
 	for _, name := range tx.Names() {
 		t, err := tx.Target(name)
 		if err != nil {
 			return e, err
 		}
-		marks, err := marksThatMayHold(tx, t, e, name == target)
+		marks, err := marksThatMayHold(tx, t, own, e)
 		if err != nil {
 			return e, err
 		}
@@ -81,8 +91,9 @@ func Uncounted(tx *store.Tx, target string, e store.Event) (store.Event, error) 
 }
 
 // marksThatMayHold returns, as events, the counters up to which t has counted a
-// process that may be the event's. isOwn says that the event is t's.
-func marksThatMayHold(tx *store.Tx, t *store.Target, e store.Event, isOwn bool) (counted []store.Event, err error) {
+// process that may be the event's. own is the history that has the event.
+func marksThatMayHold(tx *store.Tx, t *store.Target, own *History, e store.Event) (counted []store.Event, err error) {
+	isOwn := t.Name == own.Target.Name
 	live, err := Load(nil, t)
 	if err != nil {
 		return nil, err
@@ -94,7 +105,8 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, e store.Event, isOwn bool) 
 		shown := m.counters(e.Model, promptIncludesCached)
 		mayBeSame := isCandidate && shown.PromptTokens <= e.PromptTokens && shown.GenerationTokens <= e.GenerationTokens
 		if m.Identity.known() && identity.known() {
-			mayBeSame = m.Identity.same(identity)
+			// Servers are often started together, so a start time has its tolerance only within one source.
+			mayBeSame = m.Identity == identity || isOwn && !own.HasReplicas && e.Source == "" && m.Identity.same(identity)
 		} else if identity.StartedMs > m.ReadMs {
 			mayBeSame = false
 		}
@@ -103,12 +115,13 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, e store.Event, isOwn bool) 
 		}
 	}
 	for _, s := range live.Sources {
+		sharesAddress := s.Address != "" && len(own.sourcesAt(s.Address)) > 0
 		for i, m := range slices.Concat(s.Marks, []mark{s.mark()}) {
 			isLast := i == len(s.Marks)
 			wasLeft := m.Released || isLast && (s.Vacant || t.Retired)
 			// A later mark of another target shows that it has been reading this process too.
 			if m.ReadMs < e.FromMs || !isOwn && isLast && m.Identity.known() && !s.hasReleased(m.Identity) {
-				consider(m, s.PromptIncludesCached, wasLeft || isOwn)
+				consider(m, s.PromptIncludesCached, wasLeft || isOwn || sharesAddress)
 			}
 		}
 	}

@@ -105,7 +105,7 @@ func (h *History) CloseUntil(untilMs int64) {
 // Retime moves every timestamp in the state, as store.Tx.Rewind has moved those of the history.
 func (h *History) Retime(move func(int64) int64) {
 	h.GapsMs = nil
-	times := []*int64{&h.TickMs, &h.AttemptMs, &h.FirstReadingMs, &h.FinalMs}
+	times := []*int64{&h.TickMs, &h.AttemptMs, &h.FirstReadingMs, &h.SalvagedMs, &h.FinalMs}
 	times = append(times, &h.LogAccount.ReadUntilMs, &h.LogAccount.UnbrokenFromMs, &h.LogAccount.Down.FromMs, &h.LogAccount.Down.UntilMs)
 	for i := range h.RowEnds {
 		times = append(times, &h.RowEnds[i].EndMs)

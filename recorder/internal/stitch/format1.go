@@ -67,6 +67,14 @@ func (p *format1Process) migrate(address string) *source {
 	s.Name = p.Model
 	s.Routed = p.Model != ""
 	s.Vacant = s.VacantMs > s.ReadMs && (!s.Routed || s.VacantMs == s.AttemptMs)
+	if s.State == store.Asleep && s.ReadMs != 0 {
+		s.AsleepMs = s.AttemptMs
+	}
+	// The rows of a sleeping server have the fields of its last reading.
+	s.Known = store.Fields(store.Restarts) | probeFields()
+	for _, c := range totalsOf(s.Counters) {
+		s.Known |= store.Fields(c.Field)
+	}
 	for _, identity := range p.Recent {
 		s.Marks = withMark(s.Marks, mark{Identity: identity, Released: true})
 	}

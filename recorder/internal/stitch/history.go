@@ -25,6 +25,8 @@ type History struct {
 	imported      importedEnd
 	// corrections are for rows that are already stored.
 	corrections []correction
+	// sourcesOfOthers are from [History.AddSourcesOf].
+	sourcesOfOthers []source
 }
 
 // Checkpoint is what is kept of a history between ticks.
@@ -40,6 +42,8 @@ type Checkpoint struct {
 	AttemptMs      int64 `json:"attempt_ms,omitempty"`
 	AttemptClockMs int64 `json:"attempt_clock_ms,omitempty"`
 	FirstReadingMs int64 `json:"first_reading_ms,omitempty"`
+	// SalvagedMs, unless 0, is the last attempt before a salvage lost the counters.
+	SalvagedMs int64 `json:"salvaged_ms,omitempty"`
 	// FinalMs is the time before which nothing is booked or withdrawn.
 	FinalMs int64 `json:"final_ms,omitempty"`
 	// RowEnds has the end of each model's last row, where that is after FinalMs.
@@ -79,6 +83,7 @@ func Load(tx *store.Tx, t *store.Target) (*History, error) {
 		h.Address = addressKey(t.Address)
 		h.Sources = []*source{{Address: h.Address, timeline: timeline{AttemptMs: t.Live.LastAttemptMs}}}
 		h.FinalMs = t.Live.LastAttemptMs
+		h.SalvagedMs = t.Live.LastAttemptMs
 	case len(t.Recorder) > 0 && h.Format < checkpointFormat:
 		if err := h.migrateFormat1(); err != nil {
 			return nil, errUndecodable(t, err)

@@ -1,6 +1,10 @@
 package stitch
 
-import "github.com/tokrec/tokrec/store"
+import (
+	"slices"
+
+	"github.com/tokrec/tokrec/store"
+)
 
 // Observation is one try at reading a target.
 type Observation struct {
@@ -41,7 +45,14 @@ type Answer struct {
 }
 
 // IsMerged reports whether the answer is one body that merges the metrics of several processes.
-func (a Answer) IsMerged() bool { return !a.Router && len(a.Sources) > 0 && a.Sources[0].Name != "" }
+func (a Answer) IsMerged() bool {
+	return !a.Router && slices.ContainsFunc(a.Sources, func(s Source) bool { return s.Name != "" })
+}
+
+// has reports whether the answer shows a process under a name. A router also lists models that it has not loaded.
+func (a Answer) has(name string) bool {
+	return slices.ContainsFunc(a.Sources, func(s Source) bool { return s.Name == name && s.State != store.Down })
+}
 
 // Source is one process within an answer.
 type Source struct {

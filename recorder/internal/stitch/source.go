@@ -116,6 +116,8 @@ func (st *stepper) read() {
 	if st.ReadClockMs > st.in.ClockMs+clockSlackMs {
 		st.ReadClockMs = 0 // that clock was wrong
 	}
+	// A move at a wrong time in the future would make every restart until then a switch.
+	st.MovedClockMs = min(st.MovedClockMs, st.in.ClockMs)
 	if st.lacksTokenCounters() {
 		st.out.Status = Status{State: store.NoMetrics, NeedsPerson: true, Detail: "it runs requests but shows no token counters; " +
 			"start vLLM without --disable-log-stats, or record the engines behind this address"}

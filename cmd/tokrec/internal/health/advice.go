@@ -69,9 +69,11 @@ func (s Snapshot) readingAdvice(t Target, isRecording bool, argument string) str
 func (s Snapshot) caveatAdvice(t Target) (advice []string) {
 	var ended store.Caveat
 	for _, caveat := range t.Caveats {
-		if caveat.UntilMs == 0 {
+		switch {
+		case caveat.UntilMs == 0 && caveat.Detail == t.Detail: // readingAdvice gives it
+		case caveat.UntilMs == 0:
 			advice = append(advice, caveat.Detail)
-		} else if caveat.Kind != store.NeedsLog && caveat.UntilMs > ended.UntilMs {
+		case caveat.Kind != store.NeedsLog && caveat.UntilMs > ended.UntilMs:
 			ended = caveat
 		}
 	}

@@ -65,6 +65,11 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"replicas", edited(func(t *health.Target) { t.Replicas, t.ReplicasUp = 200, 198 }), nil, "a up 198/200", "a:"},
 		{"a lasting fault", withCaveat(store.NoTokenCounters, 0), nil, "a: do this.", "until"},
 		{"a lasting fault is a finding", withCaveat(store.SeveralProcesses, 0), nil, "Failing checks: counting (a).", "until"},
+		{"a fault is told once", edited(func(t *health.Target) {
+			t.State = store.NoMetrics
+			t.Detail = "do this"
+			t.Caveats = []store.Caveat{{Kind: store.NoTokenCounters, Detail: t.Detail}}
+		}), nil, "a: do this.", "this. a: do this"},
 		{"no log is no finding", withCaveat(store.NeedsLog, 0), nil, "a: do this.", "Failing"},
 		{"a fault that has ended", withCaveat(store.SeveralProcesses, now.Add(-time.Hour).UnixMilli()), nil, "a: until 1h ago, do this.", "Failing"},
 		{"a fault of long ago", withCaveat(store.SeveralProcesses, now.Add(-2*day).UnixMilli()), nil, "Recording", "a:"},

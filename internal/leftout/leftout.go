@@ -1,4 +1,6 @@
-package aggregate
+// Package leftout finds the events that tell of usage which is in no row. Reports
+// and repairs both use it, so that a report advises only what a repair will do.
+package leftout
 
 import (
 	"cmp"
@@ -7,9 +9,10 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// LeftOut returns those of a target's events that tell of usage which is in no row: opening
-// and switched events that nobody has dismissed, and lost and voided ones. They are in order of time.
-func LeftOut(events []store.Event) (leftOut []store.Event) {
+// Events returns, of a target's events, the opening and switched ones that nobody
+// has dismissed, and the lost and voided ones. They are in order of time. A switch
+// that only later turned out to be the first of many is marked as Shared too.
+func Events(t *store.Target, events []store.Event) (leftOut []store.Event) {
 	var repairs []store.Event
 	for _, e := range events {
 		switch e.Kind {
@@ -18,7 +21,10 @@ func LeftOut(events []store.Event) (leftOut []store.Event) {
 		case store.Voided:
 			repairs = append(repairs, e)
 			leftOut = append(leftOut, e)
-		case store.Opening, store.Switched, store.Lost:
+		case store.Switched:
+			e.Shared = e.Shared || hadSeveralProcesses(t, e.FromMs)
+			leftOut = append(leftOut, e)
+		case store.Opening, store.Lost:
 			leftOut = append(leftOut, e)
 		}
 	}
@@ -27,6 +33,13 @@ func LeftOut(events []store.Event) (leftOut []store.Event) {
 	})
 	slices.SortStableFunc(leftOut, func(a, b store.Event) int { return cmp.Compare(a.FromMs, b.FromMs) })
 	return leftOut
+}
+
+// hadSeveralProcesses leaves out the tick that ended the caveat, since only one process answered by then.
+func hadSeveralProcesses(t *store.Target, atMs int64) bool {
+	return slices.ContainsFunc(t.Caveats, func(c store.Caveat) bool {
+		return c.Kind == store.SeveralProcesses && c.FromMs <= atMs && (c.UntilMs == 0 || atMs < c.UntilMs)
+	})
 }
 
 // dismisses reports whether an accepted or voided event settles an opening or switched one.

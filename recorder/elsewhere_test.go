@@ -1,0 +1,210 @@
+package recorder_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
+)
+
+// These tests are of one process that is read under several addresses, labels or targets.
+
+// everywhere is a notebook whose one server answers at every address.
+type everywhere struct {
+	*seam
+	// bodyOf returns the server's metrics with so many prompt tokens.
+	bodyOf func(tokens float64) string
+}
+
+// forEachIdentity runs a test with a process that starts just after the first tick.
+func forEachIdentity(t *testing.T, test func(*testing.T, everywhere)) {
+	for name, bodyOf := range map[string]func(float64) string{
+		"start time": func(tokens float64) string { return startedAt(6) + promptA(tokens) },
+		"header":     func(tokens float64) string { return llamaTokens("1", tokens) },
+		"none":       promptA,
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := everywhere{newSeam(t), bodyOf}
+			e.canned.metrics = refused
+			test(t, e)
+		})
+	}
+}
+
+// readAt records a target once for each count of tokens, and returns the warnings of the first time.
+func (e everywhere) readAt(target recorder.Target, tokens ...float64) string {
+	var warnings []string
+	for _, count := range tokens {
+		e.canned.metrics = e.bodyOf(count)
+		warnings = append(warnings, warningsOf(e.tick(target)))
+	}
+	return warnings[0]
+}
+
+func brainAt(address string) recorder.Target { return recorder.Target{Name: "brain", Address: address} }
+
+func brainWith(replicas ...string) recorder.Target {
+	return recorder.Target{Name: "brain", Replicas: replicas}
+}
+
+func TestAProcessUnderAnotherAddressIsNotCountedAgain(t *testing.T) {
+	for name, targets := range map[string][2]recorder.Target{
+		"a replica is renamed":       {brainWith("gpu:1"), brainWith("alias:1")},
+		"url to urls, and back":      {brainAt("balancer:1"), brainWith("gpu:1")},
+		"urls to url, and then back": {brainWith("gpu:1"), brainAt("balancer:1")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			forEachIdentity(t, func(t *testing.T, e everywhere) {
+				e.tick(targets[0])
+				e.readAt(targets[0], 500_000)
+				for i, tokens := range []float64{501_000, 503_000} {
+					if warnings := e.readAt(targets[1-i], tokens, tokens+1000); !strings.Contains(warnings, "are left out") {
+						t.Errorf("change %d warned of %s", i, warnings)
+					}
+				}
+				e.wantPrompt(502_000)
+				if accepted, err := e.acceptAll("brain"); err != nil || accepted > 2000 {
+					t.Errorf("%d tokens were accepted, of the 2000 that are missing; %v", accepted, err)
+				}
+			})
+		})
+	}
+}
+
+func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
+	s := newSeam(t)
+	body := func(labels string, tokens float64) string {
+		return series("process_start_time_seconds", labels, atMinute(-60)) + series("vllm:prompt_tokens_total", labels+`model_name="A"`, tokens)
+	}
+	for i, labels := range []string{"", `pod="a",`, "", `pod="a",`, `pod="b",`, `pod="a",`} {
+		s.read(body(labels, float64(1000*i)), body(labels, float64(1000*i+100)))
+	}
+	s.wantPrompt(600)
+}
+
+func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {
+	s := newSeam(t)
+	for _, tokens := range []float64{1000, 1100, 1200} {
+		s.read(promptA(tokens) + series("vllm:prompt_tokens_total", `pod="a",model_name="A"`, 2*tokens))
+	}
+	s.wantPrompt(600)
+}
+
+func TestAModelThatARouterLoadsLongAfterAMoveCountsFromZero(t *testing.T) {
+	s := newSeam(t)
+	s.routed = "unloaded"
+	s.tick(brainAt(":7000"))
+	s.readRouter("unloaded", "")
+	s.readRouter("loaded", llamaTokens("1", 100))
+	s.wantPrompt(100)
+}
+
+func TestAMoveUnderAWrongClockDoesNotTurnRestartsIntoSwitches(t *testing.T) {
+	s := newSeam(t)
+	const ahead = 400 * 24 * time.Hour
+	s.canned.metrics = startedAt(-60) + promptA(0)
+	s.tick(brainAt(":7000"))
+	s.clock.Advance(ahead)
+	s.read(startedAt(-60) + promptA(100))
+	s.clock.Advance(-ahead)
+	_, err := s.Rewind(t.Context())
+	s.must(err)
+	s.read(startedAt(-60)+promptA(200), startedAt(17)+promptA(50))
+	s.wantPrompt(250)
+}
+
+func TestAServerUnderTwoAddressesIsToldOf(t *testing.T) {
+	forEachIdentity(t, func(t *testing.T, e everywhere) {
+		e.readAt(brainWith("gpu:1", "alias:1"), 500_000)
+		if warnings := e.readAt(brainWith("gpu:1", "alias:1"), 500_100); !strings.Contains(warnings, "alias:1 and gpu:1 seem to be one server") {
+			t.Errorf("warned of %s", warnings)
+		}
+		e.readAt(brainWith("gpu:1"), 500_200)
+		if lasting := e.lastingCaveats("brain"); slices.Contains(lasting, store.CountedTwice) {
+			t.Errorf("the caveats are still %q", lasting)
+		}
+		if warnings := fmt.Sprint(e.usage().BillWarnings()); !strings.Contains(warnings, "counted twice") {
+			t.Errorf("the bill warns of %s", warnings)
+		}
+	})
+}
+
+func TestAReplicaThatTwoTargetsFindIsCountedOnce(t *testing.T) {
+	other := recorder.Target{Name: "other", Address: "dns+http://other:8000"}
+	for name, tick := range map[string]func(*cluster) recorder.Outcome{
+		"in one tick":  func(c *cluster) recorder.Outcome { return c.tick(other, qwenByDNS()) },
+		"in two ticks": func(c *cluster) recorder.Outcome { c.tick(qwenByDNS()); return c.tick(other) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			servers := c.startListed(2, sim.Config{Engine: sim.LlamaCpp})
+			tick(c)
+			c.dns["other"] = c.dns["qwen"][1:]
+			generate(100, servers...)
+			if warnings := warningsOf(tick(c)); !strings.Contains(warnings, "the target qwen already reads 127.0.1.2:8000") {
+				t.Errorf("warned of %s", warnings)
+			}
+			c.wantGenerated(200)
+
+			// The other target takes it over, from its counters on.
+			c.dns["qwen"] = c.dns["qwen"][:1]
+			tick(c)
+			generate(10, servers...)
+			tick(c)
+			c.wantGenerated(220)
+		})
+	}
+}
+
+func TestAcceptTellsApartServersThatStartedTogether(t *testing.T) {
+	servers := map[string]*cannedServer{"a:80": {startedAt(-60) + promptA(700)}, "b:80": {startedAt(-60.01) + promptA(9000)}}
+	n := newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
+	n.tick(recorder.Target{Name: "a", Address: "a:80"}, recorder.Target{Name: "b", Address: "b:80"})
+	if got, err := n.acceptAll("a"); got != 700 || err != nil {
+		t.Errorf("%d tokens were accepted, want 700; %v", got, err)
+	}
+}
+
+func TestAcceptCountsNothingThatAnotherNameOfTheAddressHas(t *testing.T) {
+	s := newSeam(t)
+	s.canned.metrics = promptA(5000)
+	s.tick(recorder.Target{Name: "former", Address: ":8000"})
+	s.read(promptA(5100))
+	s.wantAccepted(100)
+}
+
+func TestAcceptRefusesTheOpeningBalanceAfterASalvage(t *testing.T) {
+	s := newSeam(t)
+	s.read(promptA(0), promptA(5000))
+	// This is what a salvage leaves of a target whose record it has lost.
+	s.must(s.DB.Edit(t.Context(), func(tx *store.Tx) error {
+		target, err := tx.Target("brain")
+		s.must(err)
+		target.Recorder = nil
+		return tx.Save(target, store.Batch{})
+	}))
+	s.read(promptA(5100), promptA(5200))
+	if _, err := s.acceptAll("brain"); err == nil || !strings.Contains(err.Error(), "salvage") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+	s.wantPrompt(5100)
+}
+
+func TestNoReportAdvisesAnAcceptThatIsRefused(t *testing.T) {
+	s := newSeam(t)
+	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10))
+	if warnings := fmt.Sprint(s.usage().BillWarnings()); strings.Contains(warnings, "db accept") || !strings.Contains(warnings, "db void") {
+		t.Errorf("the bill warns of %s", warnings)
+	}
+	status, err := query.Status(t.Context(), s.DB, s.clock.Now())
+	if s.must(err); len(status[0].LeftOut) != 1 || !status[0].LeftOut[0].Shared {
+		t.Errorf("status has %+v", status[0].LeftOut)
+	}
+}
