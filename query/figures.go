@@ -6,12 +6,12 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// scaled multiplies a figure that may be nil.
-func scaled(value *float64, factor float64) *float64 {
-	if value == nil {
+// perSecond converts a rate per millisecond that may be nil.
+func perSecond(perMs *float64) *float64 {
+	if perMs == nil {
 		return nil
 	}
-	return new(*value * factor)
+	return new(*perMs * 1000)
 }
 
 // known turns a stored figure into one that is nil if it is unknown.

@@ -39,7 +39,8 @@ func probeTaking(source string, ms int64) store.Probe {
 
 func probeFailing(source string) store.Probe {
 	p := probeTaking(source, 0)
-	p.EndToEndUs, p.Error = store.Unknown, "timed out"
+	p.EndToEndUs = store.Unknown
+	p.Error = "timed out"
 	return p
 }
 
@@ -49,7 +50,9 @@ func TestProbePercentilesInterpolateOverTheSuccesses(t *testing.T) {
 		probes = append(probes, probeTaking("manual", ms))
 	}
 	db, request := ledgerOfProbes(t, probes...)
-	request.Sources, request.Metrics, request.Percentiles = []string{"manual"}, []string{"e2e"}, []float64{1, 50, 95, 100}
+	request.Sources = []string{"manual"}
+	request.Metrics = []string{"e2e"}
+	request.Percentiles = []float64{1, 50, 95, 100}
 	report, err := query.Latency(t.Context(), db, request)
 	if err != nil || len(report.Rows) != 1 {
 		t.Fatalf("%+v, %v", report, err)

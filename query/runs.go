@@ -70,8 +70,8 @@ func (s *scope) newRunRow(target string, run *runs.Run) RunRow {
 		Time: s.Time(run.FromMs), Until: s.Time(run.UntilMs), Target: target, Model: run.Model,
 		Version: run.Version, ModelFile: run.ModelFile,
 		PromptTokens: run.Usage.PromptTokens(), GenerationTokens: run.Usage.Count(store.GenerationTokens),
-		PrefillTokensPerSecond: scaled(run.Speed(tally.PrefillTokensPerMs), 1000),
-		DecodeTokensPerSecond:  scaled(run.Speed(tally.DecodeTokensPerMs), 1000),
+		PrefillTokensPerSecond: perSecond(run.Speed(tally.PrefillTokensPerMs)),
+		DecodeTokensPerSecond:  perSecond(run.Speed(tally.DecodeTokensPerMs)),
 	}
 }
 

@@ -56,8 +56,8 @@ func newThroughputRow(group Group, r *aggregate.Row) ThroughputRow {
 		Group: group, charted: chartOf(r, generated), Seconds: r.Seconds(),
 		PromptTokensPerSecond: r.Per(r.PromptTokens(), 1), GenerationTokensPerSecond: generated,
 		PeakGenerationTokensPerSecond: r.PeakPer(store.GenerationTokens, 1),
-		PrefillTokensPerSecond:        scaled(r.Ratio(tally.PrefillTokensPerMs), 1000),
-		DecodeTokensPerSecond:         scaled(r.Ratio(tally.DecodeTokensPerMs), 1000),
+		PrefillTokensPerSecond:        perSecond(r.Ratio(tally.PrefillTokensPerMs)),
+		DecodeTokensPerSecond:         perSecond(r.Ratio(tally.DecodeTokensPerMs)),
 		DraftAcceptance:               r.Ratio(tally.AcceptedPerDraftToken),
 	}
 }

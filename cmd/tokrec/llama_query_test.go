@@ -73,7 +73,7 @@ func TestLlamaLongReplyIsNotHung(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer reply.Body.Close()
-	go func() { _, _ = io.Copy(io.Discard, reply.Body) }()
+	go func(stream io.Reader) { _, _ = io.Copy(io.Discard, stream) }(reply.Body)
 
 	db := store.DB{Path: filepath.Join(t.TempDir(), "tokrec.db"), Scratch: true}
 	now := time.Now()

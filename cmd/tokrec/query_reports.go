@@ -90,7 +90,7 @@ func reportNames() string {
 	for _, report := range queryReports() {
 		names = append(names, report.name)
 	}
-	return strings.Join(names, ",")
+	return strings.Join(names, ", ")
 }
 
 func reportsThatTake(flag string) string {
