@@ -50,10 +50,11 @@ linters:
             - {pkg: github.com/tokrec/tokrec/recorder, desc: "helpers lie below the top folders"}
             - {pkg: github.com/tokrec/tokrec/query, desc: "helpers lie below the top folders"}
             - {pkg: github.com/tokrec/tokrec/cron, desc: "helpers lie below the top folders"}
-        only-hung-reads-the-ledger:
+        only-hung-and-leftout-know-the-ledger:
           files:
             - "${config-path}/internal/**"
             - "!${config-path}/internal/hung/**"
+            - "!${config-path}/internal/leftout/**"
             - "!${config-path}/internal/testutil/**"
             - "!${config-path}/internal/cmd/**"
             - "!$test"

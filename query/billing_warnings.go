@@ -28,7 +28,7 @@ func (s *scope) billingWarnings(table *aggregate.Table) ([]string, error) {
 	return slices.Concat(warnings, entries, closed), err
 }
 
-// entryWarnings names the current entries that match nothing, or that a pattern displaces.
+// entryWarnings names the current entries that match nothing, or that another displaces.
 func (s *scope) entryWarnings(table *aggregate.Table) ([]string, error) {
 	terms := &s.Billing.Current
 	if len(table.Rows) == 0 || !slices.Contains(s.Billing.During(s.Window()), terms) {
@@ -40,7 +40,15 @@ func (s *scope) entryWarnings(table *aggregate.Table) ([]string, error) {
 			shown = append(shown, billing.ModelOnTarget{Target: part.Target.Name, Model: model})
 		}
 	}
-	warnings := terms.DisplacedEntries(shown, min(s.UntilMs-1, s.NowMs))
+	var warnings []string
+	for _, atMs := range append(s.Billing.ChangesMs(s.Window()), s.SinceMs) {
+		if atMs > s.NowMs {
+			continue
+		}
+		for _, warning := range terms.DisplacedEntries(shown, atMs) {
+			warnings = appendNew(warnings, warning)
+		}
+	}
 	if len(terms.UnmatchedEntries(shown, s.NowMs)) == 0 {
 		return warnings, nil
 	}

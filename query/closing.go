@@ -57,7 +57,9 @@ func PrepareClosing(ctx context.Context, tx *store.Tx, r Request, minCoverage fl
 	if err != nil {
 		return store.ClosedMonth{}, nil, err
 	}
-	month := store.ClosedMonth{Name: s.Time(s.SinceMs).Format(monthLayout), SinceMs: s.SinceMs, UntilMs: s.UntilMs, ClosedAtMs: s.NowMs}
+	// After a change of zone, the window can begin a few hours before the month does.
+	middle := s.Time((s.SinceMs + s.UntilMs) / 2)
+	month := store.ClosedMonth{Name: middle.Format(monthLayout), SinceMs: s.SinceMs, UntilMs: s.UntilMs, ClosedAtMs: s.NowMs}
 	if s.UntilMs > s.NowMs {
 		return month, nil, fmt.Errorf("%s has not ended yet; close it from %s on", month.Name, s.Time(s.UntilMs).Format(time.DateOnly))
 	}

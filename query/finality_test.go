@@ -135,7 +135,7 @@ func TestNotes_TellOfLeftOutTokensUntilTheyAreDismissed(t *testing.T) {
 
 	want := []string{
 		"opening balance of pool, in no window: 20 prompt and 0 generated tokens; `tokrec db accept`",
-		"its 300 prompt and 0 generated tokens are left out. `tokrec db accept --target pool --since 2026-11-02T10:20:00Z --until 2026-11-02T10:20:01Z`",
+		"its 300 prompt and 0 generated tokens are left out. `tokrec db accept --target pool --since 2026-11-02T10:20:00Z --until 2026-11-02T10:20:00.001Z`",
 		"pool: the records of 7 requests were lost",
 	}
 	warnings := reportOf(s, query.Usage, s.between("10:00", "11:00")).BillWarnings()

@@ -23,6 +23,9 @@ type Forecast struct {
 	Cost *decimal.Decimal
 }
 
+// shortestPaceMs is how long a target must have been recorded to have a pace. A few readings say nothing of a month.
+const shortestPaceMs = int64(time.Hour / time.Millisecond)
+
 // isRunningMonth reports whether the window is exactly the calendar month that holds the present.
 func (s *scope) isRunningMonth() bool {
 	year, month, _ := s.Time(s.NowMs).Date()
@@ -45,12 +48,13 @@ func (s *scope) addForecast(report *Report[UsageRow]) error {
 	for i, row := range table.Rows {
 		// Rows and targets are both in order of name.
 		target := table.Targets[i].Target
-		counted := s.Window().Within(tally.TimeRange{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastReadingMs})
+		// Time in which a server was off counts too, or its hours and tokens would be forecast for that time as well.
+		elapsed := s.Window().Within(tally.TimeRange{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastAttemptMs})
 		growth := 1.0
-		if counted.Ms() > 0 && !target.Retired {
-			growth = float64(s.UntilMs-counted.FromMs) / float64(counted.Ms())
+		if elapsed.Ms() >= shortestPaceMs && !target.Retired {
+			growth = float64(s.UntilMs-elapsed.FromMs) / float64(elapsed.Ms())
 		}
-		longestMs = max(longestMs, counted.Ms())
+		longestMs = max(longestMs, elapsed.Ms())
 		generated := row.Counts.Of(store.GenerationTokens)
 		forecast.PromptTokens += int64(math.Round(growth * float64(row.Tokens()-generated)))
 		forecast.GenerationTokens += int64(math.Round(growth * float64(generated)))
@@ -58,8 +62,7 @@ func (s *scope) addForecast(report *Report[UsageRow]) error {
 			cost = cost.Add(soFar.Mul(decimal.NewFromFloat(growth)))
 		}
 	}
-	// A few readings taken by hand say nothing of a month.
-	if longestMs < time.Hour.Milliseconds() {
+	if longestMs < shortestPaceMs {
 		return nil
 	}
 	if table.Total.Cost() != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/store"
 )
 
 // The methods of Report are compiled once for each type of row. To keep the
@@ -35,6 +36,8 @@ type Report[Row any] struct {
 	// notes are the Notes, with their kinds.
 	notes      []notes.Note
 	hasOpening bool
+	// isRunning says that the window reaches well past the present.
+	isRunning bool
 	// eachBatch is set in place of Rows by [InBatches].
 	eachBatch func(visit func([]Row) error) error
 	// estimatedInRows and allTokens are what the note on estimated tokens is made of.
@@ -44,6 +47,7 @@ type Report[Row any] struct {
 func newReport[Row any](s *scope, title string, columns []render.ColumnOf[Row]) *Report[Row] {
 	return &Report[Row]{
 		Since: s.Time(s.SinceMs), Until: s.Time(s.UntilMs), Warnings: notes.ScopeWarnings(&s.Scope), title: title, columns: columns,
+		isRunning: s.UntilMs > s.NowMs+store.ClockSlack.Milliseconds(),
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 // CheckBill returns all that would make a bill of the request wrong, each with its next
 // step: usage that is not final, unpriced, unowned where there are owners, or left out; a cache
-// discount that could not be applied; or a target that is covered less than minCoverage.
+// discount that could not be applied; or a target whose tokens were counted for less than minCoverage of the time.
 // How the request groups its rows makes no difference.
 func CheckBill(ctx context.Context, db store.DB, r Request, minCoverage float64) (problems []string, err error) {
 	return view(ctx, db, r, func(s *scope) ([]string, error) { return s.billProblems(minCoverage) })
@@ -40,16 +40,45 @@ func (s *scope) billProblems(minCoverage float64) (problems []string, _ error) {
 			problems = append(problems, note.Message)
 		}
 	}
-	return append(problems, coverageProblems(table, minCoverage)...), nil
-}
-
-// coverageProblems takes a table by target.
-func coverageProblems(table *aggregate.Table, minCoverage float64) (problems []string) {
-	for _, row := range table.Rows {
-		if coverage := row.Coverage(); coverage != nil && *coverage < minCoverage {
-			problems = append(problems, fmt.Sprintf("%s is covered %s, less than %v; `tokrec query events` shows when, "+
-				"and a lower --min-coverage accepts it", row.Target, render.Percent(*coverage), minCoverage))
+	for i, row := range table.Rows {
+		// Rows and targets are both in order of name.
+		problem, err := s.targetProblem(row, table.Targets[i], minCoverage)
+		if err != nil {
+			return nil, err
+		}
+		if problem != "" {
+			problems = append(problems, problem)
 		}
 	}
-	return problems
+	return problems, nil
+}
+
+// targetProblem says that too little of a target's time was covered or counted, or returns "".
+func (s *scope) targetProblem(row *aggregate.Row, part *aggregate.TargetPart, minCoverage float64) (string, error) {
+	coverage := row.Coverage()
+	if coverage == nil {
+		return "", nil
+	}
+	if *coverage < minCoverage {
+		return fmt.Sprintf("%s is covered %s, less than %v; %s shows when, and a lower --min-coverage accepts it",
+			row.Target, render.Percent(*coverage), minCoverage, notes.EventsCommand(&s.Scope)), nil
+	}
+	var uncountedMs int64
+	var reason string
+	for _, caveat := range part.Target.Caveats {
+		uncounted, err := s.UncountedTime(part.Target, caveat)
+		if err != nil {
+			return "", err
+		}
+		if ms := uncounted.Without(part.Coverage.Uncovered("")).MsWithin(part.Coverage.Span); ms > 0 {
+			uncountedMs += ms
+			reason = caveat.Detail
+		}
+	}
+	counted := float64(max(row.CoveredMs-uncountedMs, 0)) / float64(row.SpanMs)
+	if counted < minCoverage {
+		return fmt.Sprintf("%s had its tokens counted for %s of the time, less than %v, which a lower --min-coverage accepts: %s",
+			row.Target, render.Percent(counted), minCoverage, reason), nil
+	}
+	return "", nil
 }

@@ -48,12 +48,8 @@ func (c *closeCmd) Run(a *app) error {
 		return err
 	}
 	ctx := context.Background()
-	closed, err := query.ClosedMonths(ctx, w.db)
-	if err != nil {
-		return err
-	}
 	if c.List {
-		return w.listClosedMonths(ctx, closed)
+		return w.listClosedMonths(ctx)
 	}
 
 	r := query.Request{Now: w.now(), Zone: w.config.ZoneOrSystem(), Billing: w.config.Billing}
@@ -61,18 +57,26 @@ func (c *closeCmd) Run(a *app) error {
 	if err != nil {
 		return usagef("%w", err)
 	}
-	name := r.Since.Format(monthLayout)
+	name := monthStart(r).Format(monthLayout)
+	closed, err := query.ClosedMonths(ctx, w.db)
 	isClosed := slices.ContainsFunc(closed, func(month query.ClosedMonth) bool { return month.Name == name })
 	switch {
-	case c.Reopen && !isClosed:
-		return usagef("%s is not closed; `tokrec close --list` shows the months that are", name)
-	case c.Reopen:
+	case c.Reopen && (isClosed || err != nil): // reopening is also the way out of a bill that cannot be read
 		return w.reopenMonth(ctx, name)
+	case err != nil:
+		return err
+	case c.Reopen:
+		return usagef("%s is not closed; `tokrec close --list` shows the months that are", name)
 	case isClosed:
 		w.printf("%s is closed already. To change it, run `tokrec close --reopen %[1]s`.", name)
 		return nil
-	case r.Until.After(r.Now):
+	}
+	r, warnings := alignMonth(r, closed)
+	if r.Until.After(r.Now) {
 		return usagef("%s has not ended yet; close it from %s on", name, r.Until.Format(time.DateOnly))
+	}
+	for _, warning := range warnings {
+		w.warn("%s", warning)
 	}
 	return c.closeMonth(ctx, w, r)
 }
@@ -160,7 +164,11 @@ func (w *workspace) monthTotal(ctx context.Context, since, until time.Time) (mon
 	return total, nil
 }
 
-func (w *workspace) listClosedMonths(ctx context.Context, months []query.ClosedMonth) error {
+func (w *workspace) listClosedMonths(ctx context.Context) error {
+	months, err := query.ClosedMonths(ctx, w.db)
+	if err != nil {
+		return err
+	}
 	if len(months) == 0 {
 		w.printf("No month is closed. `tokrec close` closes last month.")
 		return nil

@@ -85,8 +85,7 @@ func (c *exportCmd) Run(a *app) error {
 	return nil
 }
 
-// billRequest applies the flags. A closed month keeps the zone that it was closed in,
-// and has rows by owner if it had owners then, whatever the config says now.
+// billRequest applies the flags. A closed month has rows by owner if it had owners then, whatever the config says now.
 func (c *exportCmd) billRequest(ctx context.Context, w *workspace) (query.Request, error) {
 	defaults := windowFlags{Month: "last"}
 	if c.Format == openMetrics {
@@ -100,17 +99,7 @@ func (c *exportCmd) billRequest(ctx context.Context, w *workspace) (query.Reques
 	if err != nil {
 		return r, err
 	}
-	isOneMonth := c.Since == "" && c.Until == ""
 	hasOwners := len(r.Billing.Owners) > 0
-	for _, month := range months {
-		if isOneMonth && c.TZ == "" && month.Name == r.Since.Format(monthLayout) {
-			if !month.Since.Equal(r.Since) || !month.Until.Equal(r.Until) {
-				w.warn("%s was closed in the time zone %s, and keeps it", month.Name, month.Since.Location())
-			}
-			r.Since, r.Until = month.Since, month.Until
-			r.Zone = month.Since.Location()
-		}
-	}
 	for _, month := range months {
 		startsInside := !r.Since.Before(month.Since)
 		endsInside := !r.Until.IsZero() && !r.Until.After(month.Until)
@@ -126,8 +115,6 @@ func (c *exportCmd) billRequest(ctx context.Context, w *workspace) (query.Reques
 	}
 	return r, nil
 }
-
-const monthLayout = "2006-01"
 
 // usage returns the rows to write. For OpenMetrics they serve only the checks and warnings.
 func (c *exportCmd) usage(ctx context.Context, w *workspace, r query.Request) (*query.Report[query.UsageRow], error) {

@@ -84,17 +84,19 @@ func (s shortfalls) notFinal() string {
 	return s.describe(s.open, "not final", "export after the next reading, or if a server is gone for good, run `tokrec db retire NAME`")
 }
 
-const coverageAdvice = "tokens may have gone uncounted; `tokrec query events` shows when"
+func coverageAdvice(rows rowCount) string {
+	return "tokens may have gone uncounted; `tokrec query events --since " + rows.first.PeriodStart.Format(time.DateOnly) + "` shows when"
+}
 
 func (s shortfalls) notFullyCovered() string {
-	return s.describe(s.uncovered, "not fully covered", coverageAdvice)
+	return s.describe(s.uncovered, "not fully covered", coverageAdvice(s.uncovered))
 }
 
 func (s shortfalls) belowMinCoverage() string {
 	if s.minCoverage == 1 {
 		return s.notFullyCovered()
 	}
-	return s.describe(s.thin, fmt.Sprintf("covered less than %v", s.minCoverage), coverageAdvice)
+	return s.describe(s.thin, fmt.Sprintf("covered less than %v", s.minCoverage), coverageAdvice(s.thin))
 }
 
 func (s shortfalls) describe(rows rowCount, how, advice string) string {

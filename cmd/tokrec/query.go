@@ -60,7 +60,7 @@ func (c *queryCmd) Run(a *app) error {
 	}
 	q := question{request: r, format: query.Format(c.Format)}
 	if c.Compare != "" {
-		q.earlier, err = c.earlierRequest(r)
+		q.earlier, err = c.earlierRequest(w, r)
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (c *queryCmd) checkFlags(a *app, report queryReport) error {
 }
 
 // earlierRequest returns the request for the window that --compare names.
-func (c *queryCmd) earlierRequest(r query.Request) (*query.Request, error) {
+func (c *queryCmd) earlierRequest(w *workspace, r query.Request) (*query.Request, error) {
 	if r.Since.IsZero() {
 		return nil, usagef("--compare needs a window with a start, and --since all has none")
 	}
@@ -112,13 +112,34 @@ func (c *queryCmd) earlierRequest(r query.Request) (*query.Request, error) {
 			return nil, usagef("--compare: %q is neither previous nor a duration such as 24h or 7d", c.Compare)
 		}
 	case c.Month != "":
-		var err error
-		r.Since, r.Until, err = query.ParseMonth("last", r.Since)
-		return &r, err
+		return c.monthBefore(w, r)
 	}
-	r.Since = r.Since.Add(-offset)
-	r.Until = r.Until.Add(-offset)
+	r.Since, r.Until = moveBack(r.Since.In(r.Zone), r.Until.In(r.Zone), offset)
 	return &r, nil
+}
+
+// monthBefore returns the request for the month before that of r.
+func (c *queryCmd) monthBefore(w *workspace, r query.Request) (_ *query.Request, err error) {
+	name := monthStart(r).AddDate(0, -1, 0).Format(monthLayout)
+	r.Since, r.Until, err = query.ParseMonth(name, r.Now.In(r.Zone))
+	if err != nil {
+		return nil, err
+	}
+	r, err = w.monthRequest(r, c.TZ != "")
+	return &r, err
+}
+
+// moveBack returns a window that lies an offset earlier. One that begins at midnight moves by
+// calendar days, so that whole days are compared with whole days across a change of daylight saving.
+func moveBack(since, until time.Time, offset time.Duration) (time.Time, time.Time) {
+	const day = 24 * time.Hour
+	isMidnight := func(t time.Time) bool { return t.Add(-time.Nanosecond).Day() != t.Day() }
+	isOfWholeDays := offset%day == 0 || offset == until.Sub(since) && isMidnight(until)
+	if !isMidnight(since) || !isOfWholeDays {
+		return since.Add(-offset), until.Add(-offset)
+	}
+	days := int(offset.Round(day) / day)
+	return since.AddDate(0, 0, -days), until.AddDate(0, 0, -days)
 }
 
 // postponeFirstCollection lets the heap reach 16 MiB instead of 4, which is

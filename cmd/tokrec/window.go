@@ -52,6 +52,12 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 	if err != nil {
 		return r, err
 	}
+	if f.month(defaults) != "" {
+		r, err = w.monthRequest(r, f.TZ != "")
+		if err != nil {
+			return r, err
+		}
+	}
 	if f.untilLeavesADayOut(r.Until, now) {
 		year, month, day := r.Until.Date()
 		w.warn("--until %s ends the window as that day begins; to include the day, write --until %s",
@@ -64,16 +70,20 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 	return r, err
 }
 
+// month returns the month that is the window, or "" if the window is not given as one.
+func (f windowFlags) month(defaults windowFlags) string {
+	if f.Month+f.Since+f.Until == "" {
+		return defaults.Month
+	}
+	return f.Month
+}
+
 // window returns the window's ends, of which each is zero if it is open.
 func (f windowFlags) window(defaults windowFlags, now time.Time) (since, until time.Time, err error) {
 	if f.Month != "" && f.Since+f.Until != "" {
 		return since, until, usagef("--month is a whole window; leave out --since and --until")
 	}
-	month := f.Month
-	if f.Month+f.Since+f.Until == "" {
-		month = defaults.Month
-	}
-	if month != "" {
+	if month := f.month(defaults); month != "" {
 		since, until, err = query.ParseMonth(month, now)
 		if err != nil {
 			return since, until, usagef("--month: %w", err)

@@ -4,7 +4,9 @@ package leftout
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/store"
 )
@@ -55,3 +57,11 @@ func dismisses(repair, e store.Event) bool {
 
 // HasTokens reports whether an event tells of any tokens.
 func HasTokens(e store.Event) bool { return e.PromptTokens > 0 || e.GenerationTokens > 0 }
+
+// WindowFlags returns the flags with which `db accept` or `db void` reaches the events from firstMs to
+// lastMs. The window is exact to the millisecond, because `db void` also takes out all usage in it.
+// With its offset, a time means the same in any zone and in an hour that repeats.
+func WindowFlags(firstMs, lastMs int64, zone *time.Location) string {
+	format := func(timeMs int64) string { return time.UnixMilli(timeMs).In(zone).Format(time.RFC3339Nano) }
+	return fmt.Sprintf("--since %s --until %s", format(firstMs), format(lastMs+1))
+}

@@ -28,10 +28,33 @@ func unmatched[E entry](table string, entries []E, models []ModelOnTarget, nowMs
 	return warnings
 }
 
-// DisplacedEntries returns a warning for each entry that names a model or its target
-// exactly, but does not hold for it at a time because an entry with a pattern does.
+// DisplacedEntries returns a warning for each entry that does not hold at a time, though it was probably
+// meant to: one that a later entry repeats, and one with an exact name that a pattern displaces.
 func (t *Terms) DisplacedEntries(models []ModelOnTarget, atMs int64) []string {
-	return append(displaced("price", t.Prices, models, atMs), displaced("owner", t.Owners, models, atMs)...)
+	return slices.Concat(
+		displaced("price", t.Prices, models, atMs), displaced("owner", t.Owners, models, atMs), t.repeated(models, atMs))
+}
+
+// repeated warns where the entry that holds has the same match as an earlier one, which then never holds.
+func (t *Terms) repeated(models []ModelOnTarget, atMs int64) (warnings []string) {
+	for _, name := range models {
+		price := inForce(t.Prices, name.Target, name.Model, atMs)
+		if price != nil && slices.ContainsFunc(t.Prices, func(p Price) bool { return p.equal(price.Match) && p.Rates() != price.Rates() }) {
+			warnings = appendNew(warnings, fmt.Sprintf("there is more than one [[price]] for %s, and only the last holds; "+
+				"make them one entry, or give the later one a `from`", price.Describe()))
+		}
+		owner := inForce(t.Owners, name.Target, name.Model, atMs)
+		if owner == nil || owner.Share != nil {
+			continue
+		}
+		for _, other := range partnersOf(t.Owners, owner.Match) {
+			if other.Name != owner.Name {
+				warnings = appendNew(warnings, fmt.Sprintf("the owners %q and %q both have %s, and all of it goes to %[2]q; "+
+					"give each a `share`, or the later one a `from`", other.Name, owner.Name, owner.Describe()))
+			}
+		}
+	}
+	return warnings
 }
 
 func displaced[E entry](table string, entries []E, models []ModelOnTarget, atMs int64) (warnings []string) {
@@ -46,7 +69,7 @@ func displaced[E entry](table string, entries []E, models []ModelOnTarget, atMs 
 			isMoreExact := isExact(m.Target) && !isExact(wide.Target) || isExact(m.Model) && !isExact(wide.Model)
 			if isMoreExact && m.From.UnixMilli() <= atMs && m.fits(name.Target, name.Model) {
 				warnings = appendNew(warnings, fmt.Sprintf("the [[%s]] for %s is displaced by the one for %s; "+
-					"if that is not meant, give it both a target and a model, and list it later", table, m.Describe(), wide.Describe()))
+					"if that is not meant, give it a target, a model and no earlier `from`, and list it later", table, m.Describe(), wide.Describe()))
 			}
 		}
 	}

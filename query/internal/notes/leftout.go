@@ -1,6 +1,7 @@
 package notes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +17,8 @@ type tokenSum struct {
 	targets                      []string
 	events                       int
 	prompt, generation, requests int64
-	firstMs, lastMs              int64
+	// firstMs and lastMs are the times of the first target's first and last event.
+	firstMs, lastMs int64
 }
 
 // sumEvents adds up the table's left-out events that pass a test.
@@ -27,10 +29,10 @@ func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
 			if !test(e) {
 				continue
 			}
-			if sum.events == 0 || e.FromMs < sum.firstMs {
-				sum.firstMs = e.FromMs
+			if len(sum.targets) == 0 {
+				sum.firstMs = cmp.Or(sum.firstMs, e.FromMs)
+				sum.lastMs = e.FromMs
 			}
-			sum.lastMs = max(sum.lastMs, e.FromMs)
 			sum.events++
 			sum.prompt += max(e.PromptTokens, 0)
 			sum.generation += max(e.GenerationTokens, 0)
@@ -45,15 +47,27 @@ func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
 
 func (s tokenSum) tokens() string { return Counts(s.prompt, s.generation, store.Unknown) }
 
-// repairFlags returns the flags with which `db accept` or `db void` reaches the events.
-func (s tokenSum) repairFlags(scope *aggregate.Scope) string {
-	target := plain.AnyName
-	if len(s.targets) == 1 {
-		target = plain.Arguments(s.targets[0])
+// repairCommand returns, in backticks, the `db accept` or `db void` that reaches the first target's events up to lastMs.
+func (s tokenSum) repairCommand(verb string, lastMs int64, zone *time.Location) string {
+	return fmt.Sprintf("`tokrec db %s --target %s %s`", verb, plain.Arguments(s.targets[0]), leftout.WindowFlags(s.firstMs, lastMs, zone))
+}
+
+// acceptAdvice says how to count the events' tokens.
+func (s tokenSum) acceptAdvice(zone *time.Location) string {
+	which := "them"
+	if len(s.targets) > 1 {
+		which = "those of " + s.targets[0]
 	}
-	const secondMs = 1000
-	return fmt.Sprintf("--target %s --since %s --until %s", target,
-		scope.Time(s.firstMs).Format(time.RFC3339), scope.Time(s.lastMs+secondMs).Format(time.RFC3339))
+	return s.repairCommand("accept", s.lastMs, zone) + " counts " + which
+}
+
+// dismissAdvice names only the first event, since a void across several would take out the usage between them.
+func (s tokenSum) dismissAdvice(zone *time.Location) string {
+	which := "them"
+	if s.firstMs != s.lastMs || len(s.targets) > 1 {
+		which = "the first of " + plain.Count(s.events, "event")
+	}
+	return s.repairCommand("void", s.firstMs, zone) + " dismisses " + which
 }
 
 // ForOpening gives each opening balance while they are few or all that there is to show, and otherwise their sum.
@@ -82,22 +96,19 @@ func ForOpening(t *aggregate.Table) (each []Note) {
 
 // switched has a note for the tokens that can be accepted, and one for those that cannot.
 func switched(t *aggregate.Table) (all []Note) {
-	isLeftOut := func(e store.Event) bool { return e.Kind == store.Switched && leftout.HasTokens(e) }
-	// Voiding takes out all usage in its time, so it is advised only for an event's own second.
-	const dismissEach = "`tokrec db void` of an event's own second dismisses it; see `tokrec query events`"
-
-	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && !e.Shared }); sum.events > 0 {
-		dismiss := dismissEach
-		if sum.events == 1 {
-			dismiss = "`db void` with the same flags dismisses them"
-		}
-		all = append(all, New(Switched, sum.targets, fmt.Sprintf(
-			"another server answered in place of %s, and its %s are left out. `tokrec db accept %s` counts them, and %s",
-			List(sum.targets), sum.tokens(), sum.repairFlags(t.Scope), dismiss)))
+	sumSwitches := func(ofSeveralProcesses bool) tokenSum {
+		return sumEvents(t, func(e store.Event) bool {
+			return e.Kind == store.Switched && leftout.HasTokens(e) && e.Shared == ofSeveralProcesses
+		})
 	}
-	if sum := sumEvents(t, func(e store.Event) bool { return isLeftOut(e) && e.Shared }); sum.events > 0 {
+	zone := t.Scope.Zone
+	if sum := sumSwitches(false); sum.events > 0 {
+		all = append(all, New(Switched, sum.targets, fmt.Sprintf("another server answered in place of %s, and its %s are left out. %s, and %s",
+			List(sum.targets), sum.tokens(), sum.acceptAdvice(zone), sum.dismissAdvice(zone))))
+	}
+	if sum := sumSwitches(true); sum.events > 0 {
 		all = append(all, New(Switched, sum.targets, "several processes answered at the address of "+List(sum.targets)+
-			", and tokens that could not be told apart are left out. "+dismissEach))
+			", and tokens that could not be told apart are left out. "+sum.dismissAdvice(zone)))
 	}
 	return all
 }
@@ -108,12 +119,12 @@ func lost(t *aggregate.Table) []Note {
 	if sum.requests > 0 {
 		what = plain.Count(sum.requests, "request")
 	}
-	return aboutTargets(Lost, sum.targets, "the records of "+what+" were lost, so tokens are estimated or missing; see `tokrec query events`")
+	return aboutTargets(Lost, sum.targets, "the records of "+what+" were lost, so tokens are estimated or missing; see "+EventsCommand(t.Scope))
 }
 
 func voided(t *aggregate.Table) []Note {
 	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Voided && leftout.HasTokens(e) })
-	return aboutTargets(Voided, sum.targets, "usage in this window was taken out with `tokrec db void`; see `tokrec query events`")
+	return aboutTargets(Voided, sum.targets, "usage in this window was taken out with `tokrec db void`; see "+EventsCommand(t.Scope))
 }
 
 // ForCaveats has a note for each lasting reason why tokens of the window are left out. It
@@ -156,7 +167,8 @@ func applies(t *aggregate.Table, target *store.Target, caveat store.Caveat) bool
 	case caveat.Kind == store.NoTokenCounters && caveat.UntilMs != 0:
 		// A later reading of the same process may have made up for that time.
 		spanMs, coveredMs := t.Targets[at].Coverage.Observed(during, t.Targets[at].Models)
-		return coveredMs < spanMs
+		uncounted, err := t.Scope.UncountedTime(target, caveat)
+		return coveredMs < spanMs || len(uncounted) > 0 || err != nil
 	}
 	return true
 }

@@ -3,6 +3,7 @@ package notes
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
@@ -48,6 +49,14 @@ func whyNoRows(s *aggregate.Scope) string {
 	}
 	return fmt.Sprintf("no data in this window, which ends at %s. The history runs from %s to %s; try --since all",
 		minute(s, s.UntilMs), minute(s, s.Attempts.FirstAttemptMs), minute(s, s.Attempts.LastAttemptMs))
+}
+
+// EventsCommand returns the command that lists the window's events, in backticks. By itself, that shows only the last day.
+func EventsCommand(s *aggregate.Scope) string {
+	if s.NowMs-s.SinceMs <= (24 * time.Hour).Milliseconds() {
+		return "`tokrec query events`"
+	}
+	return "`tokrec query events --since " + s.Time(s.SinceMs).Format(time.DateOnly) + "`"
 }
 
 func minute(s *aggregate.Scope, timeMs int64) string { return s.Time(timeMs).Format(MinuteLayout) }

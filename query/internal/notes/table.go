@@ -77,7 +77,7 @@ func unobserved(t *aggregate.Table) []Note {
 	})
 	length := time.Duration(t.Total.SpanMs-t.Total.CoveredMs) * time.Millisecond
 	return []Note{New(Unobserved, targets,
-		plain.Duration(length)+" of server time went unobserved, and tokens may be missing; see `tokrec query events`")}
+		plain.Duration(length)+" of server time went unobserved, and tokens may be missing; see "+EventsCommand(t.Scope))}
 }
 
 // isNegligible reports whether some tokens are too few, among all, to change how a figure is read.

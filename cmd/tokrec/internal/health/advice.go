@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/store"
 )
@@ -33,7 +34,8 @@ func (s Snapshot) Advice(t Target, isRecording bool, argument string) []string {
 		advice = append(advice, s.readingAdvice(t, isRecording, argument), t.hungDetail(), t.probesDetail())
 		advice = append(advice, s.caveatAdvice(t)...)
 	}
-	advice = append(advice, s.switchedAdvice(t, argument), s.lostAdvice(t, argument))
+	advice = append(advice, s.switchedAdvice(t, argument)...)
+	advice = append(advice, s.lostAdvice(t, argument))
 	return slices.DeleteFunc(advice, func(text string) bool { return text == "" })
 }
 
@@ -83,54 +85,45 @@ func (s Snapshot) caveatAdvice(t Target) (advice []string) {
 	return advice
 }
 
-// leftOut sums a target's left-out events of one kind.
-type leftOut struct {
-	events, tokens int64
-	// since and until are the flags for a window that holds the events.
-	since, until string
-	// shared says that some come from several processes at one address, which `db accept` refuses.
-	shared bool
-}
-
-func (s Snapshot) leftOut(t Target, kind store.EventKind) leftOut {
-	var sum leftOut
-	var firstMs, lastMs int64
+// switchedAdvice has a text for the tokens that can be accepted, and one for those that cannot.
+func (s Snapshot) switchedAdvice(t Target, argument string) (advice []string) {
+	var single, shared []store.Event
+	var tokens int64
 	for _, event := range t.LeftOut {
-		if event.Kind != kind {
-			continue
+		switch {
+		case event.Kind != store.Switched:
+		case event.Shared:
+			shared = append(shared, event)
+		default:
+			single = append(single, event)
+			tokens += max(event.PromptTokens, 0) + max(event.GenerationTokens, 0)
 		}
-		sum.events++
-		sum.tokens += max(event.PromptTokens, 0) + max(event.GenerationTokens, 0)
-		sum.shared = sum.shared || event.Shared
-		firstMs = min(cmp.Or(firstMs, event.FromMs), event.FromMs)
-		lastMs = max(lastMs, event.UntilMs)
 	}
-	// With its offset, a time means the same in any zone and in an hour that repeats.
-	sum.since = time.UnixMilli(firstMs).In(s.Now.Location()).Format(time.RFC3339)
-	sum.until = time.UnixMilli(lastMs).Add(time.Second).In(s.Now.Location()).Format(time.RFC3339)
-	return sum
-}
-
-func (s Snapshot) switchedAdvice(t Target, argument string) string {
-	sum := s.leftOut(t, store.Switched)
-	switch {
-	case sum.events == 0:
-		return ""
-	case sum.shared:
-		return fmt.Sprintf("tokens were left out while several processes answered at its address; list them as urls in the config, "+
-			"and see `tokrec query events --target %s --since %s`", argument, sum.since)
+	if len(single) > 0 {
+		window := leftout.WindowFlags(single[0].FromMs, single[len(single)-1].FromMs, s.Now.Location())
+		advice = append(advice, fmt.Sprintf("left out %s that another process had served before it was first read; to count them, run "+
+			"`tokrec db accept --target %s %s`", plain.Count(tokens, "token"), argument, window))
 	}
-	return fmt.Sprintf("left out %s that another process had served before it was first read; to count them, run "+
-		"`tokrec db accept --target %s --since %s --until %s`", plain.Count(sum.tokens, "token"), argument, sum.since, sum.until)
+	if len(shared) > 0 {
+		advice = append(advice, "tokens were left out while several processes answered at its address; list them as urls in the config, "+
+			"and see "+s.eventsCommand(argument, shared[0]))
+	}
+	return advice
 }
 
 func (s Snapshot) lostAdvice(t Target, argument string) string {
-	sum := s.leftOut(t, store.Lost)
-	if sum.events == 0 {
+	first := slices.IndexFunc(t.LeftOut, func(event store.Event) bool { return event.Kind == store.Lost })
+	if first < 0 {
 		return ""
 	}
-	return fmt.Sprintf("some request records were lost before they were read, so its usage may be too low; "+
-		"`tokrec query events --target %s --since %s` says why", argument, sum.since)
+	return "some request records were lost before they were read, so its usage may be too low; " +
+		s.eventsCommand(argument, t.LeftOut[first]) + " says why"
+}
+
+// eventsCommand returns, in backticks, the command that lists a target's events from one of them on.
+func (s Snapshot) eventsCommand(argument string, first store.Event) string {
+	since := time.UnixMilli(first.FromMs).In(s.Now.Location()).Format(time.RFC3339)
+	return "`tokrec query events --target " + argument + " --since " + since + "`"
 }
 
 // ScheduleAdvice says why a schedule that exists may not run, or returns "".

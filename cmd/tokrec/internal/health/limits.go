@@ -46,7 +46,7 @@ func (l Limits) Findings(ctx context.Context, db store.DB, request query.Request
 		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, l.costFindings(report.Rows)...)
+		findings = append(findings, l.costFindings(report)...)
 		findings = append(findings, l.tokenFindings(report.Rows)...)
 	}
 	return findings, nil
@@ -89,28 +89,32 @@ func waitingFindings(rows []query.LoadRow, limit int64) (findings []Finding) {
 	return findings
 }
 
-// costFindings also fails if tokens have no price, since the cost may then be over the limit unseen.
-func (l Limits) costFindings(rows []query.UsageRow) []Finding {
+// costFindings also fails if a cost is unknown, since the total may then be over the limit unseen.
+func (l Limits) costFindings(report *query.Report[query.UsageRow]) []Finding {
 	if l.Cost == nil {
 		return nil
 	}
 	var cost decimal.Decimal
-	var currency string
-	var unpriced []string
-	for _, row := range rows {
-		if row.Cost != nil {
+	var unpriced, uncounted []string
+	for _, row := range report.Rows {
+		switch {
+		case row.Cost != nil:
 			cost = cost.Add(*row.Cost)
-			currency = row.Currency
-		} else if tokensOf(row) > 0 {
+		case tokensOf(row) > 0:
 			unpriced = append(unpriced, row.Model+" on "+row.Target)
+		case row.Currency != "":
+			uncounted = append(uncounted, row.Target)
 		}
 	}
 	switch {
 	case cost.GreaterThan(*l.Cost):
 		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2))
-		return []Finding{{Cost, "", fmt.Sprintf("the cost is %s %s, and the limit is %s", amount, currency, plain.Grouped(l.Cost.String()))}}
+		return []Finding{{Cost, "", fmt.Sprintf("the cost is %s %s, and the limit is %s", amount, report.Total.Currency, plain.Grouped(l.Cost.String()))}}
 	case len(unpriced) > 0:
 		return []Finding{{Cost, "", "the cost is unknown, because there is no price for " + strings.Join(unpriced, ", ") + "; add a [[price]] to the config"}}
+	case len(uncounted) > 0:
+		return []Finding{{Cost, "", "the cost is unknown, because the tokens of " + strings.Join(slices.Compact(uncounted), ", ") +
+			" were not counted; `tokrec query usage` says why"}}
 	}
 	return nil
 }

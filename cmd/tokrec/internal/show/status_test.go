@@ -76,7 +76,7 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{
 			"another process", withEvent(store.Event{Kind: store.Switched, PromptTokens: 500, GenerationTokens: 50}), nil,
 			"1,100 tokens that another process had served before it was first read; to count them, " +
-				"run `tokrec db accept --target a --since 2025-11-10T11:00:00Z --until 2025-11-10T11:00:01Z`", "Failing",
+				"run `tokrec db accept --target a --since 2025-11-10T11:00:00Z --until 2025-11-10T11:00:00.001Z`", "Failing",
 		},
 		{"a balancer", withEvent(store.Event{Kind: store.Switched, Shared: true}), nil, "list them as urls", "accept"},
 		{"lost records", withEvent(store.Event{Kind: store.Lost}), nil, "a: some request records were lost", "accept"},

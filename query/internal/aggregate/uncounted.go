@@ -1,0 +1,27 @@
+package aggregate
+
+import (
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/store"
+)
+
+// UncountedTime returns the part of a caveat's time, within the window, in which the server
+// was read but its tokens were not. Such time is covered, so coverage does not tell of it.
+func (s *Scope) UncountedTime(t *store.Target, caveat store.Caveat) (tally.Union, error) {
+	during := CaveatRange(caveat).Within(s.Window())
+	var ranges []tally.TimeRange
+	var err error
+	switch {
+	case during.Ms() == 0:
+	case caveat.Kind == store.LogNotUnderstood:
+		ranges = append(ranges, during)
+	case caveat.Kind == store.NoTokenCounters:
+		scan := store.Scan{CutsMs: []int64{during.FromMs, during.UntilMs}, Fields: promptAndGeneration(), Singly: true}
+		err = s.Tx.Scan(t, scan, func(i *store.Interval) {
+			if i.Known&promptAndGeneration() == 0 {
+				ranges = append(ranges, during.Within(tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs}))
+			}
+		})
+	}
+	return tally.NewUnion(ranges), err
+}

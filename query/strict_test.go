@@ -1,0 +1,106 @@
+package query_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/store"
+)
+
+func problemsOf(s *site, r query.Request, minCoverage float64) []string {
+	s.t.Helper()
+	problems, err := query.CheckBill(s.t.Context(), s.db, r, minCoverage)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return problems
+}
+
+func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
+	s := newSite(t)
+	forAnHour := func(kind store.CaveatKind, detail string) []store.Caveat {
+		return []store.Caveat{{Kind: kind, Detail: detail, FromMs: msAt("10:00"), UntilMs: msAt("11:00")}}
+	}
+	// ollama is read without token counts for an hour, and the log of logged is not understood.
+	s.plant(store.Target{Name: "ollama", Caveats: forAnHour(store.NoTokenCounters, "give it a log")},
+		[]store.Interval{{Model: "phi", StartMs: msAt("10:00"), EndMs: msAt("11:00")}, served("phi", "11:00", "12:00", 100)})
+	s.plant(store.Target{Name: "logged", Caveats: forAnHour(store.LogNotUnderstood, "the log does not grow")},
+		[]store.Interval{served("phi", "10:00", "12:00", 100)})
+	// The next reading of madeup holds all that it served while it showed no counters.
+	s.plant(store.Target{Name: "madeup", Caveats: forAnHour(store.NoTokenCounters, "enable metrics")},
+		[]store.Interval{served("phi", "10:00", "12:00", 100)})
+
+	request := s.between("10:00", "12:00")
+	problems := problemsOf(s, request, 0.99)
+	if len(problems) != 2 {
+		t.Fatalf("got %q", problems)
+	}
+	s.wantLine(problems, "ollama had its tokens counted for 50")
+	s.wantLine(problems, "logged had its tokens counted for 50")
+	s.wantLine(reportOf(s, query.Usage, request).BillWarnings(), "give it a log")
+	if problems := problemsOf(s, request, 0.5); problems != nil {
+		t.Errorf("got %q", problems)
+	}
+}
+
+func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.T) {
+	s := newSite(t)
+	switchAt := func(clock string) store.Event {
+		e := eventOf(store.Switched, clock, clock)
+		e.PromptTokens = 10
+		return e
+	}
+	history := []store.Interval{served("qwen", "10:00", "11:00", 1000)}
+	// The last switch of a only later turned out to be the first of several processes.
+	several := store.Caveat{Kind: store.SeveralProcesses, Detail: "several processes", FromMs: msAt("10:50")}
+	s.plant(store.Target{Name: "a", Caveats: []store.Caveat{several}}, history, switchAt("10:10"), switchAt("10:40"), switchAt("10:50"))
+	s.plant(store.Target{Name: "b"}, history, switchAt("10:05"))
+
+	problems := problemsOf(s, s.between("10:00", "11:00"), 0)
+	s.wantLine(problems, "`tokrec db accept --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:40:00.001Z` counts those of a")
+	s.wantLine(problems, "`tokrec db void --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:10:00.001Z` dismisses the first of 3")
+	s.wantLine(problems, "apart are left out. `tokrec db void --target a --since 2026-11-02T10:50:00Z --until 2026-11-02T10:50:00.001Z`")
+}
+
+func TestUsage_WarnsOfAnEntryThatALaterOneRepeats(t *testing.T) {
+	s := newMillion(t)
+	request := s.between("10:00", "11:00")
+	brain := query.Match{Target: "brain"}
+	request.Billing.Prices = []query.Price{{Prompt: priceOf("1"), Generation: priceOf("1")}, {Hour: priceOf("2")}}
+	request.Billing.Owners = []query.Ownership{
+		{Name: "robotics", Match: brain}, {Name: "vision", Match: brain},
+		{Name: "teaching", Match: query.Match{Target: "brain", From: timeOfDay("10:30")}},
+	}
+	warnings := reportOf(s, query.Usage, request).Warnings
+	s.wantLine(warnings, "more than one [[price]] for everything, and only the last holds")
+	s.wantLine(warnings, `the owners "robotics" and "vision" both have target "brain", and all of it goes to "vision"`)
+	if len(warnings) != 2 {
+		t.Errorf("got %q", warnings)
+	}
+}
+
+func TestCompare_SaysThatTheWindowHasNotEnded(t *testing.T) {
+	s := newMillion(t)
+	running := reportOf(s, query.Usage, s.between("10:30", "23:00"))
+	before := reportOf(s, query.Usage, s.between("10:00", "10:30"))
+	s.wantLine(query.Compare(running, before).Notes, "This window has not ended")
+}
+
+func TestForecast_TakesNoPaceFromMinutesNorFromTheTimeBeforeAServerWentOff(t *testing.T) {
+	s := newSite(t)
+	off := s.server("off", sim.VLLM, "qwen")
+	s.tick("00:00", "off")
+	off.Serve(sim.Request{Prompt: 1000})
+	s.tick("01:00", "off")
+	delete(s.network, "off.invalid:80")
+	s.tick("12:00", "off")
+	s.plant(store.Target{Name: "new"}, []store.Interval{served("qwen", "11:59", "12:00", 7)})
+
+	request := query.Request{Now: s.clock.Now(), Zone: time.UTC, Since: time.Date(2026, time.November, 1, 0, 0, 0, 0, time.UTC)}
+	request.Until = request.Since.AddDate(0, 1, 0)
+	if got := reportOf(s, query.Usage, request).Forecast.PromptTokens; got != 58_007 {
+		t.Errorf("got %d, want 1,000 for each of 58 half days, and 7", got)
+	}
+}
