@@ -9,20 +9,32 @@ import (
 
 // AppendEvents appends the stored and pending events that touch [sinceMs, untilMs), in no order.
 func (tx *Tx) AppendEvents(events []Event, t *Target, sinceMs, untilMs int64) ([]Event, error) {
+	err := tx.EachEvent(t, sinceMs, untilMs, appender(&events))
+	if err != nil {
+		return nil, err
+	}
+	return events, nil
+}
+
+// EachEvent visits the events that [Tx.AppendEvents] would append. The event is reused, and must not be changed.
+func (tx *Tx) EachEvent(t *Target, sinceMs, untilMs int64, visit func(*Event)) error {
 	isEvents := func(s seriesName) bool { return s.Kind == eventSeries }
-	events, err := appendRecords(events, tx, t, isEvents, timeRange{sinceMs, untilMs}, (*Event).cells)
-	for _, e := range t.pendingEvents() {
-		if e.FromMs < untilMs && e.UntilMs >= sinceMs {
-			events = append(events, e)
+	if err := eachRecord(tx, t, isEvents, timeRange{sinceMs, untilMs}, (*Event).cells, visit); err != nil {
+		return err
+	}
+	pending := t.pendingEvents()
+	for i := range pending {
+		if e := &pending[i]; e.FromMs < untilMs && e.UntilMs >= sinceMs {
+			visit(e)
 		}
 	}
-	return events, err
+	return nil
 }
 
 // Probes returns the probes sent in [sinceMs, untilMs), in the order they were stored.
 func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
 	isProbes := func(s seriesName) bool { return s.Kind == probeSeries }
-	return appendRecords(nil, tx, t, isProbes, timeRange{sinceMs, untilMs}, (*Probe).cells)
+	return listRecords(tx, t, isProbes, timeRange{sinceMs, untilMs}, (*Probe).cells)
 }
 
 // ImportedHistory visits each imported interval, model by model and without
@@ -53,11 +65,29 @@ func (tx *Tx) ImportedBetween(t *Target, sinceMs, untilMs int64, visit func(*Int
 		}
 	}
 	isImportedAttempts := func(s seriesName) bool { return s.Imported && s.Kind == attemptSeries }
-	return appendRecords(nil, tx, t, isImportedAttempts, timeRange{sinceMs, untilMs}, (*Attempt).cells)
+	return listRecords(tx, t, isImportedAttempts, timeRange{sinceMs, untilMs}, (*Attempt).cells)
 }
 
-// appendRecords appends the records of the chosen series that touch a window.
-func appendRecords[R record](records []R, tx *Tx, t *Target, chosen func(seriesName) bool, window timeRange, cellsOf func(*R) cells) ([]R, error) {
+// appender returns a visitor that appends each record to a list.
+func appender[R record](records *[]R) func(*R) {
+	return func(r *R) {
+		if len(*records) == cap(*records) {
+			*records = slices.Grow(*records, len(*records)) // append would grow a long slice in many small steps
+		}
+		*records = append(*records, *r)
+	}
+}
+
+// listRecords returns the records that [eachRecord] visits.
+func listRecords[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timeRange, cellsOf func(*R) cells) (records []R, _ error) {
+	if err := eachRecord(tx, t, chosen, window, cellsOf, appender(&records)); err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// eachRecord visits the records of the chosen series that touch a window. The record is reused.
+func eachRecord[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timeRange, cellsOf func(*R) cells, visit func(*R)) error {
 	var decoder recordDecoder[R]
 	decoder.cells = cellsOf(&decoder.current)
 	read := func(block *codec.Block) error {
@@ -68,11 +98,8 @@ func appendRecords[R record](records []R, tx *Tx, t *Target, chosen func(seriesN
 			if decoder.startsMs[row] >= window.untilMs || decoder.endsMs[row] < window.fromMs {
 				continue
 			}
-			if len(records) == cap(records) {
-				records = slices.Grow(records, len(records)) // append would grow a long slice in many small steps
-			}
 			decoder.choose(row)
-			records = append(records, decoder.current)
+			visit(&decoder.current)
 		}
 		return nil
 	}
@@ -82,8 +109,8 @@ func appendRecords[R record](records []R, tx *Tx, t *Target, chosen func(seriesN
 			continue
 		}
 		if err := tx.walk(t.Name, s, window.fromMs, window.untilMs, read); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return records, nil
+	return nil
 }

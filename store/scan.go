@@ -24,7 +24,7 @@ type Scan struct {
 func (tx *Tx) Scan(t *Target, scan Scan, visit func(*Interval)) error {
 	scanner := blockScanner{Scan: scan, visit: visit}
 	sinceMs := scan.CutsMs[0]
-	untilMs := scan.CutsMs[len(scan.CutsMs)-1]
+	untilMs := scanner.untilMs()
 
 	// With cuts this close nearly every block is cut, and reading its summary first would only add work.
 	const closeCutsMs = 7 * 24 * 3600_000
@@ -56,7 +56,12 @@ type blockScanner struct {
 	times    codec.Timeline
 	// totals has a reader for each route.
 	totals []codec.Totals
+	// batches has the current batch of each route, in a scan of single intervals.
+	batches [][batchRows]int64
 }
+
+// batchRows is how many rows of a column are decoded at a time, in a scan of single intervals.
+const batchRows = 64
 
 // route leads from a block's column to its places in the interval. max is nil but for a gauge.
 type route struct {
@@ -87,23 +92,35 @@ func (s *blockScanner) read(block *codec.Block) error {
 	return nil
 }
 
-// readRows delivers the rows that reach a cut singly, and those between them merged.
+// readRows delivers the rows that touch the window.
 func (s *blockScanner) readRows(block *codec.Block) error {
 	s.times.Open(block)
 	s.totals = slices.Grow(s.totals[:0], len(s.routes))[:len(s.routes)]
 	for i, r := range s.routes {
 		s.totals[i].Open(block, r.column)
 	}
-	untilMs := s.CutsMs[len(s.CutsMs)-1]
-	for from := s.times.RowsBefore(s.CutsMs[0]); from < block.Rows; {
+	first := s.times.RowsBefore(s.CutsMs[0])
+	if s.Singly {
+		s.deliverSingly(first, block.Rows)
+	} else {
+		s.deliverMerged(first, block.Rows)
+	}
+	for i := range s.totals {
+		if err := s.totals[i].Err(); err != nil {
+			return err
+		}
+	}
+	return s.times.Err()
+}
+
+// deliverMerged delivers the rows that reach a cut singly, and those between them merged.
+func (s *blockScanner) deliverMerged(first, rows int) {
+	for from := first; from < rows; {
 		startMs := s.times.StartMs(from)
-		if startMs >= untilMs {
-			break
+		if startMs >= s.untilMs() {
+			return
 		}
-		to := from + 1
-		if !s.Singly {
-			to = max(to, s.times.RowsBefore(s.nextCut(startMs)))
-		}
+		to := max(from+1, s.times.RowsBefore(s.nextCut(startMs)))
 		for i, r := range s.routes {
 			if r.max != nil {
 				*r.sum, *r.max = s.totals[i].SumAndMax(from, to)
@@ -114,13 +131,40 @@ func (s *blockScanner) readRows(block *codec.Block) error {
 		s.deliver(startMs, s.times.EndMs(to-1), to-from)
 		from = to
 	}
-	for i := range s.totals {
-		if err := s.totals[i].Err(); err != nil {
-			return err
+}
+
+// deliverSingly decodes the columns in batches. Taking each value as a sum
+// of one row was half the time of a month's incidents.
+func (s *blockScanner) deliverSingly(first, rows int) {
+	s.batches = slices.Grow(s.batches[:0], len(s.routes))[:len(s.routes)]
+	var startsMs, endsMs [batchRows]int64
+	for from := first; from < rows; from += batchRows {
+		count := min(batchRows, rows-from)
+		s.times.Read(startsMs[:count], endsMs[:count], from)
+		for i := range s.routes {
+			s.totals[i].Read(s.batches[i][:count], from)
+		}
+		for row := range count {
+			if startsMs[row] >= s.untilMs() {
+				return
+			}
+			s.setFromBatches(row)
+			s.deliver(startsMs[row], endsMs[row], 1)
 		}
 	}
-	return s.times.Err()
 }
+
+func (s *blockScanner) setFromBatches(row int) {
+	batches := s.batches
+	for i, r := range s.routes {
+		*r.sum = batches[i][row]
+		if r.max != nil {
+			*r.max = batches[i][row]
+		}
+	}
+}
+
+func (s *blockScanner) untilMs() int64 { return s.CutsMs[len(s.CutsMs)-1] }
 
 func (s *blockScanner) deliver(startMs, endMs int64, rows int) {
 	s.interval.StartMs = startMs

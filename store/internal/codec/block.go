@@ -126,27 +126,18 @@ func (b *Block) Values(c *Column, buffer []int64) ([]int64, error) {
 	values := resize(buffer, b.Rows)
 	var totals Totals
 	totals.Open(b, c)
-	totals.fill(values)
+	totals.Read(values, 0)
 	return values, totals.Err()
 }
 
 // Times decodes when the rows start and end. It reuses the buffers, which may be nil.
 func (b *Block) Times(startsBuffer, endsBuffer []int64) (startsMs, endsMs []int64, err error) {
-	startsMs, err = b.Values(&b.starts, startsBuffer)
-	if err != nil {
-		return nil, nil, err
-	}
-	endsMs, err = b.Values(&b.ends, endsBuffer)
-	if err != nil {
-		return nil, nil, err
-	}
-	previousEndMs := b.StartMs
-	for i := range endsMs {
-		startsMs[i] += previousEndMs
-		endsMs[i] += previousEndMs
-		previousEndMs = endsMs[i]
-	}
-	return startsMs, endsMs, nil
+	startsMs = resize(startsBuffer, b.Rows)
+	endsMs = resize(endsBuffer, b.Rows)
+	var times Timeline
+	times.Open(b)
+	times.Read(startsMs, endsMs, 0)
+	return startsMs, endsMs, times.Err()
 }
 
 // Dictionary returns a text column's strings, having checked that its indexes fit them.

@@ -86,6 +86,15 @@ func TestTotalsAnswerInAnyOrder(t *testing.T) {
 			want := []int64{sum, sum, slices.Max(values), table.StartsMs[from], table.EndsMs[to-1], int64(rows)}
 			sumWithMax, highest := totals.SumAndMax(from, to)
 			got := []int64{totals.Sum(from, to), sumWithMax, highest, times.StartMs(from), times.EndMs(to - 1), int64(times.RowsBefore(atMs))}
+
+			var read [3][]int64
+			for i := range read {
+				read[i] = make([]int64, to-from)
+			}
+			totals.Read(read[0], from)
+			times.Read(read[1], read[2], from)
+			got = slices.Concat(got, read[0], read[1], read[2])
+			want = slices.Concat(want, values, table.StartsMs[from:to], table.EndsMs[from:to])
 			if !slices.Equal(got, want) || totals.Err() != nil || times.Err() != nil {
 				t.Fatalf("rows %d to %d: got %v, want %v", from, to, got, want)
 			}

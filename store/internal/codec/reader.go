@@ -17,19 +17,18 @@ func (r *reader) fail() {
 	r.failed = true
 }
 
-func (r *reader) unsigned() uint64 {
-	// Most of a summary's numbers take one byte.
-	if r.at < len(r.data) && r.data[r.at] < 0x80 {
-		r.at++
-		return uint64(r.data[r.at-1])
+// unsigned does the work of [binary.Uvarint] in place, since parsing summaries is a third of a long window's totals.
+func (r *reader) unsigned() (v uint64) {
+	data := r.data
+	for at, shift := r.at, uint(0); at < len(data) && shift < 64; at, shift = at+1, shift+7 {
+		v |= uint64(data[at]&0x7f) << shift
+		if data[at] < 0x80 {
+			r.at = at + 1
+			return v
+		}
 	}
-	v, n := binary.Uvarint(r.rest())
-	if n <= 0 {
-		r.fail()
-		return 0
-	}
-	r.at += n
-	return v
+	r.fail()
+	return 0
 }
 
 func (r *reader) signed() int64 { return unzigzag(r.unsigned()) }

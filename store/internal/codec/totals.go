@@ -169,31 +169,12 @@ func (t *Totals) Before(row int) int64 {
 
 // Sum returns the sum of rows [from, to).
 func (t *Totals) Sum(from, to int) int64 {
-	if to == from+1 && from >= t.from && from < t.to {
-		return t.valueInGroup(from)
-	}
 	before := t.Before(from)
 	return t.Before(to) - before
 }
 
-// valueInGroup returns one row of the current group. A scan that takes rows singly asks for little else.
-func (t *Totals) valueInGroup(row int) int64 {
-	if t.mask>>(row-t.from)&1 == 0 {
-		return t.center
-	}
-	code := t.codesBefore(row)
-	if code >= t.decoded {
-		t.decode(groupLength)
-	}
-	return t.center + t.deviations[code+1] - t.deviations[code]
-}
-
 // SumAndMax returns the sum and the highest of rows [from, to), of which there is at least one.
 func (t *Totals) SumAndMax(from, to int) (sum, highest int64) {
-	if to == from+1 {
-		sum = t.Sum(from, to)
-		return sum, sum
-	}
 	before := t.Before(from)
 	highest = math.MinInt64
 	for from < to {
@@ -217,22 +198,34 @@ func (t *Totals) SumAndMax(from, to int) (sum, highest int64) {
 	return t.Before(to) - before, highest
 }
 
-// fill decodes all rows of a column that has just been opened.
-func (t *Totals) fill(values []int64) {
-	for i := range values {
-		values[i] = t.center
+// Read fills values with the rows from a row on.
+func (t *Totals) Read(values []int64, from int) {
+	t.Before(from)
+	for len(values) > 0 {
+		if from == t.to {
+			t.nextGroup()
+		}
+		count := min(len(values), t.to-from)
+		t.readInGroup(values[:count], from)
+		values = values[count:]
+		from += count
 	}
-	for t.to < t.rows {
-		t.nextGroup()
-		if t.mask == 0 {
-			continue
-		}
-		t.decode(groupLength)
-		rest := t.mask
-		for n := range t.decoded {
-			values[t.from+bits.TrailingZeros64(rest)] += t.deviations[n+1] - t.deviations[n]
-			rest &= rest - 1
-		}
+}
+
+// readInGroup is Read for rows that all lie in the current group.
+func (t *Totals) readInGroup(values []int64, from int) {
+	center := t.center
+	for i := range values {
+		values[i] = center
+	}
+	endCode := t.codesBefore(from + len(values))
+	if endCode > t.decoded {
+		t.decode(endCode)
+	}
+	coded := t.mask >> (from - t.from)
+	for n := t.codesBefore(from); n < endCode; n++ {
+		values[bits.TrailingZeros64(coded)] += t.deviations[n+1] - t.deviations[n]
+		coded &= coded - 1
 	}
 }
 
@@ -286,6 +279,18 @@ func (t *Timeline) StartMs(row int) int64 {
 
 // EndMs returns when a row ends.
 func (t *Timeline) EndMs(row int) int64 { return t.firstMs + t.ends.Before(row+1) }
+
+// Read fills two slices of one length with the times of the rows from a row on.
+func (t *Timeline) Read(startsMs, endsMs []int64, from int) {
+	previousEndMs := t.EndMs(from - 1)
+	t.starts.Read(startsMs, from)
+	t.ends.Read(endsMs, from)
+	for i := range endsMs {
+		startsMs[i] += previousEndMs
+		endsMs[i] += previousEndMs
+		previousEndMs = endsMs[i]
+	}
+}
 
 // RowsBefore counts the rows that end before a time.
 func (t *Timeline) RowsBefore(timeMs int64) int {
