@@ -28,6 +28,7 @@ func view[T any](ctx context.Context, db store.DB, r Request, read func(*scope) 
 		if err != nil {
 			return err
 		}
+		s.SideBySide = true
 		result, err = read(s)
 		return cmp.Or(err, ctx.Err())
 	})

@@ -1,17 +1,17 @@
 // Package aggregate adds a ledger's intervals up into rows of figures. It holds no wording and no formatting.
 //
 // [Run] cuts the window into slices, at the periods' edges and wherever a price or
-// an owner begins. For each target it then reads a cell for each slice and model
-// (cells.go), and adds each cell to the rows that it belongs to (fold.go). Last, it
-// marks the rows that a tick could still change (finality.go).
+// an owner begins. It then reads the targets side by side (readers.go), each into a
+// cell for each slice and model (cells.go), and adds each cell to the rows that it
+// belongs to (fold.go). Last, it marks the rows that a tick could still change (finality.go).
 package aggregate
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"sync"
 
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/calendar"
@@ -97,26 +97,14 @@ type aggregator struct {
 	// tariffCutsMs are the first edge, the changes of tariff and the last edge.
 	tariffCutsMs []int64
 
+	rowCount int
+
+	// placing guards the three maps below, since targets are read side by side.
+	placing    sync.Mutex
 	groups     map[Key]*group
-	rows       map[rowID]*Row
 	placements map[placementID]*placement
 	// priceOrder has the time at which each price first held for a row.
 	priceOrder map[billing.Rates]int64
-
-	// cells and events are those of the target that is being added.
-	cells  cells
-	events []store.Event
-}
-
-// group is the rows of one key.
-type group struct {
-	key  Key
-	rows []*Row
-}
-
-type rowID struct {
-	group  *group
-	period int
 }
 
 // Run adds up the scope's intervals. It stops when ctx is cancelled.
@@ -133,19 +121,24 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 	if err := a.cutWindow(); err != nil {
 		return nil, err
 	}
-	const mostRowsToReserve = 1 << 16
-	a.rows = make(map[rowID]*Row, min((len(a.edgesMs)-1)*len(scope.Targets), mostRowsToReserve))
-	a.cells = make(cells, len(a.cutsMs)-1)
-	for _, t := range scope.Targets {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := a.addTarget(ctx, t); err != nil {
-			return nil, err
-		}
+	if err := a.addTargets(ctx); err != nil {
+		return nil, err
 	}
 	a.table.Rows = a.sortedRows()
 	return a.table, cmp.Or(a.markOpenRows(), ctx.Err())
+}
+
+func (a *aggregator) addTargets(ctx context.Context) error {
+	scope := *a.scope
+	sliceCount := len(a.cutsMs) - 1
+	// Each reader holds a cell of some 300 bytes for each slice.
+	const mostSlicesSideBySide = 30_000
+	if sliceCount > mostSlicesSideBySide {
+		scope.SideBySide = false
+	}
+	return scope.ReadTargets(ctx, func(own *Scope) TargetReader {
+		return &cellReader{aggregator: a, scope: own, cells: make(cells, sliceCount)}
+	})
 }
 
 // PeriodEdgesMs returns the edges of the periods in which the scope's targets can have rows.
@@ -205,40 +198,6 @@ func (a *aggregator) periodOf(slice int) int {
 		return slice
 	}
 	return tally.IndexAt(a.edgesMs, a.cutsMs[slice])
-}
-
-// groupOf returns the group of a key, adding it if need be.
-func (a *aggregator) groupOf(key Key) *group {
-	if a.groups[key] == nil {
-		a.groups[key] = &group{key: key}
-	}
-	return a.groups[key]
-}
-
-// rowOf returns a group's row in a period, adding it if need be.
-func (a *aggregator) rowOf(g *group, period int) *Row {
-	id := rowID{g, period}
-	row := a.rows[id]
-	if row == nil {
-		row = &Row{Key: &g.key, Period: tally.TimeRange{FromMs: a.edgesMs[period], UntilMs: a.edgesMs[period+1]}}
-		a.rows[id] = row
-		g.rows = append(g.rows, row)
-	}
-	return row
-}
-
-func (a *aggregator) sortedRows() []*Row {
-	groups := slices.SortedFunc(maps.Values(a.groups), func(x, y *group) int {
-		return a.spec.Grouping.compare(x.key, y.key, a.priceOrder)
-	})
-	byPeriod := make([][]*Row, len(a.edgesMs)-1)
-	for _, g := range groups {
-		for _, row := range g.rows {
-			period := tally.IndexAt(a.edgesMs, row.Period.FromMs)
-			byPeriod[period] = append(byPeriod[period], row)
-		}
-	}
-	return slices.Concat(byPeriod...)
 }
 
 func appendNew[T comparable](list []T, item T) []T {

@@ -2,11 +2,11 @@ package aggregate
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/shopspring/decimal"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -58,50 +58,98 @@ func ScanFields(fields store.FieldSet) store.FieldSet {
 	return fields
 }
 
-// readCells replaces the aggregator's cells with those of a target.
-func (a *aggregator) readCells(ctx context.Context, t *store.Target) error {
-	a.cells.clear()
-	scan := store.Scan{CutsMs: a.cutsMs, Fields: ScanFields(a.spec.Fields), Metrics: a.spec.Metrics, Singly: a.spec.Peak != 0}
-	if err := a.scope.Tx.Scan(t, scan, func(i *store.Interval) { a.addInterval(t.Name, i) }); err != nil {
+// cellReader is the [TargetReader] of a [Run]. Its Read changes nothing in the aggregator but the placements.
+type cellReader struct {
+	*aggregator
+	// scope is the reader's own copy of the aggregator's.
+	scope *Scope
+	// part and cells are those of the target that was read last. part is nil if that has no reading.
+	part  *TargetPart
+	cells cells
+}
+
+// Read reads a target's events, coverage and cells.
+func (r *cellReader) Read(t *store.Target) (err error) {
+	r.part = nil
+	if t.Span().LastReadingMs == 0 {
+		return nil
+	}
+	r.part, err = r.scope.readEvents(t)
+	if err != nil {
 		return err
 	}
-	return ctx.Err()
+	r.cells.clear()
+	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics, Singly: r.spec.Peak != 0}
+	if err := r.scope.Tx.Scan(t, scan, func(i *store.Interval) { r.addInterval(t.Name, i) }); err != nil {
+		return err
+	}
+	if r.table.HasHourlyPrice {
+		if err := r.addUptime(t, r.part.Coverage); err != nil {
+			return err
+		}
+	}
+	return r.addEmptyCells(t, r.part.Coverage)
+}
+
+// readEvents returns a target's part in a table, with what its events tell.
+func (s *Scope) readEvents(t *store.Target) (part *TargetPart, err error) {
+	found := newHoles(t)
+	var mayLeaveOut []store.Event
+	err = s.Tx.EachEvent(t, s.SinceMs, s.UntilMs, func(e *store.Event) {
+		found.add(e)
+		// Most events are of these two kinds, and neither tells of tokens.
+		if e.Kind != store.Uncovered && e.Kind != store.Restart {
+			mayLeaveOut = append(mayLeaveOut, *e)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	part = &TargetPart{Target: t}
+	for _, e := range leftout.Events(t, mayLeaveOut) {
+		endsAtStart := e.FromMs < e.UntilMs && e.UntilMs == s.SinceMs
+		if !endsAtStart && s.Includes(t.Name, e.Model, e.FromMs) {
+			part.LeftOut = append(part.LeftOut, e)
+		}
+	}
+	part.Coverage, err = s.coverageWith(t, found)
+	return part, err
 }
 
 // addInterval spreads an interval over the cells of the slices that it touches.
-func (a *aggregator) addInterval(target string, i *store.Interval) {
-	first := tally.IndexAt(a.cutsMs, i.StartMs)
-	last := tally.IndexAt(a.cutsMs, max(i.StartMs, i.EndMs-1))
-	isCutByWindow := i.StartMs < a.scope.SinceMs || i.EndMs > a.scope.UntilMs
-	isCutInTotal := isCutByWindow || a.changesBetween(first, last, target, i.Model, (*placement).keepsLike)
-	isCutInRow := isCutByWindow || a.changesRow(first, last, target, i.Model)
+func (r *cellReader) addInterval(target string, i *store.Interval) {
+	first := tally.IndexAt(r.cutsMs, i.StartMs)
+	last := tally.IndexAt(r.cutsMs, max(i.StartMs, i.EndMs-1))
+	isCutByWindow := i.StartMs < r.scope.SinceMs || i.EndMs > r.scope.UntilMs
+	isCutInTotal := isCutByWindow || r.changesBetween(first, last, target, i.Model, (*placement).keepsLike)
+	isCutInRow := isCutByWindow || r.changesRow(first, last, target, i.Model)
 
 	// An interval's counts lie before its end, and its reading at its end. So one that ends
 	// on a cut touches the slice after that cut only if its reading shows something.
 	hasLength := i.StartMs < i.EndMs
-	if hasLength && i.EndMs == a.cutsMs[0] {
+	if hasLength && i.EndMs == r.cutsMs[0] {
 		last = -1
 	}
-	readingMatters := i.Value(store.Restarts) > 0 || a.spec.Fields.Has(store.Running)
-	if readingMatters && last+2 < len(a.cutsMs) && i.EndMs == a.cutsMs[last+1] {
+	readingMatters := i.Value(store.Restarts) > 0 || r.spec.Fields.Has(store.Running)
+	if readingMatters && last+2 < len(r.cutsMs) && i.EndMs == r.cutsMs[last+1] {
 		last++
 	}
 
-	options := tally.Options{IncludeProbes: a.spec.IncludeProbes, CountsOnly: a.spec.CountsOnly}
-	flow := a.flowOf(i)
+	options := tally.Options{IncludeProbes: r.spec.IncludeProbes, CountsOnly: r.spec.CountsOnly}
+	flow := r.flowOf(i)
 	for slice := first; slice <= last; slice++ {
-		c := a.cells.at(slice, i.Model)
-		part := c.Add(i, a.sliceRange(slice), options)
+		c := r.cells.at(slice, i.Model)
+		part := c.Add(i, r.sliceRange(slice), options)
 		c.lastEndMs = max(c.lastEndMs, i.EndMs)
 		c.estimatedInRow += estimatedTokens(&part, isCutInRow)
 		c.estimatedInTotal += estimatedTokens(&part, isCutInTotal)
 
-		hasOnlyReading := hasLength && i.EndMs == a.cutsMs[slice]
+		hasOnlyReading := hasLength && i.EndMs == r.cutsMs[slice]
 		switch {
 		case flow.Count == 0 || hasOnlyReading:
 		case slice == first:
 			c.flows = append(c.flows, flow)
-		case a.changesRow(slice-1, slice, target, i.Model):
+		case r.changesRow(slice-1, slice, target, i.Model):
 			c.carriedFlows = append(c.carriedFlows, flow)
 		}
 	}
@@ -127,27 +175,49 @@ func (a *aggregator) flowOf(i *store.Interval) tally.Flow {
 	return flow
 }
 
+// addEmptyCells adds cells of zeros, so that a target has a row for all of its
+// span, and a router's model has one for the time in which it could not be read.
+func (r *cellReader) addEmptyCells(t *store.Target, coverage *Coverage) error {
+	var earlier []cell
+	for slice := range r.cells {
+		during := r.sliceRange(slice)
+		if len(r.cells[slice]) == 0 {
+			if !coverage.expectsRow(during) {
+				continue
+			}
+			if err := r.addBlankCell(t, slice, earlier); err != nil {
+				return err
+			}
+		}
+		earlier = r.cells[slice]
+		for _, model := range coverage.modelsUncoveredIn(during) {
+			r.cells.at(slice, model).Known |= promptAndGeneration()
+		}
+	}
+	return nil
+}
+
 // addBlankCell gives a slice with no interval a cell of zeros, under the model that
 // the target was last known to serve. earlier are the cells of the slice before, if any.
-func (a *aggregator) addBlankCell(t *store.Target, slice int, earlier []cell) error {
+func (r *cellReader) addBlankCell(t *store.Target, slice int, earlier []cell) error {
 	if len(earlier) > 0 {
 		latest := slices.MaxFunc(earlier, func(a, b cell) int { return cmp.Compare(a.lastEndMs, b.lastEndMs) })
-		a.cells.at(slice, latest.model).Known = latest.Known
+		r.cells.at(slice, latest.model).Known = latest.Known
 		return nil
 	}
-	readingMs, model, err := a.scope.Tx.NearestReading(t, a.cutsMs[slice])
+	readingMs, model, err := r.scope.Tx.NearestReading(t, r.cutsMs[slice])
 	if err != nil {
 		return err
 	}
 	if readingMs == 0 { // every reading has been forgotten
 		if len(t.Models) > 0 {
-			a.cells.at(slice, t.Models[0]).Known = promptAndGeneration()
+			r.cells.at(slice, t.Models[0]).Known = promptAndGeneration()
 		}
 		return nil
 	}
-	blank := a.cells.at(slice, model)
-	scan := store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: ScanFields(a.spec.Fields)}
-	return a.scope.Tx.Scan(t, scan, func(i *store.Interval) {
+	blank := r.cells.at(slice, model)
+	scan := store.Scan{CutsMs: []int64{readingMs, readingMs + 1}, Fields: ScanFields(r.spec.Fields)}
+	return r.scope.Tx.Scan(t, scan, func(i *store.Interval) {
 		if i.Model == model && i.EndMs == readingMs {
 			blank.Known = i.Known
 		}

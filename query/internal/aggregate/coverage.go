@@ -40,17 +40,73 @@ type weightedRange struct {
 	share float64
 }
 
+// holes gathers the time in which a target was retired or not observed.
+type holes struct {
+	importedUntilMs int64
+	paused          []tally.TimeRange
+	ofTarget        unseenTime
+	byModel         map[string]*unseenTime
+}
+
+// unseenTime is ranges in any order: those in which no source was observed, and those in which some were.
+type unseenTime struct {
+	wholly []tally.TimeRange
+	partly []weightedRange
+}
+
+func newHoles(t *store.Target) *holes {
+	return &holes{importedUntilMs: t.Imported.LastAttemptMs, byModel: map[string]*unseenTime{}}
+}
+
+// add takes an event of any kind.
+func (h *holes) add(e *store.Event) {
+	during := tally.TimeRange{FromMs: e.FromMs, UntilMs: e.UntilMs}
+	switch e.Kind {
+	case store.Paused:
+		h.paused = append(h.paused, during)
+	case store.Uncovered:
+		// Failed live attempts take nothing from the time that an import has covered.
+		if during.UntilMs > h.importedUntilMs {
+			during.FromMs = max(during.FromMs, h.importedUntilMs)
+		}
+		unseen := h.unseenOf(e.Model)
+		if e.Sources > 1 {
+			unseen.partly = append(unseen.partly, weightedRange{during, 1 / float64(e.Sources)})
+		} else {
+			unseen.wholly = append(unseen.wholly, during)
+		}
+	}
+}
+
+// unseenOf takes an empty model for the whole target.
+func (h *holes) unseenOf(model string) *unseenTime {
+	if model == "" {
+		return &h.ofTarget
+	}
+	if h.byModel[model] == nil {
+		h.byModel[model] = &unseenTime{}
+	}
+	return h.byModel[model]
+}
+
 // CoverageOf returns a target's coverage for the time that the events are from.
 func (s *Scope) CoverageOf(t *store.Target, events []store.Event) (*Coverage, error) {
+	found := newHoles(t)
+	for i := range events {
+		found.add(&events[i])
+	}
+	return s.coverageWith(t, found)
+}
+
+// coverageWith returns a target's coverage, given the holes that its events tell of. It reuses their memory.
+func (s *Scope) coverageWith(t *store.Target, h *holes) (*Coverage, error) {
 	attempts := t.Span()
 	c := &Coverage{
 		Span:      tally.TimeRange{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
 		rowsEndMs: s.SpanEndMs(t), withoutCounters: caveatTime(t, store.NoTokenCounters),
 	}
-	// unseen is by model, which is empty for the whole target.
-	unseen := map[string][]weightedRange{}
 	addUnseen := func(fromMs, untilMs int64) {
-		unseen[""] = append(unseen[""], weightedRange{tally.TimeRange{FromMs: fromMs, UntilMs: untilMs}, 1})
+		h.ofTarget.wholly = append(h.ofTarget.wholly, tally.TimeRange{FromMs: fromMs, UntilMs: untilMs})
 	}
 	if s.IsOverdue(t) {
 		c.Span.UntilMs = s.NowMs
@@ -59,38 +115,22 @@ func (s *Scope) CoverageOf(t *store.Target, events []store.Event) (*Coverage, er
 	if t.Imported.LastAttemptMs != 0 && t.Imported.LastAttemptMs < t.Live.FirstAttemptMs {
 		addUnseen(t.Imported.LastAttemptMs, t.Live.FirstAttemptMs)
 	}
-
-	paused, err := s.timeBeforeLastFalseStart(t)
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range events {
-		during := tally.TimeRange{FromMs: e.FromMs, UntilMs: e.UntilMs}
-		switch e.Kind {
-		case store.Paused:
-			paused = append(paused, during)
-		case store.Uncovered:
-			// Failed live attempts take nothing from the time that an import has covered.
-			if during.UntilMs > t.Imported.LastAttemptMs {
-				during.FromMs = max(during.FromMs, t.Imported.LastAttemptMs)
-			}
-			unseen[e.Model] = append(unseen[e.Model], weightedRange{during, 1 / float64(max(e.Sources, 1))})
-		}
-	}
-
 	outside, unread := s.closedTimeOf(t)
 	for _, r := range unread {
 		c.Span.UntilMs = max(c.Span.UntilMs, r.UntilMs)
 		addUnseen(r.FromMs, r.UntilMs)
 	}
-	c.Paused = tally.NewUnion(append(paused, outside...)).Without(unread)
-
-	c.uncovered = map[string]*uncoveredTime{"": newUncoveredTime(unseen[""], nil, c.Paused)}
-	for model, own := range unseen {
-		if model != "" {
-			c.uncovered[model] = newUncoveredTime(unseen[""], own, c.Paused)
-		}
+	falseStart, err := s.timeBeforeLastFalseStart(t)
+	if err != nil {
+		return nil, err
 	}
+	c.Paused = tally.NewUnion(slices.Concat(falseStart, h.paused, outside)).Without(unread)
+
+	c.uncovered = map[string]*uncoveredTime{}
+	for model, own := range h.byModel {
+		c.uncovered[model] = uncoveredOfModel(h.ofTarget, *own, c.Paused)
+	}
+	c.uncovered[""] = newUncoveredTime(h.ofTarget, c.Paused)
 	return c, nil
 }
 
@@ -144,21 +184,22 @@ func CaveatRange(c store.Caveat) tally.TimeRange {
 	return tally.TimeRange{FromMs: c.FromMs, UntilMs: cmp.Or(c.UntilMs, math.MaxInt64)}
 }
 
-func newUncoveredTime(ofTarget, ofModel []weightedRange, paused tally.Union) *uncoveredTime {
-	var wholly, own []tally.TimeRange
-	var partly []weightedRange
-	for _, r := range slices.Concat(ofTarget, ofModel) {
-		if r.share == 1 {
-			wholly = append(wholly, r.TimeRange)
-		} else {
-			partly = append(partly, r)
-		}
-	}
-	for _, r := range ofModel {
+// uncoveredOfModel joins a model's own unseen time to the whole target's. It changes neither.
+func uncoveredOfModel(ofTarget, ofModel unseenTime, paused tally.Union) *uncoveredTime {
+	both := unseenTime{slices.Concat(ofTarget.wholly, ofModel.wholly), slices.Concat(ofTarget.partly, ofModel.partly)}
+	u := newUncoveredTime(both, paused)
+	own := slices.Clone(ofModel.wholly)
+	for _, r := range ofModel.partly {
 		own = append(own, r.TimeRange)
 	}
-	u := &uncoveredTime{wholly: tally.NewUnion(wholly).Without(paused), own: tally.NewUnion(own).Without(paused)}
-	for _, r := range addShares(partly) {
+	u.own = tally.NewUnion(own).Without(paused)
+	return u
+}
+
+// newUncoveredTime reuses the memory of unseen.
+func newUncoveredTime(unseen unseenTime, paused tally.Union) *uncoveredTime {
+	u := &uncoveredTime{wholly: tally.NewUnion(unseen.wholly).Without(paused)}
+	for _, r := range addShares(unseen.partly) {
 		for _, rest := range (tally.Union{r.TimeRange}).Without(u.wholly).Without(paused) {
 			u.partly = append(u.partly, weightedRange{rest, r.share})
 		}

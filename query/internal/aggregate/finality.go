@@ -77,8 +77,10 @@ func (a *aggregator) markOpenRows() error {
 	closed := a.scope.Billing.ClosedTime()
 	// Where rows are by target, each target looks only at its own.
 	rowsByTarget := map[string][]*Row{}
-	for _, row := range a.table.Rows {
-		rowsByTarget[row.Target] = append(rowsByTarget[row.Target], row)
+	if a.spec.Grouping.Has(ByTarget) {
+		for _, row := range a.table.Rows {
+			rowsByTarget[row.Target] = append(rowsByTarget[row.Target], row)
+		}
 	}
 	for _, t := range a.scope.Targets {
 		rows := a.table.Rows

@@ -1,10 +1,8 @@
 package aggregate
 
 import (
-	"context"
 	"slices"
 
-	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -16,32 +14,29 @@ type member struct {
 	models []string
 }
 
-// addTarget adds one target's probes and cells to the rows and the total.
-func (a *aggregator) addTarget(ctx context.Context, t *store.Target) error {
-	if a.spec.Probes {
-		if err := a.addProbes(t); err != nil {
+// Add adds a target's probes, and the cells that were just read, to the rows and the total.
+func (r *cellReader) Add(t *store.Target) error {
+	if r.spec.Probes {
+		if err := r.addProbes(t); err != nil {
 			return err
 		}
 	}
-	if t.Span().LastReadingMs == 0 {
+	if r.part == nil {
 		return nil
 	}
-	part, err := a.readTarget(ctx, t)
-	if err != nil {
-		return err
-	}
-	if err := a.addEmptyCells(t, part.Coverage); err != nil {
-		return err
-	}
-	for slice := range a.cells {
+	return r.addCells(r.part, r.cells)
+}
+
+func (a *aggregator) addCells(part *TargetPart, bySlice cells) error {
+	for slice := range bySlice {
 		if slice > 0 && a.periodOf(slice) != a.periodOf(slice-1) {
 			a.addCoverageToMembers(part)
 			part.members = part.members[:0]
 		}
-		for i := range a.cells[slice] {
-			a.addCell(part, slice, &a.cells[slice][i])
+		for i := range bySlice[slice] {
+			a.addCell(part, slice, &bySlice[slice][i])
 		}
-		if len(a.rows) > MaxRows {
+		if a.rowCount > MaxRows {
 			return TooManyRows()
 		}
 	}
@@ -49,54 +44,6 @@ func (a *aggregator) addTarget(ctx context.Context, t *store.Target) error {
 	if len(part.Models) > 0 {
 		a.addCoverage(part, member{&a.table.Total, part.Models})
 		a.table.Targets = append(a.table.Targets, part)
-	}
-	return nil
-}
-
-// readTarget reads a target's events and coverage, and its cells into the aggregator.
-func (a *aggregator) readTarget(ctx context.Context, t *store.Target) (part *TargetPart, err error) {
-	a.events, err = a.scope.Tx.AppendEvents(a.events[:0], t, a.scope.SinceMs, a.scope.UntilMs)
-	if err != nil {
-		return nil, err
-	}
-	part = &TargetPart{Target: t}
-	for _, e := range leftout.Events(t, a.events) {
-		endsAtStart := e.FromMs < e.UntilMs && e.UntilMs == a.scope.SinceMs
-		if !endsAtStart && a.scope.Includes(t.Name, e.Model, e.FromMs) {
-			part.LeftOut = append(part.LeftOut, e)
-		}
-	}
-	part.Coverage, err = a.scope.CoverageOf(t, a.events)
-	if err != nil {
-		return nil, err
-	}
-	if err := a.readCells(ctx, t); err != nil {
-		return nil, err
-	}
-	if a.table.HasHourlyPrice {
-		return part, a.addUptime(t, part.Coverage)
-	}
-	return part, nil
-}
-
-// addEmptyCells adds cells of zeros, so that a target has a row for all of its
-// span, and a router's model has one for the time in which it could not be read.
-func (a *aggregator) addEmptyCells(t *store.Target, coverage *Coverage) error {
-	var earlier []cell
-	for slice := range a.cells {
-		during := a.sliceRange(slice)
-		if len(a.cells[slice]) == 0 {
-			if !coverage.expectsRow(during) {
-				continue
-			}
-			if err := a.addBlankCell(t, slice, earlier); err != nil {
-				return err
-			}
-		}
-		earlier = a.cells[slice]
-		for _, model := range coverage.modelsUncoveredIn(during) {
-			a.cells.at(slice, model).Known |= promptAndGeneration()
-		}
 	}
 	return nil
 }
@@ -251,20 +198,20 @@ func (r *Row) addObserved(spanMs, coveredMs int64) {
 }
 
 // addProbes adds each of a target's probes to the rows of its model and time.
-func (a *aggregator) addProbes(t *store.Target) error {
-	probes, err := a.scope.Tx.Probes(t, a.cutsMs[0], a.cutsMs[len(a.cutsMs)-1])
+func (r *cellReader) addProbes(t *store.Target) error {
+	probes, err := r.scope.Tx.Probes(t, r.cutsMs[0], r.cutsMs[len(r.cutsMs)-1])
 	if err != nil {
 		return err
 	}
 	for i := range probes {
 		probe := &probes[i]
-		destinations := a.placementAt(t.Name, probe.Model, probe.AtMs).destinations
+		destinations := r.placementAt(t.Name, probe.Model, probe.AtMs).destinations
 		for _, d := range destinations {
-			row := a.rowOf(d.group, tally.IndexAt(a.edgesMs, probe.AtMs))
+			row := r.rowOf(d.group, tally.IndexAt(r.edgesMs, probe.AtMs))
 			row.Probes = append(row.Probes, probe)
 		}
 		if len(destinations) > 0 && t.Span().LastReadingMs != 0 {
-			a.table.Total.Probes = append(a.table.Total.Probes, probe)
+			r.table.Total.Probes = append(r.table.Total.Probes, probe)
 		}
 	}
 	return nil

@@ -29,9 +29,11 @@ type placementID struct {
 	tariffRange int
 }
 
-// placementAt returns the placement of a model at a time.
+// placementAt returns the placement of a model at a time. Any reader may call it.
 func (a *aggregator) placementAt(target, model string, atMs int64) *placement {
 	id := placementID{target, model, tally.IndexAt(a.tariffCutsMs, atMs)}
+	a.placing.Lock()
+	defer a.placing.Unlock()
 	p := a.placements[id]
 	if p == nil {
 		p = a.newPlacement(target, model, a.tariffCutsMs[id.tariffRange])

@@ -17,7 +17,10 @@ type Filter struct{ Targets, Models, Owners []string }
 
 // Scope is the part of an open ledger that a query is about. A copy may be given another window.
 type Scope struct {
-	Tx      *store.Tx
+	Tx *store.Tx
+	// SideBySide lets [Scope.ReadTargets] use several goroutines. Tx must then be one of [store.DB.View].
+	SideBySide bool
+
 	Filter  Filter
 	Billing billing.Schedule
 	Zone    *time.Location

@@ -9,22 +9,22 @@ import (
 )
 
 // addUptime gives a target's cells the time that its replicas were up, and the charge for it.
-func (a *aggregator) addUptime(t *store.Target, coverage *Coverage) error {
-	byModel, err := a.readUptime(t, coverage)
+func (r *cellReader) addUptime(t *store.Target, coverage *Coverage) error {
+	byModel, err := r.readUptime(t, coverage)
 	if err != nil {
 		return err
 	}
 	for model, uptimes := range byModel {
 		for _, uptime := range uptimes {
-			last := tally.IndexAt(a.cutsMs, uptime.UntilMs-1)
-			for slice := tally.IndexAt(a.cutsMs, uptime.FromMs); slice <= last; slice++ {
+			last := tally.IndexAt(r.cutsMs, uptime.UntilMs-1)
+			for slice := tally.IndexAt(r.cutsMs, uptime.FromMs); slice <= last; slice++ {
 				part := uptime
-				part.TimeRange = uptime.Within(a.sliceRange(slice))
+				part.TimeRange = uptime.Within(r.sliceRange(slice))
 				if part.Ms() == 0 {
 					continue
 				}
-				price := a.placementAt(t.Name, model, part.FromMs).tariff.Price
-				c := a.cells.at(slice, model)
+				price := r.placementAt(t.Name, model, part.FromMs).tariff.Price
+				c := r.cells.at(slice, model)
 				c.upHours += part.Hours()
 				c.hourlyCost = c.hourlyCost.Add(price.HourlyCost(part))
 			}
@@ -35,12 +35,12 @@ func (a *aggregator) addUptime(t *store.Target, coverage *Coverage) error {
 
 // readUptime returns each model's uptime. The intervals of a target with replicas
 // state it. For any other, it is the covered time of the intervals.
-func (a *aggregator) readUptime(t *store.Target, coverage *Coverage) (map[string][]billing.Uptime, error) {
+func (r *cellReader) readUptime(t *store.Target, coverage *Coverage) (map[string][]billing.Uptime, error) {
 	uptimes := map[string][]billing.Uptime{}
 	loaded := map[string][]tally.TimeRange{}
 	// Merged intervals would hide the time between them, in which no process ran.
-	scan := store.Scan{CutsMs: []int64{a.cutsMs[0], a.cutsMs[len(a.cutsMs)-1]}, Fields: store.Fields(store.UpMs), Singly: true}
-	err := a.scope.Tx.Scan(t, scan, func(i *store.Interval) {
+	scan := store.Scan{CutsMs: []int64{r.cutsMs[0], r.cutsMs[len(r.cutsMs)-1]}, Fields: store.Fields(store.UpMs), Singly: true}
+	err := r.scope.Tx.Scan(t, scan, func(i *store.Interval) {
 		during := tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs}
 		switch upMs := i.Get(store.UpMs); {
 		case upMs == store.Unknown:
@@ -58,8 +58,8 @@ func (a *aggregator) readUptime(t *store.Target, coverage *Coverage) (map[string
 	var edgesMs []int64
 	for model, ranges := range loaded {
 		covered[model] = tally.NewUnion(ranges).Without(coverage.Uncovered(model))
-		for _, r := range covered[model] {
-			edgesMs = append(edgesMs, r.FromMs, r.UntilMs)
+		for _, during := range covered[model] {
+			edgesMs = append(edgesMs, during.FromMs, during.UntilMs)
 		}
 	}
 	slices.Sort(edgesMs)

@@ -3,12 +3,8 @@ package incident
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
@@ -31,26 +27,40 @@ type Findings struct {
 
 // InScope reads what a [Detector] needs of each of a scope's targets, and returns what it finds.
 func InScope(ctx context.Context, scope *aggregate.Scope) (found Findings, err error) {
-	results, err := searchAll(ctx, scope)
+	err = scope.ReadTargets(ctx, func(own *aggregate.Scope) aggregate.TargetReader { return &searcher{scope: own, found: &found} })
 	if err != nil {
 		return found, err
 	}
-	for nth, result := range results {
-		name := scope.Targets[nth].Name
-		if result.isTimed {
-			found.Timed = append(found.Timed, name)
-		} else if result.isRead {
-			found.Untimed = append(found.Untimed, name)
-		}
-		for _, i := range result.incidents {
-			if i.FromMs < scope.UntilMs && i.UntilMs >= scope.SinceMs && scope.Includes(name, i.Model, max(i.FromMs, scope.SinceMs)) {
-				i.Target = name
-				found.Incidents = append(found.Incidents, i)
-			}
-		}
-	}
 	slices.SortStableFunc(found.Incidents, func(a, b Incident) int { return cmp.Compare(a.FromMs, b.FromMs) })
 	return found, nil
+}
+
+// searcher searches one target after another, and adds to the findings that all searchers share.
+type searcher struct {
+	scope *aggregate.Scope
+	last  searchResult
+	found *Findings
+}
+
+func (s *searcher) Read(target *store.Target) (err error) {
+	s.last, err = search(s.scope.Tx, target, s.scope.Window())
+	return err
+}
+
+func (s *searcher) Add(target *store.Target) error {
+	if s.last.isTimed {
+		s.found.Timed = append(s.found.Timed, target.Name)
+	} else if s.last.isRead {
+		s.found.Untimed = append(s.found.Untimed, target.Name)
+	}
+	window := s.scope.Window()
+	for _, i := range s.last.incidents {
+		if i.FromMs < window.UntilMs && i.UntilMs >= window.FromMs && s.scope.Includes(target.Name, i.Model, max(i.FromMs, window.FromMs)) {
+			i.Target = target.Name
+			s.found.Incidents = append(s.found.Incidents, i)
+		}
+	}
+	return nil
 }
 
 // searchResult is what was found of one target.
@@ -58,29 +68,6 @@ type searchResult struct {
 	// isRead says that it has intervals in the window, and isTimed that it has latencies, a queue or probes there.
 	isRead, isTimed bool
 	incidents       []Incident
-}
-
-// searchAll searches several targets at once, since decoding every interval is most of the time.
-func searchAll(ctx context.Context, scope *aggregate.Scope) ([]searchResult, error) {
-	const mostReaders = 8
-	results := make([]searchResult, len(scope.Targets))
-	var taken atomic.Int64
-	searchRemaining := func(tx *store.Tx) (err error) {
-		for err == nil {
-			nth := int(taken.Add(1)) - 1
-			if nth >= len(results) {
-				break
-			}
-			results[nth], err = search(tx, scope.Targets[nth], scope.Window())
-			err = cmp.Or(err, ctx.Err())
-		}
-		return err
-	}
-	var readers errgroup.Group
-	for range min(runtime.GOMAXPROCS(0), len(results), mostReaders) {
-		readers.Go(func() error { return scope.Tx.Beside(searchRemaining) })
-	}
-	return results, readers.Wait()
 }
 
 func search(tx *store.Tx, target *store.Target, window tally.TimeRange) (result searchResult, err error) {

@@ -64,8 +64,11 @@ func (u Union) MsWithin(r TimeRange) (ms int64) {
 	return ms
 }
 
-// Without returns the parts of u that lie outside other.
+// Without returns the parts of u that lie outside other. The result may be u itself.
 func (u Union) Without(other Union) (rest Union) {
+	if len(other) == 0 {
+		return u
+	}
 	for _, r := range u {
 		for _, removed := range other.Touching(r) {
 			rest = append(rest, TimeRange{r.FromMs, removed.FromMs})
