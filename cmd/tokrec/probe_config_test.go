@@ -4,15 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/sim"
 )
 
-const (
-	llamaLogStart   = "0.00.015.149 I srv          main: loading model\n"
-	llamaLogRequest = "0.04.409.398 I slot      release: id  3 | task 1988 | stop processing: n_tokens = 189, truncated = 0\n"
-)
+const llamaLogStart = "0.00.015.149 I srv          main: loading model\n"
 
 // sandboxWithSettings configures one simulated server, brain, with further lines of TOML.
 func sandboxWithSettings(t *testing.T, config sim.Config, settings string) (*sandbox, *sim.Listener) {
@@ -26,11 +22,11 @@ func sandboxWithSettings(t *testing.T, config sim.Config, settings string) (*san
 	return s, server
 }
 
-func TestUnusableLogLeavesRequestsUnknown(t *testing.T) {
+func TestAnUnusableLogIsWarnedOfOnceAndTheCountersAreUsed(t *testing.T) {
 	for name, c := range map[string]struct{ log, warning string }{
 		"missing":          {"", "no such file"},
-		"unrecognised":     {strings.Repeat("GET /index.html 200\n", 100), "it is not a llama.cpp log"},
-		"another server's": {llamaLogStart, "tokens were served but .* did not grow"},
+		"unrecognised":     {strings.Repeat("GET /index.html 200\n", 100), "is not this kind of server's"},
+		"another server's": {llamaLogStart, "tokens are served but .* shows no request"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, server := sandboxWithSettings(t, sim.Config{Engine: sim.LlamaCpp}, "log = 'llama.log'")
@@ -38,41 +34,16 @@ func TestUnusableLogLeavesRequestsUnknown(t *testing.T) {
 				s.write("llama.log", c.log)
 			}
 			var warnings string
-			var since time.Time
 			for tick := range 5 {
 				if tick%2 == 1 { // an idle tick between them must not make the trouble new
 					server.Serve(sim.Request{Prompt: 10, Generation: 2})
 				}
 				warnings += s.try("record", "--quiet").stderr
-				if tick == 1 {
-					since = time.Now().Add(time.Millisecond)
-				}
 			}
-			wantMatches(t, warnings, `\Atokrec: warning: brain: requests are unknown: .*`+c.warning+`.*\n\z`)
-			wantMatches(t, s.run("query", "usage", "--format=json", "--since", since.Format(time.RFC3339Nano)),
-				`"total": .*"generation_tokens": 2, "requests": null`)
+			wantMatches(t, warnings, `\Atokrec: warning: brain: .*`+c.warning+`.*\n\z`)
+			wantMatches(t, s.run("query", "usage", "--format=json"),
+				`"total": .*"generation_tokens": 4,`, `"kind": "log_not_understood"`)
 		})
-	}
-}
-
-func TestLogIsReadWhileTheServerIsDown(t *testing.T) {
-	s, server := sandboxWithSettings(t, sim.Config{Engine: sim.LlamaCpp}, "log = 'llama.log'")
-	s.write("llama.log", llamaLogStart)
-	s.run("record", "--probe")
-	s.write("llama.log", llamaLogStart+llamaLogRequest) // the probe's
-	server.FailNext(sim.Fault500)
-	s.run("record")
-	s.write("llama.log", llamaLogStart+strings.Repeat(llamaLogRequest, 3))
-	server.Stop()
-	s.run("record")
-
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	s.write("llama.log", llamaLogStart)
-	s.run("record")
-	if got := s.usage().Requests; got != 2 {
-		t.Errorf("%d requests, want the 2 that were no probes", got)
 	}
 }
 

@@ -53,6 +53,8 @@ func (s Snapshot) readingAdvice(t Target, isRecording bool, argument string) str
 		parts = append(parts, "no reading for "+plain.Duration(s.age(span.LastReadingMs)))
 	}
 	switch {
+	case isUnscheduled && isOnlyImported:
+		parts = append(parts, "only imported so far; import again, or schedule it with `tokrec cron install`")
 	case isUnscheduled:
 		parts = append(parts, "not being read; schedule it with `tokrec cron install`")
 	case !isOnlyImported && t.State != store.Up:
