@@ -111,8 +111,11 @@ func (r *Run) add(interval *store.Interval, includeProbes bool) {
 func withoutEmpty(runs []*Run) []*Run {
 	for i, run := range runs[:len(runs)-1] {
 		next := runs[i+1]
-		if run.Ms() == 0 && run.Usage.Tokens() == 0 && run.UntilMs+1 == next.firstEndMs {
+		if run.Ms() == 0 && run.UntilMs+1 == next.firstEndMs {
 			next.TimeRange = next.Hull(run.TimeRange)
+			// It has tokens if its opening balance was accepted.
+			next.Usage.Merge(&run.Usage)
+			next.withProbes.Merge(&run.withProbes)
 			run.TimeRange = tally.TimeRange{}
 		}
 	}
