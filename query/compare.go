@@ -44,7 +44,7 @@ func Compare[Row GroupedRow](now, before *Report[Row]) *Report[Row] {
 	}
 	report.addNotes(notes.New(comparisonNote, nil, "changes are against "+window))
 	if now.isRunning {
-		report.addNotes(notes.New(comparisonNote, nil, "this window has not ended, so its sums so far stand beside whole ones"))
+		report.addNotes(notes.New(comparisonNote, nil, "this window has not ended, so its sums are not complete"))
 	}
 	if unmatched := len(before.Rows) - len(earlier.matched); unmatched > 0 {
 		report.addNotes(notes.New(comparisonNote, nil, "not shown: "+plain.Count(unmatched, "row")+" of that window with no counterpart in this one"))

@@ -46,6 +46,10 @@ func (s *scope) billProblems(minCoverage float64) (problems []string, _ error) {
 		if err != nil {
 			return nil, err
 		}
+		isUnexplained := problem == "" && len(table.Unpriced) == 0 && !table.HasMixedCurrencies()
+		if isUnexplained && table.Currency != "" && row.Cost() == nil {
+			problem = row.Target + " has no cost, because its tokens are unknown; `tokrec status` says why, and a [[price]] with only `hour` needs none"
+		}
 		if problem != "" {
 			problems = append(problems, problem)
 		}
@@ -63,21 +67,21 @@ func (s *scope) targetProblem(row *aggregate.Row, part *aggregate.TargetPart, mi
 		return fmt.Sprintf("%s is covered %s, less than %v; %s shows when, and a lower --min-coverage accepts it",
 			row.Target, render.Percent(*coverage), minCoverage, notes.EventsCommand(&s.Scope)), nil
 	}
-	var uncountedMs int64
+	var miscountedMs int64
 	var reason string
 	for _, caveat := range part.Target.Caveats {
-		uncounted, err := s.UncountedTime(part.Target, caveat)
+		miscounted, err := s.MiscountedTime(part.Target, caveat)
 		if err != nil {
 			return "", err
 		}
-		if ms := uncounted.Without(part.Coverage.Uncovered("")).MsWithin(part.Coverage.Span); ms > 0 {
-			uncountedMs += ms
+		if ms := miscounted.Without(part.Coverage.Uncovered("")).MsWithin(part.Coverage.Span); ms > 0 {
+			miscountedMs += ms
 			reason = caveat.Detail
 		}
 	}
-	counted := float64(max(row.CoveredMs-uncountedMs, 0)) / float64(row.SpanMs)
+	counted := float64(max(row.CoveredMs-miscountedMs, 0)) / float64(row.SpanMs)
 	if counted < minCoverage {
-		return fmt.Sprintf("%s had its tokens counted for %s of the time, less than %v, which a lower --min-coverage accepts: %s",
+		return fmt.Sprintf("%s had its tokens counted correctly for %s of the time, less than %v, which a lower --min-coverage accepts: %s",
 			row.Target, render.Percent(counted), minCoverage, reason), nil
 	}
 	return "", nil

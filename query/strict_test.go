@@ -31,18 +31,28 @@ func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
 	// The next reading of madeup holds all that it served while it showed no counters.
 	s.plant(store.Target{Name: "madeup", Caveats: forAnHour(store.NoTokenCounters, "enable metrics")},
 		[]store.Interval{served("phi", "10:00", "12:00", 100)})
+	s.plant(store.Target{Name: "twice", Caveats: forAnHour(store.CountedTwice, "list it once")},
+		[]store.Interval{served("phi", "10:00", "12:00", 100)})
 
 	request := s.between("10:00", "12:00")
 	problems := problemsOf(s, request, 0.99)
-	if len(problems) != 2 {
+	if len(problems) != 3 {
 		t.Fatalf("got %q", problems)
 	}
-	s.wantLine(problems, "ollama had its tokens counted for 50")
-	s.wantLine(problems, "logged had its tokens counted for 50")
+	s.wantLine(problems, "ollama had its tokens counted correctly for 50")
+	s.wantLine(problems, "logged had its tokens counted correctly for 50")
+	s.wantLine(problems, "twice had its tokens counted correctly for 50")
 	s.wantLine(reportOf(s, query.Usage, request).BillWarnings(), "give it a log")
 	if problems := problemsOf(s, request, 0.5); problems != nil {
 		t.Errorf("got %q", problems)
 	}
+
+	// Tokens that are unknown do not cost nothing.
+	request = s.between("10:00", "11:00")
+	request.Targets = []string{"ollama"}
+	request.Billing.Prices = []query.Price{{Prompt: priceOf("1"), Generation: priceOf("1")}}
+	wantRows(s, query.Usage, request, "prompt_tokens cost\nnull null")
+	s.wantLine(problemsOf(s, request, 0), "ollama has no cost")
 }
 
 func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.T) {

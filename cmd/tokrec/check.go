@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -115,15 +116,27 @@ func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot
 	}
 	// All history is asked, because a server that is down has no model in a short window.
 	request.Since = time.Time{}
+	request.By = []query.Dimension{query.Owner, query.Target, query.Model}
 	usage, err := query.Usage(ctx, w.db, request)
 	if err != nil {
 		return nil, err
 	}
+	var models, owners []string
 	for _, row := range usage.Rows {
 		names = append(names, row.Target)
+		models = append(models, row.Model)
+		owners = append(owners, row.Owner)
 	}
-	if names == nil {
-		return nil, usagef("no usage passes --model and --owner; `tokrec query usage --since all --by owner,model` shows the names")
+	return names, cmp.Or(checkPatterns("--model", request.Models, models), checkPatterns("--owner", request.Owners, owners))
+}
+
+// checkPatterns returns an error for the first pattern that fits none of the names.
+func checkPatterns(flag string, patterns, names []string) error {
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(names, func(name string) bool { return wildcard.Match(pattern, name) }) {
+			return usagef("no usage passes %s %s and the other filters; `tokrec query usage --since all --by owner,target,model` shows the names",
+				flag, plain.Arguments(pattern))
+		}
 	}
-	return names, nil
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -62,7 +63,8 @@ func (c *closeCmd) Run(a *app) error {
 	isClosed := slices.ContainsFunc(closed, func(month query.ClosedMonth) bool { return month.Name == name })
 	switch {
 	case c.Reopen && (isClosed || err != nil): // reopening is also the way out of a bill that cannot be read
-		return w.reopenMonth(ctx, name)
+		aligned, _ := alignMonth(r, closed)
+		return w.reopenMonth(ctx, name, aligned)
 	case err != nil:
 		return err
 	case c.Reopen:
@@ -134,12 +136,41 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 	return nil
 }
 
-func (w *workspace) reopenMonth(ctx context.Context, name string) error {
+// reopenMonth also warns if the bill changes by that alone, since whoever reopens
+// a month for one correction does not expect the config to bring others.
+func (w *workspace) reopenMonth(ctx context.Context, name string, r query.Request) error {
+	// A month that cannot be read must still reopen, and only goes without the warning.
+	before, beforeErr := w.costsByOwner(ctx, r)
 	if err := w.db.Edit(ctx, func(tx *store.Tx) error { return tx.ReopenMonth(name) }); err != nil {
 		return err
 	}
 	w.printf("Reopened %s. It follows the config's prices and owners again, until `tokrec close %[1]s`.", name)
+	after, afterErr := w.costsByOwner(ctx, r)
+	if beforeErr == nil && afterErr == nil && before != after {
+		w.warn("the config or the names have changed since %s was closed: its bill was %s, and is now %s", name, before, after)
+	}
 	return nil
+}
+
+// costsByOwner lists the costs in a request's window: "298.00 EUR for robotics, 4.80 EUR for teaching".
+func (w *workspace) costsByOwner(ctx context.Context, r query.Request) (string, error) {
+	r.By = []query.Dimension{query.Owner}
+	report, err := query.Usage(ctx, w.db, r)
+	if err != nil {
+		return "", err
+	}
+	var costs []string
+	for _, row := range report.Rows {
+		costs = append(costs, describeCost(&row)+" for "+cmp.Or(row.Owner, "no owner"))
+	}
+	return strings.Join(costs, ", "), nil
+}
+
+func describeCost(row *query.UsageRow) string {
+	if row.Cost == nil {
+		return "unknown"
+	}
+	return plain.Grouped(row.Cost.StringFixed(2)) + " " + plain.Text(row.Currency)
 }
 
 // monthTotal is a closed month's figures as people read them.
@@ -158,9 +189,7 @@ func (w *workspace) monthTotal(ctx context.Context, since, until time.Time) (mon
 	if tokens := report.Total.GenerationTokens; tokens != nil {
 		total.generated = plain.Int(*tokens)
 	}
-	if cost := report.Total.Cost; cost != nil {
-		total.cost = plain.Grouped(cost.StringFixed(2)) + " " + plain.Text(report.Total.Currency)
-	}
+	total.cost = describeCost(report.Total)
 	return total, nil
 }
 

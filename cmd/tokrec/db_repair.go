@@ -7,6 +7,7 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -79,6 +80,10 @@ func (f repairFlags) run(a *app, kind repairKind) error {
 		return err
 	}
 	what := fmt.Sprintf("%s of %s", show.TokensOf(events), repair.Target)
+	if e := events[0]; e.Kind == store.Voided && !leftout.HasTokens(e) && e.Requests <= 0 {
+		kind.verb, kind.done = "dismiss", "Dismissed"
+		what = "the left-out tokens of " + repair.Target + " in that time"
+	}
 	if repair.DryRun {
 		return usagef("this would %s %s for good; add --yes, perhaps after `tokrec db backup FILE`", kind.verb, what)
 	}

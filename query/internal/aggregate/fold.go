@@ -56,7 +56,8 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	}
 	// Where the server showed no token counters and no later reading made up
 	// for that, the tokens are not zero but unknown, and so is their cost.
-	isUncounted := c.lastEndMs == 0 && len(part.Coverage.withoutCounters.Touching(a.sliceRange(slice))) > 0
+	hasCounts := c.lastEndMs != 0 && c.Known&promptAndGeneration() != 0
+	isUncounted := !hasCounts && len(part.Coverage.withoutCounters.Touching(a.sliceRange(slice))) > 0
 	if isUncounted {
 		c.Known &^= tally.TokenFields()
 	}

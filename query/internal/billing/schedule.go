@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/tally"
 )
 
@@ -104,6 +105,12 @@ func (s *Schedule) Currency(window tally.TimeRange) (currency string) {
 // HasOwners reports whether any terms in a window name an owner.
 func (s *Schedule) HasOwners(window tally.TimeRange) bool {
 	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return len(t.Owners) > 0 })
+}
+
+// MatchesAnOwner reports whether a pattern fits an owner of any terms in a window, or the empty name of what has none.
+func (s *Schedule) MatchesAnOwner(pattern string, window tally.TimeRange) bool {
+	fits := func(o Owner) bool { return wildcard.Match(pattern, o.Name) }
+	return fits(Owner{}) || slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, fits) })
 }
 
 // HasHourlyPrice reports whether a price by the hour has begun by the end of a

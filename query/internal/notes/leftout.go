@@ -167,7 +167,7 @@ func applies(t *aggregate.Table, target *store.Target, caveat store.Caveat) bool
 	case caveat.Kind == store.NoTokenCounters && caveat.UntilMs != 0:
 		// A later reading of the same process may have made up for that time.
 		spanMs, coveredMs := t.Targets[at].Coverage.Observed(during, t.Targets[at].Models)
-		uncounted, err := t.Scope.UncountedTime(target, caveat)
+		uncounted, err := t.Scope.MiscountedTime(target, caveat)
 		return coveredMs < spanMs || len(uncounted) > 0 || err != nil
 	}
 	return true

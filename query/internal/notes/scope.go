@@ -19,6 +19,12 @@ func ScopeWarnings(s *aggregate.Scope) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("no target matches %q; `tokrec status` lists them", pattern))
 		}
 	}
+	// With one pattern, the note for no rows says so.
+	for _, pattern := range s.Filter.Owners {
+		if len(s.Filter.Owners) > 1 && !s.Billing.MatchesAnOwner(pattern, s.Window()) {
+			warnings = append(warnings, fmt.Sprintf("no owner matches %q; --by owner in place of --owner shows the owners", pattern))
+		}
+	}
 	for _, t := range s.Targets {
 		if s.HasFutureTimestamps(t) {
 			warnings = append(warnings, fmt.Sprintf("%s has timestamps up to %s, so its recent tokens lie in the future; "+

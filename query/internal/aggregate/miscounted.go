@@ -5,15 +5,15 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// UncountedTime returns the part of a caveat's time, within the window, in which the server
-// was read but its tokens were not. Such time is covered, so coverage does not tell of it.
-func (s *Scope) UncountedTime(t *store.Target, caveat store.Caveat) (tally.Union, error) {
+// MiscountedTime returns the part of a caveat's time, within the window, in which the server was read
+// but its tokens were not, or were counted twice. Such time is covered, so coverage does not tell of it.
+func (s *Scope) MiscountedTime(t *store.Target, caveat store.Caveat) (tally.Union, error) {
 	during := CaveatRange(caveat).Within(s.Window())
 	var ranges []tally.TimeRange
 	var err error
 	switch {
 	case during.Ms() == 0:
-	case caveat.Kind == store.LogNotUnderstood:
+	case caveat.Kind == store.LogNotUnderstood, caveat.Kind == store.CountedTwice:
 		ranges = append(ranges, during)
 	case caveat.Kind == store.NoTokenCounters:
 		scan := store.Scan{CutsMs: []int64{during.FromMs, during.UntilMs}, Fields: promptAndGeneration(), Singly: true}
