@@ -69,7 +69,8 @@ type Sheet struct {
 	Rows         int
 	// HasTotal says that there is one more row, the total.
 	HasTotal bool
-	Cell     func(row, column int) Cell
+	// Cell may be called for two rows at the same time.
+	Cell func(row, column int) Cell
 	// EachBatch, unless nil, supplies the rows for CSV and JSON, as sheets with the same columns.
 	EachBatch func(visit func(*Sheet) error) error
 	// Members follow the rows and the total in JSON.
@@ -88,20 +89,24 @@ type Style struct {
 	Dialect  Dialect
 }
 
+// eachBatch visits the sheets that hold the rows.
+func (s *Sheet) eachBatch(visit func(batch *Sheet) error) error {
+	if s.EachBatch != nil {
+		return s.EachBatch(visit)
+	}
+	return visit(s)
+}
+
 // eachRow visits each row but the total, with the sheet that holds it.
 func (s *Sheet) eachRow(visit func(batch *Sheet, row int) error) error {
-	visitBatch := func(batch *Sheet) error {
+	return s.eachBatch(func(batch *Sheet) error {
 		for row := range batch.Rows {
 			if err := visit(batch, row); err != nil {
 				return err
 			}
 		}
 		return nil
-	}
-	if s.EachBatch != nil {
-		return s.EachBatch(visitBatch)
-	}
-	return visitBatch(s)
+	})
 }
 
 // columnsWith returns the indexes of the columns that pass a test.
