@@ -22,12 +22,13 @@ builds:
       - -gcflags=crypto/tls=-l
       - -gcflags=crypto/x509/...=-l
       - -gcflags=go/...=-l
-      - -gcflags=html/...=-l
       - -gcflags=net/...=-l
-      - -gcflags=text/...=-l
       - -gcflags=github.com/alecthomas/kong=-l
       - -gcflags=github.com/pelletier/go-toml/...=-l
       - -gcflags=github.com/tokrec/tokrec/cmd/...=-l
+      - -gcflags=github.com/tokrec/tokrec/internal/sim=-l
+      - -gcflags=github.com/tokrec/tokrec/query/internal/htmlreport=-l
+      - -gcflags=github.com/tokrec/tokrec/query/internal/notes=-l
       - -gcflags=google.golang.org/protobuf/...=-l
     ldflags:
       - -s -w -X main.version={{.Version}}

@@ -75,6 +75,11 @@ func intervalTable(intervals []Interval) *codec.Table {
 		table.Numbers = append(table.Numbers, codec.Numbers{ID: id, TotalOf: int(totalOf), Values: column(value)})
 	}
 	shape := &intervals[0]
+	columns := len(fieldTable)
+	for _, histogram := range shape.Histograms {
+		columns += 1 + len(histogram.Counts)
+	}
+	table.Numbers = make([]codec.Numbers, 0, columns)
 	for f := range Field(fieldLimit) {
 		if !shape.Known.Has(f) {
 			continue

@@ -108,10 +108,10 @@ func (b *bench) conditions() string {
 	if name := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(cpus); name != nil {
 		machine += " of " + string(name[1])
 	}
-	text := fmt.Sprintf("- Method: medians of %d whole-process runs taken in turn after a warm-up. "+
+	text := fmt.Sprintf("- Method: medians of %d whole-process runs taken in turn after a warm-up, or of %d where two quick commands of tokrec's are compared. "+
 		"Work that takes seconds gets up to %d runs, and no further one after %v. Memory is the peak resident size. "+
 		"A query of Prometheus or VictoriaMetrics is curl against a running server with its result cache off.\n"+
-		"- Versions: %s.\n- Machine: %s.\n", b.runs, min(b.runs, maxSlowRuns), slowRunsBudget, strings.Join(versions, "; "), machine)
+		"- Versions: %s.\n- Machine: %s.\n", b.runs, closeRunsFactor*b.runs, min(b.runs, maxSlowRuns), slowRunsBudget, strings.Join(versions, "; "), machine)
 	if b.shrink > 1 {
 		text += fmt.Sprintf("- **Every input was %d times smaller than its row says.**\n", b.shrink)
 	}

@@ -86,7 +86,7 @@ func (b *bench) logs() ([]row, error) {
 
 	idle := tickWithLog(db)
 	withoutLog := b.tokrec(b.path("no-log.db"), args...)
-	if err := b.raceWarm(b.runs, idle, withoutLog); err != nil {
+	if err := b.raceClose(idle, withoutLog); err != nil {
 		return nil, err
 	}
 	return []row{

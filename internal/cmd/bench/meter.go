@@ -65,6 +65,12 @@ func (b *bench) raceWarm(runs int, jobs ...*job) error {
 	return b.race(runs, jobs...)
 }
 
+// closeRunsFactor multiplies the runs of commands whose times differ by less than one run does from the next.
+const closeRunsFactor = 5
+
+// raceClose is raceWarm for commands of a few milliseconds that are compared with each other.
+func (b *bench) raceClose(jobs ...*job) error { return b.raceWarm(closeRunsFactor*b.runs, jobs...) }
+
 // The limits on repeating work that takes seconds, which keep the whole benchmark to minutes.
 const (
 	maxSlowRuns    = 3

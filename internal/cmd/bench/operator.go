@@ -38,7 +38,7 @@ func (b *bench) check() ([]row, error) {
 		return nil
 	}
 	startUp := b.startUpJob()
-	if err := b.raceWarm(b.runs, check, startUp); err != nil {
+	if err := b.raceClose(check, startUp); err != nil {
 		return nil, err
 	}
 	return []row{{work: "`check` on ten servers", own: wall(check), rivals: []rival{{"`tokrec query --version`", wall(startUp)}}, maxRatio: 2}}, nil

@@ -130,7 +130,7 @@ func (b *bench) onTenYears() ([]row, error) {
 	tenDays := summary(10 * day)
 	version := &job{args: []string{b.path("tokrec"), "--version"}}
 	bare := b.startUpJob()
-	if err := b.raceWarm(b.runs, oneDay, version, bare, tenDays); err != nil {
+	if err := b.raceClose(oneDay, version, bare, tenDays); err != nil {
 		return nil, err
 	}
 	return []row{

@@ -111,7 +111,7 @@ func (b *bench) tickOnHistory(db string) (old, fresh *job, err error) {
 	}
 	old = b.tickJob(b.path("old.db"), f, 3)
 	fresh = b.tickJob(b.path("fresh.db"), f, 3)
-	return old, fresh, b.raceWarm(b.runs, old, fresh)
+	return old, fresh, b.raceClose(old, fresh)
 }
 
 // replicas compares one target of many replicas with a target for each of them.

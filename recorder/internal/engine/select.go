@@ -40,7 +40,11 @@ type selection struct {
 // ErrEmpty is returned for a body with nothing but white space.
 var ErrEmpty = errors.New("the answer is empty")
 
-const chunkBytes = 64 << 10
+const (
+	chunkBytes = 64 << 10
+	// usualSelectedBytes holds the selected lines of a vLLM with one model.
+	usualSelectedBytes = 16 << 10
+)
 
 // selectLines checks the shape of every line and keeps the wanted ones. whole
 // says that the body is known to be complete, so needs no final newline.
@@ -137,7 +141,7 @@ func (s *selection) keep(parts ...[]byte) {
 	}
 	switch {
 	case len(s.chunks) == 0:
-		s.chunks = append(s.chunks, nil) // most bodies need only a part of one chunk
+		s.chunks = append(s.chunks, make([]byte, 0, usualSelectedBytes))
 	case len(s.chunks[len(s.chunks)-1])+length > chunkBytes:
 		s.chunks = append(s.chunks, make([]byte, 0, max(length, chunkBytes)))
 	}
