@@ -25,7 +25,9 @@ type trial struct {
 	targets []recorder.Target
 	// retiredTicks is, for each target, how many more ticks leave it out.
 	retiredTicks []int
-	finals       []finalRows
+	// asReplicas says for each target that its address is given as a list of one replica.
+	asReplicas [2]bool
+	finals     []finalRows
 	// readsFromStart makes a world in which each process is first read just after its start.
 	readsFromStart bool
 }
@@ -98,6 +100,10 @@ func (tr *trial) record() {
 	var due []recorder.Target
 	for i, target := range tr.targets {
 		tr.retiredTicks[i]--
+		if tr.asReplicas[i] {
+			target.Replicas = []string{target.Address}
+			target.Address = ""
+		}
 		if tr.retiredTicks[i] < 0 {
 			due = append(due, target)
 		}
