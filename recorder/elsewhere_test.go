@@ -78,6 +78,19 @@ func TestAProcessUnderAnotherAddressIsNotCountedAgain(t *testing.T) {
 	}
 }
 
+func TestReplicasThatStartedTogetherAndLeaveInTurnAreBothCounted(t *testing.T) {
+	c := newCluster(t)
+	servers := c.startListed(2, sim.Config{})
+	both := c.dns["qwen"]
+	c.tick(qwenByDNS())
+	for _, listed := range [][]string{both, both[1:], both[:1], both} {
+		generate(100, servers...)
+		c.dns["qwen"] = listed
+		c.tick(qwenByDNS())
+	}
+	c.wantGenerated(800)
+}
+
 func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
 	s := newSeam(t)
 	body := func(labels string, tokens float64) string {
@@ -139,7 +152,13 @@ func TestAServerUnderTwoAddressesIsToldOf(t *testing.T) {
 func TestAReplicaThatTwoTargetsFindIsCountedOnce(t *testing.T) {
 	other := recorder.Target{Name: "other", Address: "dns+http://other:8000"}
 	for name, tick := range map[string]func(*cluster) recorder.Outcome{
-		"in one tick":  func(c *cluster) recorder.Outcome { return c.tick(other, qwenByDNS()) },
+		"in one tick": func(c *cluster) recorder.Outcome { return c.tick(other, qwenByDNS()) },
+		"with one that ticks skip": func(c *cluster) recorder.Outcome {
+			seldom := qwenByDNS()
+			seldom.MinInterval = 7 * time.Minute
+			c.tick(other, seldom)
+			return c.tick(other, seldom)
+		},
 		"in two ticks": func(c *cluster) recorder.Outcome { c.tick(qwenByDNS()); return c.tick(other) },
 	} {
 		t.Run(name, func(t *testing.T) {

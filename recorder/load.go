@@ -174,14 +174,18 @@ func indexByAddress(tx *store.Tx, leaveOut map[string]bool) addressIndex {
 		if err != nil {
 			continue // its damage is reported when it is itself recorded
 		}
-		for _, text := range append([]string{target.Address}, target.ReplicaAddresses...) {
-			if address, err := endpoint.Parse(text); err == nil {
-				index[address.Key()] = append(index[address.Key()], target)
-			}
-		}
+		index.add(target)
 	}
 	for _, same := range index {
 		slices.SortFunc(same, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
 	}
 	return index
+}
+
+func (index addressIndex) add(target *store.Target) {
+	for _, text := range append([]string{target.Address}, target.ReplicaAddresses...) {
+		if address, err := endpoint.Parse(text); err == nil {
+			index[address.Key()] = append(index[address.Key()], target)
+		}
+	}
 }

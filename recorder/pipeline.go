@@ -32,7 +32,7 @@ func (p pipeline) run(ctx context.Context, runs []*targetRun) error {
 		if _, err := load(nil, runs); err != nil {
 			return err
 		}
-		p.readAll(ctx, runs, nil)
+		p.readAll(ctx, runs, addressIndex{})
 		return nil
 	}
 
@@ -64,6 +64,7 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others address
 		}
 		if !p.manual && run.isWithinMinInterval(tickMs) {
 			run.skip()
+			others.add(run.history.Target) // its replicas stay its own
 			continue
 		}
 		due = append(due, run)

@@ -149,6 +149,14 @@ func TestARoutersModelThatIsFirstSeenAsleepIsNotFinal(t *testing.T) {
 	}
 }
 
+func TestAnAnswerWithOnlyPrefillWorkersNeedsAPerson(t *testing.T) {
+	s := newSeam(t)
+	s.canned.metrics = series("sglang:prompt_tokens_total", `model_name="A",engine_type="prefill",worker_addr="a"`, 5)
+	if outcome := s.tick(brainAt(":8000")); outcome.State != store.NoMetrics || !outcome.Alert || !strings.Contains(outcome.Detail, "decode workers") {
+		t.Errorf("got %+v", outcome)
+	}
+}
+
 func TestRetiringReleasesWhatAKilledProbeHeldBack(t *testing.T) {
 	s := newSeam(t)
 	s.read(promptA(1000))

@@ -114,11 +114,11 @@ func (s *source) firstModel() string {
 	return s.Models[0]
 }
 
-// labelOf returns how a source stands in this tick's events.
-func (h *History) labelOf(t *tick, s *source) label {
-	l := label{Sources: t.replicas}
+// eventLabelOf returns the label for a source's events in this tick.
+func (h *History) eventLabelOf(t *tick, s *source) eventLabel {
+	l := eventLabel{Sources: t.replicas}
 	if s.Name != "" {
-		l = label{Model: s.firstModel(), Sources: t.sourcesByModel[s.firstModel()]}
+		l = eventLabel{Model: s.firstModel(), Sources: t.sourcesByModel[s.firstModel()]}
 	}
 	if !s.Routed {
 		l.Source = s.Name
@@ -143,7 +143,7 @@ func joinWords(first, second string) string {
 // What it served since its last reading is lost, and it holds no row back.
 func (h *History) vacate(t *tick, s *source) {
 	if !s.Vacant {
-		l := h.labelOf(t, s)
+		l := h.eventLabelOf(t, s)
 		if s.Name == "" && t.HasReplicas && t.replicas > 0 {
 			l.Sources = t.replicas + 1
 		}

@@ -60,7 +60,7 @@ func (h *History) stitchFailure(t *tick, answer Answer) {
 			continue
 		}
 		anyPresent = true
-		s.noteUnobserved(stepInput{AtMs: t.stampMs, FinalMs: h.FinalMs, Label: h.labelOf(t, s)}, answer.State)
+		s.noteUnobserved(stepInput{AtMs: t.stampMs, FinalMs: h.FinalMs, Label: h.eventLabelOf(t, s)}, answer.State)
 	}
 	uncovered := own.Uncovered
 	wasVacant := own.Vacant
@@ -100,7 +100,7 @@ func (h *History) sourceFor(answer Answer, listed Source) *source {
 	// A new source starts from what is known of its address.
 	own := h.sourcesAt(answer.Address)[0]
 	s := &source{Address: answer.Address, Name: listed.Name, Routed: answer.Router, Moves: own.Moves, MovedClockMs: own.MovedClockMs}
-	s.FirstGoneMs, s.GoneMs, s.VacantMs = own.FirstGoneMs, own.GoneMs, own.VacantMs
+	s.timeline = timeline{FirstGoneMs: own.FirstGoneMs, GoneMs: own.GoneMs, VacantMs: own.VacantMs}
 	followsOneProcess := own.ReadMs != 0 && !own.Vacant
 	if followsOneProcess {
 		s.VacantMs = own.ReadMs
@@ -136,13 +136,16 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 	next, out := s.step(stepInput{
 		AtMs: t.stampMs, ClockMs: cmp.Or(answer.ClockMs, t.AtMs), Status: listed.Status, Reading: listed.Reading,
 		DefaultModel: h.DefaultModel, FinalMs: h.FinalMs, FirstReadingMs: h.FirstReadingMs, Imported: h.imported,
-		Logged: t.isLogged, Label: h.labelOf(t, s),
+		Logged: t.isLogged, Label: h.eventLabelOf(t, s),
 	})
 	isNewProcess := out.Verdict != NoReading && out.Verdict != Continued
 	if out.Verdict == Opened || out.Verdict == Restarted || out.Verdict == Switched && s.Moves > 0 {
 		h.dropUsageOfLostProbes(t, s, listed.Reading.Identity.StartedMs)
 	}
 	*s = next
+	if s.Vacant || s.ListedMs == 0 {
+		s.ListedMs = t.stampMs
+	}
 	s.Vacant = false
 
 	for _, interval := range out.Intervals {
@@ -165,7 +168,7 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 		result.Detail = out.Reason
 	}
 	if out.Verdict == Switched && !s.isShared(t.stampMs) {
-		t.alertOfSwitch(h.labelOf(t, s), out)
+		t.alertOfSwitch(h.eventLabelOf(t, s), out)
 	}
 	t.result.Sources = append(t.result.Sources, result)
 }

@@ -24,7 +24,7 @@ func (st *stepper) classifyByCounters() decision {
 		d := st.fromZero(Restarted, reason)
 		d.doubt = doubtRestart
 		return d
-	case len(scopes) > 0 && st.areNew(scopes):
+	case len(scopes) > 0 && st.areCreatedSinceLastReading(scopes):
 		return st.recreated(scopes)
 	case len(scopes) > 0:
 		return st.switched("these counters existed before the last reading")
@@ -84,9 +84,9 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 // isShared reports whether several processes are taken to answer at this source.
 func (s *source) isShared(atMs int64) bool { return atMs < s.SharedUntilMs }
 
-// share notes that several processes have answered since fromMs. That is held
+// noteSeveralProcesses notes that several processes have answered since fromMs. That is held
 // for an hour from the last sign of it, so that a healthy server is counted again.
-func (st *stepper) share(fromMs int64) {
+func (st *stepper) noteSeveralProcesses(fromMs int64) {
 	if !st.isShared(st.in.AtMs) {
 		st.out.SharedFromMs = fromMs
 	}
@@ -96,7 +96,7 @@ func (st *stepper) share(fromMs int64) {
 // classifyAmongSeveral counts the reading from the mark that it most likely continues.
 func (st *stepper) classifyAmongSeveral(fell bool) decision {
 	if fell {
-		st.share(st.ReadMs)
+		st.noteSeveralProcesses(st.ReadMs)
 	}
 	r := st.in.Reading
 	from := st.advanceMarks(mark{ReadMs: st.in.AtMs, Revision: r.Revision, Totals: totalsOf(r.Counters)})

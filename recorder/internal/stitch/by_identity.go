@@ -10,7 +10,7 @@ func (st *stepper) classifyByIdentity() decision {
 	isLast := st.Identity.same(r.Identity) && st.Engine == r.Engine
 
 	if scopes := st.recreatedIn(r); isLast && len(scopes) > 0 {
-		if !hasOwnMark && !st.Summed && st.areNew(scopes) {
+		if !hasOwnMark && !st.Summed && st.areCreatedSinceLastReading(scopes) {
 			if len(scopes) == len(r.Created) {
 				st.keepMark()
 			}
@@ -62,7 +62,7 @@ func (st *stepper) resume(at int, isLast bool) decision {
 	}
 	if !isLast {
 		st.keepMark()
-		st.share(from.ReadMs)
+		st.noteSeveralProcesses(from.ReadMs)
 		st.withdrawRestarts()
 	}
 	st.settleDoubtIfDue()
@@ -97,7 +97,7 @@ func (st *stepper) newProcess() decision {
 	case !isNew:
 		return st.switched("this process was running before the last reading")
 	case !hasStartTime && (st.isShared(st.in.AtMs) || st.balancerIsBack()):
-		st.share(st.ReadMs)
+		st.noteSeveralProcesses(st.ReadMs)
 		return st.switched("another of several processes answers")
 	}
 	d := st.fromZero(Restarted, "the process changed")

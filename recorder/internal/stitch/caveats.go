@@ -110,12 +110,13 @@ func endCaveats(caveats []store.Caveat, atMs int64) []store.Caveat {
 }
 
 // alertOfSwitch tells a person of the tokens that a switch has left out.
-func (t *tick) alertOfSwitch(l label, out stepResult) {
+func (t *tick) alertOfSwitch(l eventLabel, out stepResult) {
 	count := out.PromptTokens + out.GenerationTokens
 	if count == 0 {
 		return
 	}
-	text := fmt.Sprintf("%s are left out: %s; see `tokrec query events`, and count them with `tokrec db accept` if they are this target's",
+	text := fmt.Sprintf("%s are left out: %s; "+
+		"if they are this target's, count them with the `tokrec db accept` command that `tokrec status` gives",
 		plain.Count(count, "token"), out.Reason)
 	if l.Source != "" {
 		text = l.Source + ": " + text

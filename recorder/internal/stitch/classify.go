@@ -190,8 +190,8 @@ func (st *stepper) recreated(scopes []SeriesCreated) decision {
 	return d
 }
 
-// areNew reports whether recreated scopes were created since the last reading.
-func (st *stepper) areNew(scopes []SeriesCreated) bool {
+// areCreatedSinceLastReading reports whether recreated scopes were created since the last reading.
+func (st *stepper) areCreatedSinceLastReading(scopes []SeriesCreated) bool {
 	for i, scope := range scopes {
 		if scope.AtMs < st.ReadClockMs-clockSlackMs || scope.AtMs < counterpart(st.Created, scopes, i).AtMs {
 			return false

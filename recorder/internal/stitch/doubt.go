@@ -74,9 +74,9 @@ func (d *doubt) regainedAfter(step int, peak mark) bool {
 	return slices.ContainsFunc(d.Steps[step+1:], func(later doubtfulStep) bool { return later.Shown.Totals.atOrAbove(peak.Totals) })
 }
 
-// weigh makes the events of a step that has been counted, and either settles the
+// settleOrDoubt makes the events of a step that has been counted, and either settles the
 // step at once or adds it to the doubt. next is the baseline after it.
-func (st *stepper) weigh(d decision, next *baseline) {
+func (st *stepper) settleOrDoubt(d decision, next *baseline) {
 	count := tokensIn(st.out.Intervals)
 	lengthMs := st.in.AtMs - d.startMs
 	step := doubtfulStep{Kind: d.doubt, RowMs: st.in.AtMs, TokensPerSecond: tokensPerSecond(count, lengthMs)}

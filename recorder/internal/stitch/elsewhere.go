@@ -72,8 +72,11 @@ func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
 		return other.ReadMs > s.ReadMs && isSameModel && other.hasRead(r.Identity, shown, h.AttemptMs)
 	}
 	for _, other := range h.Sources {
-		hasGone := other.Vacant || other.Address == answer.Address && !answer.has(other.Name)
-		if hasGone && hasRead(other) {
+		// Two sources that were read side by side are two processes, even if they started together.
+		if other.ListedMs <= s.ReadMs || other.ReadMs > h.AttemptMs || !hasRead(other) {
+			continue
+		}
+		if other.Vacant || other.Address == answer.Address && !answer.has(other.Name) {
 			return true
 		}
 	}
@@ -83,15 +86,18 @@ func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
 // hasRead reports whether an identity and its totals are of the process that the source read last.
 func (s *source) hasRead(identity Identity, shown totals, lastTickMs int64) bool {
 	// Replicas are often started together, so here a start time has no tolerance.
-	if identity != s.Identity || !identity.known() && s.ReadMs < lastTickMs-hourMs {
+	if identity != s.Identity {
+		return false
+	}
+	// With no identity, the sign is counters too high for a new process, and just above recent ones.
+	if !identity.known() && (shown.tokens() <= outlierTokens || s.ReadMs < lastTickMs-hourMs) {
 		return false
 	}
 	last := totalsOf(s.Counters)
 	if last.tokens() == 0 || !shown.atOrAbove(last) {
 		return false
 	}
-	// With no identity, the sign is counters too high for a new process, and just above the last ones.
-	return identity.known() || shown.tokens() > outlierTokens && shown.tokens()-last.tokens() < shown.tokens()/10
+	return identity.known() || shown.tokens()-last.tokens() < shown.tokens()/10
 }
 
 // noteRepeatedProcess adds a caveat while two addresses show the same identity and

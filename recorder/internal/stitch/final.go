@@ -34,14 +34,14 @@ func (h *History) openFromMs(s *source, stampMs int64) int64 {
 	case s.ReadMs == 0 && s.GoneMs == 0:
 		return stampMs // its first reading is an opening balance
 	case s.ReadMs == 0 || s.VacantMs > s.ReadMs:
-		return max(s.GoneMs, h.othersReadUntilMs(s))
+		return max(s.GoneMs, h.rowsOfModelsUntilMs(s))
 	}
-	return max(s.ReadMs, s.AsleepMs, h.othersReadUntilMs(s))
+	return max(s.ReadMs, s.AsleepMs, h.rowsOfModelsUntilMs(s))
 }
 
-// othersReadUntilMs returns the time up to which a source's models have rows.
+// rowsOfModelsUntilMs returns the time up to which a source's models have rows.
 // The source's own tokens can only go into later ones, so it need not hold those back.
-func (h *History) othersReadUntilMs(s *source) int64 {
+func (h *History) rowsOfModelsUntilMs(s *source) int64 {
 	if len(s.Models) == 0 && h.HasReplicas {
 		return h.span().LastReadingMs
 	}
@@ -119,7 +119,8 @@ func (h *History) Retime(move func(int64) int64) {
 			h.Batch.Events = append(h.Batch.Events, e)
 		}
 		s.SharedUntilMs = 0
-		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.VacantMs, &s.Failures.FromMs, &s.Failures.UntilMs)
+		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.VacantMs, &s.ListedMs)
+		times = append(times, &s.Failures.FromMs, &s.Failures.UntilMs)
 		for i := range s.Uncovered {
 			times = append(times, &s.Uncovered[i].FromMs, &s.Uncovered[i].UntilMs)
 		}

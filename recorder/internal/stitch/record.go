@@ -147,6 +147,10 @@ func (h *History) describeTarget(t *tick) {
 			t.result.Status = status
 		}
 	}
+	if !h.Batch.Imported && h.FirstReadingMs == 0 && showsOnlyPrefill(t.Answers) {
+		t.result.Status = Status{State: store.NoMetrics, NeedsPerson: true,
+			Detail: "it shows only prefill workers, and requests are counted at the decode workers; record those"}
+	}
 	if !t.hasReading {
 		h.Batch.Attempts = append(h.Batch.Attempts, store.Attempt{AtMs: t.stampMs, State: t.result.State})
 	}
@@ -158,6 +162,11 @@ func (h *History) describeTarget(t *tick) {
 			h.Target.Replicas, h.Target.ReplicasUp = int(t.replicas), up
 		}
 	}
+}
+
+// showsOnlyPrefill reports whether every answer is whole and yet has no source, since prefill workers are none.
+func showsOnlyPrefill(answers []Answer) bool {
+	return len(answers) > 0 && !slices.ContainsFunc(answers, func(a Answer) bool { return a.State != store.Up || a.Router || len(a.Sources) > 0 })
 }
 
 // isSuperseded reports whether the next answer is of the same address.

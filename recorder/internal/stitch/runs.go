@@ -46,16 +46,16 @@ func runOf(t *tick, model string) (_ run, isNewProcess bool) {
 	var versions, modelFiles []string
 	for i := range t.parts {
 		if p := &t.parts[i]; p.Model == model && p.source != nil {
-			versions = withText(versions, p.source.Version)
-			modelFiles = withText(modelFiles, p.source.ModelFile)
+			versions = addToSortedSet(versions, p.source.Version)
+			modelFiles = addToSortedSet(modelFiles, p.source.ModelFile)
 			isNewProcess = isNewProcess || p.isNewProcess
 		}
 	}
 	return run{model, strings.Join(versions, ", "), strings.Join(modelFiles, ", ")}, isNewProcess
 }
 
-// withText adds a text to a sorted set, unless it is empty.
-func withText(sorted []string, text string) []string {
+// addToSortedSet adds a text to a sorted set, unless it is empty.
+func addToSortedSet(sorted []string, text string) []string {
 	at, found := slices.BinarySearch(sorted, text)
 	if found || text == "" {
 		return sorted

@@ -26,10 +26,12 @@ type source struct {
 	SharedUntilMs int64 `json:"shared_until_ms,omitempty"`
 	// BusiestTokensPerSecond is the highest rate among the steps that are not in doubt.
 	BusiestTokensPerSecond float64 `json:"busiest_tokens_per_second,omitempty"`
-	// Moves counts the changes of address since the last reading. A process that
+	// Moves counts the changes of address since the last reading; see also movedAndBack. A process that
 	// started before MovedClockMs may have been counted at another address.
 	Moves        int   `json:"moves,omitempty"`
 	MovedClockMs int64 `json:"moved_clock_ms,omitempty"`
+	// ListedMs is the first tick that had this source since it was last vacant.
+	ListedMs int64 `json:"listed_ms,omitempty"`
 	// BusyWithoutCounters counts the readings that showed work and no token series.
 	BusyWithoutCounters int `json:"busy_without_counters,omitempty"`
 
@@ -64,7 +66,7 @@ type stepInput struct {
 	Imported       importedEnd
 	// Logged says that usage comes from a log, so that the counters put no row in doubt.
 	Logged bool
-	Label  label
+	Label  eventLabel
 }
 
 // importedEnd is where a target's imported history ends. It is zero if there is none.
@@ -173,7 +175,7 @@ func (st *stepper) count(d decision) {
 	st.out.Reason = d.reason
 	st.out.Intervals = intervals
 	st.out.CoveredFromMs = d.coveredFromMs
-	st.weigh(d, &next)
+	st.settleOrDoubt(d, &next)
 
 	if d.verdict != Continued {
 		st.Version, st.ModelFile = "", ""

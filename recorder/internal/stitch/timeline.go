@@ -37,11 +37,11 @@ type TimeRange struct {
 // uncoveredRange is time in which a source was not observed.
 type uncoveredRange struct {
 	TimeRange
-	label
+	eventLabel
 }
 
-// label is how a source stands in events.
-type label struct {
+// eventLabel names a source in its events, and says what share of a model's time its uncovered time is.
+type eventLabel struct {
 	Source string `json:"source,omitempty"`
 	// Model is empty if the source's uncovered time concerns all the target's models.
 	Model string `json:"model,omitempty"`
@@ -139,7 +139,7 @@ func (t *timeline) endFailures() []store.Event {
 }
 
 // addUncovered adds a range that ends no earlier than any other.
-func (t *timeline) addUncovered(added TimeRange, l label) {
+func (t *timeline) addUncovered(added TimeRange, l eventLabel) {
 	// maxRanges bounds the state of a server that comes and goes without ever being read.
 	const maxRanges = 64
 	if added.UntilMs <= added.FromMs {
@@ -150,7 +150,7 @@ func (t *timeline) addUncovered(added TimeRange, l label) {
 		added.FromMs = min(added.FromMs, ranges[len(ranges)-1].UntilMs)
 	}
 	for last := len(ranges) - 1; last >= 0 && ranges[last].UntilMs >= added.FromMs; last-- {
-		if ranges[last].label != l {
+		if ranges[last].eventLabel != l {
 			added.FromMs = ranges[last].UntilMs
 			break
 		}

@@ -51,7 +51,7 @@ func (st *stepper) withdrawAsSeveral() {
 		d = doubt{FromMs: st.ReadMs, Before: st.mark()}
 	}
 	st.Doubt = doubt{}
-	st.share(d.FromMs)
+	st.noteSeveralProcesses(d.FromMs)
 	st.advanceMarks(d.Before)
 	var leftOut []amount
 	for _, step := range d.Steps {
