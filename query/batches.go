@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/calendar"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -79,7 +79,7 @@ func (p batchPlan) part(first, end int) Request {
 	r := p.request
 	r.Since = time.UnixMilli(p.edgesMs[first])
 	r.Until = time.UnixMilli(p.edgesMs[min(end, len(p.edgesMs)-1)])
-	r.wholeWindow = tally.TimeRange{FromMs: p.request.Since.UnixMilli(), UntilMs: p.request.Until.UnixMilli()}
+	r.wholeWindow = timerange.Range{FromMs: p.request.Since.UnixMilli(), UntilMs: p.request.Until.UnixMilli()}
 	return r
 }
 

@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -29,7 +29,7 @@ type ClosedMonth struct {
 func ClosedMonths(ctx context.Context, db store.DB) (months []ClosedMonth, err error) {
 	var stored []billing.ClosedMonth
 	err = db.View(ctx, func(tx *store.Tx) error {
-		stored, err = billing.ClosedMonths(tx, tally.TimeRange{UntilMs: math.MaxInt64})
+		stored, err = billing.ClosedMonths(tx, timerange.Range{UntilMs: math.MaxInt64})
 		return err
 	})
 	for _, m := range stored {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -93,7 +93,7 @@ func explainRestarts(t *store.Target, events []store.Event) {
 		}
 	}
 	slices.SortFunc(restarts, func(a, b *store.Event) int { return cmp.Compare(a.FromMs, b.FromMs) })
-	uncovered := map[*store.Event]tally.Union{}
+	uncovered := map[*store.Event]timerange.Union{}
 	for _, gap := range events {
 		if gap.Kind != store.Uncovered || gap.UntilMs <= t.Live.FirstCountedMs && gap.UntilMs > t.Imported.LastAttemptMs {
 			continue // before the first reading, the attempts' own states explain it
@@ -103,11 +103,11 @@ func explainRestarts(t *store.Target, events []store.Event) {
 			return (gap.Model == "" || gap.Model == e.Model) && (gap.Source == "" || gap.Source == e.Source)
 		}
 		if at := slices.IndexFunc(later, isOfGap); at >= 0 {
-			uncovered[later[at]] = append(uncovered[later[at]], tally.TimeRange{FromMs: gap.FromMs, UntilMs: gap.UntilMs})
+			uncovered[later[at]] = append(uncovered[later[at]], timerange.Range{FromMs: gap.FromMs, UntilMs: gap.UntilMs})
 		}
 	}
 	for restart, own := range uncovered {
-		ms := tally.NewUnion(own).MsWithin(tally.TimeRange{UntilMs: restart.FromMs})
+		ms := timerange.NewUnion(own).MsWithin(timerange.Range{UntilMs: restart.FromMs})
 		restart.Detail += ", after " + plain.Duration(time.Duration(ms)*time.Millisecond) + " unobserved"
 	}
 }

@@ -8,11 +8,11 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -49,7 +49,7 @@ func (s *scope) addForecast(report *Report[UsageRow]) error {
 		// Rows and targets are both in order of name.
 		target := table.Targets[i].Target
 		// Time in which a server was off counts too, or its hours and tokens would be forecast for that time as well.
-		elapsed := s.Window().Within(tally.TimeRange{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastAttemptMs})
+		elapsed := s.Window().Within(timerange.Range{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastAttemptMs})
 		growth := 1.0
 		if elapsed.Ms() >= shortestPaceMs && !target.Retired {
 			growth = float64(s.UntilMs-elapsed.FromMs) / float64(elapsed.Ms())

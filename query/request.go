@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
-	"github.com/tokrec/tokrec/query/internal/tally"
 )
 
 // Request says what to report on. The zero value is all history, by target and model.
@@ -52,7 +52,7 @@ type Request struct {
 	Slowest int
 
 	// wholeWindow is set in the request for one batch of a longer report.
-	wholeWindow tally.TimeRange
+	wholeWindow timerange.Range
 }
 
 // Dimension is something to group rows by.

@@ -6,6 +6,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -57,7 +58,7 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 	addBars(report, s.request, "coverage", "Tokens")
 	report.addOpening(table)
 	report.addNotes(notes.ForUsage(table)...)
-	if s.request.wholeWindow != (tally.TimeRange{}) {
+	if s.request.wholeWindow != (timerange.Range{}) {
 		return report, nil // only the rows of a batch are used
 	}
 	warnings, err := s.billingWarnings(table)

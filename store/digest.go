@@ -1,12 +1,12 @@
 package store
 
 import (
-	"cmp"
 	"hash/maphash"
 	"math"
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/spread"
+	"github.com/tokrec/tokrec/internal/timerange"
 )
 
 // digester reduces what some targets hold for a range of time to numbers that can be compared.
@@ -45,27 +45,27 @@ func (d *digester) lastAttemptMs() (lastMs int64) {
 }
 
 // usage digests the part of each interval that lies in a month.
-func (d *digester) usage(month timeRange) (digest uint64, err error) {
+func (d *digester) usage(month timerange.Range) (digest uint64, err error) {
 	fields := countFields | probeFields
 	type part struct {
 		model       string
-		time        timeRange
+		time        timerange.Range
 		knowsCached bool
 		counts      [fieldLimit]int64
 	}
 	add := func(i *Interval) {
-		if i.StartMs < month.fromMs && i.EndMs == month.fromMs {
+		if i.StartMs < month.FromMs && i.EndMs == month.FromMs {
 			return
 		}
-		p := part{model: i.Model, time: month.intersect(timeRange{i.StartMs, i.EndMs}), knowsCached: i.Known.Has(CachedTokens)}
+		p := part{model: i.Model, time: month.Within(timerange.Range{FromMs: i.StartMs, UntilMs: i.EndMs}), knowsCached: i.Known.Has(CachedTokens)}
 		for f := range (fields & i.Known).All() {
 			count := i.Value(f)
-			p.counts[f] = spread.Before(count, i.StartMs, i.EndMs, month.untilMs) - spread.Before(count, i.StartMs, i.EndMs, month.fromMs)
+			p.counts[f] = spread.Before(count, i.StartMs, i.EndMs, month.UntilMs) - spread.Before(count, i.StartMs, i.EndMs, month.FromMs)
 		}
 		digest += maphash.Comparable(digestSeed, p)
 	}
 	for _, t := range d.targets {
-		if err := d.tx.Scan(t, Scan{CutsMs: []int64{month.fromMs, month.untilMs}, Fields: fields, Singly: true}, add); err != nil {
+		if err := d.tx.Scan(t, Scan{CutsMs: []int64{month.FromMs, month.UntilMs}, Fields: fields, Singly: true}, add); err != nil {
 			return 0, err
 		}
 	}
@@ -80,20 +80,19 @@ type coverageScope struct {
 
 // coverage digests the time in a window that is covered, and the parts of that
 // time in which one model or source is not.
-func (d *digester) coverage(window timeRange) (digest uint64) {
+func (d *digester) coverage(window timerange.Range) (digest uint64) {
 	type piece struct {
 		scope coverageScope
-		time  timeRange
+		time  timerange.Range
 	}
 	for n, t := range d.targets {
-		holes := coverageHoles(t, d.events[n])
+		uncovered := uncoveredTime(t, d.events[n])
 		span := t.Span()
-		attempted := window.intersect(timeRange{span.FirstAttemptMs, span.LastAttemptMs})
-		for _, covered := range subtract(attempted, holes[coverageScope{}]) {
-			for scope, ranges := range holes {
-				// Subtracting twice joins the holes that touch or overlap, and clips them.
-				for _, hole := range subtract(covered, subtract(covered, ranges)) {
-					digest += maphash.Comparable(digestSeed, piece{scope, hole})
+		attempted := window.Within(timerange.Range{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs})
+		for _, covered := range timerange.NewUnion([]timerange.Range{attempted}).Without(uncovered[coverageScope{}]) {
+			for scope, ranges := range uncovered {
+				for _, r := range ranges.Touching(covered) {
+					digest += maphash.Comparable(digestSeed, piece{scope, r.Within(covered)})
 				}
 			}
 			digest += maphash.Comparable(digestSeed, piece{time: covered})
@@ -102,26 +101,27 @@ func (d *digester) coverage(window timeRange) (digest uint64) {
 	return digest
 }
 
-// coverageHoles returns a target's uncovered time by scope, each in order of its start.
-func coverageHoles(t *Target, events []Event) map[coverageScope][]timeRange {
-	holes := map[coverageScope][]timeRange{}
+// uncoveredTime returns a target's uncovered time by scope.
+func uncoveredTime(t *Target, events []Event) map[coverageScope]timerange.Union {
+	byScope := map[coverageScope][]timerange.Range{}
 	importEndMs := t.Imported.LastAttemptMs
 	if importEndMs != 0 {
-		holes[coverageScope{}] = []timeRange{{importEndMs, t.Live.FirstAttemptMs}}
+		byScope[coverageScope{}] = []timerange.Range{{FromMs: importEndMs, UntilMs: t.Live.FirstAttemptMs}}
 	}
 	for _, e := range events {
 		scope := coverageScope{model: e.Model}
 		if e.Sources > 1 {
 			scope = coverageScope{e.Model, e.Source, e.Sources}
 		}
-		hole := timeRange{e.FromMs, e.UntilMs}
-		if hole.untilMs > importEndMs {
-			hole.fromMs = max(hole.fromMs, importEndMs) // failed live attempts take nothing from imported time
+		during := timerange.Range{FromMs: e.FromMs, UntilMs: e.UntilMs}
+		if during.UntilMs > importEndMs {
+			during.FromMs = max(during.FromMs, importEndMs) // failed live attempts take nothing from imported time
 		}
-		holes[scope] = append(holes[scope], hole)
+		byScope[scope] = append(byScope[scope], during)
 	}
-	for _, ranges := range holes {
-		slices.SortFunc(ranges, func(a, b timeRange) int { return cmp.Compare(a.fromMs, b.fromMs) })
+	unions := map[coverageScope]timerange.Union{}
+	for scope, ranges := range byScope {
+		unions[scope] = timerange.NewUnion(ranges)
 	}
-	return holes
+	return unions
 }

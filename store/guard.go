@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+
+	"github.com/tokrec/tokrec/internal/timerange"
 )
 
 // monthGuard keeps a transaction from changing a closed month. Writes note what
@@ -16,28 +19,30 @@ type monthGuard struct {
 	months []monthEntry
 	// suspects holds, by target, the time in which intervals were written or
 	// removed. A target with an empty range may have changed only its coverage.
-	suspects map[string]timeRange
+	suspects map[string]timerange.Range
 	// origins holds the committed names of the targets that were renamed or joined.
 	origins map[string][]string
 }
 
 func newMonthGuard(closed []monthEntry) monthGuard {
-	return monthGuard{months: slices.Clone(closed), suspects: map[string]timeRange{}, origins: map[string][]string{}}
+	return monthGuard{months: slices.Clone(closed), suspects: map[string]timerange.Range{}, origins: map[string][]string{}}
 }
 
-func (m monthEntry) timeRange() timeRange { return timeRange{m.SinceMs, m.UntilMs} }
+func (m monthEntry) timeRange() timerange.Range {
+	return timerange.Range{FromMs: m.SinceMs, UntilMs: m.UntilMs}
+}
+
+// allTime holds every time that can be stored.
+var allTime = timerange.Range{UntilMs: math.MaxInt64}
 
 // suspect notes that a target's coverage, and its intervals in a range, may have changed.
-func (g *monthGuard) suspect(target string, changed timeRange) {
+func (g *monthGuard) suspect(target string, changed timerange.Range) {
 	if len(g.months) == 0 {
 		return
 	}
 	noted := g.suspects[target]
-	switch {
-	case noted.isEmpty():
-		noted = changed
-	case !changed.isEmpty():
-		noted = timeRange{min(noted.fromMs, changed.fromMs), max(noted.untilMs, changed.untilMs)}
+	if changed.Ms() > 0 {
+		noted = noted.Hull(changed)
 	}
 	g.suspects[target] = noted
 }
@@ -64,7 +69,7 @@ func (tx *Tx) noteIntervals(target string, intervals []Interval) {
 	closedUntilMs := latestEndMs(tx.guard.months)
 	for i := range intervals {
 		if interval := &intervals[i]; interval.StartMs < closedUntilMs {
-			tx.guard.suspect(target, timeRange{interval.StartMs, interval.EndMs + 1})
+			tx.guard.suspect(target, timerange.Range{FromMs: interval.StartMs, UntilMs: interval.EndMs + 1})
 		}
 	}
 }
@@ -84,7 +89,7 @@ func (tx *Tx) noteSave(t *Target, batch Batch) {
 	spanChanged := stored.Imported != t.Imported ||
 		stored.Live.FirstAttemptMs != t.Live.FirstAttemptMs || stored.Live.LastAttemptMs > t.Live.LastAttemptMs
 	if spanChanged || slices.ContainsFunc(slices.Concat(batch.Events, t.pendingEvents(), stored.pendingEvents()), reachesBack) {
-		tx.guard.suspect(t.Name, timeRange{})
+		tx.guard.suspect(t.Name, timerange.Range{})
 	}
 }
 
@@ -115,20 +120,20 @@ func (tx *Tx) compareMonths(committed *Tx, name string) error {
 	before, beforeErr := committed.loadDigester(tx.guard.originsOf(name))
 	after, afterErr := tx.loadDigester([]string{name})
 	if err := cmp.Or(beforeErr, afterErr); err != nil {
-		if _, isDamage := errors.AsType[*Damage](err); isDamage && changed.isEmpty() {
+		if _, isDamage := errors.AsType[*Damage](err); isDamage && changed.Ms() == 0 {
 			return nil // damaged events must not stop recording
 		}
 		return err
 	}
 
 	// Time after the last attempt had no coverage yet. Recording goes on through it.
-	attempted := timeRange{0, before.lastAttemptMs()}
+	attempted := timerange.Range{UntilMs: before.lastAttemptMs()}
 	for _, month := range tx.guard.months {
-		compared := month.timeRange().intersect(attempted)
+		compared := month.timeRange().Within(attempted)
 		if before.coverage(compared) != after.coverage(compared) {
 			return errChangesMonth(name, month.Name)
 		}
-		if month.timeRange().intersect(changed).isEmpty() {
+		if !month.timeRange().Overlaps(changed) {
 			continue
 		}
 		usageBefore, beforeErr := before.usage(month.timeRange())

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -19,7 +20,7 @@ func (tx *Tx) AppendEvents(events []Event, t *Target, sinceMs, untilMs int64) ([
 // EachEvent visits the events that [Tx.AppendEvents] would append. The event is reused, and must not be changed.
 func (tx *Tx) EachEvent(t *Target, sinceMs, untilMs int64, visit func(*Event)) error {
 	isEvents := func(s seriesName) bool { return s.Kind == eventSeries }
-	if err := eachRecord(tx, t, isEvents, timeRange{sinceMs, untilMs}, (*Event).cells, visit); err != nil {
+	if err := eachRecord(tx, t, isEvents, timerange.Range{FromMs: sinceMs, UntilMs: untilMs}, (*Event).cells, visit); err != nil {
 		return err
 	}
 	pending := t.pendingEvents()
@@ -34,7 +35,7 @@ func (tx *Tx) EachEvent(t *Target, sinceMs, untilMs int64, visit func(*Event)) e
 // Probes returns the probes sent in [sinceMs, untilMs), in the order they were stored.
 func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
 	isProbes := func(s seriesName) bool { return s.Kind == probeSeries }
-	return listRecords(tx, t, isProbes, timeRange{sinceMs, untilMs}, (*Probe).cells)
+	return listRecords(tx, t, isProbes, timerange.Range{FromMs: sinceMs, UntilMs: untilMs}, (*Probe).cells)
 }
 
 // ImportedHistory visits each imported interval, model by model and without
@@ -65,7 +66,7 @@ func (tx *Tx) ImportedBetween(t *Target, sinceMs, untilMs int64, visit func(*Int
 		}
 	}
 	isImportedAttempts := func(s seriesName) bool { return s.Imported && s.Kind == attemptSeries }
-	return listRecords(tx, t, isImportedAttempts, timeRange{sinceMs, untilMs}, (*Attempt).cells)
+	return listRecords(tx, t, isImportedAttempts, timerange.Range{FromMs: sinceMs, UntilMs: untilMs}, (*Attempt).cells)
 }
 
 // appender returns a visitor that appends each record to a list.
@@ -79,7 +80,7 @@ func appender[R record](records *[]R) func(*R) {
 }
 
 // listRecords returns the records that [eachRecord] visits.
-func listRecords[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timeRange, cellsOf func(*R) cells) (records []R, _ error) {
+func listRecords[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timerange.Range, cellsOf func(*R) cells) (records []R, _ error) {
 	if err := eachRecord(tx, t, chosen, window, cellsOf, appender(&records)); err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func listRecords[R record](tx *Tx, t *Target, chosen func(seriesName) bool, wind
 }
 
 // eachRecord visits the records of the chosen series that touch a window. The record is reused.
-func eachRecord[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timeRange, cellsOf func(*R) cells, visit func(*R)) error {
+func eachRecord[R record](tx *Tx, t *Target, chosen func(seriesName) bool, window timerange.Range, cellsOf func(*R) cells, visit func(*R)) error {
 	var decoder recordDecoder[R]
 	decoder.cells = cellsOf(&decoder.current)
 	read := func(block *codec.Block) error {
@@ -95,7 +96,7 @@ func eachRecord[R record](tx *Tx, t *Target, chosen func(seriesName) bool, windo
 			return err
 		}
 		for row := range block.Rows {
-			if decoder.startsMs[row] >= window.untilMs || decoder.endsMs[row] < window.fromMs {
+			if decoder.startsMs[row] >= window.UntilMs || decoder.endsMs[row] < window.FromMs {
 				continue
 			}
 			decoder.choose(row)
@@ -108,7 +109,7 @@ func eachRecord[R record](tx *Tx, t *Target, chosen func(seriesName) bool, windo
 		if !chosen(s.seriesName) {
 			continue
 		}
-		if err := tx.walk(t.Name, s, window.fromMs, window.untilMs, read); err != nil {
+		if err := tx.walk(t.Name, s, window.FromMs, window.UntilMs, read); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,8 @@ package store
 import (
 	"fmt"
 	"slices"
+
+	"github.com/tokrec/tokrec/internal/timerange"
 )
 
 // Rename gives a target another name. If that name is taken, the two are joined
@@ -51,9 +53,9 @@ func (tx *Tx) join(live, imported *Target, name string) error {
 	}
 	// Between the two histories, two targets' rows would become one, or time would become uncovered.
 	liveStartMs := live.Live.FirstAttemptMs
-	seam := timeRange{min(importEndMs, liveStartMs), max(importEndMs, liveStartMs)}
+	between := timerange.Range{FromMs: min(importEndMs, liveStartMs), UntilMs: max(importEndMs, liveStartMs)}
 	for _, month := range tx.guard.months {
-		if importEndMs != 0 && liveStartMs != 0 && seam.fromMs < month.UntilMs && seam.untilMs > month.SinceMs {
+		if importEndMs != 0 && liveStartMs != 0 && between.FromMs < month.UntilMs && between.UntilMs > month.SinceMs {
 			return errChangesMonth(name, month.Name)
 		}
 	}

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -21,8 +22,8 @@ func (t *Table) Activity(cutsMs []int64) (map[Key][]Step, error) {
 	for _, row := range t.Rows {
 		activity[*row.Key] = make([]Step, len(cutsMs)-1)
 	}
-	stepRange := func(step int) tally.TimeRange {
-		return tally.TimeRange{FromMs: cutsMs[step], UntilMs: cutsMs[step+1]}
+	stepRange := func(step int) timerange.Range {
+		return timerange.Range{FromMs: cutsMs[step], UntilMs: cutsMs[step+1]}
 	}
 	options := tally.Options{IncludeProbes: t.Spec.IncludeProbes, CountsOnly: true}
 	for _, part := range t.Targets {
@@ -36,8 +37,8 @@ func (t *Table) Activity(cutsMs []int64) (map[Key][]Step, error) {
 		}
 		err := t.Scope.Tx.Scan(part.Target, store.Scan{CutsMs: cutsMs, Fields: ScanFields(0)}, func(i *store.Interval) {
 			destinations := t.aggregator.placementAt(part.Target.Name, i.Model, i.StartMs).destinations
-			last := tally.IndexAt(cutsMs, i.EndMs)
-			for step := tally.IndexAt(cutsMs, i.StartMs); step <= last; step++ {
+			last := timerange.IndexAt(cutsMs, i.EndMs)
+			for step := timerange.IndexAt(cutsMs, i.StartMs); step <= last; step++ {
 				counts := new(tally.Sum).Add(i, stepRange(step), options)
 				for _, d := range destinations {
 					if steps := activity[d.group.key]; steps != nil {

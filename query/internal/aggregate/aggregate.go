@@ -13,9 +13,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/calendar"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -32,7 +32,7 @@ type Spec struct {
 	// IncludeProbes and CountsOnly are as in [tally.Options].
 	IncludeProbes, CountsOnly bool
 	// WholeWindow is set where the table is one batch of a longer report, whose columns it must fill.
-	WholeWindow tally.TimeRange
+	WholeWindow timerange.Range
 }
 
 // Table is the rows of a scope.
@@ -164,7 +164,7 @@ func (a *aggregator) cutWindow() error {
 	if a.leastRows() > MaxRows {
 		return TooManyRows()
 	}
-	whole := tally.TimeRange{FromMs: edgesMs[0], UntilMs: edgesMs[len(edgesMs)-1]}
+	whole := timerange.Range{FromMs: edgesMs[0], UntilMs: edgesMs[len(edgesMs)-1]}
 	changesMs := a.scope.Billing.ChangesMs(whole)
 	a.tariffCutsMs = slices.Concat([]int64{whole.FromMs}, changesMs, []int64{whole.UntilMs})
 	a.cutsMs = slices.Concat(edgesMs, changesMs)
@@ -182,14 +182,14 @@ func (a *aggregator) leastRows() (rows int) {
 	}
 	for _, t := range a.scope.Targets {
 		if span := t.Span(); span.LastReadingMs != 0 {
-			rows += tally.IndexAt(a.edgesMs, span.LastAttemptMs) - tally.IndexAt(a.edgesMs, span.FirstAttemptMs)
+			rows += timerange.IndexAt(a.edgesMs, span.LastAttemptMs) - timerange.IndexAt(a.edgesMs, span.FirstAttemptMs)
 		}
 	}
 	return rows
 }
 
-func (a *aggregator) sliceRange(slice int) tally.TimeRange {
-	return tally.TimeRange{FromMs: a.cutsMs[slice], UntilMs: a.cutsMs[slice+1]}
+func (a *aggregator) sliceRange(slice int) timerange.Range {
+	return timerange.Range{FromMs: a.cutsMs[slice], UntilMs: a.cutsMs[slice+1]}
 }
 
 // periodOf returns the index of the period that a slice lies in.
@@ -197,7 +197,7 @@ func (a *aggregator) periodOf(slice int) int {
 	if len(a.cutsMs) == len(a.edgesMs) {
 		return slice
 	}
-	return tally.IndexAt(a.edgesMs, a.cutsMs[slice])
+	return timerange.IndexAt(a.edgesMs, a.cutsMs[slice])
 }
 
 func appendNew[T comparable](list []T, item T) []T {

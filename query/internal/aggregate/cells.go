@@ -7,6 +7,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/leftout"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -93,7 +94,7 @@ func (r *cellReader) Read(t *store.Target) (err error) {
 
 // readEvents returns a target's part in a table, with what its events tell.
 func (s *Scope) readEvents(t *store.Target) (part *TargetPart, err error) {
-	found := newHoles(t)
+	found := newCoverageEvents(t)
 	var mayLeaveOut []store.Event
 	err = s.Tx.EachEvent(t, s.SinceMs, s.UntilMs, func(e *store.Event) {
 		found.add(e)
@@ -118,8 +119,8 @@ func (s *Scope) readEvents(t *store.Target) (part *TargetPart, err error) {
 
 // addInterval spreads an interval over the cells of the slices that it touches.
 func (r *cellReader) addInterval(target string, i *store.Interval) {
-	first := tally.IndexAt(r.cutsMs, i.StartMs)
-	last := tally.IndexAt(r.cutsMs, max(i.StartMs, i.EndMs-1))
+	first := timerange.IndexAt(r.cutsMs, i.StartMs)
+	last := timerange.IndexAt(r.cutsMs, max(i.StartMs, i.EndMs-1))
 	isCutByWindow := i.StartMs < r.scope.SinceMs || i.EndMs > r.scope.UntilMs
 	isCutInTotal := isCutByWindow || r.changesBetween(first, last, target, i.Model, (*placement).keepsLike)
 	isCutInRow := isCutByWindow || r.changesRow(first, last, target, i.Model)

@@ -6,21 +6,21 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
 // Coverage says which of one target's time was observed.
 type Coverage struct {
 	// Span is the time that should have been observed by now, but for Paused.
-	Span tally.TimeRange
+	Span timerange.Range
 	// Paused is the time in which the target was retired.
-	Paused tally.Union
+	Paused timerange.Union
 
 	// rowsEndMs is the time up to which the target has rows.
 	rowsEndMs int64
 	// withoutCounters is the time in which the server showed no token counters.
-	withoutCounters tally.Union
+	withoutCounters timerange.Union
 	// uncovered is by model, which is empty for the whole target. A model's includes the whole target's.
 	uncovered map[string]*uncoveredTime
 }
@@ -29,47 +29,47 @@ type Coverage struct {
 type uncoveredTime struct {
 	// wholly is the time in which none of its sources was, and own the part of all its
 	// uncovered time that is not just the whole target's.
-	wholly, own tally.Union
+	wholly, own timerange.Union
 	// partly is the rest, in order.
 	partly []weightedRange
 }
 
 // weightedRange is a time in which a share of the sources was not observed.
 type weightedRange struct {
-	tally.TimeRange
+	timerange.Range
 	share float64
 }
 
-// holes gathers the time in which a target was retired or not observed.
-type holes struct {
+// coverageEvents gathers the time in which a target was retired or not observed.
+type coverageEvents struct {
 	importedUntilMs int64
-	paused          []tally.TimeRange
+	paused          []timerange.Range
 	ofTarget        unseenTime
 	byModel         map[string]*unseenTime
 }
 
 // unseenTime is ranges in any order: those in which no source was observed, and those in which some were.
 type unseenTime struct {
-	wholly []tally.TimeRange
+	wholly []timerange.Range
 	partly []weightedRange
 }
 
-func newHoles(t *store.Target) *holes {
-	return &holes{importedUntilMs: t.Imported.LastAttemptMs, byModel: map[string]*unseenTime{}}
+func newCoverageEvents(t *store.Target) *coverageEvents {
+	return &coverageEvents{importedUntilMs: t.Imported.LastAttemptMs, byModel: map[string]*unseenTime{}}
 }
 
 // add takes an event of any kind.
-func (h *holes) add(e *store.Event) {
-	during := tally.TimeRange{FromMs: e.FromMs, UntilMs: e.UntilMs}
+func (c *coverageEvents) add(e *store.Event) {
+	during := timerange.Range{FromMs: e.FromMs, UntilMs: e.UntilMs}
 	switch e.Kind {
 	case store.Paused:
-		h.paused = append(h.paused, during)
+		c.paused = append(c.paused, during)
 	case store.Uncovered:
 		// Failed live attempts take nothing from the time that an import has covered.
-		if during.UntilMs > h.importedUntilMs {
-			during.FromMs = max(during.FromMs, h.importedUntilMs)
+		if during.UntilMs > c.importedUntilMs {
+			during.FromMs = max(during.FromMs, c.importedUntilMs)
 		}
-		unseen := h.unseenOf(e.Model)
+		unseen := c.unseenOf(e.Model)
 		if e.Sources > 1 {
 			unseen.partly = append(unseen.partly, weightedRange{during, 1 / float64(e.Sources)})
 		} else {
@@ -79,34 +79,34 @@ func (h *holes) add(e *store.Event) {
 }
 
 // unseenOf takes an empty model for the whole target.
-func (h *holes) unseenOf(model string) *unseenTime {
+func (c *coverageEvents) unseenOf(model string) *unseenTime {
 	if model == "" {
-		return &h.ofTarget
+		return &c.ofTarget
 	}
-	if h.byModel[model] == nil {
-		h.byModel[model] = &unseenTime{}
+	if c.byModel[model] == nil {
+		c.byModel[model] = &unseenTime{}
 	}
-	return h.byModel[model]
+	return c.byModel[model]
 }
 
 // CoverageOf returns a target's coverage for the time that the events are from.
 func (s *Scope) CoverageOf(t *store.Target, events []store.Event) (*Coverage, error) {
-	found := newHoles(t)
+	found := newCoverageEvents(t)
 	for i := range events {
 		found.add(&events[i])
 	}
 	return s.coverageWith(t, found)
 }
 
-// coverageWith returns a target's coverage, given the holes that its events tell of. It reuses their memory.
-func (s *Scope) coverageWith(t *store.Target, h *holes) (*Coverage, error) {
+// coverageWith returns a target's coverage, given what its events say of it. It reuses their memory.
+func (s *Scope) coverageWith(t *store.Target, events *coverageEvents) (*Coverage, error) {
 	attempts := t.Span()
 	c := &Coverage{
-		Span:      tally.TimeRange{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
+		Span:      timerange.Range{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
 		rowsEndMs: s.SpanEndMs(t), withoutCounters: caveatTime(t, store.NoTokenCounters),
 	}
 	addUnseen := func(fromMs, untilMs int64) {
-		h.ofTarget.wholly = append(h.ofTarget.wholly, tally.TimeRange{FromMs: fromMs, UntilMs: untilMs})
+		events.ofTarget.wholly = append(events.ofTarget.wholly, timerange.Range{FromMs: fromMs, UntilMs: untilMs})
 	}
 	if s.IsOverdue(t) {
 		c.Span.UntilMs = s.NowMs
@@ -124,20 +124,20 @@ func (s *Scope) coverageWith(t *store.Target, h *holes) (*Coverage, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Paused = tally.NewUnion(slices.Concat(falseStart, h.paused, outside)).Without(unread)
+	c.Paused = timerange.NewUnion(slices.Concat(falseStart, events.paused, outside)).Without(unread)
 
 	c.uncovered = map[string]*uncoveredTime{}
-	for model, own := range h.byModel {
-		c.uncovered[model] = uncoveredOfModel(h.ofTarget, *own, c.Paused)
+	for model, own := range events.byModel {
+		c.uncovered[model] = uncoveredOfModel(events.ofTarget, *own, c.Paused)
 	}
-	c.uncovered[""] = newUncoveredTime(h.ofTarget, c.Paused)
+	c.uncovered[""] = newUncoveredTime(events.ofTarget, c.Paused)
 	return c, nil
 }
 
 // timeBeforeLastFalseStart returns the time up to the end of the last pause before a
 // target's first reading. Rows of that time became final without the target, which
 // was retired and had never been read, so it must stay out of them.
-func (s *Scope) timeBeforeLastFalseStart(t *store.Target) (ranges []tally.TimeRange, _ error) {
+func (s *Scope) timeBeforeLastFalseStart(t *store.Target) (ranges []timerange.Range, _ error) {
 	span := t.Span()
 	if span.FirstCountedMs <= max(span.FirstAttemptMs, s.SinceMs) {
 		return nil, nil
@@ -145,7 +145,7 @@ func (s *Scope) timeBeforeLastFalseStart(t *store.Target) (ranges []tally.TimeRa
 	events, err := s.Tx.AppendEvents(nil, t, span.FirstAttemptMs, span.FirstCountedMs)
 	for _, e := range events {
 		if e.Kind == store.Paused && e.UntilMs <= span.FirstCountedMs {
-			ranges = append(ranges, tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: e.UntilMs})
+			ranges = append(ranges, timerange.Range{FromMs: span.FirstAttemptMs, UntilMs: e.UntilMs})
 		}
 	}
 	return ranges, err
@@ -154,10 +154,10 @@ func (s *Scope) timeBeforeLastFalseStart(t *store.Target) (ranges []tally.TimeRa
 // closedTimeOf returns the time of closed months that was outside a target's span when
 // they were closed, and the time that was in it but had not been read. Both stay
 // so, whether the target is retired later or comes back.
-func (s *Scope) closedTimeOf(t *store.Target) (outside []tally.TimeRange, unread tally.Union) {
+func (s *Scope) closedTimeOf(t *store.Target) (outside []timerange.Range, unread timerange.Union) {
 	for _, month := range s.Billing.Closed {
 		then, wasRead := month.Targets[month.NameAtClosing(t.Name)]
-		rest := month.Within(tally.TimeRange{FromMs: then.LastAttemptMs, UntilMs: math.MaxInt64})
+		rest := month.Within(timerange.Range{FromMs: then.LastAttemptMs, UntilMs: math.MaxInt64})
 		switch {
 		case !wasRead || then.Retired:
 			outside = append(outside, rest)
@@ -169,38 +169,38 @@ func (s *Scope) closedTimeOf(t *store.Target) (outside []tally.TimeRange, unread
 }
 
 // caveatTime returns the time in which a target had a kind of caveat.
-func caveatTime(t *store.Target, kind store.CaveatKind) tally.Union {
-	var ranges []tally.TimeRange
+func caveatTime(t *store.Target, kind store.CaveatKind) timerange.Union {
+	var ranges []timerange.Range
 	for _, caveat := range t.Caveats {
 		if caveat.Kind == kind {
 			ranges = append(ranges, CaveatRange(caveat))
 		}
 	}
-	return tally.NewUnion(ranges)
+	return timerange.NewUnion(ranges)
 }
 
 // CaveatRange returns a caveat's time, which has no end while the caveat lasts.
-func CaveatRange(c store.Caveat) tally.TimeRange {
-	return tally.TimeRange{FromMs: c.FromMs, UntilMs: cmp.Or(c.UntilMs, math.MaxInt64)}
+func CaveatRange(c store.Caveat) timerange.Range {
+	return timerange.Range{FromMs: c.FromMs, UntilMs: cmp.Or(c.UntilMs, math.MaxInt64)}
 }
 
 // uncoveredOfModel joins a model's own unseen time to the whole target's. It changes neither.
-func uncoveredOfModel(ofTarget, ofModel unseenTime, paused tally.Union) *uncoveredTime {
+func uncoveredOfModel(ofTarget, ofModel unseenTime, paused timerange.Union) *uncoveredTime {
 	both := unseenTime{slices.Concat(ofTarget.wholly, ofModel.wholly), slices.Concat(ofTarget.partly, ofModel.partly)}
 	u := newUncoveredTime(both, paused)
 	own := slices.Clone(ofModel.wholly)
 	for _, r := range ofModel.partly {
-		own = append(own, r.TimeRange)
+		own = append(own, r.Range)
 	}
-	u.own = tally.NewUnion(own).Without(paused)
+	u.own = timerange.NewUnion(own).Without(paused)
 	return u
 }
 
 // newUncoveredTime reuses the memory of unseen.
-func newUncoveredTime(unseen unseenTime, paused tally.Union) *uncoveredTime {
-	u := &uncoveredTime{wholly: tally.NewUnion(unseen.wholly).Without(paused)}
+func newUncoveredTime(unseen unseenTime, paused timerange.Union) *uncoveredTime {
+	u := &uncoveredTime{wholly: timerange.NewUnion(unseen.wholly).Without(paused)}
 	for _, r := range addShares(unseen.partly) {
-		for _, rest := range (tally.Union{r.TimeRange}).Without(u.wholly).Without(paused) {
+		for _, rest := range (timerange.Union{r.Range}).Without(u.wholly).Without(paused) {
 			u.partly = append(u.partly, weightedRange{rest, r.share})
 		}
 	}
@@ -224,7 +224,7 @@ func addShares(ranges []weightedRange) (added []weightedRange) {
 	var units int64
 	for i := 1; i < len(changes); i++ {
 		units += changes[i-1].by
-		during := tally.TimeRange{FromMs: changes[i-1].atMs, UntilMs: changes[i].atMs}
+		during := timerange.Range{FromMs: changes[i-1].atMs, UntilMs: changes[i].atMs}
 		if units > 0 && during.Ms() > 0 {
 			added = append(added, weightedRange{during, float64(min(units, whole)) / whole})
 		}
@@ -233,7 +233,7 @@ func addShares(ranges []weightedRange) (added []weightedRange) {
 }
 
 // msWithin returns the uncovered time in a range, each part weighed by its share.
-func (u *uncoveredTime) msWithin(during tally.TimeRange) float64 {
+func (u *uncoveredTime) msWithin(during timerange.Range) float64 {
 	ms := float64(u.wholly.MsWithin(during))
 	first := sort.Search(len(u.partly), func(i int) bool { return u.partly[i].UntilMs > during.FromMs })
 	for _, r := range u.partly[first:] {
@@ -250,11 +250,11 @@ func (c *Coverage) uncoveredOf(model string) *uncoveredTime {
 }
 
 // Uncovered returns the time in which a model was not observed at all. An empty model stands for the whole target.
-func (c *Coverage) Uncovered(model string) tally.Union { return c.uncoveredOf(model).wholly }
+func (c *Coverage) Uncovered(model string) timerange.Union { return c.uncoveredOf(model).wholly }
 
 // Observed returns how much of a time lies in the span, and how much of that is
 // covered. Several models weigh equally, so their coverage is the mean of their own.
-func (c *Coverage) Observed(during tally.TimeRange, models []string) (spanMs, coveredMs int64) {
+func (c *Coverage) Observed(during timerange.Range, models []string) (spanMs, coveredMs int64) {
 	due := during.Within(c.Span)
 	spanMs = due.Ms() - c.Paused.MsWithin(due)
 	var uncoveredMs float64
@@ -265,16 +265,16 @@ func (c *Coverage) Observed(during tally.TimeRange, models []string) (spanMs, co
 }
 
 // expectsRow reports whether the target has a row for a time even if it has no interval then.
-func (c *Coverage) expectsRow(during tally.TimeRange) bool {
+func (c *Coverage) expectsRow(during timerange.Range) bool {
 	if during.UntilMs <= c.Span.FromMs || during.FromMs >= c.rowsEndMs {
 		return false
 	}
-	due := during.Within(tally.TimeRange{FromMs: c.Span.FromMs, UntilMs: c.rowsEndMs})
+	due := during.Within(timerange.Range{FromMs: c.Span.FromMs, UntilMs: c.rowsEndMs})
 	return due.Ms() == 0 || c.Paused.MsWithin(due) < due.Ms()
 }
 
 // modelsUncoveredIn returns the models that have uncovered time of their own in a range.
-func (c *Coverage) modelsUncoveredIn(during tally.TimeRange) (models []string) {
+func (c *Coverage) modelsUncoveredIn(during timerange.Range) (models []string) {
 	if len(c.uncovered) == 1 {
 		return nil
 	}

@@ -3,8 +3,8 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -93,7 +93,7 @@ func (a *aggregator) markOpenRows() error {
 		}
 		isOpen := func(row *Row, grouping Grouping) bool {
 			fromMs := max(f.untilMs(row.Model), t.Span().FirstAttemptMs)
-			open := row.Period.Within(tally.TimeRange{FromMs: fromMs, UntilMs: row.Period.UntilMs})
+			open := row.Period.Within(timerange.Range{FromMs: fromMs, UntilMs: row.Period.UntilMs})
 			return closed.MsWithin(open) < open.Ms() && a.couldAddTo(row, grouping, t.Name)
 		}
 		if isOpen(&a.table.Total, Grouping{}) {
@@ -116,8 +116,8 @@ func (a *aggregator) couldAddTo(row *Row, grouping Grouping, target string) bool
 	if len(a.scope.Filter.Owners) == 0 && !grouping.dependsOnBilling() {
 		return true
 	}
-	last := tally.IndexAt(a.tariffCutsMs, row.Period.UntilMs-1)
-	for _, atMs := range a.tariffCutsMs[tally.IndexAt(a.tariffCutsMs, row.Period.FromMs) : last+1] {
+	last := timerange.IndexAt(a.tariffCutsMs, row.Period.UntilMs-1)
+	for _, atMs := range a.tariffCutsMs[timerange.IndexAt(a.tariffCutsMs, row.Period.FromMs) : last+1] {
 		tariffs := []billing.Tariff{a.scope.Billing.At(target, row.Model, atMs)}
 		if !grouping.Has(ByModel) {
 			tariffs = a.scope.Billing.Possible(target, atMs)

@@ -3,6 +3,7 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -164,7 +165,7 @@ func (a *aggregator) addCoverageToMembers(part *TargetPart) {
 func (a *aggregator) addCoverage(part *TargetPart, m member) {
 	row := m.row
 	span := part.Target.Span()
-	attempts := tally.TimeRange{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs}
+	attempts := timerange.Range{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs}
 	row.attempts = row.attempts.Hull(attempts)
 	// Time counts as paused only as far as every target of the row was.
 	pausedMs := part.Coverage.Paused.MsWithin(row.Period.Within(attempts))
@@ -179,7 +180,7 @@ func (a *aggregator) addCoverage(part *TargetPart, m member) {
 		return
 	}
 	for i := range len(a.tariffCutsMs) - 1 {
-		during := row.Period.Within(tally.TimeRange{FromMs: a.tariffCutsMs[i], UntilMs: a.tariffCutsMs[i+1]})
+		during := row.Period.Within(timerange.Range{FromMs: a.tariffCutsMs[i], UntilMs: a.tariffCutsMs[i+1]})
 		if during.Ms() == 0 {
 			continue
 		}
@@ -208,7 +209,7 @@ func (r *cellReader) addProbes(t *store.Target) error {
 		probe := &probes[i]
 		destinations := r.placementAt(t.Name, probe.Model, probe.AtMs).destinations
 		for _, d := range destinations {
-			row := r.rowOf(d.group, tally.IndexAt(r.edgesMs, probe.AtMs))
+			row := r.rowOf(d.group, timerange.IndexAt(r.edgesMs, probe.AtMs))
 			row.Probes = append(row.Probes, probe)
 		}
 		if len(destinations) > 0 && t.Span().LastReadingMs != 0 {

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/internal/timerange"
 )
 
 // group is the rows of one key.
@@ -36,7 +36,7 @@ func (a *aggregator) rowOf(g *group, period int) *Row {
 	}
 	row := page[period%periodsPerPage]
 	if row == nil {
-		row = &Row{Key: &g.key, Period: tally.TimeRange{FromMs: a.edgesMs[period], UntilMs: a.edgesMs[period+1]}}
+		row = &Row{Key: &g.key, Period: timerange.Range{FromMs: a.edgesMs[period], UntilMs: a.edgesMs[period+1]}}
 		page[period%periodsPerPage] = row
 		a.rowCount++
 	}

@@ -1,15 +1,15 @@
 package aggregate
 
 import (
-	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
 // MiscountedTime returns the part of a caveat's time, within the window, in which the server was read
 // but its tokens were not, or were counted twice. Such time is covered, so coverage does not tell of it.
-func (s *Scope) MiscountedTime(t *store.Target, caveat store.Caveat) (tally.Union, error) {
+func (s *Scope) MiscountedTime(t *store.Target, caveat store.Caveat) (timerange.Union, error) {
 	during := CaveatRange(caveat).Within(s.Window())
-	var ranges []tally.TimeRange
+	var ranges []timerange.Range
 	var err error
 	switch {
 	case during.Ms() == 0:
@@ -19,9 +19,9 @@ func (s *Scope) MiscountedTime(t *store.Target, caveat store.Caveat) (tally.Unio
 		scan := store.Scan{CutsMs: []int64{during.FromMs, during.UntilMs}, Fields: promptAndGeneration(), Singly: true}
 		err = s.Tx.Scan(t, scan, func(i *store.Interval) {
 			if i.Known&promptAndGeneration() == 0 {
-				ranges = append(ranges, during.Within(tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs}))
+				ranges = append(ranges, during.Within(timerange.Range{FromMs: i.StartMs, UntilMs: i.EndMs}))
 			}
 		})
 	}
-	return tally.NewUnion(ranges), err
+	return timerange.NewUnion(ranges), err
 }

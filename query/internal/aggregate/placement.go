@@ -3,9 +3,9 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/billing"
-	"github.com/tokrec/tokrec/query/internal/tally"
 )
 
 // placement says where the usage of one model of one target goes while its tariff stays the same.
@@ -31,7 +31,7 @@ type placementID struct {
 
 // placementAt returns the placement of a model at a time. Any reader may call it.
 func (a *aggregator) placementAt(target, model string, atMs int64) *placement {
-	id := placementID{target, model, tally.IndexAt(a.tariffCutsMs, atMs)}
+	id := placementID{target, model, timerange.IndexAt(a.tariffCutsMs, atMs)}
 	a.placing.Lock()
 	defer a.placing.Unlock()
 	p := a.placements[id]

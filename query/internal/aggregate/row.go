@@ -3,6 +3,7 @@ package aggregate
 import (
 	"github.com/shopspring/decimal"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -12,7 +13,7 @@ type Row struct {
 	// Key is shared by the rows of all periods.
 	*Key
 	// Period is clipped to the window.
-	Period tally.TimeRange
+	Period timerange.Range
 	tally.Sum
 	// Probes are those sent in the period, if the spec asks for them.
 	Probes []*store.Probe
@@ -27,7 +28,7 @@ type Row struct {
 	flows           []tally.Flow
 	charge          charge
 	// attempts spans the first and last attempts of the row's targets.
-	attempts  tally.TimeRange
+	attempts  timerange.Range
 	pausedMs  int64
 	canChange bool
 }

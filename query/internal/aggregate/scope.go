@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/billing"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -81,8 +81,8 @@ func (s *Scope) presentMs() int64 {
 }
 
 // Window returns the window.
-func (s *Scope) Window() tally.TimeRange {
-	return tally.TimeRange{FromMs: s.SinceMs, UntilMs: s.UntilMs}
+func (s *Scope) Window() timerange.Range {
+	return timerange.Range{FromMs: s.SinceMs, UntilMs: s.UntilMs}
 }
 
 // Time returns a time in the scope's zone.
@@ -114,7 +114,7 @@ func (s *Scope) SpanEndMs(t *store.Target) int64 {
 // AtClosing returns a target's state when the window was closed, if one closed month holds all of the window.
 func (s *Scope) AtClosing(t *store.Target) (_ billing.TargetAtClosing, isClosed bool) {
 	for _, month := range s.Billing.Closed {
-		if s.Window().Within(month.TimeRange) == s.Window() {
+		if s.Window().Within(month.Range) == s.Window() {
 			return month.Targets[month.NameAtClosing(t.Name)], true
 		}
 	}

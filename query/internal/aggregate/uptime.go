@@ -3,8 +3,8 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -16,10 +16,10 @@ func (r *cellReader) addUptime(t *store.Target, coverage *Coverage) error {
 	}
 	for model, uptimes := range byModel {
 		for _, uptime := range uptimes {
-			last := tally.IndexAt(r.cutsMs, uptime.UntilMs-1)
-			for slice := tally.IndexAt(r.cutsMs, uptime.FromMs); slice <= last; slice++ {
+			last := timerange.IndexAt(r.cutsMs, uptime.UntilMs-1)
+			for slice := timerange.IndexAt(r.cutsMs, uptime.FromMs); slice <= last; slice++ {
 				part := uptime
-				part.TimeRange = uptime.Within(r.sliceRange(slice))
+				part.Range = uptime.Within(r.sliceRange(slice))
 				if part.Ms() == 0 {
 					continue
 				}
@@ -37,11 +37,11 @@ func (r *cellReader) addUptime(t *store.Target, coverage *Coverage) error {
 // state it. For any other, it is the covered time of the intervals.
 func (r *cellReader) readUptime(t *store.Target, coverage *Coverage) (map[string][]billing.Uptime, error) {
 	uptimes := map[string][]billing.Uptime{}
-	loaded := map[string][]tally.TimeRange{}
+	loaded := map[string][]timerange.Range{}
 	// Merged intervals would hide the time between them, in which no process ran.
 	scan := store.Scan{CutsMs: []int64{r.cutsMs[0], r.cutsMs[len(r.cutsMs)-1]}, Fields: store.Fields(store.UpMs), Singly: true}
 	err := r.scope.Tx.Scan(t, scan, func(i *store.Interval) {
-		during := tally.TimeRange{FromMs: i.StartMs, UntilMs: i.EndMs}
+		during := timerange.Range{FromMs: i.StartMs, UntilMs: i.EndMs}
 		switch upMs := i.Get(store.UpMs); {
 		case upMs == store.Unknown:
 			loaded[i.Model] = append(loaded[i.Model], during)
@@ -54,10 +54,10 @@ func (r *cellReader) readUptime(t *store.Target, coverage *Coverage) (map[string
 		return nil, err
 	}
 
-	covered := map[string]tally.Union{}
+	covered := map[string]timerange.Union{}
 	var edgesMs []int64
 	for model, ranges := range loaded {
-		covered[model] = tally.NewUnion(ranges).Without(coverage.Uncovered(model))
+		covered[model] = timerange.NewUnion(ranges).Without(coverage.Uncovered(model))
 		for _, during := range covered[model] {
 			edgesMs = append(edgesMs, during.FromMs, during.UntilMs)
 		}
@@ -67,7 +67,7 @@ func (r *cellReader) readUptime(t *store.Target, coverage *Coverage) (map[string
 
 	// Between two edges the same models are loaded, and they share the server equally.
 	for i := 1; i < len(edgesMs); i++ {
-		during := tally.TimeRange{FromMs: edgesMs[i-1], UntilMs: edgesMs[i]}
+		during := timerange.Range{FromMs: edgesMs[i-1], UntilMs: edgesMs[i]}
 		var models []string
 		for model, ranges := range covered {
 			if len(ranges.Touching(during)) > 0 {
@@ -82,7 +82,7 @@ func (r *cellReader) readUptime(t *store.Target, coverage *Coverage) (map[string
 }
 
 // appendUptime appends a time in which replicas/per replicas were up, or extends the last such time.
-func appendUptime(uptimes []billing.Uptime, during tally.TimeRange, replicas, per int64) []billing.Uptime {
+func appendUptime(uptimes []billing.Uptime, during timerange.Range, replicas, per int64) []billing.Uptime {
 	if replicas%per == 0 {
 		replicas /= per
 		per = 1
@@ -94,5 +94,5 @@ func appendUptime(uptimes []billing.Uptime, during tally.TimeRange, replicas, pe
 			return uptimes
 		}
 	}
-	return append(uptimes, billing.Uptime{TimeRange: during, Replicas: replicas, Per: per})
+	return append(uptimes, billing.Uptime{Range: during, Replicas: replicas, Per: per})
 }

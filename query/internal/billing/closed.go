@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -31,7 +31,7 @@ type TargetAtClosing struct {
 type ClosedMonth struct {
 	// Name is as in 2026-11.
 	Name string
-	tally.TimeRange
+	timerange.Range
 	ClosedAtMs int64
 	Bill
 	// NameAtClosing gives, for a target's present name, the name that the bill knows it by.
@@ -39,7 +39,7 @@ type ClosedMonth struct {
 }
 
 // ClosedMonths returns the closed months of a ledger that overlap a window, oldest first.
-func ClosedMonths(tx *store.Tx, window tally.TimeRange) (months []ClosedMonth, _ error) {
+func ClosedMonths(tx *store.Tx, window timerange.Range) (months []ClosedMonth, _ error) {
 	if tx.ClosedUntilMs() <= window.FromMs {
 		return nil, nil
 	}
@@ -49,7 +49,7 @@ func ClosedMonths(tx *store.Tx, window tally.TimeRange) (months []ClosedMonth, _
 	}
 	for _, m := range stored {
 		month := ClosedMonth{
-			Name: m.Name, TimeRange: tally.TimeRange{FromMs: m.SinceMs, UntilMs: m.UntilMs},
+			Name: m.Name, Range: timerange.Range{FromMs: m.SinceMs, UntilMs: m.UntilMs},
 			ClosedAtMs: m.ClosedAtMs, NameAtClosing: m.NameAtClosing,
 		}
 		if !month.Overlaps(window) {

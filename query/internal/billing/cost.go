@@ -6,6 +6,7 @@ import (
 
 	"github.com/shopspring/decimal"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -50,7 +51,7 @@ func (p *Price) TokenCost(counts *tally.Counts) (cost decimal.Decimal, ok bool) 
 // Uptime is a time range in which a model took up a steady number of replicas:
 // Replicas / Per of them, which is less than one where models share a server.
 type Uptime struct {
-	tally.TimeRange
+	timerange.Range
 	Replicas, Per int64
 }
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/internal/wildcard"
-	"github.com/tokrec/tokrec/query/internal/tally"
 )
 
 // Schedule gives the terms for any time: a closed month's own, and otherwise the current ones.
@@ -54,16 +54,16 @@ func (s *Schedule) ReplacePrices(prices []Price) {
 }
 
 // ClosedTime returns the time of the closed months.
-func (s *Schedule) ClosedTime() tally.Union {
-	var ranges []tally.TimeRange
+func (s *Schedule) ClosedTime() timerange.Union {
+	var ranges []timerange.Range
 	for _, month := range s.Closed {
-		ranges = append(ranges, month.TimeRange)
+		ranges = append(ranges, month.Range)
 	}
-	return tally.NewUnion(ranges)
+	return timerange.NewUnion(ranges)
 }
 
 // ChangesMs returns the times inside a window at which a tariff can change, ascending.
-func (s *Schedule) ChangesMs(window tally.TimeRange) []int64 {
+func (s *Schedule) ChangesMs(window timerange.Range) []int64 {
 	timesMs := s.Current.changesMs()
 	for _, month := range s.Closed {
 		timesMs = slices.DeleteFunc(timesMs, month.Contains)
@@ -82,7 +82,7 @@ func (s *Schedule) ChangesMs(window tally.TimeRange) []int64 {
 }
 
 // During returns the terms that hold in some part of a window, the current ones first.
-func (s *Schedule) During(window tally.TimeRange) (all []*Terms) {
+func (s *Schedule) During(window timerange.Range) (all []*Terms) {
 	if s.ClosedTime().MsWithin(window) < window.Ms() {
 		all = append(all, &s.Current)
 	}
@@ -95,7 +95,7 @@ func (s *Schedule) During(window tally.TimeRange) (all []*Terms) {
 }
 
 // Currency returns the currency of the first terms in a window that have prices, or "".
-func (s *Schedule) Currency(window tally.TimeRange) (currency string) {
+func (s *Schedule) Currency(window timerange.Range) (currency string) {
 	for _, terms := range s.During(window) {
 		currency = cmp.Or(currency, terms.currency())
 	}
@@ -103,19 +103,19 @@ func (s *Schedule) Currency(window tally.TimeRange) (currency string) {
 }
 
 // HasOwners reports whether any terms in a window name an owner.
-func (s *Schedule) HasOwners(window tally.TimeRange) bool {
+func (s *Schedule) HasOwners(window timerange.Range) bool {
 	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return len(t.Owners) > 0 })
 }
 
 // MatchesAnOwner reports whether a pattern fits an owner of any terms in a window, or the empty name of what has none.
-func (s *Schedule) MatchesAnOwner(pattern string, window tally.TimeRange) bool {
+func (s *Schedule) MatchesAnOwner(pattern string, window timerange.Range) bool {
 	fits := func(o Owner) bool { return wildcard.Match(pattern, o.Name) }
 	return fits(Owner{}) || slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, fits) })
 }
 
 // HasHourlyPrice reports whether a price by the hour has begun by the end of a
 // window. One that begins later leaves the columns of an earlier bill as they were.
-func (s *Schedule) HasHourlyPrice(window tally.TimeRange) bool {
+func (s *Schedule) HasHourlyPrice(window timerange.Range) bool {
 	isHourly := func(p Price) bool { return p.Hour != nil && p.From.UnixMilli() < window.UntilMs }
 	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Prices, isHourly) })
 }

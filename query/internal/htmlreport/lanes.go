@@ -5,17 +5,17 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
 // states are the times in which some targets were in each state. The lists are in any order.
 type states struct {
-	read, gaps, down, asleep []tally.TimeRange
+	read, gaps, down, asleep []timerange.Range
 	restartsMs               []int64
 }
 
@@ -36,7 +36,7 @@ func (b *builder) readLanes(timeline *page.Timeline) (lanes []page.Lane, err err
 		ownLanes = mostLanes - 1
 		slices.SortStableFunc(servers, func(a, b *aggregate.Row) int { return cmp.Compare(b.Tokens(), a.Tokens()) })
 	}
-	axis := tally.TimeRange{FromMs: timeline.From.UnixMilli(), UntilMs: timeline.Until.UnixMilli()}
+	axis := timerange.Range{FromMs: timeline.From.UnixMilli(), UntilMs: timeline.Until.UnixMilli()}
 	var all, rest states
 	for i, server := range servers {
 		at := slices.IndexFunc(b.Scope.Targets, func(t *store.Target) bool { return t.Name == server.Target })
@@ -68,8 +68,8 @@ func (b *builder) readLanes(timeline *page.Timeline) (lanes []page.Lane, err err
 
 // readByNone returns the time in which no server was read. That before the first
 // tick and since the last counts too, unless it is too short to see.
-func (b *builder) readByNone(all states, axis tally.TimeRange) tally.Union {
-	var history tally.TimeRange
+func (b *builder) readByNone(all states, axis timerange.Range) timerange.Union {
+	var history timerange.Range
 	for _, r := range slices.Concat(all.read, all.gaps) {
 		history = history.Hull(r)
 	}
@@ -80,10 +80,10 @@ func (b *builder) readByNone(all states, axis tally.TimeRange) tally.Union {
 	if pastMs := min(axis.UntilMs, b.Scope.NowMs); history.Ms() > 0 && pastMs-history.UntilMs > shortestMs {
 		history.UntilMs = pastMs
 	}
-	return tally.Union{history}.Without(tally.NewUnion(slices.Clone(all.read)))
+	return timerange.Union{history}.Without(timerange.NewUnion(slices.Clone(all.read)))
 }
 
-func (b *builder) statesOf(target *store.Target, axis tally.TimeRange) (s states, err error) {
+func (b *builder) statesOf(target *store.Target, axis timerange.Range) (s states, err error) {
 	events, err := b.Scope.Tx.AppendEvents(nil, target, axis.FromMs, axis.UntilMs)
 	if err != nil {
 		return s, err
@@ -106,7 +106,7 @@ func (b *builder) statesOf(target *store.Target, axis tally.TimeRange) (s states
 		if e.Model != "" || e.Source != "" {
 			continue // the rest of the target was read
 		}
-		during := tally.TimeRange{FromMs: e.FromMs, UntilMs: max(e.UntilMs, e.FromMs+1)}.Within(axis)
+		during := timerange.Range{FromMs: e.FromMs, UntilMs: max(e.UntilMs, e.FromMs+1)}.Within(axis)
 		switch store.State(e.Kind) {
 		case store.Down, store.Loading:
 			s.down = append(s.down, during)
@@ -117,14 +117,14 @@ func (b *builder) statesOf(target *store.Target, axis tally.TimeRange) (s states
 			s.gaps = append(s.gaps, during)
 		}
 	}
-	s.gaps = tally.NewUnion(s.gaps)
-	s.read = tally.Union{coverage.Span.Within(axis)}.Without(s.gaps)
+	s.gaps = timerange.NewUnion(s.gaps)
+	s.read = timerange.Union{coverage.Span.Within(axis)}.Without(s.gaps)
 	return s, nil
 }
 
 func (b *builder) laneOf(s states, name, detail string) page.Lane {
-	spans := func(ranges []tally.TimeRange) (spans []page.Span) {
-		for _, r := range tally.NewUnion(slices.Clone(ranges)) {
+	spans := func(ranges []timerange.Range) (spans []page.Span) {
+		for _, r := range timerange.NewUnion(slices.Clone(ranges)) {
 			spans = append(spans, spanOf(b.Scope, r))
 		}
 		return spans

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/query/internal/latency"
@@ -78,7 +79,7 @@ func (b *builder) readPeriods() (*periods, error) {
 	if len(b.models.Targets) == 0 {
 		return &periods{}, nil
 	}
-	history := tally.TimeRange{FromMs: b.Scope.UntilMs, UntilMs: b.Scope.SinceMs}
+	history := timerange.Range{FromMs: b.Scope.UntilMs, UntilMs: b.Scope.SinceMs}
 	var usualGapMs int64
 	for _, part := range b.models.Targets {
 		history.FromMs = min(history.FromMs, part.Target.Span().FirstAttemptMs)
@@ -112,7 +113,7 @@ func (b *builder) readPeriods() (*periods, error) {
 
 // splitForRoundSteps returns windows that hold a history, and whose steps begin at
 // round times. Steps count from a window's start, so a short first one stands alone.
-func splitForRoundSteps(scope *aggregate.Scope, history tally.TimeRange, step time.Duration) (windows []*aggregate.Scope) {
+func splitForRoundSteps(scope *aggregate.Scope, history timerange.Range, step time.Duration) (windows []*aggregate.Scope) {
 	start := scope.Time(max(history.FromMs, scope.SinceMs))
 	midnight := calendar.Midnight(start.Year(), start.Month(), start.Day(), scope.Zone)
 	roundMs := midnight.Add(start.Sub(midnight).Truncate(step)).UnixMilli()
@@ -163,7 +164,7 @@ func (b *builder) appendPeriods(p *periods, window *aggregate.Scope) error {
 	return nil
 }
 
-func spanOf(scope *aggregate.Scope, r tally.TimeRange) page.Span {
+func spanOf(scope *aggregate.Scope, r timerange.Range) page.Span {
 	return page.Span{From: scope.Time(r.FromMs), Until: scope.Time(r.UntilMs)}
 }
 

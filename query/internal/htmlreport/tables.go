@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/incident"
 	"github.com/tokrec/tokrec/query/internal/notes"
@@ -83,7 +84,7 @@ func describeKind(i *incident.Incident) string {
 func (b *builder) incidentMarks(incidents []incident.Incident) (marks []page.Period) {
 	const mostMarked = 100
 	for _, i := range incident.Longest(incidents, mostMarked) {
-		span := spanOf(b.Scope, tally.TimeRange{FromMs: i.FromMs, UntilMs: i.UntilMs})
+		span := spanOf(b.Scope, timerange.Range{FromMs: i.FromMs, UntilMs: i.UntilMs})
 		marks = append(marks, page.Period{Span: span, Label: describeKind(&i)})
 	}
 	return marks

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -28,7 +29,7 @@ func TestRequestRecordsGivePrefillInPlaceOfTheFirstToken(t *testing.T) {
 			store.Histogram{Metric: metric, BoundsNs: []int64{100e6, 200e6}, Counts: []int64{0, 2, 0}, SumMs: 300})
 	}
 	row := &aggregate.Row{Probes: []*store.Probe{{Source: store.FromTick, TTFTUs: 1, TPOTUs: -1, EndToEndUs: -1, MaxGapUs: -1}}}
-	row.Add(&interval, tally.TimeRange{UntilMs: 2000}, tally.Options{})
+	row.Add(&interval, timerange.Range{UntilMs: 2000}, tally.Options{})
 
 	var got []string
 	for _, stats := range All(row, []float64{50}) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
@@ -17,8 +18,8 @@ import (
 // Run is one run of one model.
 type Run struct {
 	Model, Version, ModelFile string
-	// TimeRange reaches from the start of the run's first interval to the end of its last.
-	tally.TimeRange
+	// Range reaches from the start of the run's first interval to the end of its last.
+	timerange.Range
 	Usage tally.Sum
 
 	// withProbes is Usage with probes left in.
@@ -33,7 +34,7 @@ func (r *Run) Speed(ratio tally.Ratio) *float64 {
 }
 
 // allTime holds every interval.
-var allTime = tally.TimeRange{FromMs: math.MinInt64 / 4, UntilMs: math.MaxInt64 / 4}
+var allTime = timerange.Range{FromMs: math.MinInt64 / 4, UntilMs: math.MaxInt64 / 4}
 
 // Of returns all of a target's runs that have an interval, by model and then by time.
 func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) {
@@ -101,7 +102,7 @@ func emptyRuns(model string, events []store.Event) []*Run {
 }
 
 func (r *Run) add(interval *store.Interval, includeProbes bool) {
-	r.TimeRange = r.Hull(tally.TimeRange{FromMs: interval.StartMs, UntilMs: interval.EndMs})
+	r.Range = r.Hull(timerange.Range{FromMs: interval.StartMs, UntilMs: interval.EndMs})
 	r.Usage.Add(interval, allTime, tally.Options{IncludeProbes: includeProbes})
 	r.withProbes.Add(interval, allTime, tally.Options{IncludeProbes: true})
 }
@@ -112,12 +113,12 @@ func withoutEmpty(runs []*Run) []*Run {
 	for i, run := range runs[:len(runs)-1] {
 		next := runs[i+1]
 		if run.Ms() == 0 && run.UntilMs+1 == next.firstEndMs {
-			next.TimeRange = next.Hull(run.TimeRange)
+			next.Range = next.Hull(run.Range)
 			// It has tokens if its opening balance was accepted.
 			next.Usage.Merge(&run.Usage)
 			next.withProbes.Merge(&run.withProbes)
-			run.TimeRange = tally.TimeRange{}
+			run.Range = timerange.Range{}
 		}
 	}
-	return slices.DeleteFunc(runs, func(r *Run) bool { return r.TimeRange == tally.TimeRange{} })
+	return slices.DeleteFunc(runs, func(r *Run) bool { return r.Range == timerange.Range{} })
 }

@@ -3,6 +3,7 @@ package tally
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -59,7 +60,7 @@ type statistics struct {
 }
 
 // add adds the part of an interval that falls in a range. part is that part's counts.
-func (s *statistics) add(i *store.Interval, within TimeRange, part *Counts) {
+func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts) {
 	known := i.Known
 	if known.Has(store.UncachedTokens) {
 		// Where the cached part of a prompt is unknown, UncachedTokens is all of it.

@@ -1,7 +1,10 @@
 // Package tally adds intervals up, spreading each evenly over its time.
 package tally
 
-import "github.com/tokrec/tokrec/store"
+import (
+	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/store"
+)
 
 // Sum is what some intervals, or parts of them, add up to.
 type Sum struct {
@@ -24,7 +27,7 @@ type Options struct {
 }
 
 // Add adds the part of an interval that falls in a range, and returns that part's counts.
-func (s *Sum) Add(i *store.Interval, within TimeRange, options Options) (part Counts) {
+func (s *Sum) Add(i *store.Interval, within timerange.Range, options Options) (part Counts) {
 	for f := range (i.Known & countFields).All() {
 		count := Share(i.Value(f), i, within.FromMs, within.UntilMs)
 		if ofProbes, ok := f.OfProbes(); ok && i.Value(ofProbes) != 0 {

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tokrec/tokrec/internal/testutil/seeded"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -21,7 +22,7 @@ func TestShare_AnySplitAddsUpAndIsEven(t *testing.T) {
 		var sum int64
 		for at := range len(cutsMs) - 1 {
 			share := Share(count, i, cutsMs[at], cutsMs[at+1])
-			inside := TimeRange{cutsMs[at], cutsMs[at+1]}.Within(TimeRange{i.StartMs, i.EndMs})
+			inside := timerange.Range{FromMs: cutsMs[at], UntilMs: cutsMs[at+1]}.Within(timerange.Range{FromMs: i.StartMs, UntilMs: i.EndMs})
 			// Floats are exact to 2 at this size.
 			if even := float64(count) * float64(inside.Ms()) / float64(lengthMs); share < 0 || math.Abs(float64(share)-even) > 4 {
 				t.Fatalf("%d in %v, want about %v", share, inside, even)
@@ -45,33 +46,13 @@ func TestPeakPerSecond_IsTheBusiestOfAllMinutes(t *testing.T) {
 		for fromMs := int64(-60_000); fromMs <= 600_000; fromMs += 1000 {
 			var count float64
 			for _, f := range flows {
-				own := TimeRange{f.StartMs, f.EndMs}
-				count += float64(f.Count) * float64(own.Within(TimeRange{fromMs, fromMs + 60_000}).Ms()) / float64(own.Ms())
+				own := timerange.Range{FromMs: f.StartMs, UntilMs: f.EndMs}
+				count += float64(f.Count) * float64(own.Within(timerange.Range{FromMs: fromMs, UntilMs: fromMs + 60_000}).Ms()) / float64(own.Ms())
 			}
 			want = max(want, count/60)
 		}
 		if got := PeakPerSecond(flows); math.Abs(got-want) > 1e-9*want {
 			t.Fatalf("got %v, want %v", got, want)
-		}
-	})
-}
-
-func TestUnion_CountsEachMomentOnce(t *testing.T) {
-	timeRange := rapid.Custom(func(t *rapid.T) TimeRange {
-		fromMs := rapid.Int64Range(0, 50).Draw(t, "from")
-		return TimeRange{fromMs, fromMs + rapid.Int64Range(0, 20).Draw(t, "length")}
-	})
-	seeded.Check(t, func(t *rapid.T) {
-		ranges := rapid.SliceOf(timeRange).Draw(t, "ranges")
-		window := timeRange.Draw(t, "window")
-		var want int64
-		for ms := window.FromMs; ms < window.UntilMs; ms++ {
-			if slices.ContainsFunc(ranges, func(s TimeRange) bool { return s.FromMs <= ms && ms < s.UntilMs }) {
-				want++
-			}
-		}
-		if got := NewUnion(ranges).MsWithin(window); got != want {
-			t.Fatalf("got %d, want %d", got, want)
 		}
 	})
 }
@@ -82,8 +63,8 @@ func TestSum_AddsUpEveryCountFieldByItself(t *testing.T) {
 		i.Add(f, 10*int64(f))
 	}
 	var firstHalf, merged Sum
-	firstHalf.Add(i, TimeRange{0, 500}, Options{})
-	merged.Add(i, TimeRange{0, 2000}, Options{CountsOnly: true})
+	firstHalf.Add(i, timerange.Range{FromMs: 0, UntilMs: 500}, Options{})
+	merged.Add(i, timerange.Range{FromMs: 0, UntilMs: 2000}, Options{CountsOnly: true})
 	merged.Merge(&firstHalf)
 	for f := range store.CountFields().All() {
 		if got := merged.Count(f); got == nil || *got != 15*int64(f) {
