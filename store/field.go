@@ -71,6 +71,7 @@ const (
 )
 
 // Interval.Values holds the fields below valuesLength, and Interval.More the rest.
+// valuesLength is part of the API. fieldLimit may grow up to 64, the size of a FieldSet.
 const (
 	valuesLength = 32
 	fieldLimit   = 40

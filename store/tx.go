@@ -120,9 +120,9 @@ func (tx *Tx) put(bucket *bbolt.Bucket, key, payload []byte) error {
 	return bucket.Put(key, codec.Envelope{Key: key, Serial: uint64(tx.bolt.ID()), Payload: payload}.Encode())
 }
 
-// Beside runs read in a second transaction that sees what tx sees, so that
-// another goroutine can read at the same time. tx must be one of [DB.View].
-func (tx *Tx) Beside(read func(*Tx) error) error {
+// ViewConcurrently runs read in a second transaction, which sees the ledger as it
+// was when tx began. Another goroutine may call it if tx is one of [DB.View].
+func (tx *Tx) ViewConcurrently(read func(*Tx) error) error {
 	own := *tx.file
 	return own.view(read)
 }
