@@ -44,7 +44,7 @@ func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 		if batch.Imported {
 			return tx.appendImported(t.Name, s, table)
 		}
-		if tx.hasHoles() && !tx.canAppend(s) {
+		if tx.hasUnreadablePages() && !tx.canAppend(s) {
 			s = tx.continueElsewhere(t, s.seriesName)
 		}
 		return tx.appendOpen(t.Name, s, table)

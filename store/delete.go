@@ -91,8 +91,7 @@ func (tx *Tx) deleteBlock(bucket *bbolt.Bucket, key []byte) error {
 // whole, so that no later window changes. A target that is still being recorded
 // keeps its counters, so that nothing is counted again.
 func (tx *Tx) Forget(t *Target, beforeMs int64) error {
-	isRecorded := !t.Retired && t.Live != (Span{})
-	if t.Span().LastAttemptMs < beforeMs && !isRecorded {
+	if t.Span().LastAttemptMs < beforeMs && !t.isBeingRecorded() {
 		return tx.Delete(t)
 	}
 	firstMs := beforeMs

@@ -52,7 +52,7 @@ const (
 	Run EventKind = "run"
 )
 
-// Event is something that happened to a target, at a moment or over a stretch.
+// Event is something that happened to a target, at a moment or over a range of time.
 type Event struct {
 	Kind    EventKind `json:"kind"`
 	FromMs  int64     `json:"from_ms"`

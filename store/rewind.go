@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/spread"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -69,8 +70,7 @@ func (tx *Tx) planRewind(t *Target, nowMs int64) (rewindPlan, error) {
 
 // step returns the time to which the first count future times have been spread.
 func (p rewindPlan) step(count int) int64 {
-	steps := len(p.futureMs)
-	return p.pastMs + (p.nowMs-p.pastMs)*int64(min(count, steps))/int64(steps)
+	return p.pastMs + spread.Before(p.nowMs-p.pastMs, 0, int64(len(p.futureMs)), int64(count))
 }
 
 // move maps a time to its new place. A time between two stored ones goes with the later.

@@ -85,8 +85,8 @@ func TestSalvageNamesTheLostDays(t *testing.T) {
 		t.Errorf("check found %v, %v", findings.Damage, err)
 	}
 	wantGenerated(t, saved, "a", sumGenerated(intervals)-sumGenerated(intervals[sealedRows:2*sealedRows]))
-	hole := Event{Kind: Uncovered, FromMs: intervals[sealedRows].StartMs, UntilMs: intervals[2*sealedRows].StartMs}
-	if _, events := loadTarget(t, saved, "a"); len(events) != 1 || events[0] != hole {
+	uncovered := Event{Kind: Uncovered, FromMs: intervals[sealedRows].StartMs, UntilMs: intervals[2*sealedRows].StartMs}
+	if _, events := loadTarget(t, saved, "a"); len(events) != 1 || events[0] != uncovered {
 		t.Errorf("events are %+v", events)
 	}
 }

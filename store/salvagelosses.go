@@ -19,13 +19,12 @@ func (scan *salvageScan) losses() (losses []*Damage) {
 		}
 	}
 	for _, t := range scan.targets {
-		isRecorded := !t.Retired && t.Live != (Span{})
 		if t.outdated {
 			losses = append(losses, &Damage{
 				Path: scan.path, Target: t.Name, Part: targetRecordPart,
 				Cause: "unreadable, so its latest records may be lost and its next reading is an opening balance",
 			})
-		} else if isRecorded && t.serial < scan.serial {
+		} else if t.isBeingRecorded() && t.serial < scan.serial {
 			losses = append(losses, &Damage{
 				Path: scan.path, Target: t.Name, Part: "any ticks after " + time.UnixMilli(t.Live.LastAttemptMs).UTC().Format(time.RFC3339),
 				Cause: "unreadable, but the next tick counts on from that time",

@@ -92,6 +92,8 @@ const (
 	NeedsLog CaveatKind = "needs_log"
 )
 
+func (t *Target) isBeingRecorded() bool { return !t.Retired && t.Live != (Span{}) }
+
 // pendingEvents returns the events of both histories that no block holds yet.
 func (t *Target) pendingEvents() []Event { return slices.Concat(t.Pending, t.ImportedPending) }
 

@@ -1,11 +1,8 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -67,7 +64,7 @@ func (tx *Tx) begin() (err error) {
 	if err := tx.checkTree(tx.ledger, depth); err != nil {
 		return err
 	}
-	if tx.hasHoles() {
+	if tx.hasUnreadablePages() {
 		tx.ledger.FillPercent = 0 // or bbolt would merge a small page with its unreadable neighbour
 	}
 	return tx.loadCatalog()
@@ -99,8 +96,8 @@ func (tx *Tx) checkTree(bucket *bbolt.Bucket, depth boltfile.Depth) error {
 	return nil
 }
 
-// hasHoles reports whether a writer has to step around unreadable pages.
-func (tx *Tx) hasHoles() bool { return !tx.file.isNew() && tx.file.pages.HasHoles }
+// hasUnreadablePages reports whether a writer has to step around unreadable pages.
+func (tx *Tx) hasUnreadablePages() bool { return !tx.file.isNew() && tx.file.pages.HasUnreadablePages }
 
 // saveCatalog ends every write. It raises an older file's format in the same
 // transaction, so that no older release can misread what was written.
@@ -134,65 +131,4 @@ func (tx *Tx) Names() []string { return slices.Clone(tx.catalog.Targets) }
 func (tx *Tx) Has(name string) bool {
 	_, found := slices.BinarySearch(tx.catalog.Targets, name)
 	return found
-}
-
-const targetRecordPart = "its index and recording state"
-
-// targetRecord is a target as stored: this JSON, a newline, the importer's state and the recorder's.
-type targetRecord struct {
-	*Target
-	Series        []series `json:"series"`
-	ImporterBytes uint     `json:"importer_bytes,omitempty"`
-}
-
-// Target returns the target of a name, or a blank one if the ledger holds none.
-func (tx *Tx) Target(name string) (_ *Target, err error) {
-	if !tx.Has(name) {
-		return &Target{Name: name}, nil
-	}
-	damage := &Damage{Path: tx.file.path, Target: name, Part: targetRecordPart}
-	defer catchFault(debug.SetPanicOnFault(true), &err, damage)
-	key := []byte(targetPrefix + name)
-	payload, err := codec.Unwrap(key, tx.ledger.Get(key))
-	if err != nil {
-		damage.Cause = err.Error()
-		return nil, damage
-	}
-	return decodeTarget(payload)
-}
-
-func decodeTarget(payload []byte) (*Target, error) {
-	summary, state, _ := bytes.Cut(payload, []byte("\n"))
-	record := targetRecord{Target: &Target{}}
-	if err := json.Unmarshal(summary, &record); err != nil {
-		return nil, fmt.Errorf("cannot decode a target: %w; run `tokrec db check`", err)
-	}
-	importerBytes := min(record.ImporterBytes, uint(len(state)))
-	if importerBytes > 0 {
-		record.Importer = bytes.Clone(state[:importerBytes])
-	}
-	record.Recorder = bytes.Clone(state[importerBytes:])
-	record.series = record.Series
-	return record.Target, nil
-}
-
-// Save stores t and adds the batch to its history. No update may have come between loading t and this one.
-func (tx *Tx) Save(t *Target, batch Batch) error {
-	t.series = slices.Clone(t.series) // a copy of t stays usable if the transaction fails
-	tx.noteSave(t, batch)
-	if err := tx.appendBatch(t, batch); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(t.series, series.needsSealing) && !slices.Contains(tx.toSeal, t.Name) {
-		tx.toSeal = append(tx.toSeal, t.Name)
-	}
-	if at, found := slices.BinarySearch(tx.catalog.Targets, t.Name); !found {
-		tx.catalog.Targets = slices.Insert(tx.catalog.Targets, at, t.Name)
-		tx.catalogChanged = true
-	}
-	summary, err := json.Marshal(targetRecord{t, t.series, uint(len(t.Importer))})
-	if err != nil {
-		return err
-	}
-	return tx.put(tx.ledger, []byte(targetPrefix+t.Name), slices.Concat(summary, []byte("\n"), t.Importer, t.Recorder))
 }

@@ -5,7 +5,7 @@ import "math/bits"
 
 // Before returns the part of a count, spread evenly from startMs to endMs, that
 // lies before timeMs. It is a running total in whole numbers, so the parts of any
-// split add up exactly. A count with no length of time lies wholly at its end.
+// split add up exactly. If startMs equals endMs, all of the count lies at that time.
 func Before(count, startMs, endMs, timeMs int64) int64 {
 	switch {
 	case timeMs <= startMs || count <= 0:

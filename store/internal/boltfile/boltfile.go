@@ -53,8 +53,8 @@ type File struct {
 	Transaction uint64
 	// Fingerprint changes with every commit.
 	Fingerprint uint64
-	// HasHoles is set once [File.CheckTree] has skipped an unreadable page.
-	HasHoles bool
+	// HasUnreadablePages is set once [File.CheckTree] has skipped an unreadable page.
+	HasUnreadablePages bool
 
 	r            io.ReaderAt
 	pageCount    uint64

@@ -141,7 +141,7 @@ func TestCheckTree(t *testing.T) {
 		name                 string
 		damage               func(s sample)
 		forReader, forWriter string
-		hasHoles             bool
+		hasUnreadablePages   bool
 	}{
 		{"sound", func(sample) {}, "", "", false},
 		{"a zeroed leaf", func(s sample) { clear(s.page(s.leaf)) }, "", "", true},
@@ -162,8 +162,8 @@ func TestCheckTree(t *testing.T) {
 		f := s.inspect(t)
 		wantError(t, c.name+", for a reader", f.CheckTree(s.root, Branches), c.forReader)
 		wantError(t, c.name+", for a writer", f.CheckTree(s.root, Leaves), c.forWriter)
-		if f.HasHoles != c.hasHoles {
-			t.Errorf("%s: HasHoles is %t", c.name, f.HasHoles)
+		if f.HasUnreadablePages != c.hasUnreadablePages {
+			t.Errorf("%s: HasUnreadablePages is %t", c.name, f.HasUnreadablePages)
 		}
 	}
 }

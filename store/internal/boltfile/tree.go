@@ -57,7 +57,7 @@ func (c *treeCheck) checkPage(path []uint64, firstKey []byte) (isLeaf bool, err 
 	h, err := c.read(path[len(path)-1], c.buffer)
 	switch {
 	case err != nil, h.flags != branchFlag && h.flags != leafFlag:
-		c.HasHoles = true
+		c.HasUnreadablePages = true
 		return false, nil
 	case h.flags == branchFlag:
 		return false, c.checkBranch(h, path)

@@ -5,7 +5,7 @@ import "slices"
 // MaxRows is the most that one block holds.
 const MaxRows = 4096
 
-// Table is rows held column by column. Each row covers a stretch of time.
+// Table is rows held column by column. Each row covers a range of time.
 type Table struct {
 	StartsMs, EndsMs []int64
 	// Lists are constants that describe the columns, such as bucket bounds.
