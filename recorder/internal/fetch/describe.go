@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// versionTimeout is short because the reading has been taken, and its timestamp waits.
+	// versionTimeout bounds the requests for a version. It is short because they delay the timestamp of a reading that is already taken.
 	versionTimeout = 2 * time.Second
 	versionRetries = 3
 )
@@ -61,7 +61,7 @@ func (a *attempt) askName(ctx context.Context, quirks engine.Quirks, p props) st
 	if found.value != "" {
 		a.hints.NamePath = found.path
 	}
-	return tidyName(found.value)
+	return storableName(found.value)
 }
 
 // askRun sets a reading's version and model file. The server is asked only if the process may be new.
@@ -82,7 +82,7 @@ func (a *attempt) askRun(ctx context.Context, quirks engine.Quirks, r *stitch.Re
 		defer cancel()
 		version := a.lookUp(ctx, quirks.Version)
 		modelFile := a.lookUp(ctx, quirks.ModelFile)
-		run.Version = tidyName(version.value)
+		run.Version = storableName(version.value)
 		run.ModelFile = fileName(modelFile.value)
 		run.Retries--
 		if !version.failed && !modelFile.failed {
@@ -129,11 +129,11 @@ func fileName(filePath string) string {
 	if filePath == "" {
 		return ""
 	}
-	return tidyName(path.Base(strings.ReplaceAll(filePath, `\`, "/")))
+	return storableName(path.Base(strings.ReplaceAll(filePath, `\`, "/")))
 }
 
-// tidyName makes a server's text fit to be stored.
-func tidyName(name string) string {
+// storableName cuts a server's text to 1 KiB of valid UTF-8.
+func storableName(name string) string {
 	const maxBytes = 1024
 	return strings.ToValidUTF8(name[:min(len(name), maxBytes)], "")
 }

@@ -28,7 +28,7 @@ func (p props) isLlamaCpp() bool { return p != props{} }
 // modelName leaves off the folder, so that moving the file does not split its history.
 func (p props) modelName() string {
 	if p.ModelAlias != p.ModelPath && p.ModelAlias != "" || p.ModelPath == "" {
-		return tidyName(p.ModelAlias)
+		return storableName(p.ModelAlias)
 	}
 	return fileName(p.ModelPath)
 }
@@ -62,7 +62,7 @@ func (c *Client) askProps(ctx context.Context, routed string) (p props, refusal 
 // Asking an older build for its metrics wakes it. Most of the builds that count
 // cached tokens answer in their sleep, so those are read until that wakes one.
 func (c *Client) readLlamaCpp(ctx context.Context, routed string, p props, last *stitch.SleepHint) (_ stitch.Answer, next *stitch.SleepHint) {
-	build := tidyName(p.BuildInfo)
+	build := storableName(p.BuildInfo)
 	if p.IsSleeping && (last == nil || last.Woken || last.Build != build) {
 		return stitch.Answer{Status: asleep()}, last
 	}

@@ -33,13 +33,13 @@ func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ stitch.A
 	}
 	for _, label := range slices.Compact(labels) {
 		reading.Models = append(reading.Models, stitch.Model{
-			Label: tidyName(label), Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown,
+			Label: storableName(label), Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown,
 		})
 	}
 	// Nothing shows when such a server has restarted, so its version is asked every time.
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
-	reading.Version = tidyName(a.lookUp(ctx, quirks.Version).value)
+	reading.Version = storableName(a.lookUp(ctx, quirks.Version).value)
 	return stitch.AnswerOf(reading), true
 }
 

@@ -292,22 +292,9 @@ func TestNoDetailHoldsAnyPartOfTheKey(t *testing.T) {
 	}
 }
 
-func TestGetJSON(t *testing.T) {
-	client := watch(t, pages{"/good": `{"total":3}`, "/bad": "<html>"}).client
-	var got struct{ Total int }
-	if status := client.GetJSON(t.Context(), "/good?page=1", &got); status != nil || got.Total != 3 {
-		t.Errorf("got %+v, %+v", got, status)
-	}
-	for path, want := range map[string]store.State{"/bad": store.BadResponse, "/missing": store.NoMetrics} {
-		if status := client.GetJSON(t.Context(), path, &got); status == nil || status.State != want || !strings.Contains(status.Detail, path) {
-			t.Errorf("%s gave %+v, want %s", path, status, want)
-		}
-	}
-}
-
 func TestAReplicaIsReachedAtItsIPUnderTheHostsName(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `"%s %s"`, r.TLS.ServerName, r.Host)
+		fmt.Fprintf(w, "%s %s", r.TLS.ServerName, r.Host)
 	}))
 	defer server.Close()
 	listening := netip.MustParseAddrPort(server.Listener.Addr().String())
@@ -322,9 +309,8 @@ func TestAReplicaIsReachedAtItsIPUnderTheHostsName(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	var got string
-	if status := client.GetJSON(t.Context(), "/", &got); status != nil || got != name+" "+host {
-		t.Errorf("the server saw %q; %+v", got, status)
+	if got := client.getSmall(t.Context(), "/"); got.err != nil || string(got.body) != name+" "+host {
+		t.Errorf("the server saw %q; %v", got.body, got.err)
 	}
 }
 

@@ -41,7 +41,7 @@ func (a *attempt) observeRouter(ctx context.Context) stitch.Answer {
 		group.Go(func() error {
 			var answer stitch.Answer
 			answer, hints[i] = a.client.readRouted(ctx, model, a.sleepHint(model.ID))
-			sources[i] = stitch.Source{Name: cmp.Or(tidyName(model.ID), "unnamed"), Status: answer.Status}
+			sources[i] = stitch.Source{Name: cmp.Or(storableName(model.ID), "unnamed"), Status: answer.Status}
 			if answer.State == store.Up {
 				sources[i].Reading = onlyReading(answer)
 			}

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
@@ -15,7 +14,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -59,7 +57,7 @@ func (c *Client) interpret(response *http.Response, whole bool) stitch.Answer {
 	answer := stitch.Answer{Status: stitch.Status{State: store.Up}, Sources: sources}
 	token := response.Header.Get("Process-Start-Time-Unix")
 	if reading := onlyReading(answer); reading != nil && token != "" {
-		reading.Identity = stitch.Identity{Token: tidyName(token)}
+		reading.Identity = stitch.Identity{Token: storableName(token)}
 	}
 	return answer
 }
@@ -97,15 +95,12 @@ func (c *Client) refused(r reply) stitch.Status {
 		}
 		return badResponse("the server redirects to " + c.Excerpt(to.Scheme+"://"+to.Host) + ", which is not followed")
 	}
-	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.statusCode, http.StatusText(r.statusCode)))
-	return failed(store.BadResponse, "the server answered "+status+"; look at its log, and "+checkAddress)
+	return failed(store.BadResponse, "the server answered "+StatusText(r.statusCode)+"; look at its log, and "+checkAddress)
 }
 
 // failure explains why no response came.
 func (c *Client) failure(ctx context.Context, err error) stitch.Status {
-	if urlError, ok := errors.AsType[*url.Error](err); ok {
-		err = urlError.Err
-	}
+	err = WithoutURL(err)
 	cause := c.Excerpt(err.Error())
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isName := errors.AsType[*net.DNSError](err)
@@ -131,17 +126,4 @@ func (c *Client) failure(ctx context.Context, err error) stitch.Status {
 func isRefused(err error) bool {
 	const windowsRefused = syscall.Errno(10061)
 	return errors.Is(err, syscall.ECONNREFUSED) || runtime.GOOS == "windows" && errors.Is(err, windowsRefused)
-}
-
-// Excerpt returns the start of a server's text, without the key. The key is
-// taken out first, because a key that had been cut short would not be found.
-func (c *Client) Excerpt(text string) string { return plain.Excerpt(c.Redact(text)) }
-
-// Redact takes the key out of a text.
-func (c *Client) Redact(text string) string {
-	const shortestKey = 6 // a shorter one would match ordinary words
-	if len(c.key) < shortestKey {
-		return text
-	}
-	return strings.ReplaceAll(text, c.key, "[key]")
 }

@@ -5,15 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
 )
 
 // reason is why a probe failed.
@@ -48,7 +47,7 @@ type ServerError struct {
 }
 
 func (e *ServerError) Error() string {
-	what := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.Status, http.StatusText(e.Status)))
+	what := fetch.StatusText(e.Status)
 	if e.Status == http.StatusOK {
 		what = "the server reported an error in its answer"
 	}
@@ -127,9 +126,7 @@ func causeOf(status int, message string) string {
 // transportError drops the URL, which may hold a password, and whatever
 // net/http quotes of a malformed answer.
 func (s Server) transportError(err error) error {
-	if urlError, ok := errors.AsType[*url.Error](err); ok {
-		err = urlError.Err
-	}
+	err = fetch.WithoutURL(err)
 	if errors.Is(err, io.EOF) {
 		return reason("the server closed the connection without an answer; see its log")
 	}

@@ -22,7 +22,8 @@ const (
 )
 
 var (
-	errTooLarge  = errors.New("even ten seconds of samples give an answer that is too large (over a million samples, 16 MiB of labels or 64 MiB); check the URL, or narrow the series with --match")
+	errTooLarge = errors.New("even ten seconds of samples give an answer that is too large " +
+		"(over a million samples, 16 MiB of labels or 64 MiB); check the URL, or narrow the series with --match")
 	errCutShort  = errors.New("the answer was cut short")
 	errMalformed = errors.New("the answer is not that of Prometheus's query API; " + checkURL)
 )

@@ -97,9 +97,7 @@ func (c *client) newRequest(ctx context.Context, afterMs, untilMs int64) (*http.
 }
 
 func (c *client) connectionError(err error) error {
-	if urlError, ok := errors.AsType[*url.Error](err); ok {
-		err = urlError.Err
-	}
+	err = fetch.WithoutURL(err)
 	if strings.Contains(err.Error(), "x509") {
 		return fmt.Errorf("%s; for a private CA, give --ca-file", c.quote(err.Error()))
 	}
@@ -108,7 +106,7 @@ func (c *client) connectionError(err error) error {
 
 func (c *client) statusError(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode)))
+	status := fetch.StatusText(response.StatusCode)
 	// Some servers repeat the whole query in their reason.
 	reason := strings.ReplaceAll(gjson.GetBytes(body, "error").Str, strings.Join(engine.MetricNames(), "|"), "...")
 	switch code := response.StatusCode; {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokrec/tokrec/internal/textfile"
 )
 
 // maxNesting limits JSON within JSON. Three levels are real: a router's child
@@ -81,13 +83,11 @@ func cutCarrierPrefix(line []byte) (rest []byte, ok bool) {
 		return rest, true // syslog's month; the day and the time follow
 	case (string(word) == "stderr" || string(word) == "stdout") && hasPrefix(rest, "F "): // Kubernetes and Podman
 		return rest[2:], true
-	case hasPrefix(line, byteOrderMark):
-		return line[len(byteOrderMark):], true
+	case hasPrefix(line, textfile.BOM):
+		return line[len(textfile.BOM):], true
 	}
 	return nil, false
 }
-
-const byteOrderMark = "\uFEFF"
 
 // cutSyslogSender removes "box llama-server[412]:", or the same without the host, if the text begins so.
 func cutSyslogSender(text []byte) []byte {
