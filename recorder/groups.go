@@ -38,7 +38,7 @@ func firstAndMore(names []string) string {
 // describeReplicas fills in the outcome of a target with replicas.
 func (r *report) describeReplicas(answers []stitch.Answer, results []stitch.SourceResult) {
 	// A replica that did not answer counts once, however many processes it spoke
-	// for before. One that has left the list is no news.
+	// for before. One that has left the list is not reported.
 	var sources []stitch.SourceResult
 	answered := map[string]bool{}
 	for _, answer := range answers {

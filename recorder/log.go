@@ -14,7 +14,8 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// logStateFormat is missing from the state of a release that took only the number of requests from a log.
+// logStateFormat is the version of logState. The state of format 1, in which a
+// log gave only the number of requests, has none.
 const logStateFormat = 2
 
 // logState is what is kept of a target's log between ticks. It is stored in the tick's transaction.
@@ -29,8 +30,8 @@ type logState struct {
 	// Missing says that the file did not exist at the last try, and has never been read.
 	Missing bool `json:"missing,omitempty"`
 	WasRead bool `json:"was_read,omitempty"`
-	// StillReads counts the latest readings of Ollama after which its log had not grown.
-	StillReads int `json:"still_reads,omitempty"`
+	// ReadsWithoutGrowth counts the latest readings of Ollama after which its log had not grown.
+	ReadsWithoutGrowth int `json:"still_reads,omitempty"`
 	// Activity is the cursor in the records of the llama-swap at Address.
 	Address  string            `json:"address,omitempty"`
 	Activity *llamaswap.Cursor `json:"activity,omitempty"`

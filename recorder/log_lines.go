@@ -36,7 +36,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	}
 	if reading := firstReading(answer); isOllama && reading != nil && !progress.Interrupted {
 		parser.OllamaHasLoaded(loadedModels(reading))
-		state.countStillRead(progress)
+		state.noteGrowth(progress)
 	}
 	state.Cursor = &progress.Cursor
 	state.Parser = parser.State
@@ -63,7 +63,7 @@ func (run *targetRun) positionIn(state *logState, path string) stitch.LogPositio
 			"embeddings and cancelled output are counted too, and totals will be higher")
 	}
 	switch {
-	case isFormat1 && state.Cursor != nil && state.format1LogState == format1LogState{InStep: true}:
+	case isFormat1 && state.Cursor != nil && state.format1LogState == format1LogState{InStep: true}: // and neither Grew nor Stale
 		state.WasRead = true
 		state.Parser.Recognised = true
 		state.Parser.PromptsWereCounted()
@@ -105,7 +105,7 @@ func (s *logState) whyUnusable(name string, answer stitch.Answer) string {
 		return name + " is not this kind of server's; name the file that its output is appended to"
 	case s.Parser.SharedFile:
 		return name + " is a router's --log-file, which each model overwrites; append the router's output to it instead, with `>>FILE 2>&1`"
-	case s.StillReads >= stillReadsOfProof:
+	case s.ReadsWithoutGrowth >= maxReadsWithoutGrowth:
 		return name + " does not grow, though Ollama logs each reading; name the log that it writes now"
 	case s.Parser.LacksRequestLines():
 		return "Ollama answers requests but " + name + " has no token counts for them, as for MLX and cloud models; those are not counted"

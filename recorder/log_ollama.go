@@ -8,13 +8,14 @@ import (
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 )
 
-// stillReadsOfProof is how many readings in a row must leave no line in Ollama's log before it is taken for another's.
-const stillReadsOfProof = 3
+// maxReadsWithoutGrowth is how many readings in a row must leave no line
+// in Ollama's log before that is taken to be another server's log.
+const maxReadsWithoutGrowth = 3
 
-func (s *logState) countStillRead(progress follow.Progress) {
-	s.StillReads = min(s.StillReads+1, stillReadsOfProof)
+func (s *logState) noteGrowth(progress follow.Progress) {
+	s.ReadsWithoutGrowth = min(s.ReadsWithoutGrowth+1, maxReadsWithoutGrowth)
 	if progress.ServerLines > 0 {
-		s.StillReads = 0
+		s.ReadsWithoutGrowth = 0
 	}
 }
 

@@ -17,33 +17,33 @@ func divideReplicas(runs []*targetRun, others addressIndex, nowMs int64) {
 		return
 	}
 	readers := map[string]string{}
-	claim := func(key, name string) {
+	assignIfFree := func(key, name string) {
 		if readers[key] == "" {
 			readers[key] = name
 		}
 	}
 	for _, run := range runs {
 		for _, address := range run.input.givenAddresses() {
-			claim(address.Key(), run.input.Name)
+			assignIfFree(address.Key(), run.input.Name)
 		}
 	}
 	for _, run := range runs {
 		for _, replica := range run.replicas {
 			if run.hasBeenReading(replica) {
-				claim(replica.Key(), run.input.Name)
+				assignIfFree(replica.Key(), run.input.Name)
 			}
 		}
 	}
 	for key, targets := range others {
 		for _, target := range targets {
 			if !target.Retired && !store.Overdue(nowMs-target.LastTickMs, target.UsualGapMs) {
-				claim(key, target.Name)
+				assignIfFree(key, target.Name)
 			}
 		}
 	}
 	for _, run := range runs {
 		for _, replica := range run.replicas {
-			claim(replica.Key(), run.input.Name)
+			assignIfFree(replica.Key(), run.input.Name)
 		}
 	}
 	for _, run := range runs {

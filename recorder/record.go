@@ -85,7 +85,7 @@ func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
 			if err := run.settleTickProbe(tx); err != nil {
 				return err
 			}
-			// Damage in a target's older history must not cost any probe its settling.
+			// Damage in a target's older history is only a warning, since an error would roll back the settled probes.
 			if err := run.updateFindings(tx); isDamage(err) {
 				// It is not marked as new, which it would be at every tick; `tokrec check` reports the damage.
 				run.outcome.Warnings = append(run.outcome.Warnings, Warning{Text: "cannot tell whether it is hung: " + err.Error()})

@@ -44,7 +44,7 @@ var errRollBack = errors.New("nothing is to be stored")
 func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) (added []store.Event, err error) {
 	sinceMs, untilMs := repair.Since.UnixMilli(), repair.Until.UnixMilli()
 	err = r.DB.Edit(ctx, func(tx *store.Tx) error {
-		// A later withdrawal would change the same rows a second time.
+		// Make the rows final first, or a later tick could withdraw tokens from them again.
 		if err := editHistories(tx, repair.Target, func(h *stitch.History) { h.SettleBefore(untilMs) }); err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// targetRun is one target's way through the pipeline. A probe session sends the
+// targetRun is one target while it goes through the pipeline. A probe session sends the
 // same one through several times, and so keeps its connections.
 type targetRun struct {
 	recorder Recorder

@@ -8,49 +8,6 @@ import (
 	"time"
 )
 
-// chunk is one event of a stream, or a whole answer.
-type chunk struct {
-	Object  string
-	Error   json.RawMessage
-	Choices []struct {
-		Text           string
-		Delta, Message replyText
-		FinishReason   string `json:"finish_reason"`
-	}
-	Data    []struct{} // embeddings
-	Usage   *usage
-	Timings *timings
-}
-
-func (c chunk) text() string {
-	if len(c.Choices) == 0 {
-		return ""
-	}
-	choice := c.Choices[0]
-	return choice.Text + choice.Delta.String() + choice.Message.String()
-}
-
-// tokensSoFar returns the running total of generated tokens, or 0 if the chunk has none.
-func (c chunk) tokensSoFar() int64 {
-	switch {
-	case !c.Usage.isZero():
-		return orZero(c.Usage.CompletionTokens)
-	case c.Timings != nil:
-		return c.Timings.PredictedN
-	}
-	return 0
-}
-
-type replyText struct {
-	Role             string
-	Content          string
-	Reasoning        string
-	ReasoningContent string `json:"reasoning_content"`
-}
-
-// String returns the reasoning and the content. Some vLLM versions send the same reasoning under both names.
-func (t replyText) String() string { return cmp.Or(t.Reasoning, t.ReasoningContent) + t.Content }
-
 // answer gathers what a server sent, and when. It keeps no text.
 type answer struct {
 	api    API

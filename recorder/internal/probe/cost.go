@@ -1,8 +1,5 @@
 package probe
 
-// maxCount bounds the tokens and milliseconds that one request can claim.
-const maxCount = 1 << 32
-
 // Cost is what requests added to a server's counters, going by the counts that
 // the server returned. Where it returned none, each chunk of a finished reply
 // counts as a token. An engine may lack a counter for some of the fields.
@@ -36,48 +33,6 @@ func (c *Cost) Add(other Cost) {
 	c.Usage.PromptTokens += other.Usage.PromptTokens
 	c.Usage.CachedTokens += other.Usage.CachedTokens
 	c.Usage.GenerationTokens += other.Usage.GenerationTokens
-}
-
-// usage is the OpenAI-style count of a request's tokens.
-type usage struct {
-	PromptTokens     *int64 `json:"prompt_tokens"`
-	CompletionTokens *int64 `json:"completion_tokens"`
-	Details          struct {
-		CachedTokens int64 `json:"cached_tokens"`
-	} `json:"prompt_tokens_details"`
-	OutputDetails struct {
-		ReasoningTokens int64 `json:"reasoning_tokens"`
-	} `json:"completion_tokens_details"`
-}
-
-// timings are llama.cpp's own account of a request.
-type timings struct {
-	CacheN      int64   `json:"cache_n"`
-	PromptN     int64   `json:"prompt_n"`
-	PromptMs    float64 `json:"prompt_ms"`
-	PredictedN  int64   `json:"predicted_n"`
-	PredictedMs float64 `json:"predicted_ms"`
-}
-
-func (u *usage) possible() bool {
-	return u == nil || inRange(orZero(u.PromptTokens), orZero(u.CompletionTokens), u.Details.CachedTokens, u.OutputDetails.ReasoningTokens)
-}
-
-func (u *usage) isZero() bool {
-	return u == nil || orZero(u.PromptTokens) == 0 && orZero(u.CompletionTokens) == 0
-}
-
-func (t *timings) possible() bool {
-	return t == nil || (inRange(t.CacheN, t.PromptN, t.PredictedN) && inRange(t.PromptMs, t.PredictedMs))
-}
-
-func inRange[N int64 | float64](values ...N) bool {
-	for _, v := range values {
-		if v < 0 || v > maxCount {
-			return false
-		}
-	}
-	return true
 }
 
 func orZero[N int64 | float64](value *N) N {

@@ -18,8 +18,8 @@ const (
 
 	sampleWords  = 128 // of the request that measures the tokenizer and the speeds
 	sampleTokens = 16
-	shortWords   = 8 // of the stream's prompt, and of each short request
-	leadChunks   = 16
+	shortWords   = 8  // of the stream's prompt, and of each short request
+	leadChunks   = 16 // of the stream, before the long prompt is sent
 )
 
 // stallPlan sizes a stall's requests for one server.

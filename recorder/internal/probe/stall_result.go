@@ -4,7 +4,7 @@ import (
 	"slices"
 )
 
-// Span is a stretch of a stall, in milliseconds from when the long prompt was
+// Span is a part of a stall, in milliseconds from when the long prompt was
 // sent. Times before that are negative.
 type Span struct{ StartMs, EndMs float64 }
 

@@ -151,7 +151,8 @@ func (l *Lease) Keep(sent store.Probe) { l.probes = append(l.probes, sent) }
 // Settle ends the lease, and hands its cost and its kept probes to a freshly loaded history.
 func (l *Lease) Settle(history *stitch.History) {
 	cost := store.Interval{Model: l.model}
-	if usage := l.cost.Usage; history.UsageIsLogged() {
+	if history.UsageIsLogged() {
+		usage := l.cost.Usage
 		cost.Add(store.UncachedTokens, usage.PromptTokens-usage.CachedTokens)
 		cost.Add(store.CachedTokens, usage.CachedTokens)
 		cost.Add(store.GenerationTokens, usage.GenerationTokens)

@@ -29,7 +29,7 @@ type CrossCheck struct {
 	Uncertain    Tokens `json:"uncertain,omitzero"`
 	WasUncertain Tokens `json:"was_uncertain,omitzero"`
 	// Surpluses counts the latest readings at which the counters lacked output
-	// that had been logged before the reading before, up to surplusesOfProof.
+	// that had been logged before the reading before, up to minSurplusReadings.
 	Surpluses int `json:"surpluses,omitempty"`
 	// Step is that of the last reading.
 	Step Tokens `json:"step,omitzero"`
@@ -94,7 +94,7 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step}
 	switch neverCounted := -(c.Ahead.Generation + counters.Rise.Generation); {
 	case neverCounted > c.WasUncertain.Generation+counters.Step.Generation:
-		next.Surpluses = min(c.Surpluses+1, surplusesOfProof)
+		next.Surpluses = min(c.Surpluses+1, minSurplusReadings)
 	case counters.Rise.Generation == 0:
 		next.Surpluses = c.Surpluses
 	}
@@ -108,11 +108,12 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	return next, confirmed
 }
 
-// surplusesOfProof leaves room for a line that is late at the first reading.
-const surplusesOfProof = 2
+// minSurplusReadings is how many readings in a row must show a surplus. One is
+// not enough, since a line may be late at the first reading.
+const minSurplusReadings = 2
 
 // HasSurplus reports whether the log keeps showing output that the counters never do, as another server's log would.
-func (c CrossCheck) HasSurplus() bool { return c.Surpluses >= surplusesOfProof }
+func (c CrossCheck) HasSurplus() bool { return c.Surpluses >= minSurplusReadings }
 
 // End is for a process that has gone, once its log has been read to the end. It
 // returns what its counters had shown and its log never did.

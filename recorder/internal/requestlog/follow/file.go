@@ -102,7 +102,7 @@ func (f *logFile) matches(ctx context.Context, c Cursor) bool {
 	return err == nil && hash == c.Hash
 }
 
-// hash samples what was read up to the cursor: its start, its landmark and its end.
+// hash samples what was read up to the cursor: its start, its last request's line and its end.
 func (f *logFile) hash(ctx context.Context, c Cursor) (string, error) {
 	readAt := f.ReadAt
 	if f.compressed {
@@ -114,7 +114,7 @@ func (f *logFile) hash(ctx context.Context, c Cursor) (string, error) {
 	}
 	sum := sha256.New()
 	var buffer [2 * sampleBytes]byte
-	for _, centre := range []int64{0, c.Landmark, c.Offset} {
+	for _, centre := range []int64{0, c.LastRequestOffset, c.Offset} {
 		start := max(0, centre-sampleBytes)
 		sample := buffer[:max(0, min(c.Offset, centre+sampleBytes)-start)]
 		if _, err := readAt(sample, start); err != nil {

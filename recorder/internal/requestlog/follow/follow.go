@@ -20,8 +20,8 @@ type Cursor struct {
 	Offset int64 `json:"offset,omitempty"`
 	// InLine says that Offset lies within a line whose rest is to be skipped.
 	InLine bool `json:"in_line,omitempty"`
-	// Landmark is the end of the last line that was about a request.
-	Landmark int64 `json:"last_request,omitempty"`
+	// LastRequestOffset is the end of the last line that was about a request.
+	LastRequestOffset int64 `json:"last_request,omitempty"`
 	// Hash covers samples of the file before Offset.
 	Hash string `json:"hash,omitempty"`
 	// Inode is 0 where the system has none.
@@ -51,7 +51,7 @@ type Progress struct {
 	ServerLines int64
 }
 
-// Read gives each line after the cursor to each, up to where the log ended when
+// Read calls each for every line after the cursor, up to where the log ended when
 // the read began. If the context ends, it returns how far it came. After an
 // error, discard the lines: a later read from the same cursor gives them again.
 //
@@ -65,7 +65,7 @@ func Read(ctx context.Context, log string, from Cursor, each LineFunc) (Progress
 	return progress, explain(log, err)
 }
 
-// Begin returns a cursor at the log's end. It first gives each the lines that
+// Begin returns a cursor at the log's end. It first calls each for the lines that
 // are already there; if the context ends meanwhile, the rest are skipped.
 func Begin(ctx context.Context, log string, each LineFunc) (Progress, error) {
 	if selector, ok := journalSelector(log); ok {

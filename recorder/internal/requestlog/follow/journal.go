@@ -93,15 +93,15 @@ func isSameEntry(a, b string) bool {
 	return a[strings.LastIndex(a, ";t=")+1:] == b[strings.LastIndex(b, ";t=")+1:]
 }
 
-// journalctl runs the program of that name, and gives each the entries that it prints.
+// journalctl runs the program of that name, and calls each for every entry that it prints.
 func journalctl(ctx context.Context, arguments []string, each func(cursor string, message []byte)) (interrupted bool, err error) {
 	// Without --all, a long message is printed as null.
 	common := []string{"--no-pager", "--all", "--output=json", "--output-fields=MESSAGE"}
 	command := exec.CommandContext(ctx, "journalctl", slices.Concat(common, arguments)...)
 	command.Env = append(os.Environ(), "LC_ALL=C", "SYSTEMD_COLORS=0")
 	command.WaitDelay = time.Second
-	var complaints bytes.Buffer
-	command.Stderr = &complaints
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
 	output, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()
@@ -126,14 +126,14 @@ func journalctl(ctx context.Context, arguments []string, each func(cursor string
 		return false, false
 	})
 	err = errors.Join(readErr, command.Wait())
-	lacksRights := strings.Contains(complaints.String(), "insufficient permissions") || strings.Contains(complaints.String(), "not seeing messages")
+	lacksRights := strings.Contains(stderr.String(), "insufficient permissions") || strings.Contains(stderr.String(), "not seeing messages")
 	switch {
 	case ctx.Err() != nil:
 		return true, nil
 	case entries == 0 && lacksRights && !strings.HasPrefix(arguments[len(arguments)-1], "--user-unit="):
 		return false, errJournalRights
 	case err != nil:
-		return false, fmt.Errorf("journalctl failed (%w): %s", err, plain.Excerpt(complaints.String()))
+		return false, fmt.Errorf("journalctl failed (%w): %s", err, plain.Excerpt(stderr.String()))
 	}
 	return false, nil
 }

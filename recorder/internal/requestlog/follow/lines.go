@@ -11,7 +11,7 @@ import (
 // line that says anything of a request comes near it.
 const maxLineBytes = 64 << 10
 
-// scanLines gives each the whole lines of text, which begins at the cursor, and
+// scanLines calls each for every whole line of text, which begins at the cursor, and
 // moves the cursor's offsets past them. It looks at the context after each
 // buffer, so even a read that begins too late makes progress.
 func scanLines(ctx context.Context, text io.Reader, from Cursor, each LineFunc) (Progress, error) {
@@ -38,7 +38,7 @@ func scanLines(ctx context.Context, text io.Reader, from Cursor, each LineFunc) 
 	}
 }
 
-// passLines gives each the whole lines of text, and returns the unfinished one after them.
+// passLines calls each for every whole line of text, and returns the unfinished one after them.
 func (p *Progress) passLines(text []byte, each LineFunc) (rest []byte) {
 	c := &p.Cursor
 	for {
@@ -54,7 +54,7 @@ func (p *Progress) passLines(text []byte, each LineFunc) (rest []byte) {
 		}
 		c.Offset += int64(end + 1)
 		if !c.InLine && p.pass(text[:end], each) {
-			c.Landmark = c.Offset
+			c.LastRequestOffset = c.Offset
 		}
 		c.InLine = false
 		text = text[end+1:]

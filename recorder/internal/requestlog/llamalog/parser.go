@@ -8,7 +8,6 @@ package llamalog
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
@@ -16,48 +15,6 @@ import (
 
 // maxProcesses bounds the state that a log can cause.
 const maxProcesses = 256
-
-// State is what a parser keeps between reads. Of the log's text it holds only the names of models.
-type State struct {
-	// Processes are the server itself and, for a router, its children.
-	Processes []*process `json:"processes,omitempty"`
-	// Ollama is nil unless the log is Ollama's.
-	Ollama *ollama `json:"ollama,omitempty"`
-	// Recognised says that some line was a server's, and Foreign that some line was not.
-	Recognised bool `json:"recognised,omitempty"`
-	Foreign    bool `json:"foreign,omitempty"`
-	// SharedFile says that a router's child wrote to the file by itself, as with
-	// --log-file. Each child then overwrites what the others wrote.
-	SharedFile bool `json:"shared_file,omitempty"`
-	// EarlierPromptsCounted says that the counters have given the prompt of any request whose launch was not seen.
-	EarlierPromptsCounted bool `json:"earlier_prompts_counted,omitempty"`
-}
-
-// Clone returns a state that a parser can change without changing s.
-func (s *State) Clone() State {
-	clone := *s
-	clone.Processes = nil
-	for _, original := range s.Processes {
-		copied := *original
-		copied.Tasks = slices.Clone(original.Tasks)
-		copied.SlotTokens = slices.Clone(original.SlotTokens)
-		clone.Processes = append(clone.Processes, &copied)
-	}
-	if s.Ollama != nil {
-		clone.Ollama = new(*s.Ollama)
-		clone.Ollama.Loaded = slices.Clone(s.Ollama.Loaded)
-	}
-	return clone
-}
-
-// Forget drops what is known of models and requests. It is for a log of which lines were skipped.
-func (s *State) Forget() {
-	s.Processes = nil
-	s.SharedFile = false
-	if s.Ollama != nil {
-		s.Ollama = &ollama{}
-	}
-}
 
 // Parser reads a log line by line, and adds each request to its tally when the request ends.
 type Parser struct {
@@ -217,39 +174,4 @@ func (p *Parser) removeProcesses(isGone func(*process) bool) {
 // requests are counted without waiting for the next start.
 func (p *Parser) Stopped() {
 	p.reportOpen(func(*process) bool { return true })
-}
-
-// PromptsWereCounted tells the parser that the counters have been the source of
-// usage until now, and so hold the computed prompts of the open requests.
-func (s *State) PromptsWereCounted() {
-	s.EarlierPromptsCounted = s.Ollama == nil
-	for _, process := range s.Processes {
-		for i := range process.Tasks {
-			process.Tasks[i].PromptCounted = s.Ollama == nil
-		}
-	}
-}
-
-// Open returns the open requests by model.
-func (s *State) Open() map[string]requestlog.Open {
-	byModel := map[string]requestlog.Open{}
-	for _, process := range s.Processes {
-		for _, t := range process.Tasks {
-			open := byModel[process.Model]
-			open.Requests++
-			open.PromptTokens += cmp.Or(t.PromptTokens, requestlog.UnknownSize)
-			byModel[process.Model] = open
-		}
-	}
-	return byModel
-}
-
-// ModelFile returns the name of the file that a single server has loaded, if the log showed it.
-func (s *State) ModelFile() string {
-	for _, process := range s.Processes {
-		if process.Port == 0 {
-			return process.ModelFile
-		}
-	}
-	return ""
 }
