@@ -17,9 +17,9 @@ import (
 // duckDB is a history, already stitched, as a DuckDB database and as a Parquet file.
 type duckDB struct{ databasePath, parquetPath string }
 
-// The rows are sorted as they compress best.
+// The rows are sorted as they compress best, and version 2 of Parquet stores times as differences.
 const duckDBLoad = `CREATE TABLE usage AS SELECT epoch_ms(at_ms) AS "time", * EXCLUDE (at_ms) FROM read_csv(%s) ORDER BY model, "time";
-COPY usage TO %s (FORMAT parquet, COMPRESSION zstd);`
+COPY usage TO %s (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2);`
 
 // loadDuckDB makes the files, unless the folder has them.
 func (b *bench) loadDuckDB(h history) (duckDB, error) {
