@@ -53,7 +53,7 @@ func whyNoRows(s *aggregate.Scope) string {
 	case len(s.Filter.Owners) > 0 && hasBegun:
 		return "no owner matches in this window. Use --by owner in place of --owner to see the owners, or try --since all"
 	}
-	return fmt.Sprintf("no data in this window, which ends at %s. The history runs from %s to %s; try --since all",
+	return fmt.Sprintf("no data in this window, which ends at %s. The history runs from %s to %s; `tokrec query --since all` shows it",
 		minute(s, s.UntilMs), minute(s, s.Attempts.FirstAttemptMs), minute(s, s.Attempts.LastAttemptMs))
 }
 
