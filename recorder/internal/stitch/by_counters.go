@@ -1,5 +1,7 @@
 package stitch
 
+import "slices"
+
 // classifyByCounters is for a reading with no identity. A fall is taken for a
 // restart and a jump for real traffic, until a later reading shows otherwise.
 func (st *stepper) classifyByCounters() decision {
@@ -134,7 +136,7 @@ func (s *source) advanceMarks(shown mark) *mark {
 		s.Marks = withMark(s.Marks, shown)
 		return nil
 	}
-	others := append(s.Marks[:at:at], s.Marks[at+1:]...)
+	others := slices.Concat(s.Marks[:at], s.Marks[at+1:])
 	s.Marks = withMark(others, shown)
 	return &from
 }

@@ -88,7 +88,8 @@ func (h *History) beginCaveat(kind store.CaveatKind, detail string, fromMs, stam
 		}
 		added.FromMs = max(added.FromMs, last.UntilMs)
 	}
-	h.Target.Caveats = append(caveats, added)
+	caveats = append(caveats, added)
+	h.Target.Caveats = caveats
 }
 
 // endCaveat ends the caveat of a kind, if one holds.

@@ -157,7 +157,8 @@ func (t *timeline) addUncovered(added TimeRange, l eventLabel) {
 		added.FromMs = min(added.FromMs, ranges[last].FromMs)
 		ranges = ranges[:last]
 	}
-	t.Uncovered = append(ranges, uncoveredRange{added, l})
+	ranges = append(ranges, uncoveredRange{added, l})
+	t.Uncovered = ranges
 }
 
 // uncoveredEvents returns the events for the part of the ranges that lies before timeMs.
