@@ -46,14 +46,14 @@ func csvColumns(t *testing.T, text string, names []string) (rows [][]string) {
 
 func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
 	t.Parallel()
-	for _, folder := range []string{"testdata/format-1"} {
+	for folder, until := range map[string]string{"testdata/format-1": "2025-03-31T21:00", "testdata/format-2": "2025-04-01T03:50"} {
 		answers, err := txtar.ParseFile(filepath.Join(folder, "answers.txtar"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		s := withReleasedDatabase(t, folder)
 		s.run("db", "check")
-		window := strings.Fields("--since 2025-03-26 --until 2025-03-31T21:00 --tz Europe/Berlin --format csv")
+		window := strings.Fields("--since 2025-03-26 --until " + until + " --tz Europe/Berlin --format csv")
 		for _, answer := range answers.Files {
 			args := slices.Insert(strings.Fields(answer.Name), 2, window...)
 			want := csvColumns(t, string(answer.Data), nil)
@@ -74,5 +74,18 @@ vllm:request_success_total{model_name="m",finished_reason="error"} 96
 `))
 	if got, want := s.usage("--target", "saved"), (counts{1050, 105, 9}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+// The server restarted in the fixture's last hour, and the process from before that now answers again.
+func TestADoubtOfFormat2CanStillBeWithdrawn(t *testing.T) {
+	t.Parallel()
+	s := withReleasedDatabase(t, "testdata/format-2")
+	before := s.usage("--target", "anon")
+	s.run("record", "--at", "2025-04-01T02:00:00Z", "anon=@"+s.write("scrape", `sglang:prompt_tokens_total{model_name="s"} 137586
+sglang:generation_tokens_total{model_name="s"} 13386
+`))
+	if got, want := s.usage("--target", "anon").Prompt, before.Prompt-2100; got != want {
+		t.Errorf("%d prompt tokens, want %d", got, want)
 	}
 }
