@@ -33,22 +33,22 @@ func TestSavedScrapesGiveTheirRightFigures(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			n := newNotebook(t, t.TempDir(), nil)
-			start := n.clock.Now()
-			n.clock.Advance(24 * time.Hour)
+			ledger := newTestLedger(t, t.TempDir(), nil)
+			start := ledger.clock.Now()
+			ledger.clock.Advance(24 * time.Hour)
 			for _, scrape := range archive.Files {
 				seconds, _ := strconv.Atoi(scrape.Name)
-				n.tick(recorder.Target{Name: "t", Saved: scrape.Data, SavedAt: start.Add(time.Duration(seconds) * time.Second)})
+				ledger.tick(recorder.Target{Name: "t", Saved: scrape.Data, SavedAt: start.Add(time.Duration(seconds) * time.Second)})
 			}
 			events := wantEvent.FindAllStringSubmatch(string(archive.Comment), -1)
 			for _, want := range events {
-				if !n.hasEvent("t", store.EventKind(want[1])) {
+				if !ledger.hasEvent("t", store.EventKind(want[1])) {
 					t.Errorf("there is no %s event", want[1])
 				}
 			}
 			figures := wantFigure.FindAllStringSubmatch(string(archive.Comment), -1)
 			for _, want := range figures {
-				got := n.figure(want[1] != "", want[2], want[3])
+				got := ledger.figure(want[1] != "", want[2], want[3])
 				limit, _ := strconv.ParseFloat(want[5], 64)
 				if holds := map[string]bool{"=": got == limit, "<=": got <= limit, ">=": got >= limit}[want[4]]; !holds {
 					t.Errorf("%s, got %v", want[0], got)
@@ -62,24 +62,24 @@ func TestSavedScrapesGiveTheirRightFigures(t *testing.T) {
 }
 
 // figure returns one JSON key of the usage or the throughput of all history, for a model or for all.
-func (n *notebook) figure(ofThroughput bool, key, model string) float64 {
-	request := query.Request{Now: n.clock.Now(), By: []query.Dimension{query.None}}
+func (ledger *testLedger) figure(ofThroughput bool, key, model string) float64 {
+	request := query.Request{Now: ledger.clock.Now(), By: []query.Dimension{query.None}}
 	if model != "" {
 		request.Models = []string{model}
 	}
 	var out bytes.Buffer
 	if ofThroughput {
-		report, err := query.Throughput(context.Background(), n.DB, request)
-		n.must(err)
-		n.must(report.Write(&out, query.JSON, query.Style{}))
+		report, err := query.Throughput(context.Background(), ledger.DB, request)
+		ledger.must(err)
+		ledger.must(report.Write(&out, query.JSON, query.Style{}))
 	} else {
-		report, err := query.Usage(context.Background(), n.DB, request)
-		n.must(err)
-		n.must(report.Write(&out, query.JSON, query.Style{}))
+		report, err := query.Usage(context.Background(), ledger.DB, request)
+		ledger.must(err)
+		ledger.must(report.Write(&out, query.JSON, query.Style{}))
 	}
 	var report struct{ Total map[string]json.RawMessage }
-	n.must(json.Unmarshal(out.Bytes(), &report))
+	ledger.must(json.Unmarshal(out.Bytes(), &report))
 	value, err := strconv.ParseFloat(string(report.Total[key]), 64)
-	n.must(err)
+	ledger.must(err)
 	return value
 }

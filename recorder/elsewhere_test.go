@@ -16,22 +16,22 @@ import (
 
 // These tests are of one process that is read under several addresses, labels or targets.
 
-// everywhere is a notebook whose one server answers at every address.
-type everywhere struct {
-	*seam
+// movingServer is a testLedger whose one server answers at every address.
+type movingServer struct {
+	*scriptedTarget
 	// bodyOf returns the server's metrics with so many prompt tokens.
 	bodyOf func(tokens float64) string
 }
 
 // forEachIdentity runs a test with a process that starts just after the first tick.
-func forEachIdentity(t *testing.T, test func(*testing.T, everywhere)) {
+func forEachIdentity(t *testing.T, test func(*testing.T, movingServer)) {
 	for name, bodyOf := range map[string]func(float64) string{
 		"start time": func(tokens float64) string { return startedAt(6) + promptA(tokens) },
 		"header":     func(tokens float64) string { return llamaTokens("1", tokens) },
 		"none":       promptA,
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := everywhere{newSeam(t), bodyOf}
+			e := movingServer{newScriptedTarget(t), bodyOf}
 			e.canned.metrics = refused
 			test(t, e)
 		})
@@ -39,7 +39,7 @@ func forEachIdentity(t *testing.T, test func(*testing.T, everywhere)) {
 }
 
 // readAt records a target once for each count of tokens, and returns the warnings of the first time.
-func (e everywhere) readAt(target recorder.Target, tokens ...float64) string {
+func (e movingServer) readAt(target recorder.Target, tokens ...float64) string {
 	var warnings []string
 	for _, count := range tokens {
 		e.canned.metrics = e.bodyOf(count)
@@ -61,7 +61,7 @@ func TestAProcessUnderAnotherAddressIsNotCountedAgain(t *testing.T) {
 		"urls to url, and then back": {brainWith("gpu:1"), brainAt("balancer:1")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			forEachIdentity(t, func(t *testing.T, e everywhere) {
+			forEachIdentity(t, func(t *testing.T, e movingServer) {
 				e.tick(targets[0])
 				e.readAt(targets[0], 500_000)
 				for i, tokens := range []float64{501_000, 503_000} {
@@ -92,7 +92,7 @@ func TestReplicasThatStartedTogetherAndLeaveInTurnAreBothCounted(t *testing.T) {
 }
 
 func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	body := func(labels string, tokens float64) string {
 		return series("process_start_time_seconds", labels, atMinute(-60)) + series("vllm:prompt_tokens_total", labels+`model_name="A"`, tokens)
 	}
@@ -103,7 +103,7 @@ func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
 }
 
 func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	for _, tokens := range []float64{1000, 1100, 1200} {
 		s.read(promptA(tokens) + series("vllm:prompt_tokens_total", `pod="a",model_name="A"`, 2*tokens))
 	}
@@ -111,7 +111,7 @@ func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {
 }
 
 func TestAModelThatARouterLoadsLongAfterAMoveCountsFromZero(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.routed = "unloaded"
 	s.tick(brainAt(":7000"))
 	s.readRouter("unloaded", "")
@@ -120,7 +120,7 @@ func TestAModelThatARouterLoadsLongAfterAMoveCountsFromZero(t *testing.T) {
 }
 
 func TestAMoveUnderAWrongClockDoesNotTurnRestartsIntoSwitches(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	const ahead = 400 * 24 * time.Hour
 	s.canned.metrics = startedAt(-60) + promptA(0)
 	s.tick(brainAt(":7000"))
@@ -134,7 +134,7 @@ func TestAMoveUnderAWrongClockDoesNotTurnRestartsIntoSwitches(t *testing.T) {
 }
 
 func TestAServerUnderTwoAddressesIsToldOf(t *testing.T) {
-	forEachIdentity(t, func(t *testing.T, e everywhere) {
+	forEachIdentity(t, func(t *testing.T, e movingServer) {
 		e.readAt(brainWith("gpu:1", "alias:1"), 500_000)
 		if warnings := e.readAt(brainWith("gpu:1", "alias:1"), 500_100); !strings.Contains(warnings, "alias:1 and gpu:1 seem to be one server") {
 			t.Errorf("warned of %s", warnings)
@@ -184,15 +184,15 @@ func TestAReplicaThatTwoTargetsFindIsCountedOnce(t *testing.T) {
 
 func TestAcceptTellsApartServersThatStartedTogether(t *testing.T) {
 	servers := map[string]*cannedServer{"a:80": {startedAt(-60) + promptA(700)}, "b:80": {startedAt(-60.01) + promptA(9000)}}
-	n := newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
-	n.tick(recorder.Target{Name: "a", Address: "a:80"}, recorder.Target{Name: "b", Address: "b:80"})
-	if got, err := n.acceptAll("a"); got != 700 || err != nil {
+	ledger := newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
+	ledger.tick(recorder.Target{Name: "a", Address: "a:80"}, recorder.Target{Name: "b", Address: "b:80"})
+	if got, err := ledger.acceptAll("a"); got != 700 || err != nil {
 		t.Errorf("%d tokens were accepted, want 700; %v", got, err)
 	}
 }
 
 func TestAcceptCountsNothingThatAnotherNameOfTheAddressHas(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.canned.metrics = promptA(5000)
 	s.tick(recorder.Target{Name: "former", Address: ":8000"})
 	s.read(promptA(5100))
@@ -200,7 +200,7 @@ func TestAcceptCountsNothingThatAnotherNameOfTheAddressHas(t *testing.T) {
 }
 
 func TestAcceptRefusesTheOpeningBalanceAfterASalvage(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(0), promptA(5000))
 	// This is what a salvage leaves of a target whose record it has lost.
 	s.must(s.DB.Edit(t.Context(), func(tx *store.Tx) error {
@@ -217,7 +217,7 @@ func TestAcceptRefusesTheOpeningBalanceAfterASalvage(t *testing.T) {
 }
 
 func TestNoReportAdvisesAnAcceptThatIsRefused(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10))
 	if warnings := fmt.Sprint(s.usage().BillWarnings()); strings.Contains(warnings, "db accept") || !strings.Contains(warnings, "db void") {
 		t.Errorf("the bill warns of %s", warnings)

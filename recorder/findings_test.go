@@ -12,10 +12,10 @@ import (
 
 // newWarnings takes some ticks, and returns the numbers of those, from 1, that
 // began a warning with a text in it: the ones that `record --quiet` prints.
-func (n *notebook) newWarnings(ticks int, target recorder.Target, text string) (numbers []int) {
-	n.t.Helper()
+func (ledger *testLedger) newWarnings(ticks int, target recorder.Target, text string) (numbers []int) {
+	ledger.t.Helper()
 	for number := 1; number <= ticks; number++ {
-		for _, warning := range n.tick(target).Warnings {
+		for _, warning := range ledger.tick(target).Warnings {
 			if warning.Began && strings.Contains(warning.Text, text) {
 				numbers = append(numbers, number)
 			}
@@ -24,13 +24,13 @@ func (n *notebook) newWarnings(ticks int, target recorder.Target, text string) (
 	return numbers
 }
 
-// newServerNotebook returns a notebook with one simulated server, and that server's target.
-func newServerNotebook(t *testing.T, config sim.Config) (*notebook, *sim.Server, recorder.Target) {
+// newLedgerWithServer returns a testLedger with one simulated server, and that server's target.
+func newLedgerWithServer(t *testing.T, config sim.Config) (*testLedger, *sim.Server, recorder.Target) {
 	network := sim.Network{}
-	n := newNotebook(t, t.TempDir(), network)
-	config.Now = n.clock.Now
+	ledger := newTestLedger(t, t.TempDir(), network)
+	config.Now = ledger.clock.Now
 	network["gpu1:8000"] = sim.New(config)
-	return n, network["gpu1:8000"], recorder.Target{Name: "brain", Address: "gpu1:8000"}
+	return ledger, network["gpu1:8000"], recorder.Target{Name: "brain", Address: "gpu1:8000"}
 }
 
 func wantTicks(t *testing.T, what string, got []int, want ...int) {
@@ -41,53 +41,53 @@ func wantTicks(t *testing.T, what string, got []int, want ...int) {
 }
 
 func TestAHungServerIsToldOfOnce(t *testing.T) {
-	n, server, target := newServerNotebook(t, sim.Config{})
-	n.tick(target)
+	ledger, server, target := newLedgerWithServer(t, sim.Config{})
+	ledger.tick(target)
 	server.SetLoad(2, 31, 0.9)
-	wantTicks(t, "hung", n.newWarnings(6, target, "2 running and 31 waiting, with no progress"), 3)
+	wantTicks(t, "hung", ledger.newWarnings(6, target, "2 running and 31 waiting, with no progress"), 3)
 
 	server.FailNext(sim.Fault500)
-	wantTicks(t, "still hung, after one failed reading", n.newWarnings(2, target, "hung"))
+	wantTicks(t, "still hung, after one failed reading", ledger.newWarnings(2, target, "hung"))
 
 	for range 4 {
 		server.Serve(sim.Request{Prompt: 10, Generation: 1})
-		wantTicks(t, "busy", n.newWarnings(1, target, "hung"))
+		wantTicks(t, "busy", ledger.newWarnings(1, target, "hung"))
 	}
-	wantTicks(t, "hung again", n.newWarnings(4, target, "hung"), 2)
+	wantTicks(t, "hung again", ledger.newWarnings(4, target, "hung"), 2)
 }
 
 func TestFailingProbesAreToldOfOnce(t *testing.T) {
-	n, server, target := newServerNotebook(t, sim.Config{APIKey: "secret"})
+	ledger, server, target := newLedgerWithServer(t, sim.Config{APIKey: "secret"})
 	target.Probe = true
-	wantTicks(t, "no key", n.newWarnings(5, target, "probes: the last 3 failed"), 3)
+	wantTicks(t, "no key", ledger.newWarnings(5, target, "probes: the last 3 failed"), 3)
 
 	server.Stop()
-	n.tick(target)
+	ledger.tick(target)
 	server.Start()
-	wantTicks(t, "after an outage", n.newWarnings(2, target, "probes"))
+	wantTicks(t, "after an outage", ledger.newWarnings(2, target, "probes"))
 
 	withKey := target
 	withKey.APIKey = "secret"
-	wantTicks(t, "the right key", n.newWarnings(1, withKey, "probes"))
-	wantTicks(t, "no key again", n.newWarnings(4, target, "probes"), 3)
+	wantTicks(t, "the right key", ledger.newWarnings(1, withKey, "probes"))
+	wantTicks(t, "no key again", ledger.newWarnings(4, target, "probes"), 3)
 }
 
 func TestTicksThatKeepAServerAwakeAreToldOfOnce(t *testing.T) {
 	const advice = "min_interval above its --sleep-idle-seconds"
-	n, server, target := newServerNotebook(t, sim.Config{Engine: sim.LlamaCppOld})
-	wantTicks(t, "never seen asleep", n.newWarnings(3, target, advice))
+	ledger, server, target := newLedgerWithServer(t, sim.Config{Engine: sim.LlamaCppOld})
+	wantTicks(t, "never seen asleep", ledger.newWarnings(3, target, advice))
 
 	sleepAndServe := func() {
 		server.SetAsleep(true)
-		n.tick(target)
+		ledger.tick(target)
 		server.SetAsleep(false)
 		server.Serve(sim.Request{Prompt: 10, Generation: 100, Decode: time.Second})
 	}
 	for range 2 {
 		sleepAndServe()
-		wantTicks(t, "it sleeps between ticks", n.newWarnings(1, target, advice))
+		wantTicks(t, "it sleeps between ticks", ledger.newWarnings(1, target, advice))
 	}
-	wantTicks(t, "idle and awake", n.newWarnings(3, target, advice), 1)
+	wantTicks(t, "idle and awake", ledger.newWarnings(3, target, advice), 1)
 	sleepAndServe()
-	wantTicks(t, "a second time", n.newWarnings(3, target, advice))
+	wantTicks(t, "a second time", ledger.newWarnings(3, target, advice))
 }

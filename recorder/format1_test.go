@@ -24,7 +24,7 @@ import (
 //	outage  100, 200, HTTP 500
 //	probed  100, 216, 332, each followed by a probe of 16 prompt and 16 generated tokens
 type upgrade struct {
-	*notebook
+	*testLedger
 	target recorder.Target
 	// lastAttempt is the first release's.
 	lastAttempt time.Time
@@ -34,7 +34,7 @@ type upgrade struct {
 
 func newUpgrade(t *testing.T, name string) *upgrade {
 	u := &upgrade{}
-	u.notebook = newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
+	u.testLedger = newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
 		page, found := u.pages[r.URL.Path+r.URL.Query().Get("model")]
 		if found && r.URL.Path != "/metrics" {
 			return okResponse(page), nil

@@ -82,22 +82,24 @@ func TestRandomHistoriesMatchTheTruth(t *testing.T) {
 			t.Fatal(err)
 		}
 		network := sim.Network{}
-		n := newNotebook(t, folder, network)
+		ledger := newTestLedger(t, folder, network)
 		var servers []*unlucky
 		var targets []recorder.Target
 		for _, name := range []string{"one", "two"} {
 			engine := rapid.SampledFrom(sim.Engines()).Draw(t, "engine")
-			u := &unlucky{Server: sim.New(sim.Config{Engine: engine, Now: n.clock.Now}), engine: engine}
+			u := &unlucky{Server: sim.New(sim.Config{Engine: engine, Now: ledger.clock.Now}), engine: engine}
 			u.target = recorder.Target{Name: name, Address: name + ":8000"}
-			network[u.target.Address], servers, targets = u.Server, append(servers, u), append(targets, u.target)
+			network[u.target.Address] = u.Server
+			servers = append(servers, u)
+			targets = append(targets, u.target)
 		}
 		for range rapid.IntRange(1, 25).Draw(t, "ticks") {
-			n.clock.Advance(time.Duration(rapid.Int64Range(1, 7_200_000).Draw(t, "wait")) * time.Millisecond)
+			ledger.clock.Advance(time.Duration(rapid.Int64Range(1, 7_200_000).Draw(t, "wait")) * time.Millisecond)
 			for _, u := range servers {
 				u.live(t)
 			}
-			n.clock.Advance(time.Second)
-			outcomes, err := n.Record(t.Context(), targets...)
+			ledger.clock.Advance(time.Second)
+			outcomes, err := ledger.Record(t.Context(), targets...)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -106,13 +108,13 @@ func TestRandomHistoriesMatchTheTruth(t *testing.T) {
 			}
 		}
 		for _, u := range servers {
-			got, want := n.total(u.target.Name).Plus(n.opening(u.target.Name)), u.Shown()
+			got, want := ledger.total(u.target.Name).Plus(ledger.opening(u.target.Name)), u.Shown()
 			if u.lackedPrompt {
 				want.Cached = min(want.Cached, got.Cached) // they never exceed the prompt
 			}
 			// With no identity, restart after restart looks like several processes. That is said, and the
 			// count is then from the nearest mark, which need not be the process's own.
-			if !u.engine.HasIdentity() && n.hasEvent(u.target.Name, store.Switched) && got.Prompt+got.Generation <= want.Prompt+want.Generation+100_000 {
+			if !u.engine.HasIdentity() && ledger.hasEvent(u.target.Name, store.Switched) && got.Prompt+got.Generation <= want.Prompt+want.Generation+100_000 {
 				continue
 			}
 			if got != want {

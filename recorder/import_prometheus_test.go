@@ -83,7 +83,8 @@ func (api queryAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				samples = append(samples, fmt.Sprintf(`[%d,"%d"]`, at, value))
 			}
 		}
-		if labels, _ := json.Marshal(series.labels); len(samples) > 0 {
+		if len(samples) > 0 {
+			labels, _ := json.Marshal(series.labels)
 			results = append(results, fmt.Sprintf(`{"metric":%s,"values":[%s]}`, labels, strings.Join(samples, ",")))
 		}
 	}

@@ -38,9 +38,9 @@ func newJSONServer(t *testing.T) *jsonServer {
 	return s
 }
 
-func expectModels(t *testing.T, n *notebook, want map[string]sim.Counters) {
+func expectModels(t *testing.T, ledger *testLedger, want map[string]sim.Counters) {
 	t.Helper()
-	rows := n.usage().Rows
+	rows := ledger.usage().Rows
 	for _, row := range rows {
 		if got := asCounters(row.PromptTokens, row.CachedTokens, row.GenerationTokens, row.Requests); got != want[row.Model] {
 			t.Errorf("%s has %+v, want %+v", row.Model, got, want[row.Model])
@@ -51,13 +51,13 @@ func expectModels(t *testing.T, n *notebook, want map[string]sim.Counters) {
 	}
 }
 
-func newOllama(t *testing.T, version string) (*jsonServer, *notebook, recorder.Target) {
+func newOllama(t *testing.T, version string) (*jsonServer, *testLedger, recorder.Target) {
 	server := newJSONServer(t)
 	server.bodies.Store("/api/version", `{"version":"`+version+`"}`)
 	server.bodies.Store("/api/ps", `{"models":[]}`)
 	target := recorder.Target{Name: "desk", Address: server.URL, Log: filepath.Join(t.TempDir(), "server.log")}
 	appendTo(t, target.Log, ollamaAccessLine)
-	return server, newNotebook(t, t.TempDir(), nil), target
+	return server, newTestLedger(t, t.TempDir(), nil), target
 }
 
 const ollamaAccessLine = `[GIN] 2026/11/01 - 08:00:01 | 200 | 1ms | 127.0.0.1 | GET      "/api/ps"` + "\n"
@@ -68,13 +68,13 @@ func ollamaLoadLines(model string, count int) string {
 }
 
 func TestOllamaIsCountedFromItsLog(t *testing.T) {
-	server, n, target := newOllama(t, "0.33.0")
+	server, ledger, target := newOllama(t, "0.33.0")
 	request := launchLine(0) + finishLines(0)
 	tickAfter := func(lines, loaded, warning string) {
 		t.Helper()
 		appendTo(t, target.Log, lines+ollamaAccessLine)
 		server.bodies.Store("/api/ps", `{"models":[`+loaded+`]}`)
-		expectTicks(t, n, target, warning)
+		expectTicks(t, ledger, target, warning)
 	}
 	tickAfter("", "", "")
 	tickAfter("", "", "")
@@ -83,8 +83,8 @@ func TestOllamaIsCountedFromItsLog(t *testing.T) {
 	tickAfter("", `{"name":"a:1"}`, "")
 	tickAfter(request, "", "")
 	tickAfter("", "", "")
-	expectModels(t, n, map[string]sim.Counters{"a:1": logged(2), "b:1": logged(2), "(several)": logged(1)})
-	if total := n.usageUntilNow().Total; total.Restarts != 0 || *total.Coverage != 1 || !total.Final || total.EstimatedTokens != 0 {
+	expectModels(t, ledger, map[string]sim.Counters{"a:1": logged(2), "b:1": logged(2), "(several)": logged(1)})
+	if total := ledger.usageUntilNow().Total; total.Restarts != 0 || *total.Coverage != 1 || !total.Final || total.EstimatedTokens != 0 {
 		t.Errorf("the total is %+v, with a coverage of %v", total, *total.Coverage)
 	}
 
@@ -92,44 +92,44 @@ func TestOllamaIsCountedFromItsLog(t *testing.T) {
 		t.Fatal(err)
 	}
 	tickAfter("", "", "the log was truncated")
-	if coverage := *n.usageUntilNow().Total.Coverage; coverage == 1 || !n.hasEvent("desk", store.Lost) {
+	if coverage := *ledger.usageUntilNow().Total.Coverage; coverage == 1 || !ledger.hasEvent("desk", store.Lost) {
 		t.Errorf("nothing tells of the truncation; the coverage is %v", coverage)
 	}
-	expectTicks(t, n, target, "", "", "does not grow")
+	expectTicks(t, ledger, target, "", "", "does not grow")
 }
 
 func TestOllamaThatCannotBeCounted(t *testing.T) {
 	for version, advice := range map[string]string{"0.24.0": "upgrade it to 0.30", "0.33.0": "--log journal:ollama"} {
-		server, n, target := newOllama(t, version)
+		server, ledger, target := newOllama(t, version)
 		server.bodies.Store("/api/ps", `{"models":[{"name":"a:1"}]}`)
 		if version != "0.24.0" {
 			target.Log = ""
 		}
-		expectTicks(t, n, target, advice, "")
-		if total := n.usage().Total; total != nil && (total.PromptTokens != nil || total.Requests != nil) {
+		expectTicks(t, ledger, target, advice, "")
+		if total := ledger.usage().Total; total != nil && (total.PromptTokens != nil || total.Requests != nil) {
 			t.Errorf("%s: usage is known: %+v", version, total)
 		}
-		if got := n.lastingCaveats("desk"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
+		if got := ledger.lastingCaveats("desk"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
 			t.Errorf("%s: the caveats are %q", version, got)
 		}
 	}
 }
 
 func TestOllamaAsAReplicaIsNoSilentZero(t *testing.T) {
-	server, n, _ := newOllama(t, "0.33.0")
+	server, ledger, _ := newOllama(t, "0.33.0")
 	stopped := newJSONServer(t)
 	stopped.Close()
-	n.tick(recorder.Target{Name: "desks", Replicas: []string{stopped.URL, server.URL}})
-	if got := n.lastingCaveats("desks"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
+	ledger.tick(recorder.Target{Name: "desks", Replicas: []string{stopped.URL, server.URL}})
+	if got := ledger.lastingCaveats("desks"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
 		t.Errorf("the caveats are %q", got)
 	}
 }
 
 func TestAProbeLoadsNoModelOfAnOllamaThatGaveNoReading(t *testing.T) {
-	server, n, target := newOllama(t, "0.33.0")
-	n.tick(target)
+	server, ledger, target := newOllama(t, "0.33.0")
+	ledger.tick(target)
 	server.bodies.Delete("/api/ps")
-	runs, err := n.Probe(t.Context(), target, recorder.ProbeOptions{Runs: 1, MaxTokens: 1, PromptWords: 1, Model: "a:1"})
+	runs, err := ledger.Probe(t.Context(), target, recorder.ProbeOptions{Runs: 1, MaxTokens: 1, PromptWords: 1, Model: "a:1"})
 	if len(runs) > 0 || !errors.Is(err, probe.ErrNotLoaded) {
 		t.Errorf("got %+v, %v", runs, err)
 	}
@@ -138,7 +138,7 @@ func TestAProbeLoadsNoModelOfAnOllamaThatGaveNoReading(t *testing.T) {
 func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	server := newJSONServer(t)
 	server.bodies.Store("/running", `{"running":[]}`)
-	n := newNotebook(t, t.TempDir(), nil)
+	ledger := newTestLedger(t, t.TempDir(), nil)
 	target := recorder.Target{Name: "swap", Address: server.URL}
 	// tickWith lists a row for each model, with IDs from firstID on. boot stands for the time, which tells processes apart.
 	tickWith := func(boot, firstID int, models []string, warning string) {
@@ -153,21 +153,21 @@ func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 				`{"cache_tokens":60,"input_tokens":40,"output_tokens":10,"prompt_per_second":1000,"tokens_per_second":50}}`, firstID+i, boot, model, status))
 		}
 		server.bodies.Store("/api/metrics/activity", `{"total_pages":1,"data":[`+strings.Join(rows, ",")+`]}`)
-		expectTicks(t, n, target, warning)
+		expectTicks(t, ledger, target, warning)
 	}
 	tickWith(1, 1, []string{"old"}, "")
 	tickWith(1, 1, []string{"old", "alpha", "nope", "beta"}, "")
-	if total := n.usageUntilNow().Total; *total.Coverage != 1 || !total.Final {
+	if total := ledger.usageUntilNow().Total; *total.Coverage != 1 || !total.Final {
 		t.Errorf("final is %v, and the coverage %v", total.Final, *total.Coverage)
 	}
 	tickWith(1, 12, []string{"alpha"}, "the records of 7 requests")
 	tickWith(2, 1, []string{"beta", "beta"}, "")
 	tickWith(2, 1, []string{"beta", "beta"}, "")
-	expectModels(t, n, map[string]sim.Counters{"alpha": logged(2), "beta": logged(3)})
-	if total := n.usageUntilNow().Total; *total.Coverage != 0.5 || total.Restarts != 1 || !n.hasEvent("swap", store.Lost) {
+	expectModels(t, ledger, map[string]sim.Counters{"alpha": logged(2), "beta": logged(3)})
+	if total := ledger.usageUntilNow().Total; *total.Coverage != 0.5 || total.Restarts != 1 || !ledger.hasEvent("swap", store.Lost) {
 		t.Errorf("%d restarts, and a coverage of %v", total.Restarts, *total.Coverage)
 	}
-	if samples := n.trafficSamples(); samples["prefill"] != 5 || samples["tpot"] != 5 || samples["e2e"] != 5 {
+	if samples := ledger.trafficSamples(); samples["prefill"] != 5 || samples["tpot"] != 5 || samples["e2e"] != 5 {
 		t.Errorf("the latencies have the samples %v", samples)
 	}
 
@@ -177,5 +177,5 @@ func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	target.Address = server.URL
 	tickWith(3, 1, []string{"old", "old", "old"}, "")
 	tickWith(3, 1, []string{"old", "old", "old", "alpha"}, "")
-	expectModels(t, n, map[string]sim.Counters{"alpha": logged(3), "beta": logged(3)})
+	expectModels(t, ledger, map[string]sim.Counters{"alpha": logged(3), "beta": logged(3)})
 }

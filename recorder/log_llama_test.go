@@ -14,7 +14,7 @@ import (
 
 // loggedLlama is a real llama-server that is recorded with its log, and the sum of its responses' usage.
 type loggedLlama struct {
-	*notebook
+	*testLedger
 	t      *testing.T
 	server *llamatest.Server
 	target recorder.Target
@@ -26,7 +26,7 @@ type loggedLlama struct {
 // startLoggedLlama starts a server and makes the first tick.
 func startLoggedLlama(t *testing.T, options llamatest.Options) *loggedLlama {
 	server := llamatest.Start(t, options)
-	l := &loggedLlama{notebook: newNotebook(t, t.TempDir(), nil), t: t, server: server}
+	l := &loggedLlama{testLedger: newTestLedger(t, t.TempDir(), nil), t: t, server: server}
 	l.target = recorder.Target{Address: server.Address, Log: server.Log}
 	l.quietTick()
 	return l

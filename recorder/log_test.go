@@ -20,26 +20,26 @@ import (
 )
 
 // usageUntilNow reports on the time up to the last tick.
-func (n *notebook) usageUntilNow() *query.Report[query.UsageRow] {
-	n.t.Helper()
-	return n.usageUntil(n.clock.Now())
+func (ledger *testLedger) usageUntilNow() *query.Report[query.UsageRow] {
+	ledger.t.Helper()
+	return ledger.usageUntil(ledger.clock.Now())
 }
 
-func (n *notebook) usageUntil(until time.Time) *query.Report[query.UsageRow] {
-	n.t.Helper()
-	report, err := query.Usage(context.Background(), n.DB, query.Request{Now: n.clock.Now(), Until: until})
+func (ledger *testLedger) usageUntil(until time.Time) *query.Report[query.UsageRow] {
+	ledger.t.Helper()
+	report, err := query.Usage(context.Background(), ledger.DB, query.Request{Now: ledger.clock.Now(), Until: until})
 	if err != nil {
-		n.t.Fatalf("query: %v", err)
+		ledger.t.Fatalf("query: %v", err)
 	}
 	return report
 }
 
 // trafficSamples returns the number of samples of each latency that request records give.
-func (n *notebook) trafficSamples() map[string]int64 {
-	n.t.Helper()
-	report, err := query.Latency(context.Background(), n.DB, query.Request{Now: n.clock.Now(), Until: n.clock.Now()})
+func (ledger *testLedger) trafficSamples() map[string]int64 {
+	ledger.t.Helper()
+	report, err := query.Latency(context.Background(), ledger.DB, query.Request{Now: ledger.clock.Now(), Until: ledger.clock.Now()})
 	if err != nil {
-		n.t.Fatalf("query: %v", err)
+		ledger.t.Fatalf("query: %v", err)
 	}
 	samples := map[string]int64{"prefill": 0, "tpot": 0, "e2e": 0}
 	for _, row := range report.Rows {
@@ -52,7 +52,7 @@ func (n *notebook) trafficSamples() map[string]int64 {
 
 // loggedSim is a simulated llama.cpp whose counters omit cache hits, with the log that it would write.
 type loggedSim struct {
-	*notebook
+	*testLedger
 	t      *testing.T
 	server *sim.Server
 	target recorder.Target
@@ -65,7 +65,7 @@ const listeningLine = "srv  main: server is listening on http://127.0.0.1:8080\n
 
 func newLoggedSim(t *testing.T) *loggedSim {
 	network := sim.Network{}
-	l := &loggedSim{notebook: newNotebook(t, t.TempDir(), network), t: t}
+	l := &loggedSim{testLedger: newTestLedger(t, t.TempDir(), network), t: t}
 	l.server = sim.New(sim.Config{Engine: sim.LlamaCppOld, Model: "tiny", Now: l.clock.Now})
 	network["llama:80"] = l.server
 	l.target = recorder.Target{Name: "attic", Address: "llama:80", Log: filepath.Join(t.TempDir(), "llama.log")}
@@ -134,10 +134,10 @@ func (l *loggedSim) launch() (finish func()) {
 }
 
 // expectTicks makes a tick for each text. It expects one new warning that contains the text, or none for "".
-func expectTicks(t *testing.T, n *notebook, target recorder.Target, warnings ...string) {
+func expectTicks(t *testing.T, ledger *testLedger, target recorder.Target, warnings ...string) {
 	t.Helper()
 	for i, want := range warnings {
-		got := slices.DeleteFunc(n.tick(target).Warnings, func(w recorder.Warning) bool { return !w.Began })
+		got := slices.DeleteFunc(ledger.tick(target).Warnings, func(w recorder.Warning) bool { return !w.Began })
 		if want == "" && len(got) != 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Text, want)) {
 			t.Fatalf("tick %d warned of %+v, want %q", i+1, got, want)
 		}
@@ -146,7 +146,7 @@ func expectTicks(t *testing.T, n *notebook, target recorder.Target, warnings ...
 
 func (l *loggedSim) ticks(warnings ...string) {
 	l.t.Helper()
-	expectTicks(l.t, l.notebook, l.target, warnings...)
+	expectTicks(l.t, l.testLedger, l.target, warnings...)
 }
 
 func (l *loggedSim) expect(want sim.Counters, estimated int64) {
@@ -156,9 +156,9 @@ func (l *loggedSim) expect(want sim.Counters, estimated int64) {
 	}
 }
 
-func (n *notebook) lastingCaveats(name string) (kinds []store.CaveatKind) {
-	n.t.Helper()
-	err := n.DB.View(context.Background(), func(tx *store.Tx) error {
+func (ledger *testLedger) lastingCaveats(name string) (kinds []store.CaveatKind) {
+	ledger.t.Helper()
+	err := ledger.DB.View(context.Background(), func(tx *store.Tx) error {
 		target, err := tx.Target(name)
 		if err != nil {
 			return err
@@ -171,7 +171,7 @@ func (n *notebook) lastingCaveats(name string) (kinds []store.CaveatKind) {
 		return nil
 	})
 	if err != nil {
-		n.t.Fatalf("view: %v", err)
+		ledger.t.Fatalf("view: %v", err)
 	}
 	return kinds
 }
@@ -457,14 +457,14 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	// A `record` typed between the ticks goes on with their log.
 	l.serve(1)
 	finish = l.launch()
-	expectTicks(t, l.notebook, withoutLog, "")
+	expectTicks(t, l.testLedger, withoutLog, "")
 	want = want.Plus(logged(1))
 	l.expect(want, 0)
 
 	l.clock.Advance(time.Hour)
 	finish()
 	l.serve(1)
-	expectTicks(t, l.notebook, withoutLog, "no longer give its log", "")
+	expectTicks(t, l.testLedger, withoutLog, "no longer give its log", "")
 	l.expect(want.Plus(counted(2)), 40)
 	l.expectCaveats(store.NeedsLog)
 }

@@ -18,7 +18,7 @@ var worlds = flag.Int("worlds", 3, "the number of hostile worlds of each kind")
 
 // trial records one world, and keeps every final row that it sees.
 type trial struct {
-	*notebook
+	*testLedger
 	*world
 	t       *testing.T
 	start   time.Time
@@ -41,8 +41,8 @@ type finalRows struct {
 
 func newTrial(t *testing.T, identity identityKind, readsFromStart bool, seed int) *trial {
 	w := &world{random: rand.New(rand.NewPCG(uint64(seed), 1)), identity: identity, sites: map[string]*site{}}
-	tr := &trial{notebook: newNotebook(t, t.TempDir(), w), world: w, t: t, readsFromStart: readsFromStart}
-	w.clock = tr.notebook.clock
+	tr := &trial{testLedger: newTestLedger(t, t.TempDir(), w), world: w, t: t, readsFromStart: readsFromStart}
+	w.clock = tr.testLedger.clock
 	tr.start = w.clock.Now()
 	for _, name := range []string{"one", "two"} {
 		s := &site{takesTurns: w.random.IntN(2) == 0, pairsPerTick: []int64{100, 2000, 30_000}[w.random.IntN(3)]}
@@ -178,20 +178,23 @@ func (tr *trial) checkFinalRows() (checked int) {
 // checkRecovery ends all disturbances, and wants the half hour after two more hours to be exact.
 func (tr *trial) checkRecovery() {
 	for _, s := range tr.sites {
-		s.failure, s.stale = nil, 0
+		s.failure = nil
+		s.stale = 0
 	}
 	clear(tr.retiredTicks)
 	var since time.Time
 	var served int64
 	for tick := range 30 {
 		if tick == 24 {
-			since, served = tr.world.clock.Now(), 0
+			since = tr.world.clock.Now()
+			served = 0
 		}
 		tr.world.clock.Advance(5 * time.Minute)
 		for _, address := range []string{"one:8000", "two:8000"} {
 			s := tr.sites[address]
 			before := s.processes[s.turn].pairs
-			if all := tr.serve(s, 1); s.merges {
+			all := tr.serve(s, 1)
+			if s.merges {
 				served += all
 			} else {
 				served += 2 * (s.processes[s.turn].pairs - before)

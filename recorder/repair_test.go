@@ -15,15 +15,15 @@ import (
 )
 
 // acceptAll accepts all that a target has left out, and returns the prompt tokens.
-func (n *notebook) acceptAll(target string) (promptTokens int64, err error) {
-	events, err := n.Accept(context.Background(), recorder.Repair{Target: target, Since: time.Unix(0, 0), Until: n.clock.Now().Add(time.Hour)})
+func (ledger *testLedger) acceptAll(target string) (promptTokens int64, err error) {
+	events, err := ledger.Accept(context.Background(), recorder.Repair{Target: target, Since: time.Unix(0, 0), Until: ledger.clock.Now().Add(time.Hour)})
 	for _, e := range events {
 		promptTokens += e.PromptTokens
 	}
 	return promptTokens, err
 }
 
-func (s *seam) wantAccepted(want int64) {
+func (s *scriptedTarget) wantAccepted(want int64) {
 	s.t.Helper()
 	before := s.total().Prompt
 	got, err := s.acceptAll("brain")
@@ -34,14 +34,14 @@ func (s *seam) wantAccepted(want int64) {
 }
 
 func TestAcceptCountsAnOpeningBalanceOnce(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(9000), promptA(9100))
 	s.wantAccepted(9000)
 	s.wantAccepted(0)
 }
 
 func TestAProcessThatAnImportHasCountedIsNotCountedAgain(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.importReadings(11)
 	s.read(refused, promptA(10_101))
 	s.wantPrompt(10_000)
@@ -50,7 +50,7 @@ func TestAProcessThatAnImportHasCountedIsNotCountedAgain(t *testing.T) {
 }
 
 func TestAProcessThatStartedAfterAnImportCountsInFull(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.importReadings(11)
 	s.read(refused, promptA(700))
 	s.wantPrompt(10_700)
@@ -63,20 +63,20 @@ func TestTargetsThatSwapAddressesCountNothingAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			servers := map[string]*cannedServer{"a:80": {reading("a", 0)}, "b:80": {reading("b", 0)}}
-			n := newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
+			ledger := newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
 			tick := func(first, second string, tokensA, tokensB float64) {
 				servers["a:80"].metrics, servers["b:80"].metrics = reading("a", tokensA), reading("b", tokensB)
-				n.tick(recorder.Target{Name: "one", Address: first}, recorder.Target{Name: "two", Address: second})
+				ledger.tick(recorder.Target{Name: "one", Address: first}, recorder.Target{Name: "two", Address: second})
 			}
 			tick("a:80", "b:80", 0, 0)
 			tick("a:80", "b:80", 1000, 50_000)
 			tick("b:80", "a:80", 1010, 50_020)
 			tick("b:80", "a:80", 1110, 50_220)
-			if one, two := n.total("one").Prompt, n.total("two").Prompt; one != 1200 || two != 50_100 {
+			if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 1200 || two != 50_100 {
 				t.Errorf("%d and %d prompt tokens, want 1200 and 50100", one, two)
 			}
 			for target, want := range map[string]int64{"one": 20, "two": 10} {
-				if got, err := n.acceptAll(target); got != want || err != nil {
+				if got, err := ledger.acceptAll(target); got != want || err != nil {
 					t.Errorf("%s accepted %d, want %d; %v", target, got, want, err)
 				}
 			}
@@ -85,7 +85,7 @@ func TestTargetsThatSwapAddressesCountNothingAgain(t *testing.T) {
 }
 
 func TestAcceptRefusesSeveralProcessesAndVoidDismissesThem(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	since := s.clock.Now()
 	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10))
 	if _, err := s.acceptAll("brain"); err == nil || !strings.Contains(err.Error(), "several processes") {
@@ -97,7 +97,7 @@ func TestAcceptRefusesSeveralProcessesAndVoidDismissesThem(t *testing.T) {
 }
 
 func TestVoidTakesOutItsTimeAndNoOther(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(0))
 	start := s.clock.Now()
 	s.read(promptA(500), promptA(1500), promptA(3000))
@@ -121,7 +121,7 @@ func TestVoidTakesOutItsTimeAndNoOther(t *testing.T) {
 }
 
 func TestARetiredTargetThatIsReadAgainLeavesItsFinalMonthAlone(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	november, december := s.clock.Now(), s.clock.Now().AddDate(0, 1, 0)
 	s.read(startedAt(-60)+promptA(100), startedAt(-60)+promptA(300))
 	s.must(s.Retire(t.Context(), "brain"))
@@ -137,7 +137,7 @@ func TestARetiredTargetThatIsReadAgainLeavesItsFinalMonthAlone(t *testing.T) {
 }
 
 func TestAServerThatWasOffDuringACloseIsOnTheNextBillOnce(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	november, december := s.clock.Now(), s.clock.Now().AddDate(0, 1, 0)
 	s.read(promptA(100), promptA(300), "")
 	s.clock.Advance(31 * 24 * time.Hour)
@@ -153,7 +153,7 @@ func TestAServerThatWasOffDuringACloseIsOnTheNextBillOnce(t *testing.T) {
 func TestTokensOfASleepingServerAreBookedWhenItWakes(t *testing.T) {
 	asleep := false
 	server := &cannedServer{}
-	s := &seam{notebook: newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
+	s := &scriptedTarget{testLedger: newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
 		if r.URL.Path == "/props" && asleep {
 			return okResponse(`{"is_sleeping":true}`), nil
 		}

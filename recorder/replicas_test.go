@@ -26,10 +26,10 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// cluster is a notebook with simulated replicas, and a DNS that lists them.
+// cluster is a testLedger with simulated replicas, and a DNS that lists them.
 // Their addresses are loopback ones, and no socket is opened.
 type cluster struct {
-	*notebook
+	*testLedger
 	network sim.Network
 	// dns has the IP addresses of each name. dnsErr, if set, fails every lookup.
 	dns    map[string][]string
@@ -38,7 +38,7 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{network: sim.Network{}, dns: map[string][]string{}}
-	c.notebook = newNotebook(t, t.TempDir(), c.network)
+	c.testLedger = newTestLedger(t, t.TempDir(), c.network)
 	c.LookupHost = func(_ context.Context, host string) ([]string, error) {
 		if c.dnsErr == nil && len(c.dns[host]) == 0 {
 			return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
@@ -265,15 +265,15 @@ func TestRequestsToAReplicaCarryTheServicesName(t *testing.T) {
 		t.Fatal(err)
 	}
 	ip, port, _ := net.SplitHostPort(server.Listener.Addr().String())
-	n := newNotebook(t, t.TempDir(), nil)
-	n.LookupHost = func(context.Context, string) ([]string, error) { return []string{ip}, nil }
+	ledger := newTestLedger(t, t.TempDir(), nil)
+	ledger.LookupHost = func(context.Context, string) ([]string, error) { return []string{ip}, nil }
 
 	// The test server's certificate is for example.com, which is never looked up.
-	outcome := n.tick(recorder.Target{Address: "dns+https://example.com:" + port, CAFile: caFile})
+	outcome := ledger.tick(recorder.Target{Address: "dns+https://example.com:" + port, CAFile: caFile})
 	if want := []string{"example.com example.com:" + port}; outcome.ReplicasUp != 1 || !slices.Equal(slices.Compact(seen), want) {
 		t.Errorf("the server saw %q, and the outcome is %+v", seen, outcome)
 	}
-	if outcome := n.tick(recorder.Target{Name: outcome.Target, Address: "dns+https://other.invalid:" + port, CAFile: caFile}); outcome.State != store.Unreachable {
+	if outcome := ledger.tick(recorder.Target{Name: outcome.Target, Address: "dns+https://other.invalid:" + port, CAFile: caFile}); outcome.State != store.Unreachable {
 		t.Errorf("a certificate for another name gave %+v", outcome)
 	}
 }

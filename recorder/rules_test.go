@@ -31,7 +31,8 @@ func (s *cannedServer) RoundTrip(r *http.Request) (*http.Response, error) {
 			token, body, _ = strings.Cut(rest, "\n")
 			response.Header.Set("Process-Start-Time-Unix", token)
 		}
-		response.StatusCode, response.Body = http.StatusOK, io.NopCloser(strings.NewReader(body))
+		response.StatusCode = http.StatusOK
+		response.Body = io.NopCloser(strings.NewReader(body))
 	}
 	return response, nil
 }
@@ -129,19 +130,21 @@ func TestCountingRules(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			server := &cannedServer{}
-			n := newNotebook(t, t.TempDir(), server)
+			ledger := newTestLedger(t, t.TempDir(), server)
 			var outcomes []string
 			for _, server.metrics = range test.answers {
-				o := n.tick(recorder.Target{Name: "brain", Address: ":8000"})
-				if outcomes = append(outcomes, string(o.Event)); o.Event == "" {
-					outcomes[len(outcomes)-1] = string(o.State)
+				o := ledger.tick(recorder.Target{Name: "brain", Address: ":8000"})
+				if o.Event != "" {
+					outcomes = append(outcomes, string(o.Event))
+				} else {
+					outcomes = append(outcomes, string(o.State))
 				}
 			}
 			if got := strings.Join(outcomes, " "); got != test.outcomes {
 				t.Errorf("outcomes: %s; want %s", got, test.outcomes)
 			}
 			got := usage{}
-			for _, row := range n.usage().Rows {
+			for _, row := range ledger.usage().Rows {
 				got[row.Model] = *row.PromptTokens
 			}
 			if diff := cmp.Diff(test.want, got); diff != "" {
@@ -175,11 +178,11 @@ func TestCachedTokens(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			server := &cannedServer{}
-			n := newNotebook(t, t.TempDir(), server)
+			ledger := newTestLedger(t, t.TempDir(), server)
 			for _, server.metrics = range test.answers {
-				n.tick(recorder.Target{Address: ":8000"})
+				ledger.tick(recorder.Target{Address: ":8000"})
 			}
-			if got := n.total(); got.Prompt != test.prompt || got.Cached != test.cached {
+			if got := ledger.total(); got.Prompt != test.prompt || got.Cached != test.cached {
 				t.Errorf("%d prompt tokens, %d of them cached; want %d and %d", got.Prompt, got.Cached, test.prompt, test.cached)
 			}
 		})
@@ -189,20 +192,20 @@ func TestCachedTokens(t *testing.T) {
 // A start time is compared with the last reading, whose timestamp is no guide after a wrong clock.
 func TestRestartsAfterAClockThatWasAhead(t *testing.T) {
 	server := &cannedServer{}
-	n := newNotebook(t, t.TempDir(), server)
+	ledger := newTestLedger(t, t.TempDir(), server)
 	read := func(metrics string) {
 		server.metrics = metrics
-		n.tick(recorder.Target{Address: ":8000"})
+		ledger.tick(recorder.Target{Address: ":8000"})
 	}
 	const tenYears = 10 * 365 * 24 * time.Hour
 	read(startedAt(-60) + promptA(100))
-	n.clock.Advance(tenYears)
+	ledger.clock.Advance(tenYears)
 	read(startedAt(-60) + promptA(110))
-	n.clock.Advance(-tenYears)
+	ledger.clock.Advance(-tenYears)
 	read(startedAt(12) + promptA(500))
 	read(startedAt(17) + promptA(7000))
 	read(startedAt(-30) + promptA(90000))
-	if got := n.total().Prompt; got != 7510 {
+	if got := ledger.total().Prompt; got != 7510 {
 		t.Errorf("%d prompt tokens, want 7510: both restarts, and nothing of the older server", got)
 	}
 }

@@ -164,7 +164,9 @@ func (w *world) disturb(s *site, readsFromStart, isDue bool) {
 		}
 		s.processes[at] = w.start(model, 0, 0)
 		if readsFromStart {
-			s.turn, s.failure, s.stale = at, nil, 0
+			s.turn = at
+			s.failure = nil
+			s.stale = 0
 		}
 	case chance < 7:
 		s.failure = []error{syscall.ECONNREFUSED, syscall.EHOSTUNREACH}[chance%2]
@@ -173,7 +175,8 @@ func (w *world) disturb(s *site, readsFromStart, isDue bool) {
 	case chance < 12:
 		factor = 50
 	case chance < 60:
-		s.failure, s.stale = nil, 0
+		s.failure = nil
+		s.stale = 0
 	}
 	w.serve(s, factor)
 }

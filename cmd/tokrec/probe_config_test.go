@@ -35,7 +35,7 @@ func TestAnUnusableLogIsWarnedOfOnceAndTheCountersAreUsed(t *testing.T) {
 			}
 			var warnings string
 			for tick := range 5 {
-				if tick%2 == 1 { // an idle tick between them must not make the trouble new
+				if tick%2 == 1 { // an idle tick between them must not make the warning new
 					server.Serve(sim.Request{Prompt: 10, Generation: 2})
 				}
 				warnings += s.try("record", "--quiet").stderr

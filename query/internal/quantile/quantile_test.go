@@ -64,7 +64,8 @@ func TestEstimateIsNearTheTruth(t *testing.T) {
 				h.Counts[bucket]++
 				samplesMs = append(samplesMs, ms)
 			}
-			histograms, widestMs = append(histograms, h), max(widestMs, widthMs)
+			histograms = append(histograms, h)
+			widestMs = max(widestMs, widthMs)
 		}
 		slices.Sort(samplesMs)
 		share := float64(rapid.IntRange(1, 64).Draw(t, "64ths")) / 64

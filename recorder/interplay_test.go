@@ -15,23 +15,23 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// These tests are of the seams where ticks meet imports, edits and a router's changing models.
+// These tests combine ticks with imports, edits and a router's changing models.
 
 type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// seam is a notebook with one target, brain, that answers as it is told.
-type seam struct {
-	*notebook
+// scriptedTarget is a testLedger with one target, brain, that answers as it is told.
+type scriptedTarget struct {
+	*testLedger
 	canned cannedServer
 	// routed, unless empty, makes it a router whose one model has this status.
 	routed string
 }
 
-func newSeam(t *testing.T) *seam {
-	s := &seam{}
-	s.notebook = newNotebook(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
+func newScriptedTarget(t *testing.T) *scriptedTarget {
+	s := &scriptedTarget{}
+	s.testLedger = newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) {
 		text := map[string]string{"/props": `{"role":"router"}`, "/models": `{"data":[{"id":"A","status":{"value":"` + s.routed + `"}}]}`}[r.URL.Path]
 		if s.routed == "" || text == "" {
 			return s.canned.RoundTrip(r)
@@ -43,25 +43,25 @@ func newSeam(t *testing.T) *seam {
 	return s
 }
 
-func (s *seam) read(answers ...string) {
+func (s *scriptedTarget) read(answers ...string) {
 	for _, s.canned.metrics = range answers {
 		s.tick(recorder.Target{Name: "brain", Address: ":8000"})
 	}
 }
 
-func (s *seam) readRouter(status, metrics string) {
+func (s *scriptedTarget) readRouter(status, metrics string) {
 	s.routed = status
 	s.read(metrics)
 }
 
-func (s *seam) window(since, until time.Time, by ...query.Dimension) *query.Report[query.UsageRow] {
+func (s *scriptedTarget) window(since, until time.Time, by ...query.Dimension) *query.Report[query.UsageRow] {
 	report, err := query.Usage(context.Background(), s.DB, query.Request{Now: s.clock.Now(), Since: since, Until: until, By: by})
 	s.must(err)
 	return report
 }
 
 // importReadings lets time pass while a script reads 1, 1001, 2001 and so on.
-func (s *seam) importReadings(count int) {
+func (s *scriptedTarget) importReadings(count int) {
 	var lines strings.Builder
 	for i := range count {
 		s.clock.Advance(5 * time.Minute)
@@ -71,7 +71,7 @@ func (s *seam) importReadings(count int) {
 	s.must(err)
 }
 
-func (s *seam) forgetUntilNow() {
+func (s *scriptedTarget) forgetUntilNow() {
 	s.must(s.DB.Edit(context.Background(), func(tx *store.Tx) error {
 		target, err := tx.Target("brain")
 		s.must(err)
@@ -79,7 +79,7 @@ func (s *seam) forgetUntilNow() {
 	}))
 }
 
-func (s *seam) wantPrompt(want int64) {
+func (s *scriptedTarget) wantPrompt(want int64) {
 	s.t.Helper()
 	if got := s.total().Prompt; got != want {
 		s.t.Fatalf("%d prompt tokens, want %d", got, want)
@@ -87,7 +87,7 @@ func (s *seam) wantPrompt(want int64) {
 }
 
 func TestAChangedAddressCountsNothingThatAnotherServerServedBefore(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(1000), promptA(2000))
 	s.canned.metrics = promptA(9e8)
 	s.tick(recorder.Target{Name: "brain", Address: ":8001"})
@@ -95,7 +95,7 @@ func TestAChangedAddressCountsNothingThatAnotherServerServedBefore(t *testing.T)
 }
 
 func TestAStartThatAnImportHasSeenIsNotCountedAgain(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(refused)
 	s.importReadings(11)
 	s.read(startedAt(6) + promptA(10_001))
@@ -103,7 +103,7 @@ func TestAStartThatAnImportHasSeenIsNotCountedAgain(t *testing.T) {
 }
 
 func TestAFailedAttemptLeavesImportedTimeCovered(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read("")
 	since := s.clock.Now().Add(5 * time.Minute)
 	s.importReadings(20)
@@ -115,7 +115,7 @@ func TestAFailedAttemptLeavesImportedTimeCovered(t *testing.T) {
 }
 
 func TestNoTokensFallInARoutersOutage(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.readRouter("loaded", llamaTokens("1", 100))
 	s.readRouter("unloaded", "")
 	since := s.clock.Now()
@@ -130,7 +130,7 @@ func TestNoTokensFallInARoutersOutage(t *testing.T) {
 }
 
 func TestARoutersModelThatIsFirstSeenAsleepIsNotFinal(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.readRouter("unloaded", "")
 	s.readRouter("loaded", llamaTokens("1", 100))
 	s.readRouter("unloaded", "")
@@ -150,7 +150,7 @@ func TestARoutersModelThatIsFirstSeenAsleepIsNotFinal(t *testing.T) {
 }
 
 func TestAnAnswerWithOnlyPrefillWorkersNeedsAPerson(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.canned.metrics = series("sglang:prompt_tokens_total", `model_name="A",engine_type="prefill",worker_addr="a"`, 5)
 	if outcome := s.tick(brainAt(":8000")); outcome.State != store.NoMetrics || !outcome.Alert || !strings.Contains(outcome.Detail, "decode workers") {
 		t.Errorf("got %+v", outcome)
@@ -158,7 +158,7 @@ func TestAnAnswerWithOnlyPrefillWorkersNeedsAPerson(t *testing.T) {
 }
 
 func TestRetiringReleasesWhatAKilledProbeHeldBack(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(1000))
 	sent, ended := make(chan struct{}), make(chan struct{})
 	ctx, kill := context.WithCancel(t.Context())
@@ -183,7 +183,7 @@ func TestRetiringReleasesWhatAKilledProbeHeldBack(t *testing.T) {
 }
 
 func TestSplitsAddUpAfterForgettingDuringAnOutage(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(append([]string{promptA(1000)}, make([]string, 20)...)...)
 	s.forgetUntilNow()
 	s.read(promptA(22_000))
@@ -193,7 +193,7 @@ func TestSplitsAddUpAfterForgettingDuringAnOutage(t *testing.T) {
 }
 
 func TestADeadRecorderStillShowsAfterItsReadingsAreForgotten(t *testing.T) {
-	s := newSeam(t)
+	s := newScriptedTarget(t)
 	s.read(promptA(1000), promptA(2000))
 	s.clock.Advance(time.Hour)
 	s.forgetUntilNow()
