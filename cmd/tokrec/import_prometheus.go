@@ -30,7 +30,7 @@ func (f prometheusFlags) hasQueryFlags() bool {
 }
 
 func (c *importCmd) importPrometheus(w *workspace, models map[string]string) (recorder.Imported, error) {
-	request, err := c.prometheusFlags.request(w)
+	request, err := c.request(w)
 	if err != nil {
 		return recorder.Imported{}, err
 	}

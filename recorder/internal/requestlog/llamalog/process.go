@@ -120,7 +120,7 @@ func (p *Parser) openTask(process *process, key taskKey, fits func(*task) bool) 
 }
 
 func (p *Parser) notePrefill(process *process, key taskKey, message []byte) {
-	prefill, _ := parseTiming(message)
+	prefill := parseTiming(message)
 	t := p.openTask(process, key, func(t *task) bool {
 		return !t.Prefill.Known && t.PromptTokens-t.CacheHit == prefill.Tokens
 	})
@@ -130,7 +130,7 @@ func (p *Parser) notePrefill(process *process, key taskKey, message []byte) {
 
 func (p *Parser) noteDecode(process *process, key taskKey, message []byte) {
 	t := p.openTask(process, key, func(t *task) bool { return t.Prefill.Known && !t.Decode.Known })
-	t.Decode, _ = parseTiming(message)
+	t.Decode = parseTiming(message)
 	t.Generates = true
 	if t.Released {
 		p.finishReleased(process)

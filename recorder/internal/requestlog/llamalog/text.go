@@ -66,11 +66,11 @@ func numberAfter(text []byte, label string) (int64, bool) {
 	return number, ok
 }
 
-// parseTiming reads the "=   169.69 ms /    43 tokens" of a timing line.
-func parseTiming(text []byte) (timing phase, ok bool) {
+// parseTiming reads the "=   169.69 ms /    43 tokens" of a timing line. The result is not Known if the text has another form.
+func parseTiming(text []byte) (timing phase) {
 	wholeMs, rest, ok := cutNumber(after(text, "="))
 	if !ok {
-		return phase{}, false
+		return phase{}
 	}
 	timing.Time = time.Duration(wholeMs) * time.Millisecond
 	if hasPrefix(rest, ".") || hasPrefix(rest, ",") { // some builds follow the locale
@@ -82,10 +82,10 @@ func parseTiming(text []byte) (timing phase, ok bool) {
 	}
 	const separator = " ms /"
 	if !hasPrefix(rest, separator) {
-		return phase{}, false
+		return phase{}
 	}
 	timing.Tokens, _, timing.Known = cutNumber(rest[len(separator):])
-	return timing, timing.Known
+	return timing
 }
 
 // modelName returns a name from the log as it can be stored.
