@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/tokrec/tokrec/internal/atomicfile"
 )
 
 // draftSuffix ends the hidden name of a file that is still being built.
@@ -71,16 +73,8 @@ func (db DB) build(draft string, fill func(*Tx) error, place func(draft, final s
 	if err := place(draft, db.realPath()); err != nil {
 		return fileError("create", db.Path, err)
 	}
-	syncFolderOf(draft)
+	atomicfile.SyncFolderOf(draft)
 	return nil
-}
-
-// syncFolderOf makes a file's new name survive a power cut, on systems that can sync a folder.
-func syncFolderOf(path string) {
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = folder.Sync()
-		folder.Close()
-	}
 }
 
 // inheritAccess gives a new file the owner and permissions of the one that it is to replace.

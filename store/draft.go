@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"os"
+
+	"github.com/tokrec/tokrec/internal/atomicfile"
 )
 
 // UpdateCopy gives change a copy of the ledger to update any number of times,
@@ -61,6 +63,6 @@ func replaceWithDraft(draftPath, finalPath string) error {
 	if err := os.Rename(draftPath, finalPath); err != nil {
 		return err
 	}
-	syncFolderOf(finalPath)
+	atomicfile.SyncFolderOf(finalPath)
 	return nil
 }

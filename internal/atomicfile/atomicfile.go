@@ -86,11 +86,17 @@ func replace(path string, old fs.FileInfo, fill func(io.Writer) error) (err erro
 	if err := os.Rename(temp.Name(), target); err != nil {
 		return writeError(path, err)
 	}
-	if dir, err := os.Open(folder + "."); err == nil {
-		_ = dir.Sync() // makes the rename last, where folders can be synced
-		dir.Close()
-	}
+	SyncFolderOf(target)
 	return nil
+}
+
+// SyncFolderOf makes a file's new name survive a power cut, on systems that can sync a folder.
+func SyncFolderOf(path string) {
+	folderPath, _ := filepath.Split(path)
+	if folder, err := os.Open(folderPath + "."); err == nil {
+		_ = folder.Sync()
+		folder.Close()
+	}
 }
 
 // FollowLinks returns the path that a chain of symbolic links ends at. Unlike with
