@@ -27,7 +27,7 @@ type RunRow struct {
 	prefillBefore, decodeBefore *float64
 }
 
-// Runs lists each process that served a model, or each stretch in which a
+// Runs lists each process that served a model, or each period in which a
 // target's replicas ran the same thing. The rows are by target, model and time.
 func Runs(ctx context.Context, db store.DB, r Request) (*Report[RunRow], error) {
 	return view(ctx, db, r, (*scope).runs)

@@ -1,5 +1,5 @@
 // Package runs cuts a target's history into runs: the lives of its processes, or
-// the stretches in which its replicas ran the same version and model file.
+// the periods in which its replicas ran the same version and model file.
 package runs
 
 import (

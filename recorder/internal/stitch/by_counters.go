@@ -61,7 +61,7 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 	keepsPace := !fell && rate > st.Doubt.RiseTokensPerSecond/2 && rate < st.Doubt.RiseTokensPerSecond*2
 	followsOutlier := !keepsPace && (st.Doubt.HasOutlier || st.isOutlier(stepTokens, lengthMs))
 
-	const regainsOfProof = 3
+	const minRegains = 3
 	regains := 0
 	for i, step := range st.Doubt.Steps {
 		earlier := st.Doubt.markBefore(i)
@@ -80,7 +80,7 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 			regains++
 		}
 	}
-	return regains >= regainsOfProof
+	return regains >= minRegains
 }
 
 // isShared reports whether several processes are taken to answer at this source.

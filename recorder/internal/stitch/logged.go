@@ -66,7 +66,7 @@ type logAccount struct {
 	Down TimeRange `json:"down,omitzero"`
 	// Failed says that the last read had a problem.
 	Failed bool `json:"failed,omitempty"`
-	// QuietReads counts the latest reads with no line about a request, up to quietReadsOfProof.
+	// QuietReads counts the latest reads with no line about a request, up to minQuietReads.
 	QuietReads int `json:"quiet_reads,omitempty"`
 	// Silent says that tokens were served while the log showed no request, and that it has shown none since.
 	Silent bool `json:"silent,omitempty"`

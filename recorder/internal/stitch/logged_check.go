@@ -10,9 +10,9 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// quietReadsOfProof is how many reads in a row must show no request, while the
+// minQuietReads is how many reads in a row must show no request, while the
 // counters move, before the log is taken to show none at all.
-const quietReadsOfProof = 2
+const minQuietReads = 2
 
 // counterRises returns, by source name, how far the token counters rose.
 func (t *tick) counterRises() map[string]requestlog.Tokens {
@@ -50,11 +50,11 @@ func (h *History) crossCheck(t *tick, rises map[string]requestlog.Tokens) map[st
 	}
 	account.Checks = checks
 
-	account.QuietReads = min(account.QuietReads+1, quietReadsOfProof)
+	account.QuietReads = min(account.QuietReads+1, minQuietReads)
 	if log.HasRequestLines || log.Gap || log.Interrupted {
 		account.QuietReads = 0
 	}
-	if account.QuietReads == quietReadsOfProof && len(lost) > 0 && t.hasReading && len(log.Open) == 0 {
+	if account.QuietReads == minQuietReads && len(lost) > 0 && t.hasReading && len(log.Open) == 0 {
 		account.Silent = true
 	}
 	hasTimedRequests := slices.ContainsFunc(log.Tally.Usages, func(u *requestlog.Usage) bool { return u.Counted.Sum() > 0 })

@@ -69,7 +69,7 @@ type Status struct {
 	State store.State
 	// Detail says why the state is not Up, and what to do.
 	Detail string
-	// NeedsPerson marks a trouble that will not pass by itself.
+	// NeedsPerson marks a problem that will not pass by itself.
 	NeedsPerson bool
 }
 
@@ -126,7 +126,7 @@ type SourceResult struct {
 
 // Alert is something that a person should hear of once.
 type Alert struct {
-	// Subject is the same for as long as the trouble is.
+	// Subject is the same for as long as the problem is.
 	Subject string
 	// Text gives the cause and the next step.
 	Text string

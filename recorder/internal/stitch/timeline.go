@@ -28,7 +28,7 @@ type timeline struct {
 	Uncovered []uncoveredRange `json:"holes,omitempty"`
 }
 
-// TimeRange is the time from FromMs to UntilMs.
+// TimeRange is the time from FromMs to UntilMs, in the form in which the recorder stores it.
 type TimeRange struct {
 	FromMs  int64 `json:"from_ms"`
 	UntilMs int64 `json:"until_ms"`

@@ -21,7 +21,7 @@ const futureAdvice = "there are timestamps in the future; if the clock is right 
 
 // Advice says what needs doing about a target, one matter to a text. It includes
 // the target's findings. Its commands name the target as argument, so that
-// targets with the same trouble can share a text.
+// targets with the same problem can share a text.
 func (s Snapshot) Advice(t Target, isRecording bool, argument string) []string {
 	var advice []string
 	switch {
