@@ -148,11 +148,12 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 	}
 	s.Vacant = false
 
-	for _, interval := range out.Intervals {
+	for i := range out.Intervals {
+		interval := &out.Intervals[i]
 		if t.HasReplicas {
 			interval.Add(store.UpMs, max(t.stampMs-max(out.CoveredFromMs, h.FinalMs), 0))
 		}
-		t.parts = append(t.parts, part{interval, s, isNewProcess && !s.isShared(t.stampMs)})
+		t.parts = append(t.parts, part{*interval, s, isNewProcess && !s.isShared(t.stampMs)})
 	}
 	t.events = append(t.events, out.Events...)
 	t.corrections = append(t.corrections, out.Corrections...)

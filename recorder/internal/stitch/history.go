@@ -27,6 +27,9 @@ type History struct {
 	corrections []correction
 	// sourcesOfOthers are from [History.AddSourcesOf].
 	sourcesOfOthers []source
+	// The last observation's lists are used again, since they were a third of what an import allocates.
+	spareParts []part
+	spareRows  []store.Interval
 }
 
 // Checkpoint is what is kept of a history between ticks.

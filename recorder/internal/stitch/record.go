@@ -43,7 +43,7 @@ type part struct {
 
 // Record stitches one observation.
 func (h *History) Record(o Observation) TickResult {
-	t := &tick{Observation: o}
+	t := &tick{Observation: o, parts: h.spareParts[:0]}
 	h.beginTick(t)
 	h.chooseUsageSource(t)
 	h.followAddresses(t)
@@ -58,6 +58,7 @@ func (h *History) Record(o Observation) TickResult {
 	h.forgetOldSources(t)
 	h.AttemptMs = t.stampMs
 	h.AttemptClockMs = t.AtMs
+	h.spareParts = t.parts
 	return t.result
 }
 

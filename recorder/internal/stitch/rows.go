@@ -25,6 +25,7 @@ func (h *History) nextRowStartMs(model string) int64 {
 // the corrections and the events into the batch.
 func (h *History) book(t *tick) {
 	rows := h.addUp(t)
+	h.spareRows = rows
 	if isInClosedMonth := t.stampMs <= h.FinalMs; isInClosedMonth && (h.BookLateTokens || !h.Batch.Imported) {
 		h.bookLater(t, rows)
 		return
@@ -47,7 +48,8 @@ func (h *History) book(t *tick) {
 
 // addUp returns a row for each model. Tokens from a time that is final, or that
 // another source's rows have already taken, go into this tick's row as estimated.
-func (h *History) addUp(t *tick) (rows []store.Interval) {
+func (h *History) addUp(t *tick) []store.Interval {
+	rows := h.spareRows[:0]
 	for i := range t.parts {
 		p := &t.parts[i]
 		if startMs := h.nextRowStartMs(p.Model); p.StartMs < startMs {
