@@ -453,6 +453,9 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	want := counted(2).Plus(logged(2))
 	l.expect(want, 0)
 	l.expectCaveats()
+	if notes := strings.Join(l.usage().Notes, "\n"); !strings.Contains(notes, "it had no log") || strings.Contains(notes, "-lv 4") {
+		t.Errorf("the notes should tell of the time with no log, and not ask for one:\n%s", notes)
+	}
 
 	// A `record` typed between the ticks goes on with their log.
 	l.serve(1)

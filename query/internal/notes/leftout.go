@@ -140,6 +140,9 @@ func ForCaveats(t *aggregate.Table) (all []Note) {
 			}
 			cause := store.Caveat{Kind: caveat.Kind, Detail: caveat.Detail}
 			if caveat.UntilMs != 0 && caveat.UntilMs < t.Scope.UntilMs && caveat.UntilMs < target.Span().LastAttemptMs {
+				if caveat.Kind == store.NeedsLog { // its advice has been followed
+					cause.Detail = "it had no log, so cached prompt tokens, embeddings and cancelled output are left out"
+				}
 				cause.Detail = "until " + minute(t.Scope, caveat.UntilMs) + ", " + cause.Detail
 			}
 			if targets[cause] == nil {
