@@ -24,6 +24,9 @@ type moreValues struct {
 	values [fieldLimit - valuesLength]int64
 }
 
+// Equal lets go-cmp compare intervals, which it otherwise refuses for the unexported array.
+func (m moreValues) Equal(other moreValues) bool { return m == other }
+
 // MarshalJSON writes the values as a list.
 func (m moreValues) MarshalJSON() ([]byte, error) { return json.Marshal(m.values) }
 
