@@ -45,6 +45,10 @@ func appendHistograms(histograms []stitch.Histogram, metric store.Metric, counts
 
 // ofSeries returns those of a metric's samples that have a key.
 func ofSeries(sorted []Sample, key stitch.Series) []Sample {
+	// Most servers have one model and one engine, so all the samples have the same key.
+	if len(sorted) > 0 && sorted[0].Series.key == key && sorted[len(sorted)-1].Series.key == key {
+		return sorted
+	}
 	from, _ := slices.BinarySearchFunc(sorted, key, func(s Sample, key stitch.Series) int {
 		return stitch.CompareSeries(s.Series.key, key)
 	})

@@ -223,6 +223,7 @@ func (p *answerParser) readEnvelope(envelope string) ([]rawSeries, error) {
 	}
 
 	all := make([]rawSeries, 0, len(p.listEnds))
+	seenValues := map[string]string{}
 	start := 0
 	for _, result := range data["result"].Array() {
 		if !result.Get("values").IsArray() {
@@ -233,7 +234,7 @@ func (p *answerParser) readEnvelope(envelope string) ([]rawSeries, error) {
 		}
 		end := p.listEnds[len(all)]
 		series := rawSeries{timesMs: p.timesMs[start:end], values: p.values[start:end]}
-		series.name, series.labels = readLabels(result.Get("metric"))
+		series.name, series.labels = readLabels(result.Get("metric"), seenValues)
 		if series.name == "" {
 			return nil, fmt.Errorf("a series has no name, so %w", errMalformed)
 		}
@@ -246,14 +247,19 @@ func (p *answerParser) readEnvelope(envelope string) ([]rawSeries, error) {
 	return all, nil
 }
 
-func readLabels(metric gjson.Result) (name string, labels []engine.Label) {
+// readLabels takes each value from seenValues, or adds it there. Equal values
+// then share their memory, which makes them quick to compare at every scrape.
+func readLabels(metric gjson.Result, seenValues map[string]string) (name string, labels []engine.Label) {
 	labels = make([]engine.Label, 0, 8)
 	metric.ForEach(func(key, value gjson.Result) bool {
 		if key.Str == "__name__" {
 			name = value.Str
-		} else {
-			labels = append(labels, engine.Label{Name: key.Str, Value: value.Str})
+			return true
 		}
+		if seenValues[value.Str] == "" {
+			seenValues[value.Str] = value.Str
+		}
+		labels = append(labels, engine.Label{Name: key.Str, Value: seenValues[value.Str]})
 		return true
 	})
 	return name, labels
