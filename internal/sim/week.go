@@ -53,8 +53,8 @@ func NewWeek(end time.Time, zone *time.Location) *Week {
 	w.Clock = NewClock(w.servedUntil)
 	target := func(name, address string, engine Engine, model, version string, traffic *Traffic) Target {
 		w.Network[address] = New(Config{
-Engine: engine, Model: model, Software: Software{Version: version}, Now: w.Clock.Now, Sleep: w.Clock.Advance,
-})
+			Engine: engine, Model: model, Software: Software{Version: version}, Now: w.Clock.Now, Sleep: w.Clock.Advance,
+		})
 		return Target{w.Network[address], name, "http://" + address, traffic}
 	}
 	w.Brain = target("brain", "brain.invalid:8000", VLLM, "Qwen/Qwen3-32B", "0.21.0", NewTraffic(24, zone, 2))

@@ -82,7 +82,7 @@ func (h *History) addAddress(t *tick, address string) {
 	if h.AttemptMs == 0 {
 		return
 	}
-	s.VacantMs = h.AttemptMs
+	s.UnlistedMs = h.AttemptMs
 	s.GoneMs = h.AttemptMs
 	if h.HasReplicas != t.HasReplicas {
 		// It may be the server that was read until now, under another name.
@@ -94,7 +94,7 @@ func (h *History) addAddress(t *tick, address string) {
 // countSources counts the named sources of each model, to weigh their uncovered time.
 func (h *History) countSources(t *tick) {
 	for _, s := range h.Sources {
-		if s.Name == "" || s.Vacant {
+		if s.Name == "" || s.Unlisted {
 			continue
 		}
 		if t.sourcesByModel == nil {
@@ -142,7 +142,7 @@ func joinWords(first, second string) string {
 // vacate notes that an answer, or the list of replicas, has left a source out.
 // What it served since its last reading is lost, and it holds no row back.
 func (h *History) vacate(t *tick, s *source) {
-	if !s.Vacant {
+	if !s.Unlisted {
 		l := h.eventLabelOf(t, s)
 		if s.Name == "" && t.HasReplicas && t.replicas > 0 {
 			l.Sources = t.replicas + 1
@@ -154,8 +154,8 @@ func (h *History) vacate(t *tick, s *source) {
 	t.events = slices.Concat(t.events, uncoveredEvents(s.Uncovered, t.stampMs), s.endFailures())
 	s.Uncovered = nil
 	s.noteState(t.stampMs, store.Down)
-	s.Vacant = true
-	s.VacantMs = t.stampMs
+	s.Unlisted = true
+	s.UnlistedMs = t.stampMs
 }
 
 // forgetOldSources keeps the state small while replicas come and go. One that has
@@ -164,13 +164,13 @@ func (h *History) forgetOldSources(t *tick) {
 	const keptMs = 30 * 24 * hourMs
 	isOld := func(s *source) bool {
 		// A router's models stay for as long as the router is listed.
-		return s.Vacant && t.stampMs-max(s.ReadMs, s.FirstGoneMs) > keptMs && (!s.Routed || !t.lists(s.Address))
+		return s.Unlisted && t.stampMs-max(s.ReadMs, s.FirstGoneMs) > keptMs && (!s.Routed || !t.lists(s.Address))
 	}
 	var anyOld bool
 	for _, s := range h.Sources {
 		// A worker that is missing from a merged answer may yet need its series; see takeOver.
 		mayBeTakenOver := s.Name == "" && t.lists(s.Address)
-		if s.Vacant && !s.Summed && s.ReadMs != 0 && t.stampMs-s.ReadMs > hourMs && !mayBeTakenOver {
+		if s.Unlisted && !s.Summed && s.ReadMs != 0 && t.stampMs-s.ReadMs > hourMs && !mayBeTakenOver {
 			s.shrink()
 		}
 		anyOld = anyOld || isOld(s)

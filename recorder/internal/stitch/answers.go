@@ -36,7 +36,7 @@ func (h *History) stitchAnswer(t *tick, answer Answer) {
 			h.stitchAbsence(t, s, answer)
 		}
 	}
-	if own.Vacant && own.Moves > 0 {
+	if own.Unlisted && own.Moves > 0 {
 		// The new address has now shown what it has, so a source that appears later is a new process.
 		own.Moves = 0
 		own.shrink()
@@ -53,7 +53,7 @@ func (h *History) stitchFailure(t *tick, answer Answer) {
 	var anyPresent bool
 	for _, s := range named {
 		t.events = append(t.events, s.endFailures()...)
-		if s.Vacant {
+		if s.Unlisted {
 			if isGone(answer.State) {
 				s.GoneMs = t.stampMs
 			}
@@ -63,12 +63,12 @@ func (h *History) stitchFailure(t *tick, answer Answer) {
 		s.noteUnobserved(stepInput{AtMs: t.stampMs, FinalMs: h.FinalMs, Label: h.eventLabelOf(t, s)}, answer.State)
 	}
 	uncovered := own.Uncovered
-	wasVacant := own.Vacant
+	wasVacant := own.Unlisted
 	h.stepSource(t, own, answer, Source{Status: answer.Status})
 	if len(named) > 0 {
-		own.Vacant = wasVacant
+		own.Unlisted = wasVacant
 	}
-	if anyPresent && own.Vacant {
+	if anyPresent && own.Unlisted {
 		own.Uncovered = uncovered // the named sources account for this time
 	}
 }
@@ -100,10 +100,10 @@ func (h *History) sourceFor(answer Answer, listed Source) *source {
 	// A new source starts from what is known of its address.
 	own := h.sourcesAt(answer.Address)[0]
 	s := &source{Address: answer.Address, Name: listed.Name, Routed: answer.Router, Moves: own.Moves, MovedClockMs: own.MovedClockMs}
-	s.timeline = timeline{FirstGoneMs: own.FirstGoneMs, GoneMs: own.GoneMs, VacantMs: own.VacantMs}
-	followsOneProcess := own.ReadMs != 0 && !own.Vacant
+	s.timeline = timeline{FirstGoneMs: own.FirstGoneMs, GoneMs: own.GoneMs, UnlistedMs: own.UnlistedMs}
+	followsOneProcess := own.ReadMs != 0 && !own.Unlisted
 	if followsOneProcess {
-		s.VacantMs = own.ReadMs
+		s.UnlistedMs = own.ReadMs
 	}
 	if !answer.Router && !s.takeOver(own, listed.Reading) && followsOneProcess {
 		// It may be the process that was shown without labels until now.
@@ -143,10 +143,10 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 		h.dropUsageOfLostProbes(t, s, listed.Reading.Identity.StartedMs)
 	}
 	*s = next
-	if s.Vacant || s.ListedMs == 0 {
+	if s.Unlisted || s.ListedMs == 0 {
 		s.ListedMs = t.stampMs
 	}
-	s.Vacant = false
+	s.Unlisted = false
 
 	for i := range out.Intervals {
 		interval := &out.Intervals[i]

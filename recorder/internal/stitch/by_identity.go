@@ -106,7 +106,7 @@ func (st *stepper) newProcess() decision {
 	}
 	switch {
 	case hasStartTime:
-	case st.VacantMs > st.ReadMs:
+	case st.UnlistedMs > st.ReadMs:
 		d.doubt = doubtIfHuge // the answers in between showed that the last process had gone
 	default:
 		d.doubt = doubtRestart

@@ -21,7 +21,7 @@ const (
 
 // noteCaveats begins and ends the target's caveats, and alerts a person to those that need one.
 func (h *History) noteCaveats(t *tick) {
-	isShared := slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Vacant && s.isShared(t.stampMs) })
+	isShared := slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Unlisted && s.isShared(t.stampMs) })
 	advice := severalProcessesAdvice
 	if h.Batch.Imported {
 		advice = severalImportedAdvice

@@ -79,7 +79,7 @@ func (st *stepper) classifyFirst() decision {
 	opening := decision{verdict: Opened, from: st.zero(), startMs: st.in.AtMs, coveredFromMs: st.in.AtMs}
 	started := st.fromZero(Started, "")
 	started.coveredFromMs = started.startMs
-	if st.VacantMs != 0 {
+	if st.UnlistedMs != 0 {
 		return st.classifyNewcomer(started)
 	}
 	imported := st.in.Imported
@@ -117,7 +117,7 @@ func (st *stepper) classifyNewcomer(started decision) decision {
 		switched.reason = countedElsewhereReason
 	}
 	switch {
-	case startedMs == 0 && st.Moves > 0, startedMs != 0 && !st.startedLately(min(st.VacantMs, st.in.ClockMs)):
+	case startedMs == 0 && st.Moves > 0, startedMs != 0 && !st.startedLately(min(st.UnlistedMs, st.in.ClockMs)):
 		return switched
 	case st.in.FirstReadingMs == 0 && st.mayContinueImport():
 		return switched
@@ -134,7 +134,7 @@ func (st *stepper) startedLately(lastClockMs int64) bool {
 	// The slack is only for a process that is younger than the last one by the server's own clock.
 	isYounger := startedMs > st.Identity.StartedMs
 	// A replica is listed only once it has loaded, which can take long.
-	wasUnlisted := st.VacantMs > st.ReadMs
+	wasUnlisted := st.UnlistedMs > st.ReadMs
 	switch {
 	case startedMs <= st.MovedClockMs:
 		return false

@@ -26,7 +26,7 @@ func importedMarks(tx *store.Tx, t *store.Target) (marks []mark, err error) {
 		return nil, err
 	}
 	for _, s := range h.Sources {
-		if s.ReadMs != 0 && !s.Vacant {
+		if s.ReadMs != 0 && !s.Unlisted {
 			marks = append(marks, s.mark())
 		}
 	}
@@ -118,7 +118,7 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, own *History, e store.Event
 		sharesAddress := s.Address != "" && len(own.sourcesAt(s.Address)) > 0
 		for i, m := range slices.Concat(s.Marks, []mark{s.mark()}) {
 			isLast := i == len(s.Marks)
-			wasLeft := m.Released || isLast && (s.Vacant || t.Retired)
+			wasLeft := m.Released || isLast && (s.Unlisted || t.Retired)
 			// A later mark of another target shows that it has been reading this process too.
 			if m.ReadMs < e.FromMs || !isOwn && isLast && m.Identity.known() && !s.hasReleased(m.Identity) {
 				consider(m, s.PromptIncludesCached, wasLeft || isOwn || sharesAddress)

@@ -130,7 +130,7 @@ func (s *source) learnRate(tokensPerSecond float64) {
 
 func (st *stepper) addToDoubt(step doubtfulStep, next *baseline, isOutlier bool) {
 	if !st.Doubt.isOpen() {
-		st.Doubt = doubt{FromMs: max(st.ReadMs, st.VacantMs, st.in.FinalMs), UntilMs: st.in.AtMs + hourMs, Before: st.mark()}
+		st.Doubt = doubt{FromMs: max(st.ReadMs, st.UnlistedMs, st.in.FinalMs), UntilMs: st.in.AtMs + hourMs, Before: st.mark()}
 	}
 	d := &st.Doubt
 	isRise := st.out.Verdict == Continued

@@ -26,11 +26,11 @@ const movedAndBack = 2
 // back. Unless it goes on reading one of its addresses, the single address may be
 // a balancer of the replicas, or another name for one.
 func (h *History) noteChangeOfList(t *tick) {
-	if h.HasReplicas == t.HasReplicas || slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Vacant && t.lists(s.Address) }) {
+	if h.HasReplicas == t.HasReplicas || slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Unlisted && t.lists(s.Address) }) {
 		return
 	}
 	for _, s := range h.Sources {
-		if s.Vacant {
+		if s.Unlisted {
 			s.noteCountedElsewhere(h.AttemptClockMs)
 		}
 	}
@@ -41,11 +41,11 @@ func (h *History) noteChangeOfList(t *tick) {
 func (h *History) noteChangeOfLabels(answer Answer) {
 	sources := h.sourcesAt(answer.Address)
 	own, named := sources[0], sources[1:]
-	switch wasMerged := slices.ContainsFunc(named, func(s *source) bool { return !s.Routed && !s.Vacant }); {
+	switch wasMerged := slices.ContainsFunc(named, func(s *source) bool { return !s.Routed && !s.Unlisted }); {
 	case answer.Router || len(answer.Sources) == 0:
-	case wasMerged && !answer.IsMerged() && own.Vacant:
+	case wasMerged && !answer.IsMerged() && own.Unlisted:
 		own.noteCountedElsewhere(h.AttemptClockMs)
-	case !wasMerged && !answer.has(own.Name) && own.ReadMs != 0 && !own.Vacant:
+	case !wasMerged && !answer.has(own.Name) && own.ReadMs != 0 && !own.Unlisted:
 		for _, s := range named {
 			s.noteCountedElsewhere(h.AttemptClockMs)
 		}
@@ -63,7 +63,7 @@ func (h *History) AddSourcesOf(other *History, address string) {
 // wasReadElsewhere reports whether a reading's process has been read as another
 // source since s was last read, and is no longer read there.
 func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
-	if r == nil || s.ReadMs != 0 && !s.Vacant && s.VacantMs < s.ReadMs {
+	if r == nil || s.ReadMs != 0 && !s.Unlisted && s.UnlistedMs < s.ReadMs {
 		return false
 	}
 	shown := totalsOf(r.Counters)
@@ -76,7 +76,7 @@ func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
 		if other.ListedMs <= s.ReadMs || other.ReadMs > h.AttemptMs || !hasRead(other) {
 			continue
 		}
-		if other.Vacant || other.Address == answer.Address && !answer.has(other.Name) {
+		if other.Unlisted || other.Address == answer.Address && !answer.has(other.Name) {
 			return true
 		}
 	}

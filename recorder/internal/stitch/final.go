@@ -26,14 +26,14 @@ func (h *History) openFromMs(s *source, stampMs int64) int64 {
 	switch {
 	case s.Doubt.isOpen():
 		return s.Doubt.FromMs
-	case s.Vacant && s.AttemptMs > s.VacantMs:
+	case s.Unlisted && s.AttemptMs > s.UnlistedMs:
 		// Its address has failed since, and may come back with a process here.
-		return max(s.VacantMs, s.GoneMs)
-	case s.Vacant:
+		return max(s.UnlistedMs, s.GoneMs)
+	case s.Unlisted:
 		return stampMs
 	case s.ReadMs == 0 && s.GoneMs == 0:
 		return stampMs // its first reading is an opening balance
-	case s.ReadMs == 0 || s.VacantMs > s.ReadMs:
+	case s.ReadMs == 0 || s.UnlistedMs > s.ReadMs:
 		return max(s.GoneMs, h.rowsOfModelsUntilMs(s))
 	}
 	return max(s.ReadMs, s.AsleepMs, h.rowsOfModelsUntilMs(s))
@@ -119,7 +119,7 @@ func (h *History) Retime(move func(int64) int64) {
 			h.Batch.Events = append(h.Batch.Events, e)
 		}
 		s.SharedUntilMs = 0
-		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.VacantMs, &s.ListedMs)
+		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.UnlistedMs, &s.ListedMs)
 		times = append(times, &s.Failures.FromMs, &s.Failures.UntilMs)
 		for i := range s.Uncovered {
 			times = append(times, &s.Uncovered[i].FromMs, &s.Uncovered[i].UntilMs)

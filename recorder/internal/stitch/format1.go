@@ -52,7 +52,7 @@ func (h *History) migrateFormat1() error {
 		for _, debt := range p.Debts {
 			h.Unapplied = append(h.Unapplied, probeUsage{target, debt})
 		}
-		h.FinalMs = min(h.FinalMs, max(s.ReadMs, s.VacantMs))
+		h.FinalMs = min(h.FinalMs, max(s.ReadMs, s.UnlistedMs))
 	}
 	slices.SortStableFunc(h.Deferred, func(a, b store.Interval) int { return cmp.Compare(a.EndMs, b.EndMs) })
 	for i := range h.Deferred {
@@ -66,7 +66,7 @@ func (p *format1Process) migrate(address string) *source {
 	s.Address = address
 	s.Name = p.Model
 	s.Routed = p.Model != ""
-	s.Vacant = s.VacantMs > s.ReadMs && (!s.Routed || s.VacantMs == s.AttemptMs)
+	s.Unlisted = s.UnlistedMs > s.ReadMs && (!s.Routed || s.UnlistedMs == s.AttemptMs)
 	if s.State == store.Asleep && s.ReadMs != 0 {
 		s.AsleepMs = s.AttemptMs
 	}

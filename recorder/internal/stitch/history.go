@@ -185,7 +185,7 @@ func (h *History) summariseLive(state []byte) {
 	t.Settled = []store.Settled{{UntilMs: h.FinalMs}}
 	var models []string
 	for _, s := range h.Sources {
-		if s.ReadMs == 0 || s.Vacant && !s.Routed {
+		if s.ReadMs == 0 || s.Unlisted && !s.Routed {
 			continue
 		}
 		t.Engine = s.Engine

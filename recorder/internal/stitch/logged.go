@@ -308,7 +308,7 @@ func (h *History) addIdleParts(t *tick) {
 	}
 	for _, s := range h.Sources {
 		for _, model := range s.Models {
-			if !s.Vacant && s.GoneMs == 0 {
+			if !s.Unlisted && s.GoneMs == 0 {
 				t.parts = append(t.parts, part{Interval: store.Interval{Model: model, StartMs: h.AttemptMs, EndMs: t.stampMs}, source: s})
 			}
 		}

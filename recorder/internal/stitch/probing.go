@@ -147,11 +147,11 @@ func (h *History) subtractProbeUsage(rows []store.Interval) {
 }
 
 func (h *History) hasModel(model string) bool {
-	return slices.ContainsFunc(h.Sources, func(s *source) bool { return (!s.Vacant || s.Routed) && slices.Contains(s.Models, model) })
+	return slices.ContainsFunc(h.Sources, func(s *source) bool { return (!s.Unlisted || s.Routed) && slices.Contains(s.Models, model) })
 }
 
 func (h *History) promptIncludesCached() bool {
-	return slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Vacant && s.PromptIncludesCached })
+	return slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Unlisted && s.PromptIncludesCached })
 }
 
 func subtractFromRow(owed, row *store.Interval, promptIncludesCached bool) {

@@ -30,7 +30,7 @@ type source struct {
 	// started before MovedClockMs may have been counted at another address.
 	Moves        int   `json:"moves,omitempty"`
 	MovedClockMs int64 `json:"moved_clock_ms,omitempty"`
-	// ListedMs is the first tick that had this source since it was last vacant.
+	// ListedMs is the first tick that had this source since it was last unlisted.
 	ListedMs int64 `json:"listed_ms,omitempty"`
 	// BusyWithoutCounters counts the readings that showed work and no token series.
 	BusyWithoutCounters int `json:"busy_without_counters,omitempty"`

@@ -18,10 +18,10 @@ type timeline struct {
 	GoneMs      int64 `json:"gone_ms,omitempty"`
 	// AsleepMs is the last attempt that found it asleep.
 	AsleepMs int64 `json:"asleep_ms,omitempty"`
-	// VacantMs is the last time that an answer, or a list of replicas, left it out.
-	// Vacant is set until one has it again.
-	VacantMs int64 `json:"vacant_ms,omitempty"`
-	Vacant   bool  `json:"vacant,omitempty"`
+	// UnlistedMs is the last time that an answer, or a list of replicas, left it out.
+	// Unlisted is set until one has it again.
+	UnlistedMs int64 `json:"vacant_ms,omitempty"`
+	Unlisted   bool  `json:"vacant,omitempty"`
 	// Failures is the event for the latest attempts, all in one state other than up.
 	Failures store.Event `json:"run,omitzero"`
 	// Uncovered is time that was not observed. The next reading may cover the part that is not final.
