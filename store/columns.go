@@ -42,12 +42,12 @@ func groupByModel(intervals []Interval) [][]Interval {
 	return groups
 }
 
-// intervalTables yields one model's intervals as tables that each fit a block.
-func intervalTables(intervals []Interval) iter.Seq[*codec.Table] {
+// intervalTables yields one model's intervals as tables of at most maxRows rows.
+func intervalTables(intervals []Interval, maxRows int) iter.Seq[*codec.Table] {
 	return func(yield func(*codec.Table) bool) {
 		for rest := intervals; len(rest) > 0; {
 			length := 1
-			for length < min(len(rest), sealedRows) && sameShape(&rest[0], &rest[length]) {
+			for length < min(len(rest), maxRows) && sameShape(&rest[0], &rest[length]) {
 				length++
 			}
 			if !yield(intervalTable(rest[:length])) {

@@ -176,6 +176,23 @@ func TestOverlappingReadersLetAWriterIn(t *testing.T) {
 	must(t, <-written)
 }
 
+func TestAnImportFillsLongerBlocks(t *testing.T) {
+	db := newDB(t)
+	must(t, appendTo(db, "a", Batch{Imported: true, Intervals: ticksFrom(importEpochMs, 2*importedRows+5)}))
+	target, _ := loadTarget(t, db, "a")
+
+	var rows []int
+	must(t, db.View(background, func(tx *Tx) error {
+		return tx.walk("a", &target.series[0], 0, epochMs, func(block *codec.Block) error {
+			rows = append(rows, block.Rows)
+			return nil
+		})
+	}))
+	if want := []int{importedRows, importedRows, 5}; !slices.Equal(rows, want) {
+		t.Errorf("the blocks have %v rows, want %v", rows, want)
+	}
+}
+
 func TestCancelledContextStopsAReader(t *testing.T) {
 	db := newDB(t)
 	must(t, appendTo(db, "a", Batch{Imported: true, Intervals: ticksFrom(importEpochMs, 3*sealedRows)}))
@@ -192,7 +209,7 @@ func TestCancelledContextStopsAReader(t *testing.T) {
 			})
 		})
 	})
-	if !errors.Is(err, context.Canceled) || visited > sealedRows {
+	if !errors.Is(err, context.Canceled) || visited > importedRows {
 		t.Errorf("the scan visited %d intervals, and gave %v", visited, err)
 	}
 	if err := db.View(ctx, doNothing); !errors.Is(err, context.Canceled) {

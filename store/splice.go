@@ -29,7 +29,7 @@ func (s *splicer) splice(table *codec.Table) error {
 }
 
 func (s *splicer) addNewRows() error {
-	for table := range intervalTables(s.rows) {
+	for table := range intervalTables(s.rows, sealedRows) {
 		if err := s.addInOrder(table); err != nil {
 			return err
 		}

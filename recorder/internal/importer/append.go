@@ -51,7 +51,7 @@ type appender struct {
 }
 
 func (a *appender) stitchBlock() {
-	const intervalsPerBlock = 2048 // as many as the store puts in one
+	const intervalsPerBlock = 3072 // as many as the store puts in an imported block
 	batch := &a.stitched.Batch
 	for len(batch.Intervals) < intervalsPerBlock {
 		o, ok := a.next()
