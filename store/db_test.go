@@ -202,7 +202,7 @@ func TestCancelledContextStopsAReader(t *testing.T) {
 
 	visited := 0
 	err := db.View(ctx, func(tx *Tx) error {
-		return tx.ViewConcurrently(func(tx *Tx) error {
+		return tx.Beside(func(tx *Tx) error {
 			return tx.Scan(target, Scan{CutsMs: []int64{0, epochMs}, Singly: true}, func(*Interval) {
 				visited++
 				cancel()

@@ -117,9 +117,9 @@ func (tx *Tx) put(bucket *bbolt.Bucket, key, payload []byte) error {
 	return bucket.Put(key, codec.Envelope{Key: key, Serial: uint64(tx.bolt.ID()), Payload: payload}.Encode())
 }
 
-// ViewConcurrently runs read in a second transaction, which sees the ledger as it
+// Beside runs read in a second transaction, which sees the ledger as it
 // was when tx began. Another goroutine may call it if tx is one of [DB.View].
-func (tx *Tx) ViewConcurrently(read func(*Tx) error) error {
+func (tx *Tx) Beside(read func(*Tx) error) error {
 	own := *tx.file
 	return own.view(read)
 }
