@@ -16,6 +16,8 @@ type comparison struct {
 	now float64
 	// usual is the median of the half-hours before, and busy their 90th percentile.
 	usual, busy float64
+	// figure works it out for a sample.
+	figure func(*sample) float64
 }
 
 func (c comparison) isKnown() bool { return !math.IsNaN(c.now) && !math.IsNaN(c.usual) }
@@ -43,6 +45,8 @@ type evidence struct {
 	// perTokenMs is the time for each generated token, of real traffic or else of probes.
 	perTokenMs comparison
 	waiting    comparison
+	// prefillMs is the prefill time for each generated token, where requests are not counted.
+	prefillMs comparison
 }
 
 func newEvidence(during *sample, before []*slot, e episode) *evidence {
@@ -64,6 +68,7 @@ func newEvidence(during *sample, before []*slot, e episode) *evidence {
 		computedSize:     compare(func(s *sample) float64 { return s.uncachedTokens / requests(s) }),
 		cachedShare:      compare(func(s *sample) float64 { return s.cachedTokens / s.promptTokens() }),
 		perTokenMs:       compare(func(s *sample) float64 { return s.perToken().value() }),
+		prefillMs:        compare(func(s *sample) float64 { return s.prefillPerGeneratedToken().value() }),
 		waiting:          compare(func(s *sample) float64 { return s.waiting.value() }),
 	}
 	if atThisHour := compareWith(during, atSameTimeOfDay(before, e), requestsPerHour); atThisHour.isKnown() {
@@ -77,10 +82,12 @@ func newEvidence(during *sample, before []*slot, e episode) *evidence {
 
 func compareWith(during *sample, before []*slot, figure func(*sample) float64) comparison {
 	isFinite := func(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
-	c := comparison{now: math.NaN(), usual: math.NaN(), busy: math.NaN()}
-	if value := figure(during); isFinite(value) {
-		c.now = value
+	c := comparison{now: math.NaN(), usual: math.NaN(), busy: math.NaN(), figure: figure}
+	now := figure(during)
+	if !isFinite(now) {
+		return c
 	}
+	c.now = now
 	values := make(sortedValues, 0, len(before))
 	for i := range before {
 		if value := figure(&before[i].sample); isFinite(value) {

@@ -32,14 +32,20 @@ func (e *evidence) detail(cause Cause) string {
 	case MoreTraffic:
 		clauses = []string{e.describeTraffic(), when(e.promptSize.factor() >= 2, e.describePrompts())}
 	case LongerPrompts:
-		clauses = []string{e.describePrompts(), e.describeTraffic()}
+		clauses = []string{
+			e.describePrompts(), e.describePrefill(),
+			when(!e.countsRequests, "a `log` would tell longer prompts from shorter replies"), e.describeTraffic(),
+		}
 	case CacheMisses:
-		clauses = []string{describe(e.cachedShare, "of prompt tokens cached", percent), e.describeTraffic()}
+		clauses = []string{describe(e.cachedShare, "of prompt tokens cached", percent), e.describePrefill(), e.describeTraffic()}
 	case SlowerServer:
 		clauses = []string{describe(e.perTokenMs, "ms a token", plain.Number), e.describeTraffic()}
 	default:
 		isAmbiguous := e.countsOnlyComputedTokens() && e.computedSize.factor() >= 2
-		clauses = []string{e.describePrompts(), when(isAmbiguous, "a `log` would tell longer prompts from cache misses"), e.describeTraffic()}
+		clauses = []string{
+			e.describePrompts(), e.describePrefill(),
+			when(isAmbiguous, "a `log` would tell longer prompts from cache misses"), e.describeTraffic(),
+		}
 	}
 	return joinClauses(append(clauses, e.describeQueue(), e.describeKVCache())...)
 }
@@ -59,6 +65,10 @@ func (e *evidence) describePrompts() string {
 		return describe(e.promptSize, "prompt tokens a request", whole)
 	}
 	return describe(e.promptSize, "prompt tokens for each generated one", plain.Number)
+}
+
+func (e *evidence) describePrefill() string {
+	return describe(e.prefillMs, "ms of prefill for each generated token", plain.Number)
 }
 
 func (e *evidence) describeQueue() string {

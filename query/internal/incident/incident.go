@@ -4,7 +4,8 @@
 // Each interval becomes a sample. Each signal, such as the mean time to the
 // first token, is followed through the samples by a tracker, which compares it
 // with the seven days before. Stretches of several signals that overlap are one
-// incident, whose cause comes from comparing its traffic with the usual.
+// incident, whose cause comes from comparing its traffic with the usual. Its start
+// is then moved to where the figure that shows the cause changed.
 package incident
 
 import (
@@ -64,7 +65,7 @@ func (i *Incident) Length() time.Duration {
 	return (time.Duration(i.UntilMs-i.FromMs) * time.Millisecond).Round(time.Minute)
 }
 
-// fields returns the fields that a [Detector] reads.
+// fields returns the fields that a [Detector] reads of every server.
 func fields() store.FieldSet {
 	return hung.Fields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints)
 }

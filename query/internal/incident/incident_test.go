@@ -21,6 +21,7 @@ const faultTick, faultTicks = 400, 12
 // tickLoad is what one tick of a steady server shows. Zero counts and times are not reported.
 type tickLoad struct {
 	requests, failed, uncached, cached, generated, waiting int64
+	prefillMs                                              int64
 	ttftMs, queueMs, tokenMs                               int64
 	probeTTFTMs, probeTokenMs                              int64
 	probeError                                             string
@@ -36,11 +37,14 @@ func newSteady(usual, fault tickLoad) (s steady) {
 		interval.Add(store.UncachedTokens, load.uncached)
 		interval.Add(store.GenerationTokens, load.generated)
 		interval.Add(store.DecodeMs, load.generated*load.tokenMs)
+		interval.Add(store.PrefillMs, load.prefillMs)
+		if usual.cached > 0 {
+			interval.Add(store.CachedTokens, load.cached)
+		}
 		interval.Add(store.Waiting, load.waiting)
 		if usual.requests > 0 {
 			interval.Add(store.Requests, load.requests)
 			interval.Add(store.Failed, load.failed)
-			interval.Add(store.CachedTokens, load.cached)
 			interval.Histograms = []store.Histogram{
 				{Metric: store.TimeToFirstToken, Counts: []int64{load.requests}, SumMs: load.requests * load.ttftMs},
 				{Metric: store.Queue, Counts: []int64{load.requests}, SumMs: load.requests * load.queueMs},
@@ -73,6 +77,7 @@ func summarise(incidents []Incident) (lines []string) {
 func TestEachKindAndCause(t *testing.T) {
 	busy := tickLoad{requests: 50, uncached: 10_000, cached: 40_000, generated: 10_000, ttftMs: 200, tokenMs: 20}
 	countersOnly := tickLoad{uncached: 10_000, generated: 10_000, tokenMs: 20, probeTTFTMs: 50, probeTokenMs: 20}
+	noLog := tickLoad{uncached: 10_000, cached: 40_000, generated: 10_000, prefillMs: 5000, tokenMs: 20}
 	idle := tickLoad{probeTTFTMs: 50, probeTokenMs: 20}
 	for name, c := range map[string]struct {
 		usual  tickLoad
@@ -98,6 +103,13 @@ func TestEachKindAndCause(t *testing.T) {
 		"only computed tokens are counted": {countersOnly, func(l *tickLoad) { l.uncached, l.probeTTFTMs = 80_000, 2000 },
 			[]string{"0-12 slow tick ttft 2000/50 unknown: 8.00 prompt tokens for each generated one (usual 1.00); " +
 				"a `log` would tell longer prompts from cache misses; 120,000 generated tokens an hour (usual 120,000)"}},
+		"longer prompts with no log": {noLog, func(l *tickLoad) { l.uncached, l.cached, l.prefillMs = 50_000, 200_000, 25_000 },
+			[]string{"0-12 slow server prefill longer_prompts: 25.0 prompt tokens for each generated one (usual 5.00); " +
+				"2.50 ms of prefill for each generated token (usual 0.50); " +
+				"a `log` would tell longer prompts from shorter replies; 120,000 generated tokens an hour (usual 120,000)"}},
+		"cache misses with no log": {noLog, func(l *tickLoad) { l.uncached, l.cached, l.prefillMs = 50_000, 0, 25_000 },
+			[]string{"0-12 slow server prefill cache_misses: 0% of prompt tokens cached (usual 80%); " +
+				"2.50 ms of prefill for each generated token (usual 0.50); 120,000 generated tokens an hour (usual 120,000)"}},
 		"slow probes on an idle server": {idle, func(l *tickLoad) { l.probeTokenMs = 90 },
 			[]string{"0-12 slow tick tpot 90/20 slower_server: 90.0 ms a token (usual 20.0); no other traffic"}},
 		"failed probes": {idle, func(l *tickLoad) { l.probeError = "HTTP 500" },
@@ -128,6 +140,43 @@ func TestImportedHistoryMayComeAfterTheLive(t *testing.T) {
 	want := summarise(detect(s.intervals, nil))
 	got := summarise(detect(slices.Concat(s.intervals[500:], s.intervals[:500]), nil))
 	if len(want) != 1 || !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestTheStartIsThatOfTheCause(t *testing.T) {
+	usual := tickLoad{requests: 50, uncached: 10_000, cached: 40_000, generated: 10_000, ttftMs: 200, tokenMs: 20}
+	misses := tickLoad{requests: 50, uncached: 50_000, generated: 10_000, ttftMs: 900, tokenMs: 20}
+	for name, c := range map[string]struct {
+		// The first token takes ttftMs from one tick until another, counted from the fault's start.
+		from, until, ttftMs, wantStart int64
+	}{
+		"the first token is slow only later":   {0, 4, 300, 0},
+		"a slow tick comes just before":        {-1, 0, 900, 0},
+		"it was an incident before this cause": {-5, 0, 900, -4},
+	} {
+		s := newSteady(usual, misses)
+		for tick := c.from; tick < c.until; tick++ {
+			s.intervals[faultTick+tick].Histograms[0].SumMs = usual.requests * c.ttftMs
+		}
+		got := detect(s.intervals, nil)
+		if len(got) != 1 || got[0].Cause != CacheMisses || got[0].FromMs != s.intervals[faultTick+c.wantStart].StartMs {
+			t.Errorf("%s: got %q, want cache misses from tick %d", name, summarise(got), c.wantStart)
+		}
+	}
+}
+
+func TestAnEmptyQueueHidesNoSlowTokens(t *testing.T) {
+	usual := tickLoad{requests: 5, uncached: 1000, generated: 1000, tokenMs: 20}
+	s := newSteady(usual, tickLoad{requests: 5, uncached: 1000, generated: 1000, tokenMs: 90})
+	for i := range s.intervals {
+		// Like TGI, this server times only the queue and the whole request.
+		interval := &s.intervals[i]
+		interval.Histograms[0] = store.Histogram{Metric: store.EndToEnd, Counts: []int64{usual.requests}, SumMs: interval.Value(store.DecodeMs)}
+		interval.Add(store.DecodeMs, -interval.Value(store.DecodeMs))
+	}
+	want := []string{"0-12 slow server tpot 90/20 slower_server: 90.0 ms a token (usual 20.0); 60 requests an hour (usual 60)"}
+	if got := summarise(detect(s.intervals, nil)); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -21,7 +21,7 @@ type sample struct {
 	// known holds the fields that the server reported.
 	known store.FieldSet
 	// These counts leave probes out.
-	requests, failed, uncachedTokens, cachedTokens, generatedTokens, decodeMs float64
+	requests, failed, uncachedTokens, cachedTokens, generatedTokens, prefillMs, decodeMs float64
 	// The gauges, over the readings. kvCache is 0 to 1.
 	running, waiting, kvCache mean
 	// The server's histograms, in ms.
@@ -38,6 +38,7 @@ func (s *sample) add(other *sample) {
 	s.uncachedTokens += other.uncachedTokens
 	s.cachedTokens += other.cachedTokens
 	s.generatedTokens += other.generatedTokens
+	s.prefillMs += other.prefillMs
 	s.decodeMs += other.decodeMs
 	s.running.add(other.running)
 	s.waiting.add(other.waiting)
@@ -58,7 +59,7 @@ func (s *sample) set(interval *store.Interval) {
 	count := func(f store.Field) float64 { return float64(interval.Value(f)) }
 	*s = sample{
 		lengthMs: float64(interval.EndMs - interval.StartMs), known: interval.Known,
-		requests: count(store.Requests), failed: count(store.Failed), decodeMs: count(store.DecodeMs),
+		requests: count(store.Requests), failed: count(store.Failed), prefillMs: count(store.PrefillMs), decodeMs: count(store.DecodeMs),
 		uncachedTokens: count(store.UncachedTokens), cachedTokens: count(store.CachedTokens), generatedTokens: count(store.GenerationTokens),
 	}
 	if interval.Known.Has(store.Running) {
@@ -75,8 +76,9 @@ func (s *sample) set(interval *store.Interval) {
 	}
 	for i := range interval.Histograms {
 		h := &interval.Histograms[i]
-		// A sum of 0 is one that the server did not give.
-		if latency := s.latency(h.Metric); latency != nil && h.SumMs > 0 {
+		// A sum of 0 is one that the server did not give, except in a queue, where often no request waits.
+		hasSum := h.SumMs > 0 || h.SumMs == 0 && h.Metric == store.Queue
+		if latency := s.latency(h.Metric); latency != nil && hasSum {
 			latency.add(mean{float64(h.SumMs), float64(h.Count())})
 		}
 	}
@@ -130,4 +132,10 @@ func (s *sample) perToken() mean {
 		return mean{s.e2e.sum - s.queue.sum, s.generatedTokens}
 	}
 	return mean{}
+}
+
+// prefillPerGeneratedToken stands in for each request's prefill time on a server
+// that times prefill but counts no requests, as llama.cpp with no log does.
+func (s *sample) prefillPerGeneratedToken() mean {
+	return onlyIf(!s.known.Has(store.Requests) && s.prefillMs > 0, mean{s.prefillMs, s.generatedTokens})
 }

@@ -89,6 +89,9 @@ func search(tx *store.Tx, target *store.Target, window tally.TimeRange) (result 
 		result.isTimed = result.isTimed || interval.Known != 0 || len(interval.Histograms) > 0
 		timesOnlyTheQueue := len(interval.Histograms) == 1 && interval.Histograms[0].Metric == store.Queue
 		needsEndToEnd = needsEndToEnd || timesOnlyTheQueue
+		if len(interval.Histograms) == 0 && interval.Known.Has(store.DecodeMs) {
+			scan.Fields |= store.Fields(store.PrefillMs)
+		}
 	})
 	if err != nil {
 		return result, err

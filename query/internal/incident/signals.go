@@ -51,6 +51,11 @@ func signals() []signal {
 			kind: Slow, source: store.FromServer, metric: "queue", floor: 3, weight: 1, extremesNeeded: 2,
 			measure: func(s *sample) mean { return onlyIf(s.ttft.count+s.queue.count == 0, s.waiting) },
 		},
+		{
+			// The floor is that of the first token, for a reply of 250 tokens. A reply's length varies too, so a token says little.
+			kind: Slow, source: store.FromServer, metric: "prefill", floor: 1, weight: 1.0 / 400, extremesNeeded: 3,
+			measure: (*sample).prefillPerGeneratedToken,
+		},
 		{kind: Failing, source: store.FromServer, floor: 0.25, weight: 1, extremesNeeded: 2, measure: failedShare},
 		{
 			kind: Failing, source: store.FromTick, floor: 1, extremesNeeded: 3, ignoresUsual: true,

@@ -18,6 +18,8 @@ type timeline struct {
 	trackers             []tracker
 	// slots add the samples up by half-hour, in order.
 	slots []*slot
+	// workloads has one for each interval, in order.
+	workloads []workload
 	// next is reused for each sample.
 	next sample
 }
@@ -43,6 +45,10 @@ func (t *timeline) addInterval(interval *store.Interval) {
 		t.takeProbe()
 	}
 	t.addSample(interval.StartMs, interval.EndMs)
+	if len(t.workloads) == cap(t.workloads) {
+		t.workloads = slices.Grow(t.workloads, 2*len(t.workloads)) // append's small steps would copy them many times
+	}
+	t.workloads = append(t.workloads, newWorkload(&t.next, interval.StartMs))
 	t.endMs = interval.EndMs
 }
 
@@ -138,6 +144,9 @@ func (t *timeline) describe(e episode) Incident {
 	found := newEvidence(&lead.during, t.slotsBefore(e.fromMs), e)
 	incident.Cause = found.cause()
 	incident.Detail = found.detail(incident.Cause)
+	if incident.Kind == Slow {
+		incident.FromMs = t.startOfCause(e, found, incident.Cause)
+	}
 	if incident.Kind == Failing {
 		incident.Detail = joinClauses(describeFailures(lead), incident.Detail)
 		if incident.Source == store.FromTick {

@@ -14,7 +14,10 @@ const (
 	// week before, so that what happens every day is no incident.
 	rareFactor = 1.5
 	// neededScore is the score at which a few odd requests no longer explain a stretch.
-	neededScore = 7
+	neededScore = 5
+	// mostScoreOfASample makes the needed score take three samples. One huge request can raise
+	// a mean, and the requests of a short burst wait for each other, so their number proves little.
+	mostScoreOfASample = 1.7
 	// recoveredAfter is how many ordinary values in a row end a stretch.
 	recoveredAfter = 3
 	// mergeWithinMs is the longest pause within an incident.
@@ -40,6 +43,8 @@ type stretch struct {
 	score float64
 	// confirmed is set once the stretch is an incident.
 	confirmed bool
+	// confirmedFromMs is the start of the sample that made it one.
+	confirmedFromMs int64
 }
 
 // tracker follows one signal of one model.
@@ -58,7 +63,9 @@ func (t *tracker) add(s *sample, startMs, endMs int64) {
 	if m.count == 0 {
 		return
 	}
-	t.baseline.add(startMs/slotMs, m)
+	if !t.signal.ignoresUsual {
+		t.baseline.add(startMs/slotMs, m)
+	}
 	if t.open != nil && startMs-t.open.untilMs > mergeWithinMs {
 		t.closeStretch()
 	}
@@ -70,7 +77,7 @@ func (t *tracker) add(s *sample, startMs, endMs int64) {
 				usual: t.baseline.usual, busy: t.baseline.busy, spike: t.baseline.spike, knowsAWholeDay: t.baseline.spansADay(),
 			}
 		}
-		t.open.extend(s, m, endMs)
+		t.open.extend(s, m, startMs, endMs)
 		t.ordinaryValues = 0
 	case t.open != nil:
 		t.open.addToScore(m)
@@ -106,7 +113,7 @@ func (t *tracker) closeStretch() {
 // then it is held against the usual at its start, however little history gave that.
 func (s *stretch) isTheNewUsual() bool { return s.untilMs-s.fromMs > History.Milliseconds()/2 }
 
-func (s *stretch) extend(next *sample, m mean, endMs int64) {
+func (s *stretch) extend(next *sample, m mean, startMs, endMs int64) {
 	s.untilMs = endMs
 	s.value.add(m)
 	s.during.add(next)
@@ -119,18 +126,20 @@ func (s *stretch) extend(next *sample, m mean, endMs int64) {
 	} else {
 		s.extremesInARow = 0
 	}
-	s.confirmed = s.confirmed || s.isIncident()
+	if !s.confirmed && s.isIncident() {
+		s.confirmed = true
+		s.confirmedFromMs = startMs
+	}
 }
 
-// addToScore weighs a sample by the root of its requests, as the error of a mean
-// falls. It limits what one sample can add, since one huge request can raise its mean.
+// addToScore weighs a sample by the root of its requests, as the error of a mean falls.
 func (s *stretch) addToScore(m mean) {
 	if s.signal.ignoresUsual {
 		return
 	}
 	raised := max(raisedFactor*s.usual, s.signal.floor/2)
 	requests := m.count * s.signal.weight
-	s.score += min(math.Sqrt(requests)*math.Log(m.value()/raised), neededScore/2.0)
+	s.score += min(math.Sqrt(requests)*math.Log(m.value()/raised), mostScoreOfASample)
 }
 
 func (s *stretch) isIncident() bool {

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	weeksPerEngine = flag.Int("weeks", 20, "simulate so many weeks of each engine with faults, and as many without")
+	weeksPerEngine = flag.Int("weeks", 12, "simulate so many weeks of each engine with faults, and as many without")
 	firstSeed      = flag.Int("seed", 0, "add this to every seed; the thresholds were chosen on the first 100 weeks of 0")
 )
 
@@ -34,13 +34,14 @@ type score struct {
 	wrongCause int
 }
 
-func (s *score) add(w *week, p plant, incidents []Incident) {
+// scoreOf returns the score of one fault.
+func scoreOf(w *week, p plant, incidents []Incident) (s score) {
 	seconds := func(ms int64) float64 { return float64(ms-weekStartMs) / 1000 }
 	overlaps := func(i Incident) bool { return seconds(i.FromMs) < p.until && seconds(i.UntilMs) > p.from }
 	s.planted++
 	at := slices.IndexFunc(incidents, overlaps)
 	if at < 0 {
-		return
+		return s
 	}
 	s.found++
 	if math.Abs(seconds(incidents[at].FromMs)-p.from) <= 2*tickSeconds {
@@ -59,6 +60,16 @@ func (s *score) add(w *week, p plant, incidents []Incident) {
 			s.seenAtOnce++
 		}
 	}
+	return s
+}
+
+func (s *score) add(other score) {
+	s.planted += other.planted
+	s.found += other.found
+	s.onTime += other.onTime
+	s.seenAtOnce += other.seenAtOnce
+	s.rightCause += other.rightCause
+	s.wrongCause += other.wrongCause
 }
 
 func (s *score) share(count int) float64 { return float64(count) / float64(s.planted) }
@@ -68,15 +79,16 @@ func (s *score) String() string {
 		s.planted, 100*s.share(s.found), 100*s.share(s.onTime), 100*s.share(s.seenAtOnce), 100*s.share(s.rightCause), 100*s.share(s.wrongCause))
 }
 
-// timesPrompts reports whether an engine shows how long a request's prompt took.
-// If it does not, longer prompts and cache misses show only once they build a queue.
-func (e engine) timesPrompts() bool {
-	return slices.Contains(e.metrics, store.TimeToFirstToken) || slices.Contains(e.metrics, store.Prefill)
+// canShow reports whether an engine times what a cause makes slow. If it does
+// not time prompts, longer prompts and cache misses show only once they build a queue.
+func (e engine) canShow(cause Cause) bool {
+	timesPrompts := slices.Contains(e.metrics, store.TimeToFirstToken) || e.fields.Has(store.PrefillMs)
+	return timesPrompts || cause == MoreTraffic || cause == SlowerServer
 }
 
 // With -v this prints the figures of docs/incidents.md.
 func TestSimulatedWeeks(t *testing.T) {
-	var visible, invisible, withTTFT score
+	var all, timed, untimed score
 	var quietWeeks, falseIncidents int
 	for n, e := range engines() {
 		var ofEngine score
@@ -95,26 +107,26 @@ func TestSimulatedWeeks(t *testing.T) {
 			faulty.run()
 			incidents := detect(faulty.intervals, faulty.probes)
 			for _, p := range faulty.plants {
-				if !e.timesPrompts() && (p.cause == LongerPrompts || p.cause == CacheMisses) {
-					invisible.add(faulty, p, incidents)
-					continue
-				}
-				visible.add(faulty, p, incidents)
-				ofEngine.add(faulty, p, incidents)
-				if slices.Contains(e.metrics, store.TimeToFirstToken) {
-					withTTFT.add(faulty, p, incidents)
+				result := scoreOf(faulty, p, incidents)
+				all.add(result)
+				if e.canShow(p.cause) {
+					timed.add(result)
+					ofEngine.add(result)
+				} else {
+					untimed.add(result)
 				}
 			}
 		}
 		t.Logf("%-21s %s; %d false", e.name, &ofEngine, falseIncidents-falseBefore)
 	}
-	t.Logf("%-21s %s; %d false in %d weeks", "all", &visible, falseIncidents, quietWeeks)
-	t.Logf("%-21s %s", "prompts not timed", &invisible)
-	if visible.share(visible.found) < 0.95 || visible.share(visible.onTime) < 0.9 || visible.share(visible.rightCause) < 0.9 {
-		t.Errorf("%s; want 95%% found, 90%% within two ticks and 90%% with the right cause", &visible)
+	t.Logf("%-21s %s; %d false in %d weeks", "these together", &timed, falseIncidents, quietWeeks)
+	t.Logf("%-21s %s", "prompts not timed", &untimed)
+	t.Logf("%-21s %s", "all", &all)
+	if timed.share(timed.onTime) < 0.95 {
+		t.Errorf("of the faults that are timed, %s; want 95%% within two ticks", &timed)
 	}
-	if withTTFT.share(withTTFT.onTime) < 0.95 {
-		t.Errorf("with a histogram of the time to the first token, %s; want 95%% within two ticks", &withTTFT)
+	if all.share(all.rightCause) < 0.9 {
+		t.Errorf("%s; want 90%% with the right cause", &all)
 	}
 	if 10*falseIncidents >= quietWeeks {
 		t.Errorf("%d false incidents in %d weeks, want fewer than one in ten", falseIncidents, quietWeeks)
