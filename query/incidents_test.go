@@ -240,3 +240,25 @@ func BenchmarkIncidents(b *testing.B) {
 		}
 	}
 }
+
+func TestLlamaCppWithNoLogShowsLongerPrompts(t *testing.T) {
+	s := newSite(t)
+	s.at("09:00")
+	attic := s.server("attic", sim.LlamaCpp, "gemma")
+	s.tick("10:00", "attic")
+	for s.clock.Now().Before(timeOfDay("15:00")) {
+		request := sim.Request{Prompt: 1000, Generation: 100, Prefill: 200 * time.Millisecond, Decode: 2 * time.Second}
+		if s.clock.Now().Hour() == 13 {
+			request.Prompt *= 10
+			request.Prefill *= 10
+		}
+		for range 10 {
+			attic.Serve(request)
+		}
+		s.clock.Advance(10 * time.Minute)
+		s.record(false, "attic")
+	}
+	wantRows(s, query.Incidents, s.between("00:00", "15:00"), `
+		time  until kind source metric  cause
+		13:00 14:00 slow server prefill longer_prompts`)
+}
