@@ -71,12 +71,12 @@ func TestMissingBlockShows(t *testing.T) {
 }
 
 func TestSalvageNamesTheLostDays(t *testing.T) {
-	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 3*sealedRows)
+	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 3*importedRows)
 	must(t, appendTo(db, "a", Batch{Imported: true, Intervals: intervals}))
 	target, _ := loadTarget(t, db, "a")
-	spoil(t, db, target.series[0].key(intervals[2*sealedRows-1].EndMs))
+	spoil(t, db, target.series[0].key(intervals[2*importedRows-1].EndMs))
 
-	const want = "target a, usage of m from 2026-01-08 to 2026-01-15: unreadable"
+	const want = "target a, usage of m from 2026-01-11 to 2026-01-22: unreadable"
 	saved, losses := salvage(t, db)
 	if len(losses) != 1 || losses[0] != want {
 		t.Errorf("lost %q", losses)
@@ -84,8 +84,8 @@ func TestSalvageNamesTheLostDays(t *testing.T) {
 	if findings, err := db.Check(background); err != nil || len(findings.Damage) != 1 || findings.Damage[0].String() != want {
 		t.Errorf("check found %v, %v", findings.Damage, err)
 	}
-	wantGenerated(t, saved, "a", sumGenerated(intervals)-sumGenerated(intervals[sealedRows:2*sealedRows]))
-	uncovered := Event{Kind: Uncovered, FromMs: intervals[sealedRows].StartMs, UntilMs: intervals[2*sealedRows].StartMs}
+	wantGenerated(t, saved, "a", sumGenerated(intervals)-sumGenerated(intervals[importedRows:2*importedRows]))
+	uncovered := Event{Kind: Uncovered, FromMs: intervals[importedRows].StartMs, UntilMs: intervals[2*importedRows].StartMs}
 	if _, events := loadTarget(t, saved, "a"); len(events) != 1 || events[0] != uncovered {
 		t.Errorf("events are %+v", events)
 	}
@@ -172,13 +172,13 @@ func TestRecordingStepsAroundALostPage(t *testing.T) {
 
 // A block and its summary are checked apart, so damage to one fails only the scans that read it.
 func TestBlockAndSummaryAreDamagedApart(t *testing.T) {
-	intervals := ticksFrom(epochMs, 3*sealedRows)
+	intervals := ticksFrom(epochMs, 3*importedRows)
 	for _, inSummary := range []bool{false, true} {
 		db := createIn(t, t.TempDir())
 		must(t, appendTo(db, "a", Batch{Imported: true, Intervals: intervals}))
 		target, _ := loadTarget(t, db, "a")
 		s := &target.series[0]
-		key := s.key(intervals[2*sealedRows-1].EndMs)
+		key := s.key(intervals[2*importedRows-1].EndMs)
 		if inSummary {
 			key = summaryKey(key)
 		}
@@ -192,7 +192,7 @@ func TestBlockAndSummaryAreDamagedApart(t *testing.T) {
 		if inSummary != (err != nil) || err == nil && total != sumGenerated(intervals) {
 			t.Errorf("inSummary is %t, and the total is %d, %v", inSummary, total, err)
 		}
-		_, err = generatedAfter(db, "a", intervals[sealedRows+5].EndMs)
+		_, err = generatedAfter(db, "a", intervals[importedRows+5].EndMs)
 		wantError(t, err, "a checksum does not match")
 		if findings, err := db.Check(background); err != nil || len(findings.Damage) != 1 {
 			t.Errorf("inSummary is %t, and check found %v, %v", inSummary, findings.Damage, err)
