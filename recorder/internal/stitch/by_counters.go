@@ -73,7 +73,7 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 		rise := shown.tokens() - earlier.Totals.tokens()
 		// The second test is for a busy server whose rate is not known yet.
 		isOrdinary := !st.isOutlier(rise, st.in.AtMs-earlier.ReadMs) || fell && rise < stepTokens/10
-		if isAboveMark && (shown.equal(earlier.Totals) || isOrdinary && followsOutlier) {
+		if isAboveMark && (shown.equal(earlier.Totals) || isOrdinary && followsOutlier || step.wasSlightFall(shown)) {
 			return true
 		}
 		if step.Kind == doubtRestart && (isAboveMark || st.Doubt.regainedAfter(i, earlier)) {
@@ -81,6 +81,13 @@ func (st *stepper) earlierProcessLives(fell bool) bool {
 		}
 	}
 	return regains >= minRegains
+}
+
+// wasSlightFall reports whether a restart that showed many tokens has been followed by few, up to
+// the totals shown now. If those are above the old mark too, the counters only dipped, as an old answer's do.
+func (step *doubtfulStep) wasSlightFall(shown totals) bool {
+	restartTokens := step.Shown.Totals.tokens()
+	return step.Kind == doubtRestart && restartTokens > outlierTokens && shown.tokens()-restartTokens < restartTokens/4
 }
 
 // isShared reports whether several processes are taken to answer at this source.

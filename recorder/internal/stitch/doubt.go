@@ -191,6 +191,13 @@ func (st *stepper) settleDoubtIfDue() {
 	if last.Withheld != nil && last.RowMs == st.ReadMs && !st.fell(st.in.Reading) && st.Identity.same(st.in.Reading.Identity) {
 		return
 	}
+	// Only a doubt that has lasted its hour raises the busiest rate. One that is ended
+	// early may hold a change of replica, whose rate would hide every later one.
+	for _, step := range d.Steps {
+		if len(step.Counted) > 0 {
+			st.BusiestTokensPerSecond = max(st.BusiestTokensPerSecond, step.TokensPerSecond)
+		}
+	}
 	st.settleDoubt()
 }
 
@@ -202,9 +209,6 @@ func (st *stepper) settleDoubt() {
 func (s *source) settle() (events []store.Event) {
 	for _, step := range s.Doubt.Steps {
 		events = append(events, step.Events...)
-		if len(step.Counted) > 0 {
-			s.BusiestTokensPerSecond = max(s.BusiestTokensPerSecond, step.TokensPerSecond)
-		}
 	}
 	s.Doubt = doubt{}
 	return events

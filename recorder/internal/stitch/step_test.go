@@ -58,6 +58,9 @@ func TestStep(t *testing.T) {
 		}, "continued", 5, false},
 		{"a batch job passes the old mark", readings{anonymous(3_000_000), anonymous(1_000_000), anonymous(2_000_000), anonymous(3_000_001)},
 			"restarted continued continued", 3_000_001, true},
+		{"an old answer is withdrawn, even where a burst has made it no outlier", slices.Concat(
+			readings{anonymous(0)}, repeated(14, anonymous(3_000_000)), readings{anonymous(3_100_000), anonymous(3_050_000), anonymous(3_200_000)},
+		), "restarted continued", 3_200_000, false},
 		{"a huge restart waits", readings{anonymous(9e8), anonymous(2e7)}, "switched", 0, true},
 		{"and counts if the work keeps up", readings{anonymous(9e8), anonymous(2e7), anonymous(2.2e7)}, "continued", 2.2e7, true},
 		{"and not otherwise", readings{anonymous(9e8), anonymous(2e7), anonymous(2.1e7), anonymous(5e7)}, "continued", 3e7, true},
@@ -112,6 +115,18 @@ func TestASteadilyBusyServerBecomesFinal(t *testing.T) {
 	}
 	if r.FinalMs != r.nowMs || r.tokens() != 70_000_000 {
 		t.Errorf("%d tokens, final up to %d ms ago", r.tokens(), r.nowMs-r.FinalMs)
+	}
+}
+
+func TestADoubtThatIsEndedEarlyHidesNoLaterOutlier(t *testing.T) {
+	r := newRig()
+	r.read(anonymous(1000))
+	r.read(anonymous(5_000_000))
+	r.SettleBefore(r.nowMs + 1)
+	r.read(anonymous(9_000_000))
+	r.read(anonymous(5_000_100))
+	if got, want := r.tokens(), int64(4_999_100); got != want {
+		t.Errorf("%d tokens, want %d", got, want)
 	}
 }
 
