@@ -48,6 +48,9 @@ func (s *Scope) LoadTargets(names []string) error {
 		}
 		span := t.Span()
 		s.Targets = append(s.Targets, t)
+		if span.FirstAttemptMs == 0 {
+			continue
+		}
 		s.Attempts.FirstAttemptMs = min(cmp.Or(s.Attempts.FirstAttemptMs, span.FirstAttemptMs), span.FirstAttemptMs)
 		s.Attempts.LastAttemptMs = max(s.Attempts.LastAttemptMs, span.LastAttemptMs)
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/hung"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -70,7 +70,7 @@ type searchResult struct {
 	incidents       []Incident
 }
 
-func search(tx *store.Tx, target *store.Target, window tally.TimeRange) (result searchResult, err error) {
+func search(tx *store.Tx, target *store.Target, window timerange.Range) (result searchResult, err error) {
 	scan := store.Scan{CutsMs: []int64{window.FromMs - History.Milliseconds(), window.UntilMs + marginMs}, Fields: fields(), Singly: true}
 	probes, err := tx.Probes(target, scan.CutsMs[0], scan.CutsMs[1])
 	if err != nil {
