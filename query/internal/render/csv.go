@@ -3,13 +3,11 @@ package render
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"math"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -25,36 +23,39 @@ type Dialect struct {
 
 // CSV writes a header and the rows.
 func CSV(w io.Writer, s *Sheet, style Style) error {
-	first := newCSVLines(s, style)
-	second := newCSVLines(s, style)
-	// The writer keeps its first error, and Flush returns it.
-	out := bufio.NewWriter(w)
-	if style.Dialect.ForSpreadsheet {
-		fmt.Fprint(out, "\uFEFF")
+	separator := ","
+	if style.Dialect.DecimalComma {
+		separator = ";"
 	}
+	var columns []csvColumn
 	var names []string
-	for _, column := range first.columns {
-		c := s.Columns[column.index]
+	for _, index := range s.columnsWith(hasName) {
+		c := s.Columns[index]
+		columns = append(columns, csvColumn{index: index, kind: c.Kind, style: style})
 		if c.Parent != "" {
 			c.Name = c.Parent + "_" + c.Name
 		}
 		names = append(names, c.Name)
 	}
-	fmt.Fprint(out, strings.Join(names, first.separator), "\r\n")
 
-	// Two runs of rows are formatted at a time. One at a time, formatting was a sixth of the year by day.
-	const rowsPerRun = 512
+	// The writer keeps its first error, and each later write returns it.
+	const bufferBytes = 64 << 10
+	out := bufio.NewWriterSize(w, bufferBytes)
+	if style.Dialect.ForSpreadsheet {
+		fmt.Fprint(out, "\uFEFF")
+	}
+	fmt.Fprint(out, strings.Join(names, separator), "\r\n")
 	err := s.eachBatch(func(batch *Sheet) error {
-		for from := 0; from < batch.Rows; from += 2 * rowsPerRun {
-			middle := min(from+rowsPerRun, batch.Rows)
-			end := min(middle+rowsPerRun, batch.Rows)
-			var beside sync.WaitGroup
-			if middle < end {
-				beside.Go(func() { second.add(batch, middle, end) })
+		for row := range batch.Rows {
+			line := out.AvailableBuffer()
+			for i := range columns {
+				if i > 0 {
+					line = append(line, separator...)
+				}
+				cell := batch.Cell(row, columns[i].index)
+				line = columns[i].appendCell(line, &cell)
 			}
-			first.add(batch, from, middle)
-			beside.Wait()
-			if err := cmp.Or(first.flush(out), second.flush(out)); err != nil {
+			if _, err := out.Write(append(line, "\r\n"...)); err != nil {
 				return err
 			}
 		}
@@ -64,46 +65,6 @@ func CSV(w io.Writer, s *Sheet, style Style) error {
 		return err
 	}
 	return out.Flush()
-}
-
-// csvLines formats rows, and holds their text until it is flushed.
-type csvLines struct {
-	columns   []csvColumn
-	separator string
-	text      bytes.Buffer
-}
-
-func newCSVLines(s *Sheet, style Style) *csvLines {
-	lines := &csvLines{separator: ","}
-	if style.Dialect.DecimalComma {
-		lines.separator = ";"
-	}
-	for _, index := range s.columnsWith(hasName) {
-		lines.columns = append(lines.columns, csvColumn{index: index, kind: s.Columns[index].Kind, style: style})
-	}
-	return lines
-}
-
-// add formats the rows [from, end).
-func (l *csvLines) add(batch *Sheet, from, end int) {
-	const usualLineBytes = 128
-	l.text.Grow((end - from) * usualLineBytes)
-	for row := from; row < end; row++ {
-		line := l.text.AvailableBuffer()
-		for i := range l.columns {
-			if i > 0 {
-				line = append(line, l.separator...)
-			}
-			cell := batch.Cell(row, l.columns[i].index)
-			line = l.columns[i].appendCell(line, &cell)
-		}
-		l.text.Write(append(line, "\r\n"...))
-	}
-}
-
-func (l *csvLines) flush(w io.Writer) error {
-	_, err := l.text.WriteTo(w)
-	return err
 }
 
 func hasName(c Column) bool { return c.Name != "" }
