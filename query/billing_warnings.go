@@ -103,20 +103,21 @@ func (s *scope) closedMonthWarnings() (warnings []string, _ error) {
 	return warnings, nil
 }
 
-// billLine is what an owner is charged for one model.
+// billLine is what an owner has used of one model, and is charged for it.
 type billLine struct {
-	key  aggregate.Key
-	cost string
+	key    aggregate.Key
+	tokens int64
+	cost   string
 }
 
 // billLines leaves out the rows that have neither tokens nor cost.
 func billLines(table *aggregate.Table) (lines []billLine) {
 	for _, row := range table.Rows {
-		line := billLine{key: *row.Key}
+		line := billLine{key: *row.Key, tokens: row.Tokens()}
 		if cost := row.Cost(); cost != nil && !cost.IsZero() {
 			line.cost = cost.String() + " " + row.Currency()
 		}
-		if row.Tokens() > 0 || line.cost != "" {
+		if line.tokens > 0 || line.cost != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -90,14 +90,26 @@ func (e earlierRows[Row]) match(row Row) *Row {
 	if at == len(candidates) || (*candidates[at]).group().PeriodStart.After(middle) {
 		return nil
 	}
+	if !arePeriodsComparable(group, (*candidates[at]).group()) {
+		return nil
+	}
 	e.matched[candidates[at]] = true
 	return candidates[at]
+}
+
+// arePeriodsComparable reports whether two periods are different ones of about the same length, as
+// any two months are. A whole day beside a part of one would show a change where there is none.
+func arePeriodsComparable(now, before Group) bool {
+	length := now.PeriodEnd.Sub(now.PeriodStart)
+	difference := length - before.PeriodEnd.Sub(before.PeriodStart)
+	return before.PeriodStart.Before(now.PeriodStart) && difference.Abs() <= length/8
 }
 
 // comparedColumns gives people each figure with its change, and programs every column twice.
 // pairs leads from each row to the earlier one, or to nil.
 func comparedColumns[Row any](columns []render.ColumnOf[Row], pairs map[*Row]*Row) []render.ColumnOf[Row] {
 	rows := slices.Collect(maps.Keys(pairs))
+	currencyAt := slices.IndexFunc(columns, func(c render.ColumnOf[Row]) bool { return c.Name == "currency" })
 	var own, earlier []render.ColumnOf[Row]
 	for _, column := range columns {
 		cell := column.Cell
@@ -116,7 +128,12 @@ func comparedColumns[Row any](columns []render.ColumnOf[Row], pairs map[*Row]*Ro
 		}
 		if column.Title != "" && !column.Key && column.Kind.IsNumber() && column.Kind != render.Share {
 			// Programs get the column as it is, and so do not pay for the changes.
-			own = append(own, withChange(column.ForPeople(), rows, before.Cell))
+			own = append(own, withChange(column.ForPeople(), rows, func(r *Row) render.Cell {
+				if column.Kind == render.Money && pairs[r] != nil && columns[currencyAt].Cell(r).Text != columns[currencyAt].Cell(pairs[r]).Text {
+					return render.Cell{} // amounts in two currencies have no change
+				}
+				return before.Cell(r)
+			}))
 			column = column.ForPrograms()
 			column.Break = false
 		}

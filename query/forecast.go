@@ -3,6 +3,7 @@ package query
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -38,44 +39,66 @@ func (s *scope) addForecast(report *Report[UsageRow]) error {
 	if !s.isRunningMonth() {
 		return nil
 	}
-	table, err := s.withoutPeriods(Target).aggregate(usageSpec())
+	month, err := s.withoutPeriods(Target).aggregate(usageSpec())
 	if err != nil {
 		return err
 	}
-	var forecast Forecast
-	var cost decimal.Decimal
-	var longestMs int64
-	for i, row := range table.Rows {
-		// Rows and targets are both in order of name.
-		target := table.Targets[i].Target
-		// Time in which a server was off counts too, or its hours and tokens would be forecast for that time as well.
-		elapsed := s.Window().Within(timerange.Range{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastAttemptMs})
-		growth := 1.0
-		if elapsed.Ms() >= shortestPaceMs && !target.Retired {
-			growth = float64(s.UntilMs-elapsed.FromMs) / float64(elapsed.Ms())
+	recent := s.withoutPeriods(Target)
+	recent.SinceMs = s.paceFromMs()
+	pace := month
+	if recent.SinceMs != s.SinceMs {
+		if pace, err = recent.aggregate(usageSpec()); err != nil {
+			return err
 		}
+	}
+
+	forecast := Forecast{Cost: month.Total.Cost()}
+	forecast.addTokens(&month.Total, 1)
+	var longestMs int64
+	for _, part := range month.Targets {
+		target := part.Target
+		// Time in which a server was off counts too, or its hours and tokens would be forecast for that time as well.
+		elapsed := recent.Window().Within(timerange.Range{FromMs: target.Span().FirstAttemptMs, UntilMs: target.Span().LastAttemptMs})
 		longestMs = max(longestMs, elapsed.Ms())
-		generated := row.Counts.Of(store.GenerationTokens)
-		forecast.PromptTokens += int64(math.Round(growth * float64(row.Tokens()-generated)))
-		forecast.GenerationTokens += int64(math.Round(growth * float64(generated)))
-		if soFar := row.Cost(); soFar != nil {
-			cost = cost.Add(soFar.Mul(decimal.NewFromFloat(growth)))
+		at := slices.IndexFunc(pace.Rows, func(row *aggregate.Row) bool { return row.Target == target.Name })
+		if at < 0 || elapsed.Ms() < shortestPaceMs || target.Retired {
+			continue
+		}
+		row := pace.Rows[at]
+		timesAgain := float64(s.UntilMs-elapsed.UntilMs) / float64(elapsed.Ms())
+		forecast.addTokens(row, timesAgain)
+		if soFar := row.Cost(); soFar != nil && forecast.Cost != nil {
+			forecast.Cost = new(forecast.Cost.Add(soFar.Mul(decimal.NewFromFloat(timesAgain))))
 		}
 	}
 	if longestMs < shortestPaceMs {
 		return nil
 	}
-	if table.Total.Cost() != nil {
+	if forecast.Cost != nil {
 		const decimals = 6
-		forecast.Cost = new(cost.Round(decimals))
+		forecast.Cost = new(forecast.Cost.Round(decimals))
 	}
 	report.Forecast = &forecast
-	report.addNotes(forecast.note(table, time.Duration(longestMs)*time.Millisecond))
+	report.addNotes(forecast.note(month, time.Duration(longestMs)*time.Millisecond))
 	return nil
 }
 
+// paceFromMs returns the start of the time that the pace is taken from: the latest change
+// of a price or an owner, or else the month's start. What came before a change does not go on.
+func (s *scope) paceFromMs() int64 {
+	changesMs := s.Billing.ChangesMs(timerange.Range{FromMs: s.SinceMs, UntilMs: min(s.NowMs, s.Attempts.LastAttemptMs) - shortestPaceMs})
+	return slices.Max(append(changesMs, s.SinceMs))
+}
+
+// addTokens adds a multiple of a row's tokens.
+func (f *Forecast) addTokens(row *aggregate.Row, factor float64) {
+	generated := row.Counts.Of(store.GenerationTokens)
+	f.PromptTokens += int64(math.Round(factor * float64(row.Tokens()-generated)))
+	f.GenerationTokens += int64(math.Round(factor * float64(generated)))
+}
+
 func (f *Forecast) note(table *aggregate.Table, basis time.Duration) notes.Note {
-	message := fmt.Sprintf("forecast for the month, at the pace of its %s so far: %s",
+	message := fmt.Sprintf("forecast for the month, at the pace of the last %s: %s",
 		plain.Duration(basis), notes.Counts(f.PromptTokens, f.GenerationTokens, store.Unknown))
 	if f.Cost != nil {
 		message += ", " + render.Human(render.Money, render.Cell{Known: true, Text: f.Cost.String()}, render.Style{}) + " " + table.Currency

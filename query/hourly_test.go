@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -71,5 +72,25 @@ func TestForecast_ExtendsEachTargetsOwnPace(t *testing.T) {
 	request.Now = request.Until
 	if forecast := reportOf(s, query.Usage, request).Forecast; forecast != nil {
 		t.Errorf("a month that has ended has the forecast %+v", forecast)
+	}
+}
+
+func TestForecast_TakesThePaceSinceTheLastChangeOfOwnerOrPrice(t *testing.T) {
+	s := newSite(t)
+	s.plant(store.Target{Name: "brain"}, []store.Interval{served("qwen", "00:00", "12:00", 1200)})
+	fromSix := query.Match{From: timeOfDay("06:00")}
+	request := query.Request{Now: s.clock.Now(), Zone: time.UTC}
+	request.Billing.Prices = []query.Price{{Hour: priceOf("1")}, {Match: fromSix, Hour: priceOf("10")}}
+	request.Billing.Owners = []query.Ownership{{Name: "old"}, {Match: fromSix, Name: "new"}}
+	request.Since = time.Date(2026, time.November, 1, 0, 0, 0, 0, time.UTC)
+	request.Until = request.Since.AddDate(0, 1, 0)
+
+	// The month has 690 hours after the change.
+	for owner, want := range map[string]string{"old": "600 tokens cost 6", "new": "69000 tokens cost 6900"} {
+		request.Owners = []string{owner}
+		forecast := reportOf(s, query.Usage, request).Forecast
+		if got := fmt.Sprint(forecast.PromptTokens, " tokens cost ", forecast.Cost); got != want {
+			t.Errorf("%s: %s, want %s", owner, got, want)
+		}
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
+// noPrices stops a strict bill, because it may also mean that the config was not found.
+const noPrices = "there are no prices; add a [[price]] to the config, with prompt = 0 and generation = 0 for a bill of tokens alone"
+
 // CheckBill returns all that would make a bill of the request wrong, each with its next
 // step: usage that is not final, unpriced, unowned where there are owners, or left out; a cache
 // discount that could not be applied; or a target whose tokens were counted for less than minCoverage of the time.
@@ -30,6 +33,8 @@ func (s *scope) billProblems(minCoverage float64) (problems []string, _ error) {
 	problems = append(problems, notes.Unpriced(table)...)
 	if table.HasMixedCurrencies() {
 		problems = append(problems, mixedCurrencies)
+	} else if table.Currency == "" {
+		problems = append(problems, noPrices)
 	}
 	if s.Billing.HasOwners(s.Window()) {
 		problems = append(problems, notes.Unowned(table)...)

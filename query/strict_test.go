@@ -35,6 +35,7 @@ func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
 		[]store.Interval{served("phi", "10:00", "12:00", 100)})
 
 	request := s.between("10:00", "12:00")
+	request.Billing.Prices = []query.Price{{Hour: priceOf("1")}}
 	problems := problemsOf(s, request, 0.99)
 	if len(problems) != 3 {
 		t.Fatalf("got %q", problems)

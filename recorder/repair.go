@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/leftout"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -92,6 +93,9 @@ func accept(tx *store.Tx, t *store.Target, repair Repair, events []store.Event) 
 		}
 		e.Kind = store.Accepted
 		e.Detail = repair.Note
+		if held := leftOut.PromptTokens + leftOut.GenerationTokens - e.PromptTokens - e.GenerationTokens; held > 0 && repair.Note == "" {
+			e.Detail = plain.Count(held, "more token") + " may have been counted before, from an earlier reading of that process"
+		}
 		err = tx.Replace(t, isImported(t, e.FromMs), e.FromMs, e.FromMs, func(rows []store.Interval) ([]store.Interval, error) {
 			return stitch.Accept(rows, e)
 		})

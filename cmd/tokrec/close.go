@@ -121,9 +121,6 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 			w.warn("%s", warning)
 		}
 	}
-	if open.Total.Currency == "" {
-		w.warn("%s", noPricesWarning)
-	}
 	for _, problem := range problems {
 		w.warn("closed in spite of this: %s", problem)
 	}
@@ -140,30 +137,37 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 // a month for one correction does not expect the config to bring others.
 func (w *workspace) reopenMonth(ctx context.Context, name string, r query.Request) error {
 	// A month that cannot be read must still reopen, and only goes without the warning.
-	before, beforeErr := w.costsByOwner(ctx, r)
+	before, beforeErr := w.billByOwner(ctx, r)
 	if err := w.db.Edit(ctx, func(tx *store.Tx) error { return tx.ReopenMonth(name) }); err != nil {
 		return err
 	}
 	w.printf("Reopened %s. It follows the config's prices and owners again, until `tokrec close %[1]s`.", name)
-	after, afterErr := w.costsByOwner(ctx, r)
+	after, afterErr := w.billByOwner(ctx, r)
 	if beforeErr == nil && afterErr == nil && before != after {
 		w.warn("the config or the names have changed since %s was closed: its bill was %s, and is now %s", name, before, after)
 	}
 	return nil
 }
 
-// costsByOwner lists the costs in a request's window: "298.00 EUR for robotics, 4.80 EUR for teaching".
-func (w *workspace) costsByOwner(ctx context.Context, r query.Request) (string, error) {
+// billByOwner lists the bills in a request's window: "298.00 EUR and 1,200 tokens for robotics, ...".
+func (w *workspace) billByOwner(ctx context.Context, r query.Request) (string, error) {
 	r.By = []query.Dimension{query.Owner}
 	report, err := query.Usage(ctx, w.db, r)
 	if err != nil {
 		return "", err
 	}
-	var costs []string
+	var bills []string
 	for _, row := range report.Rows {
-		costs = append(costs, describeCost(&row)+" for "+cmp.Or(row.Owner, "no owner"))
+		var amounts []string
+		if row.Cost != nil {
+			amounts = append(amounts, describeCost(&row))
+		}
+		if row.PromptTokens != nil && row.GenerationTokens != nil {
+			amounts = append(amounts, plain.Count(*row.PromptTokens+*row.GenerationTokens, "token"))
+		}
+		bills = append(bills, cmp.Or(strings.Join(amounts, " and "), "unknown")+" for "+cmp.Or(row.Owner, "no owner"))
 	}
-	return strings.Join(costs, ", "), nil
+	return strings.Join(bills, ", "), nil
 }
 
 func describeCost(row *query.UsageRow) string {

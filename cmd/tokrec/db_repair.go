@@ -79,6 +79,11 @@ func (f repairFlags) run(a *app, kind repairKind) error {
 	if err := show.RepairedEvents(w.stdout, events, w.config.ZoneOrSystem(), w.style()); err != nil {
 		return err
 	}
+	for _, e := range events {
+		if e.Kind == store.Accepted && e.Detail != "" {
+			w.warn("%s, and are left out", e.Detail)
+		}
+	}
 	what := fmt.Sprintf("%s of %s", show.TokensOf(events), repair.Target)
 	if e := events[0]; e.Kind == store.Voided && !leftout.HasTokens(e) && e.Requests <= 0 {
 		kind.verb, kind.done = "dismiss", "Dismissed"

@@ -164,9 +164,6 @@ func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.Usage
 		warnOf(w, report, query.Format(c.Format))
 		warnings = append(warnings, short.notFinal(), short.notFullyCovered())
 	}
-	if c.Strict && report.Total.Currency == "" {
-		warnings = append(warnings, noPricesWarning)
-	}
 	for _, warning := range append(warnings, endingWarning(c.Output, c.Format)) {
 		if warning != "" {
 			w.warn("%s", warning)

@@ -25,9 +25,6 @@ func minCoverageOrDefault(minCoverage *float64) float64 {
 	return *minCoverage
 }
 
-// noPricesWarning is for a strict bill of tokens alone, which may also mean that the config was not found.
-const noPricesWarning = "there are no prices, so the bill has tokens but no costs; for costs, add a [[price]] to the config"
-
 // listProblems gives one problem as it is, and several on a line each.
 func listProblems(problems []string) string {
 	if len(problems) == 1 {

@@ -100,10 +100,15 @@ func (c *queryCmd) earlierRequest(w *workspace, r query.Request) (*query.Request
 	if r.Since.IsZero() {
 		return nil, usagef("--compare needs a window with a start, and --since all has none")
 	}
+	offset := r.Until.Sub(r.Since)
 	if r.Until.IsZero() {
 		r.Until = r.Now.Truncate(time.Second).Add(time.Second)
+		offset = r.Until.Sub(r.Since)
+		// Today so far is compared with yesterday up to the same time.
+		if isMidnight(r.Since.In(r.Zone)) {
+			offset = daysBegun(r.Since.In(r.Zone), r.Until.In(r.Zone))
+		}
 	}
-	offset := r.Until.Sub(r.Since)
 	switch {
 	case strings.ToLower(c.Compare) != "previous":
 		var err error
@@ -132,14 +137,25 @@ func (c *queryCmd) monthBefore(w *workspace, r query.Request) (_ *query.Request,
 // moveBack returns a window that lies an offset earlier. One that begins at midnight moves by
 // calendar days, so that whole days are compared with whole days across a change of daylight saving.
 func moveBack(since, until time.Time, offset time.Duration) (time.Time, time.Time) {
-	const day = 24 * time.Hour
-	isMidnight := func(t time.Time) bool { return t.Add(-time.Nanosecond).Day() != t.Day() }
 	isOfWholeDays := offset%day == 0 || offset == until.Sub(since) && isMidnight(until)
 	if !isMidnight(since) || !isOfWholeDays {
 		return since.Add(-offset), until.Add(-offset)
 	}
 	days := int(offset.Round(day) / day)
 	return since.AddDate(0, 0, -days), until.AddDate(0, 0, -days)
+}
+
+const day = 24 * time.Hour
+
+func isMidnight(t time.Time) bool { return t.Add(-time.Nanosecond).Day() != t.Day() }
+
+// daysBegun returns 24 hours for each calendar day that a window has a part of.
+func daysBegun(since, until time.Time) time.Duration {
+	days := 1
+	for since.AddDate(0, 0, days).Before(until) {
+		days++
+	}
+	return time.Duration(days) * day
 }
 
 // postponeFirstCollection lets the heap reach 16 MiB instead of 4, which is

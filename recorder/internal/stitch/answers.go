@@ -142,6 +142,7 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 	if out.Verdict == Opened || out.Verdict == Restarted || out.Verdict == Switched && s.Moves > 0 {
 		h.dropUsageOfLostProbes(t, s, listed.Reading.Identity.StartedMs)
 	}
+	t.hasNewEngine = t.hasNewEngine || s.Engine != "" && s.Engine != next.Engine
 	*s = next
 	if s.Unlisted || s.ListedMs == 0 {
 		s.ListedMs = t.stampMs

@@ -57,7 +57,12 @@ func (h *History) noteCaveats(t *tick) {
 		if t.HasReplicas || t.Answers[0].IsMerged() {
 			advice = needsOwnLogAdvice
 		}
-		h.beginCaveat(store.NeedsLog, advice, max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs), t.stampMs)
+		// It holds for the time before too, unless that was another engine's or is in a closed month.
+		fromMs := max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs, h.closedUntilMs)
+		if t.hasNewEngine {
+			fromMs = max(fromMs, h.AttemptMs)
+		}
+		h.beginCaveat(store.NeedsLog, advice, fromMs, t.stampMs)
 	} else if t.hasReading {
 		h.endCaveat(store.NeedsLog, t.stampMs)
 	}

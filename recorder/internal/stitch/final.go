@@ -83,6 +83,7 @@ func (h *History) SettleBefore(untilMs int64) {
 
 // Retire ends the target's span at its last attempt, and makes all of it final.
 func (h *History) Retire() {
+	h.bookLateCounts()
 	lastMs := h.span().LastAttemptMs
 	h.SettleBefore(lastMs + 1)
 	h.Leases = nil

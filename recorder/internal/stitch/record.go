@@ -23,6 +23,8 @@ type tick struct {
 	hasReading     bool
 	// needsLog says that a reading's counters omit tokens that a log would show.
 	needsLog bool
+	// hasNewEngine says that a source was another engine at its last reading.
+	hasNewEngine bool
 	// lacksCounters says that the reading is of an engine that has none.
 	lacksCounters bool
 	// isLogged says that usage comes from the log, and isVouchedFor that the log shows all that was served until now.

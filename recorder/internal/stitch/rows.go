@@ -91,6 +91,10 @@ func (h *History) bookLater(t *tick, rows []store.Interval) {
 		forget(&rows[i], gaugeFields()|store.Fields(store.UpMs))
 		h.Late = addToRow(h.Late, &rows[i])
 	}
+	if tokensIn(rows) > 0 {
+		t.result.Alerts = append(t.result.Alerts, Alert{"late", "tokens of a closed month have turned up, and are counted with its first reading " +
+			"after that month; if there will be none, `tokrec db retire` counts them"})
+	}
 	for _, s := range h.Sources {
 		t.events = append(t.events, s.settle()...)
 	}
@@ -101,6 +105,19 @@ func (h *History) bookLater(t *tick, rows []store.Interval) {
 		}
 		h.Batch.Events = append(h.Batch.Events, e)
 	}
+}
+
+// bookLateCounts puts the counts that wait for a row into one of their own, just after the final time.
+func (h *History) bookLateCounts() {
+	if tokensIn(h.Late) == 0 {
+		return
+	}
+	endMs := h.FinalMs + 1
+	h.Deferred = append(h.Deferred, h.withLateCounts(nil, endMs)...)
+	h.releaseRows()
+	span := h.span()
+	span.LastAttemptMs = endMs
+	span.LastReadingMs = endMs
 }
 
 func (h *History) withLateCounts(rows []store.Interval, endMs int64) []store.Interval {

@@ -204,6 +204,8 @@ func refusals() []refusal {
 func billingRefusals() []refusal {
 	const price, owner = "[[price]]\nprompt = 1\n", "[[owner]]\nname = 'a'\n"
 	return []refusal{
+		{"[[prices]]\nprompt = 1", "prices"},
+		{"[[Owner]]\nname = 'a'", "Owner"},
 		{price + "cached = 0,20", "line 3: a comma follows"},
 		{price + "cached = '0,20'", `[[price]] at line 1: cached: "0,20" is not a price`},
 		{price + "cached = -1", `cached: "-1" is not a price`},

@@ -80,6 +80,8 @@ func (s source) withoutBilling() source {
 	inBilling := false
 	for line := range strings.Lines(s.text) {
 		if name, ok := headerName(line); ok {
+			// [[prices]] and [[Owner]] are mistakes in the billing too.
+			name = strings.TrimSuffix(strings.ToLower(name), "s")
 			inBilling = name == "price" || name == "owner"
 		}
 		if inBilling {
