@@ -204,6 +204,20 @@ func TestCopyTruncate(t *testing.T) {
 	}
 }
 
+func TestTheLinesThatATrimKeepsAreNotReadAgain(t *testing.T) {
+	f := newFollower(t)
+	f.start()
+	f.serve(500)
+	f.write(idle)
+	f.expect(500)
+	f.serve(3)
+	text, err := os.ReadFile(f.log)
+	check(t, err)
+	check(t, os.WriteFile(f.log, text[len(text)/2:], 0o600))
+	f.expect(3)
+	f.expect(0)
+}
+
 func TestRotatedTwiceIsAGap(t *testing.T) {
 	f := newFollower(t)
 	f.start()

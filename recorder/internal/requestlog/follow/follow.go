@@ -1,5 +1,5 @@
 // Package follow reads the lines that a log has gained since a stored cursor.
-// A log is a file, which may be rotated or truncated, or a part of systemd's
+// A log is a file, which may be rotated, truncated or trimmed, or a part of systemd's
 // journal. None of the server's lines is given twice, and a read that may have
 // missed some says so.
 package follow
@@ -24,6 +24,8 @@ type Cursor struct {
 	LastRequestOffset int64 `json:"last_request,omitempty"`
 	// Hash covers samples of the file before Offset.
 	Hash string `json:"hash,omitempty"`
+	// LastRequestSum is a checksum of the bytes just before LastRequestOffset, wherever they may move to.
+	LastRequestSum uint64 `json:"last_request_sum,omitempty"`
 	// Inode is 0 where the system has none.
 	Inode uint64 `json:"inode,omitempty"`
 	// ModifiedMs is the Unix time of the file's last change.

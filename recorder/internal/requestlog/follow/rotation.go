@@ -46,6 +46,9 @@ func readFile(ctx context.Context, path string, from Cursor, each LineFunc) (Pro
 	case errors.Is(ctx.Err(), context.Canceled): // the search was cut short
 		return Progress{Cursor: from, Interrupted: true}, nil
 	}
+	if moved, ok := current.findAfterTrim(ctx, from); ok {
+		return current.readFrom(ctx, moved, each)
+	}
 	progress, err := current.readFrom(ctx, Cursor{}, each)
 	progress.Gap = true
 	return progress, err
