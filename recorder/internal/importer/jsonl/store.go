@@ -48,12 +48,14 @@ func (r *run) storeTargets(ctx context.Context, update updater, targets []*targe
 			return err
 		}
 	}
-	if r.spool.err != nil || r.Prefix != "" { // with a prefix, the lines are from another host
+	if r.spool.err != nil {
 		return r.spool.err
 	}
 	return update(func(tx *store.Tx) error {
-		r.result.WarnOfOtherNames(tx, "lines")
-		return nil
+		if r.Prefix == "" { // with a prefix, the lines are from another host
+			r.result.WarnOfOtherNames(tx, "lines")
+		}
+		return r.result.WarnOfAcceptedOpenings(tx)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -64,6 +65,20 @@ func batchLength(sorted []scrape, untilMs int64) int {
 		}
 	}
 	return len(sorted)
+}
+
+// hasTwoCounts reports whether the scrape has two copies of a counter that lie too
+// far apart to be two scrapers' readings of one process. Only the higher would be counted.
+func (s scrape) hasTwoCounts() bool {
+	const leastDifference = 10_000
+	for i := 1; s.mayRepeat && i < len(s.samples); i++ {
+		a, b := s.samples[i-1], s.samples[i]
+		liesApart := math.Abs(a.Value-b.Value) > max(leastDifference, a.Value/10)
+		if liesApart && !b.Series.IsGauge() && !b.Series.IsTime() && engine.CompareSeries(a.Series, b.Series) == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // hasTwoStartTimes reports whether the scrape mixes processes that only a

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/importer"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
@@ -58,6 +59,10 @@ func (r *run) observations(batch []scrape) (map[string][]*importer.Observation, 
 		if err != nil {
 			return nil, fmt.Errorf("the label %s cannot name the targets: %w; choose another with --name-label", r.NameLabel, err)
 		}
+		if s.hasTwoCounts() {
+			r.result.WarnOnce(target, "two processes", "two processes seem to have the instance "+plain.Excerpt(s.replica.instance)+
+				", and only one is counted; tell them apart with --name-label, or import each with its own --match and --prefix")
+		}
 		steps := byTarget[target]
 		if len(steps) == 0 || steps[len(steps)-1].AtMs != s.stepEndMs {
 			steps = append(steps, &importer.Observation{
@@ -96,6 +101,10 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	}
 	if !r.seen[name] {
 		if r.Replace && !h.IsEmpty() {
+			if firstMs := h.Target().Imported.FirstAttemptMs; firstMs+r.steps.lengthMs < steps[0].AtMs {
+				r.result.Warnf("%s: --replace has deleted its history from %s on, and the samples that replace it begin only at %s",
+					name, formatTime(firstMs), formatTime(steps[0].AtMs))
+			}
 			if err := h.Clear(&r.result); err != nil {
 				return err
 			}

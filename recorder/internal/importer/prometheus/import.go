@@ -196,13 +196,12 @@ func (r *run) finish(ctx context.Context) error {
 			r.result.Warnf("no series has %s=%q, for which --model gives a real name", r.NameLabel, name)
 		}
 	}
-	// A run from cron would repeat this warning for ever.
-	if r.Prefix != "" || r.resumeMs != 0 {
-		return nil
-	}
 	return r.db.View(ctx, func(tx *store.Tx) error {
-		r.result.WarnOfOtherNames(tx, "samples")
-		return nil
+		// A run from cron would repeat this warning for ever.
+		if r.Prefix == "" && r.resumeMs == 0 {
+			r.result.WarnOfOtherNames(tx, "samples")
+		}
+		return r.result.WarnOfAcceptedOpenings(tx)
 	})
 }
 
