@@ -56,7 +56,7 @@ func (s *scope) load() (*Report[LoadRow], error) {
 	case table.Total.Targets > 0 && report.Total.RunningMean == nil:
 		report.addNotes(notes.New(notes.Unreported, nil, "no reading in this window shows running requests"))
 	case table.Total.Targets > 1:
-		report.addNotes(notes.New(notes.Method, nil, "running and waiting are requests on one server; several servers are averaged, not added up"))
+		report.addNotes(notes.New(notes.Method, nil, "running and waiting are requests on one target, with all its replicas; several targets are averaged, not added up"))
 	}
 	return report, nil
 }

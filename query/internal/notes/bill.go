@@ -6,6 +6,7 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
+	"github.com/tokrec/tokrec/store"
 )
 
 // ForUsage returns the notes that only a report of cost and finality has.
@@ -29,6 +30,10 @@ func notFinal(t *aggregate.Table) []Note {
 	}
 	message := "the next reading of " + List(t.OpenTargets) + " can still add to this window; " +
 		"for a server that is gone for good, run `tokrec db retire " + plain.Arguments(t.OpenTargets...) + "`"
+	isOpenAndRecorded := func(target *store.Target) bool { return !target.Retired && slices.Contains(t.OpenTargets, target.Name) }
+	if t.Scope.UntilMs > t.Scope.NowMs && !slices.ContainsFunc(t.Scope.Targets, isOpenAndRecorded) {
+		message = "this window has not ended, and " + List(t.OpenTargets) + " can be recorded again before it does"
+	}
 	note := Note{Kind: NotFinal, Targets: t.OpenTargets, Message: "not final: " + message, Text: "+ Not final: " + message + "."}
 	// The usual reason needs no names: the window reaches the present.
 	if slices.ContainsFunc(t.Targets, func(p *aggregate.TargetPart) bool { return slices.Contains(t.OpenTargets, p.Target.Name) }) {
