@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -322,6 +324,52 @@ func TestImportPrometheusRefusesSeriesThatItCannotPlace(t *testing.T) {
 	}
 }
 
+func TestImportPrometheusWarnsOfTwoProcessesWithOneInstanceAndNoStartTime(t *testing.T) {
+	const one = "job=a instance=one"
+	ledger, request := newSampleImport(t, queryAPI{
+		promptSeries(one+" host=x", 0, 10), scraped("up", one+" host=x", 1, 1),
+		promptSeries(one+" host=y", 0, 90_000), scraped("up", one+" host=y", 1, 1),
+	})
+	if warnings := mustImportSamples(t, ledger, request).Warnings; !strings.Contains(fmt.Sprint(warnings), "only one is counted") {
+		t.Errorf("got the warnings %q", warnings)
+	}
+}
+
+func usageBetween(t *testing.T, ledger recorder.Recorder, sinceMinute, untilMinute int) *query.UsageRow {
+	t.Helper()
+	report, err := query.Usage(t.Context(), ledger.DB, query.Request{Since: minuteOfScrapes(sinceMinute), Until: minuteOfScrapes(untilMinute), Now: ledger.Now()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.Total
+}
+
+func TestImportPrometheusKeepsTheFirstStepsTokensInThatStep(t *testing.T) {
+	ledger, request := newSampleImport(t, queryAPI{promptSeries("job=a instance=one", risingBy(10, 60)...)})
+	mustImportSamples(t, ledger, request)
+	if tokens := usageBetween(t, ledger, 0, 5).PromptTokens; tokens == nil || *tokens != 40 {
+		t.Errorf("the first five minutes have %v tokens, want 40", tokens)
+	}
+}
+
+func TestImportPrometheusCoversNoTimeBetweenTwoReplicas(t *testing.T) {
+	later := append(slices.Repeat([]int{absent}, 120), risingBy(10, 10)...)
+	ledger, request := newSampleImport(t, queryAPI{promptSeries("job=a instance=one", risingBy(10, 10)...), promptSeries("job=a instance=two", later...)})
+	mustImportSamples(t, ledger, request)
+	if coverage := *usageBetween(t, ledger, 30, 90).Coverage; coverage != 0 {
+		t.Errorf("the coverage is %v", coverage)
+	}
+}
+
+func TestImportPrometheusBeginsARunAtEachRestartOfALoneReplica(t *testing.T) {
+	ledger, request := newSampleImport(t, queryAPI{promptSeries("job=a instance=one", slices.Concat(risingBy(10, 20), risingBy(10, 20))...)})
+	mustImportSamples(t, ledger, request)
+	report, err := query.Runs(t.Context(), ledger.DB, query.Request{Now: ledger.Now()})
+	if err != nil || len(report.Rows) != 2 {
+		t.Errorf("got %+v, %v", report, err)
+	}
+}
+
 func TestImportPrometheusKeepsApartFromOtherHistory(t *testing.T) {
 	ledger, request := newSampleImport(t, queryAPI{promptSeries("job=brain instance=one", risingBy(10, 60)...)})
 	lines := jsonLines(-20, 100, -10, 107)
@@ -335,7 +383,9 @@ func TestImportPrometheusKeepsApartFromOtherHistory(t *testing.T) {
 	later := request
 	later.Replace = true
 	later.Since = minuteOfScrapes(30)
-	mustImportSamples(t, ledger, later)
+	if warnings := mustImportSamples(t, ledger, later).Warnings; !strings.Contains(fmt.Sprint(warnings), "--replace has deleted its history from") {
+		t.Errorf("got the warnings %q", warnings)
+	}
 	wantImportedPrompt(t, ledger, "brain", 290)
 	_, err = importTexts(t, ledger, recorder.ImportOptions{}, lines)
 	wantErrorWith(t, err, "has a history from Prometheus")

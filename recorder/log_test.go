@@ -364,6 +364,18 @@ func TestALogThatIsMovedAwayAndBackIsNotReadAgain(t *testing.T) {
 	l.expect(logged(2), 0)
 }
 
+func TestARestartOnAnotherPortLeavesNothingOutThatTheLogHas(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	l.server.Restart()
+	l.write(listeningLine)
+	l.serve(1)
+	l.Transport.(sim.Network)["llama:81"] = l.server
+	l.target.Address = "llama:81"
+	l.ticks("", "")
+	l.expect(logged(1), 0)
+}
+
 func TestALogWithAnotherServersRequests(t *testing.T) {
 	l := newLoggedSim(t)
 	l.ticks("")

@@ -70,6 +70,10 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others address
 		due = append(due, run)
 	}
 	listAllReplicas(ctx, due, others, tickMs)
+	processes := stitch.OpaqueProcesses{}
+	for _, run := range withoutErrors(due) {
+		run.history.ShareProcesses(processes)
+	}
 	concurrently(withoutErrors(due), func(run *targetRun) { p.read(ctx, run) })
 	warnOfSharedServers(withoutErrors(due), others)
 

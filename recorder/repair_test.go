@@ -46,6 +46,10 @@ func TestAProcessThatAnImportHasCountedIsNotCountedAgain(t *testing.T) {
 	s.read(refused, promptA(10_101))
 	s.wantPrompt(10_000)
 	// The first line's opening balance, and what lies above the last line.
+	events, err := s.Accept(t.Context(), recorder.Repair{Target: "brain", Since: time.Unix(0, 0), Until: s.clock.Now().Add(time.Hour), DryRun: true})
+	if s.must(err); !strings.Contains(events[len(events)-1].Detail, "more tokens may have been counted before") {
+		t.Errorf("nothing tells of the tokens that stay out: %+v", events)
+	}
 	s.wantAccepted(1 + 100)
 }
 
@@ -82,6 +86,35 @@ func TestTargetsThatSwapAddressesCountNothingAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestServersThatChangePlacesBehindTheirAddressesCountNothingAgain(t *testing.T) {
+	servers := map[string]*cannedServer{"a:80": {}, "b:80": {}}
+	ledger := newTestLedger(t, t.TempDir(), transportFunc(func(r *http.Request) (*http.Response, error) { return servers[r.URL.Host].RoundTrip(r) }))
+	tick := func(atA, atB string) {
+		servers["a:80"].metrics, servers["b:80"].metrics = atA, atB
+		ledger.tick(recorder.Target{Name: "one", Address: "a:80"}, recorder.Target{Name: "two", Address: "b:80"})
+	}
+	tick(llamaTokens("1", 0), llamaTokens("2", 0))
+	tick(llamaTokens("1", 200_000), llamaTokens("2", 500_000))
+	tick(llamaTokens("2", 500_020), llamaTokens("1", 200_010))
+	tick(llamaTokens("2", 500_220), llamaTokens("1", 200_110))
+	if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 200_200 || two != 500_100 {
+		t.Errorf("%d and %d prompt tokens, want 200200 and 500100", one, two)
+	}
+}
+
+func TestALabelThatIsAddedOrChangedCountsNothingAgain(t *testing.T) {
+	forEachIdentity(t, func(_ *testing.T, e movingServer) {
+		e.readAt(brainAt("gpu:1"), 0, 5000)
+		withoutLabel := e.bodyOf
+		for i, team := range []string{"x", "y", "x"} {
+			label := strings.NewReplacer(`_total{`, `_total{team="`+team+`",`, `_total `, `_total{team="`+team+`"} `)
+			e.bodyOf = func(tokens float64) string { return label.Replace(withoutLabel(tokens)) }
+			e.readAt(brainAt("gpu:1"), float64(5100+100*i))
+		}
+		e.wantPrompt(5300)
+	})
 }
 
 func TestAcceptRefusesSeveralProcessesAndVoidDismissesThem(t *testing.T) {

@@ -45,6 +45,7 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot list its replicas: %w", err))
 	}
 
+	run.whyListIsStale = err.Error()
 	run.warn("list", "cannot list its replicas, so the last list is used: "+err.Error())
 	for _, text := range run.history.Target.ReplicaAddresses {
 		replica, err := run.finder().Restore(text)

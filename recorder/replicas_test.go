@@ -226,12 +226,49 @@ func TestTheLastListIsUsedWhileNoneCanBeMade(t *testing.T) {
 	generate(100, servers...)
 	wantTicks(t, "half-written", c.newWarnings(3, byFile, "the last list is used: "+path+" is half-written"), 1)
 	c.wantGenerated(200)
+	if caveats := c.lastingCaveats("qwen"); !slices.Contains(caveats, store.StaleList) {
+		t.Errorf("the caveats are %+v", caveats)
+	}
 
 	c.tick(qwenByDNS())
+	if caveats := c.lastingCaveats("qwen"); slices.Contains(caveats, store.StaleList) {
+		t.Errorf("with a new list, the caveats are %+v", caveats)
+	}
 	c.dnsErr = &net.DNSError{Err: "server misbehaving", Name: "qwen"}
 	generate(100, servers...)
 	wantTicks(t, "DNS fails", c.newWarnings(3, qwenByDNS(), "the last list is used: lookup qwen: server misbehaving"), 1)
 	c.wantGenerated(400)
+}
+
+func (c *cluster) storedTarget(name string) (target *store.Target) {
+	c.t.Helper()
+	err := c.DB.View(context.Background(), func(tx *store.Tx) (err error) {
+		target, err = tx.Target(name)
+		return err
+	})
+	if err != nil {
+		c.t.Fatalf("%v", err)
+	}
+	return target
+}
+
+func TestAHungReplicaIsNamedWhileAnotherWorks(t *testing.T) {
+	c := newCluster(t)
+	servers := c.startListed(2, sim.Config{})
+	servers[1].SetLoad(2, 31, 0.9)
+	var warnings string
+	for range 3 {
+		generate(100, servers[0])
+		warnings = warningsOf(c.tick(qwenByDNS()))
+	}
+	if names := c.storedTarget("qwen").HungSources; len(names) != 1 || !strings.Contains(warnings, "127.0.1.2:8000 has had requests, and no progress") {
+		t.Errorf("hung are %q, with the warnings %s", names, warnings)
+	}
+	generate(1, servers[1])
+	c.tick(qwenByDNS())
+	if names := c.storedTarget("qwen").HungSources; names != nil {
+		t.Errorf("after progress, hung are %q", names)
+	}
 }
 
 func TestAnEmptyListIsDown(t *testing.T) {

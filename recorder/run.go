@@ -34,6 +34,8 @@ type runState struct {
 	// replicas are those to ask. whyFewerReplicas is set if others were listed, which another target reads.
 	replicas         []endpoint.Address
 	whyFewerReplicas string
+	// whyListIsStale is the error that made the tick use the last list of replicas.
+	whyListIsStale string
 
 	observation stitch.Observation
 	result      stitch.TickResult
@@ -106,10 +108,11 @@ func (run *targetRun) fetch(ctx context.Context) error {
 		return ctx.Err()
 	}
 	run.observation = stitch.Observation{
-		AtMs:          run.recorder.now().UnixMilli(),
-		Answers:       answers,
-		HasReplicas:   run.input.hasReplicas(),
-		MinIntervalMs: run.input.MinInterval.Milliseconds(),
+		AtMs:           run.recorder.now().UnixMilli(),
+		Answers:        answers,
+		HasReplicas:    run.input.hasReplicas(),
+		WhyListIsStale: run.whyListIsStale,
+		MinIntervalMs:  run.input.MinInterval.Milliseconds(),
 	}
 	return nil
 }

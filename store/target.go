@@ -37,6 +37,8 @@ type Target struct {
 	ReplicasUp int `json:"replicas_up,omitempty"`
 	// ReplicaAddresses is the last list of replicas that could be made.
 	ReplicaAddresses []string `json:"replica_addresses,omitempty"`
+	// HungSources names the replicas or workers that were hung at the last reading, where there are several.
+	HungSources []string `json:"hung_sources,omitempty"`
 	// Caveats say why tokens are, or were, being left out.
 	Caveats []Caveat `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.
@@ -88,6 +90,8 @@ const (
 	LogNotUnderstood CaveatKind = "log_not_understood"
 	// CountedTwice is for one server that is listed under two addresses.
 	CountedTwice CaveatKind = "counted_twice"
+	// StaleList is for replicas that cannot be listed, so that new ones go unread.
+	StaleList CaveatKind = "stale_list"
 	// NeedsLog is for a server whose counters omit tokens that its log would show.
 	NeedsLog CaveatKind = "needs_log"
 )

@@ -189,3 +189,15 @@ func TestALongReplyOfARealLlamaServerIsNotHung(t *testing.T) {
 	}
 	s.wantFindings("")
 }
+
+func TestCheckFindsAHangInAHistoryThatOnlyImportsFeed(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	var lines strings.Builder
+	for minutesAgo := 30; minutesAgo >= 0; minutesAgo -= 5 {
+		fmt.Fprintf(&lines, `{"ts": %d, "model": "stuck", "generation_tokens_total": 7, "num_requests_running": 2}`+"\n", time.Now().Unix()-int64(60*minutesAgo))
+	}
+	s.run("import", s.write("lines.jsonl", lines.String()))
+	s.wantFindings("", "hung stuck")
+	wantMatches(t, s.run("status"), `^Importing: the newest reading was`)
+}

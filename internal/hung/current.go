@@ -12,7 +12,7 @@ import (
 // last reading and has answered no probe since. It reads about an hour of
 // history, and more only to find where a longer stretch began.
 func Current(tx *store.Tx, target *store.Target) ([]Stretch, error) {
-	lastMs := target.Live.LastReadingMs
+	lastMs := target.Span().LastReadingMs
 	if lastMs == 0 || target.Retired {
 		return nil, nil
 	}
@@ -23,7 +23,7 @@ func Current(tx *store.Tx, target *store.Target) ([]Stretch, error) {
 			return nil, err
 		}
 		mayBeginEarlier := func(s Stretch) bool { return s.FromMs-sinceMs < lookBackMs/2 }
-		if sinceMs < target.Live.FirstAttemptMs || !slices.ContainsFunc(stretches, mayBeginEarlier) {
+		if sinceMs < target.Span().FirstAttemptMs || !slices.ContainsFunc(stretches, mayBeginEarlier) {
 			return stretches, nil
 		}
 	}

@@ -32,9 +32,37 @@ func (s Stretch) String() string {
 	minutes := (time.Duration(s.UntilMs-s.FromMs) * time.Millisecond).Round(time.Minute) / time.Minute
 	length := fmt.Sprintf("%d minutes", minutes)
 	if minutes >= 120 {
-		length = fmt.Sprintf("%d hours", minutes/60)
+		length = fmt.Sprintf("%d hours", (minutes+30)/60)
 	}
 	return fmt.Sprintf("%d running and %d waiting, with no progress for %s", s.Running, s.Waiting, length)
+}
+
+// DescribeSources says that some of a target's replicas or workers are hung.
+func DescribeSources(names []string) string {
+	subject := names[0] + " has"
+	if len(names) > 1 {
+		subject = fmt.Sprintf("%s and %d more have", names[0], len(names)-1)
+	}
+	return fmt.Sprintf("%s had requests, and no progress, for %.0f minutes or more", subject, After.Minutes())
+}
+
+// IsLongEnough reports whether requests that have made no progress for so long are hung.
+func IsLongEnough(stalledMs int64) bool { return stalledMs >= (After - jitter).Milliseconds() }
+
+// HasRequests reports whether requests were running or waiting at an interval's end. It is
+// false with no token counter, since no progress could be seen however well the server works.
+func HasRequests(interval *store.Interval) bool {
+	return interval.Value(store.Running)+interval.Value(store.Waiting) > 0 && interval.Known.Has(store.GenerationTokens)
+}
+
+// HasProgress reports whether an interval shows that the server works.
+func HasProgress(interval *store.Interval) bool {
+	for field := range (interval.Known & progressFields()).All() {
+		if interval.Value(field) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Fields returns the fields that a [Detector] reads.
@@ -45,7 +73,7 @@ func Fields() store.FieldSet {
 // progressFields are those of which any rise shows that the server works.
 func progressFields() store.FieldSet {
 	fields := store.Fields(store.ProgressSteps, store.Restarts)
-	for _, tokens := range []store.Field{store.UncachedTokens, store.CachedTokens, store.GenerationTokens} {
+	for _, tokens := range [...]store.Field{store.UncachedTokens, store.CachedTokens, store.GenerationTokens} {
 		ofProbes, _ := tokens.OfProbes()
 		fields |= store.Fields(tokens, ofProbes)
 	}
@@ -54,7 +82,6 @@ func progressFields() store.FieldSet {
 
 // Detector finds the stretches in one target's intervals.
 type Detector struct {
-	progress store.FieldSet
 	// successesMs has each model's successful probes, in order.
 	successesMs map[string][]int64
 	// stalled is the run of readings with requests and no progress that the last
@@ -65,7 +92,7 @@ type Detector struct {
 
 // NewDetector returns a detector for the target that these probes were sent to.
 func NewDetector(probes []store.Probe) *Detector {
-	d := &Detector{progress: progressFields(), successesMs: map[string][]int64{}}
+	d := &Detector{successesMs: map[string][]int64{}}
 	for i := range probes {
 		if probe := &probes[i]; probe.Error == "" {
 			d.successesMs[probe.Model] = append(d.successesMs[probe.Model], probe.AtMs)
@@ -79,10 +106,7 @@ func NewDetector(probes []store.Probe) *Detector {
 
 // Add takes the next interval, in the order of a [store.Scan] with Singly set.
 func (d *Detector) Add(interval *store.Interval) {
-	running := interval.Value(store.Running)
-	waiting := interval.Value(store.Waiting)
-	// Without a token counter, no progress could be seen however well the server works.
-	hasRequests := running+waiting > 0 && interval.Known.Has(store.GenerationTokens)
+	hasRequests := HasRequests(interval)
 	if !hasRequests || !d.continuesStall(interval) {
 		d.endStall()
 		if !hasRequests {
@@ -91,8 +115,8 @@ func (d *Detector) Add(interval *store.Interval) {
 		d.stalled = Stretch{Model: interval.Model, FromMs: interval.EndMs}
 	}
 	d.stalled.UntilMs = interval.EndMs
-	d.stalled.Running = running
-	d.stalled.Waiting = waiting
+	d.stalled.Running = interval.Value(store.Running)
+	d.stalled.Waiting = interval.Value(store.Waiting)
 }
 
 // Stretches ends the search and returns what it found.
@@ -102,10 +126,8 @@ func (d *Detector) Stretches() []Stretch {
 }
 
 func (d *Detector) continuesStall(interval *store.Interval) bool {
-	for field := range d.progress.All() {
-		if interval.Value(field) > 0 {
-			return false
-		}
+	if HasProgress(interval) {
+		return false
 	}
 	follows := d.stalled.UntilMs != 0 && d.stalled.UntilMs == interval.StartMs && d.stalled.Model == interval.Model
 	return follows && !d.probeSucceeded(interval.Model, interval.StartMs, interval.EndMs)
@@ -119,7 +141,7 @@ func (d *Detector) probeSucceeded(model string, fromMs, untilMs int64) bool {
 }
 
 func (d *Detector) endStall() {
-	if d.stalled.UntilMs-d.stalled.FromMs >= (After - jitter).Milliseconds() {
+	if IsLongEnough(d.stalled.UntilMs - d.stalled.FromMs) {
 		d.found = append(d.found, d.stalled)
 	}
 	d.stalled = Stretch{}

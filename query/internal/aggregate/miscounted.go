@@ -13,7 +13,7 @@ func (s *Scope) MiscountedTime(t *store.Target, caveat store.Caveat) (timerange.
 	var err error
 	switch {
 	case during.Ms() == 0:
-	case caveat.Kind == store.LogNotUnderstood, caveat.Kind == store.CountedTwice:
+	case caveat.Kind == store.LogNotUnderstood, caveat.Kind == store.CountedTwice, caveat.Kind == store.StaleList:
 		ranges = append(ranges, during)
 	case caveat.Kind == store.NoTokenCounters:
 		scan := store.Scan{CutsMs: []int64{during.FromMs, during.UntilMs}, Fields: promptAndGeneration(), Singly: true}

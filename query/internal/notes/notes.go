@@ -35,13 +35,14 @@ const (
 	NoTokenCounters       = Kind(store.NoTokenCounters)
 	LogNotUnderstood      = Kind(store.LogNotUnderstood)
 	CountedTwice          = Kind(store.CountedTwice)
+	StaleList             = Kind(store.StaleList)
 	NeedsLog              = Kind(store.NeedsLog)
 )
 
 // BearsOnBill reports whether a kind tells of something wrong with a bill that none of its columns shows.
 func (k Kind) BearsOnBill() bool {
 	return slices.Contains([]Kind{
-		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, CountedTwice, NeedsLog,
+		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, CountedTwice, StaleList, NeedsLog,
 	}, k)
 }
 

@@ -27,6 +27,11 @@ func (h *History) followAddresses(t *tick) {
 		h.followSingleAddress(t)
 	}
 	h.noteChangeOfList(t)
+	for _, s := range h.Sources {
+		if s.Name == "" && !s.Unlisted {
+			t.replicasBefore++
+		}
+	}
 	for i, answer := range t.Answers {
 		if isSuperseded(t.Answers, i) {
 			continue
@@ -145,7 +150,10 @@ func (h *History) vacate(t *tick, s *source) {
 	if !s.Unlisted {
 		l := h.eventLabelOf(t, s)
 		if s.Name == "" && t.HasReplicas && t.replicas > 0 {
-			l.Sources = t.replicas + 1
+			l.Sources = t.replicasBefore
+			if l.Sources == 1 {
+				l.Sources = 0
+			}
 		}
 		s.noteUnobserved(stepInput{AtMs: t.stampMs, FinalMs: h.FinalMs, Label: l}, store.Down)
 		t.events = append(t.events, s.settle()...)

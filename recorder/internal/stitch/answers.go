@@ -26,7 +26,7 @@ func (h *History) stitchAnswer(t *tick, answer Answer) {
 			continue
 		}
 		s := h.sourceFor(answer, listed)
-		if h.wasReadElsewhere(s, answer, listed.Reading) {
+		if h.wasReadElsewhere(s, answer, listed.Reading) || h.hasChangedPlaces(s, listed.Reading) {
 			s.noteCountedElsewhere(t.AtMs)
 		}
 		h.stepSource(t, s, answer, listed)

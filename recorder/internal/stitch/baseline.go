@@ -93,6 +93,24 @@ func (b baseline) without(recreated []SeriesCreated) baseline {
 	return b
 }
 
+// isRelabelled reports whether a reading has none of the last one's token series, but others that
+// count the same. That happens when a proxy adds or changes a label, and is no sign of a new process.
+func (b *baseline) isRelabelled(r *Reading) bool {
+	var isReplaced bool
+	for i, c := range b.Counters {
+		if b.Summed || !isToken(c) || c.Missed > 0 {
+			continue
+		}
+		if counterpart(r.Counters, b.Counters, i) != nil {
+			return false
+		}
+		isReplaced = isReplaced || slices.ContainsFunc(r.Counters, func(now Counter) bool {
+			return now.Model == c.Model && now.Field == c.Field && now.Rank == c.Rank
+		})
+	}
+	return isReplaced
+}
+
 // maxSeries bounds the series that a process's readings may add up to over time.
 const maxSeries = 100_000
 

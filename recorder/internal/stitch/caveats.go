@@ -38,6 +38,11 @@ func (h *History) noteCaveats(t *tick) {
 	}
 
 	h.noteRepeatedProcess(t)
+	if t.WhyListIsStale != "" {
+		h.beginCaveat(store.StaleList, "its replicas cannot be listed, so new ones are not read: "+t.WhyListIsStale, t.stampMs, t.stampMs)
+	} else {
+		h.endCaveat(store.StaleList, t.stampMs)
+	}
 
 	at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics })
 	switch {

@@ -69,8 +69,8 @@ func (st *stepper) releaseLastProcess() {
 	st.Marks = withMark(st.Marks, last)
 }
 
-func (st *stepper) hasMarkOf(identity Identity) bool {
-	return slices.ContainsFunc(st.Marks, func(m mark) bool { return m.Identity.same(identity) })
+func (s *source) hasMarkOf(identity Identity) bool {
+	return slices.ContainsFunc(s.Marks, func(m mark) bool { return m.Identity.same(identity) })
 }
 
 // classifyFirst decides whether a source's first reading counts from zero.
@@ -154,7 +154,12 @@ func (st *stepper) continued() decision {
 			"stop it from putting per-request values in labels, and restart it"}
 	}
 	startMs := max(st.ReadMs, st.AsleepMs)
-	return decision{verdict: Continued, from: st.baseline, startMs: startMs, coveredFromMs: startMs, late: startMs > st.ReadMs}
+	d := decision{verdict: Continued, from: st.baseline, startMs: startMs, coveredFromMs: startMs, late: startMs > st.ReadMs}
+	// An imported step can hold several answers, which share its timestamp. The tokens between two begin at the earlier one.
+	if st.ReadMs == st.in.AtMs && st.ReadClockMs != 0 {
+		d.startMs = min(st.ReadClockMs, startMs)
+	}
+	return d
 }
 
 // fromZero counts the whole of the reading, since the latest time at which its process cannot yet have run.

@@ -60,6 +60,31 @@ func (h *History) AddSourcesOf(other *History, address string) {
 	}
 }
 
+// OpaqueProcesses has the tokens that processes showed at their last readings, by their opaque identities.
+type OpaqueProcesses map[string]int64
+
+// ShareProcesses adds the history's processes to those of the other targets of a tick, and
+// keeps the whole for the next observation. Call it on every history before any of them records.
+func (h *History) ShareProcesses(all OpaqueProcesses) {
+	h.opaqueProcesses = all
+	for _, s := range h.Sources {
+		if s.Identity.Token != "" {
+			all[s.Identity.Token] = totalsOf(s.Counters).tokens()
+		}
+	}
+}
+
+// hasChangedPlaces reports whether a source's address now leads to a process that another
+// source read last, as when two tunnels are swapped. It would otherwise pass for a restart.
+func (h *History) hasChangedPlaces(s *source, r *Reading) bool {
+	if r == nil || s.ReadMs == 0 || s.Moves > 0 || s.Identity.same(r.Identity) || s.hasMarkOf(r.Identity) {
+		return false
+	}
+	// Servers that start together can have one identity, so the counters must be high too.
+	shownBefore := h.opaqueProcesses[r.Identity.Token]
+	return shownBefore > outlierTokens && totalsOf(r.Counters).tokens() >= shownBefore
+}
+
 // wasReadElsewhere reports whether a reading's process has been read as another
 // source since s was last read, and is no longer read there.
 func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {

@@ -120,6 +120,7 @@ func (h *History) Retime(move func(int64) int64) {
 			h.Batch.Events = append(h.Batch.Events, e)
 		}
 		s.SharedUntilMs = 0
+		s.StalledFromMs = 0
 		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.UnlistedMs, &s.ListedMs)
 		times = append(times, &s.Failures.FromMs, &s.Failures.UntilMs)
 		for i := range s.Uncovered {

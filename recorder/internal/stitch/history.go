@@ -27,6 +27,8 @@ type History struct {
 	corrections []correction
 	// sourcesOfOthers are from [History.AddSourcesOf].
 	sourcesOfOthers []source
+	// opaqueProcesses are from [History.ShareProcesses].
+	opaqueProcesses OpaqueProcesses
 	// The last observation's lists are used again, since they were a third of what an import allocates.
 	spareParts []part
 	spareRows  []store.Interval

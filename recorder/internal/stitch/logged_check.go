@@ -150,6 +150,10 @@ func (t *tick) reduceLeftOut(s *source, booked requestlog.Tokens) {
 			e.GenerationTokens = max(e.GenerationTokens-booked.Generation, 0)
 		}
 	}
+	leavesTokensOut := func(e store.Event) bool { return e.Kind == store.Switched && e.PromptTokens+e.GenerationTokens > 0 }
+	if !slices.ContainsFunc(t.events, leavesTokensOut) {
+		t.result.Alerts = slices.DeleteFunc(t.result.Alerts, func(a Alert) bool { return a.Subject == string(store.Switched) })
+	}
 }
 
 // bookShortfalls adds the tokens that only the counters showed to the rows, as estimated, and tells of them.

@@ -16,6 +16,8 @@ type Observation struct {
 	Answers []Answer
 	// HasReplicas says that the answers are the target's list of replicas.
 	HasReplicas bool
+	// WhyListIsStale is set if the replicas could not be listed, so that the last list was used.
+	WhyListIsStale string
 	// Manual marks an attempt that is no tick, and so says nothing of the schedule.
 	Manual bool
 	// MinIntervalMs is the least time between readings that the target allows.

@@ -20,6 +20,8 @@ type tick struct {
 	// sourcesByModel counts the named sources that serve each model, and replicas the listed addresses.
 	sourcesByModel map[string]int64
 	replicas       int64
+	// replicasBefore counts those of the last observation, which shared the time since.
+	replicasBefore int64
 	hasReading     bool
 	// needsLog says that a reading's counters omit tokens that a log would show.
 	needsLog bool
@@ -56,6 +58,7 @@ func (h *History) Record(o Observation) TickResult {
 	h.applyLog(t)
 	h.book(t)
 	h.noteCaveats(t)
+	h.noteHungSources(t)
 	h.advanceFinal(t)
 	h.forgetOldSources(t)
 	h.AttemptMs = t.stampMs

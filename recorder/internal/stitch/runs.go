@@ -22,7 +22,7 @@ func (h *History) noteRuns(t *tick, rows []store.Interval) {
 			continue // no reading says what served it
 		}
 		now, isNewProcess := runOf(t, rows[i].Model)
-		hasSeveral := t.HasReplicas || t.sourcesByModel[now.Model] > 1
+		hasSeveral := t.replicas > 1 || t.sourcesByModel[now.Model] > 1
 		at := slices.IndexFunc(h.Runs, func(r run) bool { return r.Model == now.Model })
 		switch {
 		case at < 0 && now.Version == "" && now.ModelFile == "" && !hasSeveral:

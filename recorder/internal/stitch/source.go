@@ -32,6 +32,8 @@ type source struct {
 	MovedClockMs int64 `json:"moved_clock_ms,omitempty"`
 	// ListedMs is the first tick that had this source since it was last unlisted.
 	ListedMs int64 `json:"listed_ms,omitempty"`
+	// StalledFromMs, unless 0, is the first of the latest readings that showed requests, with no progress since.
+	StalledFromMs int64 `json:"stalled_from_ms,omitempty"`
 	// BusyWithoutCounters counts the readings that showed work and no token series.
 	BusyWithoutCounters int `json:"busy_without_counters,omitempty"`
 
@@ -125,6 +127,10 @@ func (st *stepper) read() {
 			"start vLLM without --disable-log-stats, or record the engines behind this address"}
 		return
 	}
+	if st.isRelabelled(st.in.Reading) {
+		// The new series would count from zero, so the reading is counted against the totals of the last.
+		st.shrink()
+	}
 	d := st.classify()
 	if d.verdict == NoReading {
 		st.out.Status = Status{State: store.BadResponse, Detail: d.reason}
@@ -175,6 +181,7 @@ func (st *stepper) count(d decision) {
 	st.out.Reason = d.reason
 	st.out.Intervals = intervals
 	st.out.CoveredFromMs = d.coveredFromMs
+	st.noteProgress()
 	st.settleOrDoubt(d, &next)
 
 	if d.verdict != Continued {
@@ -241,7 +248,7 @@ func (s *source) move(clockMs int64) {
 	}
 }
 
-// shrink keeps only the totals of the last process. It is for a source that has gone.
+// shrink keeps only the totals of the last process, for when its series are of no more use.
 func (s *source) shrink() {
 	s.Counters = totalsOf(s.Counters)
 	s.Histograms = nil

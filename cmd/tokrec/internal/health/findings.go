@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/store"
 )
@@ -65,10 +66,6 @@ func (s Snapshot) Findings() (findings []Finding) {
 
 func (s Snapshot) recorderDetail() string {
 	last := s.LastTick()
-	// A database that a scheduled import feeds has readings, but no ticks.
-	hasRecentImport := func(t Target) bool {
-		return !s.isInFuture(t.Imported.LastReadingMs) && !s.isOverdue(t.Imported.LastReadingMs, t)
-	}
 	switch {
 	case s.IsRecording() || s.AllRetired():
 		return ""
@@ -76,7 +73,7 @@ func (s Snapshot) recorderDetail() string {
 		return futureAdvice
 	case !last.IsZero():
 		return "the last tick was " + plain.Duration(s.Now.Sub(last)) + " ago; `tokrec status` shows the schedule"
-	case slices.ContainsFunc(s.Targets, hasRecentImport):
+	case !s.LastImport().IsZero():
 		return ""
 	}
 	return "no tick has run; start with `tokrec cron install`"
@@ -108,6 +105,9 @@ func (t Target) hungDetail() string {
 		} else {
 			parts = append(parts, stretch.String())
 		}
+	}
+	if len(t.HungSources) > 0 {
+		parts = append(parts, hung.DescribeSources(t.HungSources))
 	}
 	if parts == nil {
 		return ""

@@ -62,8 +62,8 @@ func (t *Target) read(tx *store.Tx) error {
 		return err
 	}
 	t.Target = *stored
-	// A server that is not up now is reported as unread, whatever it did before.
-	if t.Retired || t.State != store.Up {
+	// A server that is not up now is reported as unread, whatever it did before. An imported one has no state.
+	if t.Retired || t.State != store.Up && t.State != "" {
 		return nil
 	}
 	if t.Hung, err = hung.Current(tx, stored); err != nil {
@@ -124,6 +124,21 @@ func (s Snapshot) IsRecording() bool {
 	return !last.IsZero() && slices.ContainsFunc(s.Targets, func(t Target) bool {
 		return !t.Retired && t.LastTickMs != 0 && !s.isOverdue(last.UnixMilli(), t)
 	})
+}
+
+// LastImport returns the newest imported reading of a database that only imports
+// feed. It returns the zero time if a tick has run, or the next import is overdue.
+func (s Snapshot) LastImport() time.Time {
+	var lastMs int64
+	for _, t := range s.Targets {
+		if readMs := t.Imported.LastReadingMs; !s.isInFuture(readMs) && !s.isOverdue(readMs, t) {
+			lastMs = max(lastMs, readMs)
+		}
+	}
+	if lastMs == 0 || !s.LastTick().IsZero() {
+		return time.Time{}
+	}
+	return time.UnixMilli(lastMs)
 }
 
 // AllRetired reports whether there are targets, and every one is retired.

@@ -70,6 +70,8 @@ func (s Status) WriteLine(w io.Writer) error {
 	line := "not recording" // the states are then out of date
 	if s.IsRecording() {
 		line = fmt.Sprintf("%d/%d up", reachable, active)
+	} else if !s.LastImport().IsZero() {
+		line = "importing"
 	}
 	if tokens != nil {
 		line += ", " + plain.Count(*tokens, "token") + " today"
@@ -88,6 +90,8 @@ func (s Status) headline() (string, table.Colour) {
 		return "Recording: the last tick was " + s.ago(last.UnixMilli()) + ".", table.Green
 	case s.AllRetired():
 		return "Not recording: every target is retired.", table.Yellow
+	case !s.LastImport().IsZero():
+		return "Importing: the newest reading was " + s.ago(s.LastImport().UnixMilli()) + ".", table.Green
 	case last.IsZero():
 		return "Not recording: no tick has run.", table.Red
 	}
