@@ -116,7 +116,6 @@ func comparedColumns[Row any](columns []render.ColumnOf[Row], pairs map[*Row]*Ro
 		before := column.ForPrograms()
 		before.Parent = "before"
 		before.Break = false
-		before.Key = false
 		before.Cell = func(r *Row) render.Cell {
 			if pairs[r] == nil {
 				return render.Cell{}
