@@ -396,16 +396,33 @@ func TestAProbeJustBeforeALogIsAdded(t *testing.T) {
 	l.expect(logged(1), 0)
 }
 
+// setFormat1Cursor stores the cursor that the released binary left after two requests and the launch of a third.
+func (l *loggedSim) setFormat1Cursor() {
+	const cursor = `{"offset":608,"last_request":562,"hash":"61e3f4c2128427a00282af1c"}`
+	l.editState(func(state map[string]json.RawMessage) {
+		state["log"] = fmt.Appendf(nil, `{"path":%q,"cursor":%s,"in_step":true}`, l.target.Log, cursor)
+	})
+}
+
+func TestUpgradeAfterALastRunWithNoLogCountsNothingTwice(t *testing.T) {
+	l := newLoggedSim(t)
+	l.serve(2)
+	l.launch()()
+	l.serve(1)
+	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
+	l.setFormat1Cursor()
+	l.ticks("cached prompt tokens", "")
+	l.serve(1)
+	l.ticks("", "")
+	l.expect(logged(1), 0)
+}
+
 func TestUpgradeFromALogOfRequestsOnly(t *testing.T) {
-	// The released binary left this cursor after reading the lines that are written below.
-	const format1Cursor = `{"offset":608,"last_request":562,"hash":"61e3f4c2128427a00282af1c"}`
 	l := newLoggedSim(t)
 	l.serve(2)
 	finish := l.launch()
 	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
-	l.editState(func(state map[string]json.RawMessage) {
-		state["log"] = fmt.Appendf(nil, `{"path":%q,"cursor":%s,"in_step":true}`, l.target.Log, format1Cursor)
-	})
+	l.setFormat1Cursor()
 	finish()
 	l.serve(1)
 	l.ticks("cached prompt tokens", "", "")

@@ -138,6 +138,9 @@ func (h *History) applyLog(t *tick) {
 	if t.isLogged && t.Logged.From == AtCreation && (continues || !t.hasReading && !isGone(t.result.State)) {
 		t.isLogged = false // the file may have been moved here, with lines from before the last tick
 	}
+	if t.isLogged && t.Logged.From == AtFormat1Cursor && continues && t.logExceedsCounters() {
+		t.isLogged = false // a last run with no log has counted those lines from the counters
+	}
 
 	if t.isLogged {
 		h.takeUsageFromLog(t)

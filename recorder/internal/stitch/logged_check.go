@@ -25,6 +25,19 @@ func (t *tick) counterRises() map[string]requestlog.Tokens {
 	return rises
 }
 
+// logExceedsCounters reports whether the tick's requests hold more output than the counters rose by.
+func (t *tick) logExceedsCounters() bool {
+	var excess int64
+	for _, usage := range t.Logged.Tally.Usages {
+		excess += usage.Counted.Generation
+	}
+	for i := range t.parts {
+		p := &t.parts[i]
+		excess -= p.Values[store.GenerationTokens] + roundingStep(p.source).Generation
+	}
+	return excess > 0
+}
+
 // crossCheck compares the log with the counters of each process, and returns,
 // by source name, the tokens that the log has now proved to lack.
 func (h *History) crossCheck(t *tick, rises map[string]requestlog.Tokens) map[string]requestlog.Tokens {
