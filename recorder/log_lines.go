@@ -17,7 +17,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	if run.input.Log != "" {
 		state.NamedMs = run.observation.AtMs
 	}
-	parser := llamalog.Parser{State: state.Parser.Clone()}
+	parser := llamalog.Parser{State: state.Parser.ForNextRead()}
 	if isOllama {
 		parser.ExpectOllama()
 	}

@@ -271,6 +271,19 @@ func TestLostLinesAreBookedOnce(t *testing.T) {
 	l.expectCaveats()
 }
 
+func TestLinesThatAreLateAtTicksInARowAreNoLoss(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	for id := 1; id <= 3; id++ {
+		l.serveUnlogged(1)
+		l.write(launchLine(id))
+		l.ticks("")
+		l.write(finishLines(id))
+	}
+	l.ticks("", "")
+	l.expect(logged(3), 0)
+}
+
 func TestARequestWhoseFirstLinesAreLostCountsOnce(t *testing.T) {
 	l := newLoggedSim(t)
 	l.ticks("")

@@ -69,7 +69,12 @@ func (c CrossCheck) plus(t *Tally, model string, superseded bool) CrossCheck {
 		case u.Model == Several: // these may have been this model's
 			c.Logged = c.Logged.Plus(u.Counted).Plus(u.MaybeCounted)
 			c.Uncertain = c.Uncertain.Plus(u.Counted).Plus(u.MaybeCounted)
+		default:
+			continue
 		}
+		// The server writes its log from another thread, so a request that looked
+		// open at the last read may already have ended and moved the counters.
+		c.Suspected = c.Suspected.Minus(u.WasOpen).atLeast(Tokens{})
 	}
 	return c
 }

@@ -12,7 +12,9 @@ import (
 type tick struct {
 	rise, logged, maybe int64
 	open, step          int64
-	behind              bool
+	// ended is logged by requests that were open at the last read.
+	ended  int64
+	behind bool
 	// restart is seen by the counters, and startLine in the log, after oldLogged.
 	restart, startLine bool
 	oldLogged          int64
@@ -25,6 +27,7 @@ func (c CrossCheck) after(t tick) (CrossCheck, int64) {
 		tally.Start("")
 	}
 	tally.Add(Request{Counted: Tokens{Prompt: t.logged}, MaybeCounted: Tokens{Prompt: t.maybe}})
+	tally.Add(Request{Counted: Tokens{Prompt: t.ended}, WasOpen: true})
 	step := Tokens{Prompt: t.step}
 	c, lostByOld := c.Log(&tally, "")
 	c, lost := c.Compare(Counters{Rise: Tokens{Prompt: t.rise}, Restarted: t.restart, Step: step, OpenPromptTokens: t.open}, !t.behind)
@@ -36,13 +39,15 @@ func TestCrossCheck(t *testing.T) {
 		ticks []tick
 		lost  []int64
 	}{
-		"in step":                     {[]tick{{rise: 100, logged: 100}, {}, {}}, []int64{0, 0, 0}},
-		"a line comes late":           {[]tick{{rise: 100}, {logged: 100}, {}}, []int64{0, 0, 0}},
-		"the log is read later":       {[]tick{{logged: 100}, {rise: 100}, {}, {}}, []int64{0, 0, 0, 0}},
-		"a long request":              {[]tick{{rise: 90, open: 100}, {open: 100}, {open: UnknownSize}, {logged: 90}, {}}, []int64{0, 0, 0, 0, 0}},
-		"lost lines are booked once":  {[]tick{{rise: 100, logged: 30}, {rise: 5, logged: 5}, {}, {}}, []int64{0, 70, 0, 0}},
-		"every line is lost":          {[]tick{{rise: 10}, {rise: 20}, {rise: 30}, {}, {}}, []int64{0, 10, 20, 30, 0}},
-		"the log is not read through": {[]tick{{rise: 100, behind: true}, {behind: true}, {logged: 100}, {}}, []int64{0, 0, 0, 0}},
+		"in step":                       {[]tick{{rise: 100, logged: 100}, {}, {}}, []int64{0, 0, 0}},
+		"a line comes late":             {[]tick{{rise: 100}, {logged: 100}, {}}, []int64{0, 0, 0}},
+		"two lines in a row come late":  {[]tick{{rise: 100}, {rise: 60, ended: 100}, {ended: 60}, {}}, []int64{0, 0, 0, 0}},
+		"a loss beside an open request": {[]tick{{rise: 100}, {rise: 30, ended: 30}, {}, {}}, []int64{0, 70, 30, 0}},
+		"the log is read later":         {[]tick{{logged: 100}, {rise: 100}, {}, {}}, []int64{0, 0, 0, 0}},
+		"a long request":                {[]tick{{rise: 90, open: 100}, {open: 100}, {open: UnknownSize}, {logged: 90}, {}}, []int64{0, 0, 0, 0, 0}},
+		"lost lines are booked once":    {[]tick{{rise: 100, logged: 30}, {rise: 5, logged: 5}, {}, {}}, []int64{0, 70, 0, 0}},
+		"every line is lost":            {[]tick{{rise: 10}, {rise: 20}, {rise: 30}, {}, {}}, []int64{0, 10, 20, 30, 0}},
+		"the log is not read through":   {[]tick{{rise: 100, behind: true}, {behind: true}, {logged: 100}, {}}, []int64{0, 0, 0, 0}},
 		"rounding": {
 			[]tick{{rise: 100, logged: 51, step: 100}, {step: 100}, {logged: 98, step: 100}, {step: 100}, {rise: 100, logged: 2, step: 100}, {step: 100}},
 			[]int64{0, 0, 0, 0, 0, 0},

@@ -44,6 +44,8 @@ type Request struct {
 	// the most that it can have added beyond that, which depends on the build.
 	Counted      Tokens
 	MaybeCounted Tokens
+	// WasOpen says that the last read of the log showed the request's start but not its end.
+	WasOpen bool
 }
 
 // Tokens are amounts as llama.cpp's counters see them: the prompt tokens that

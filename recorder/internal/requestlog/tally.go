@@ -27,6 +27,8 @@ type Usage struct {
 
 	Counted      Tokens
 	MaybeCounted Tokens
+	// WasOpen is the part of those two that is from requests which were open at the last read.
+	WasOpen Tokens
 	// TokensUnknown is the number of requests whose token counts were not understood.
 	TokensUnknown int64
 
@@ -42,6 +44,9 @@ func (t *Tally) Add(r Request) {
 	u := t.usageOf(r.Model, r.ModelFile, false)
 	u.Counted = u.Counted.Plus(r.Counted)
 	u.MaybeCounted = u.MaybeCounted.Plus(r.MaybeCounted)
+	if r.WasOpen {
+		u.WasOpen = u.WasOpen.Plus(r.Counted).Plus(r.MaybeCounted)
+	}
 	u.counts.Add(store.UncachedTokens, r.UncachedTokens)
 	u.counts.Add(store.GenerationTokens, r.GenerationTokens)
 	u.counts.Add(store.EstimatedTokens, r.EstimatedTokens)
@@ -105,6 +110,7 @@ func (t *Tally) usageOf(model, modelFile string, superseded bool) *Usage {
 func (u *Usage) merge(other *Usage) {
 	u.Counted = u.Counted.Plus(other.Counted)
 	u.MaybeCounted = u.MaybeCounted.Plus(other.MaybeCounted)
+	u.WasOpen = u.WasOpen.Plus(other.WasOpen)
 	u.TokensUnknown += other.TokensUnknown
 	for field := range other.counts.Known.All() {
 		u.counts.Add(field, other.counts.Value(field))

@@ -23,13 +23,17 @@ type State struct {
 	EarlierPromptsCounted bool `json:"earlier_prompts_counted,omitempty"`
 }
 
-// Clone returns a state that a parser can change without changing s.
-func (s *State) Clone() State {
+// ForNextRead returns a copy that a parser can change without changing s, with
+// its requests marked as having been open at the last read.
+func (s *State) ForNextRead() State {
 	clone := *s
 	clone.Processes = nil
 	for _, original := range s.Processes {
 		copied := *original
 		copied.Tasks = slices.Clone(original.Tasks)
+		for i := range copied.Tasks {
+			copied.Tasks[i].wasOpen = true
+		}
 		copied.SlotTokens = slices.Clone(original.SlotTokens)
 		clone.Processes = append(clone.Processes, &copied)
 	}

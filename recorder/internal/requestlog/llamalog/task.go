@@ -17,6 +17,8 @@ type task struct {
 	Continuation bool `json:"continuation,omitempty"`
 	// PromptCounted says that the computed part of the prompt was booked from the counters.
 	PromptCounted bool `json:"prompt_counted,omitempty"`
+	// wasOpen says that the task comes from the state that the last read left.
+	wasOpen bool
 
 	// PromptTokens is the size of the whole prompt, or 0 at a verbosity that hides it.
 	PromptTokens int64 `json:"prompt_tokens,omitempty"`
@@ -101,6 +103,7 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r.CachedTokens = 0
 	}
 	r.EstimatedTokens = min(r.EstimatedTokens, r.UncachedTokens+r.CachedTokens)
+	r.WasOpen = t.wasOpen
 	return r
 }
 
