@@ -137,31 +137,36 @@ func (r *peerRig) testTenRuns(t *testing.T) {
 	r.wantExact(t, s)
 }
 
+// testKilled kills five imports at random moments. An import that ends first shows
+// that the moments are too late for this machine, so a new database gets earlier ones.
 func (r *peerRig) testKilled(t *testing.T) {
-	s := newSandbox(t)
-	began := time.Now()
-	s.run(r.importArgs(r.server.URL, true, 0.05)...)
-	// A whole import takes several times as long as that one, whatever the machine's speed.
-	longest := 2 * time.Since(began)
 	rng := rand.New(rand.NewPCG(1, 1))
-	kills := 0
-	for range 10 {
-		cmd := s.command(r.importArgs(r.server.URL, false, 1)...)
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
-		}
-		timer := time.AfterFunc(time.Duration(rng.Int64N(int64(longest))), func() { _ = cmd.Process.Kill() })
-		if cmd.Wait() != nil {
+	latest := 200 * time.Millisecond
+	for kills := 0; kills < 5; latest /= 2 {
+		s := newSandbox(t)
+		s.run(r.importArgs(r.server.URL, true, 0.05)...)
+		for kills < 5 && r.killImport(t, s, time.Duration(rng.Float64()*float64(latest))) {
 			kills++
 		}
-		timer.Stop()
+		s.run(r.importArgs(r.server.URL, false, 1)...)
+		s.run("db", "check")
+		r.wantExact(t, s)
 	}
-	if kills == 0 {
-		t.Error("every import ended before it was killed")
+}
+
+// killImport starts an import, kills it after the delay, and reports whether it was still running then.
+func (r *peerRig) killImport(t *testing.T, s *sandbox, delay time.Duration) bool {
+	cmd := s.command(r.importArgs(r.server.URL, false, 1)...)
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
 	}
-	s.run(r.importArgs(r.server.URL, false, 1)...)
-	s.run("db", "check")
-	r.wantExact(t, s)
+	timer := time.AfterFunc(delay, func() { _ = cmd.Process.Kill() })
+	defer timer.Stop()
+	err := cmd.Wait()
+	if err != nil && cmd.ProcessState.Exited() {
+		t.Fatalf("the import failed by itself: %v", err)
+	}
+	return err != nil
 }
 
 func (r *peerRig) testMatch(t *testing.T) {
