@@ -54,25 +54,19 @@ func (k *killer) kill(args ...string) {
 		return err == nil && !info.ModTime().Equal(longAgo) || k.hasDraft()
 	}
 
-	cmd := k.command(args...)
-	k.must(cmd.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
 	k.tries++
 	atRandom := k.tries%2 == 0
-	if atRandom {
-		// The writing comes last, so late moments are made the likelier.
-		time.Sleep(time.Duration(max(k.random.Float64(), k.random.Float64()) * float64(k.lifetime)))
-	} else {
+	wait := func(ended <-chan error) {
+		if atRandom {
+			// The writing comes last, so late moments are made the likelier.
+			time.Sleep(time.Duration(max(k.random.Float64(), k.random.Float64()) * float64(k.lifetime)))
+			return
+		}
 		for len(ended) == 0 && !isWriting() {
 			time.Sleep(20 * time.Microsecond)
 		}
 	}
-	_ = cmd.Process.Kill()
-	err := <-ended
-
-	if cmd.ProcessState.Exited() {
-		k.must(err)
+	if !k.killAfter(wait, args...) {
 		if atRandom {
 			k.lifetime -= k.lifetime / 5
 		}

@@ -142,31 +142,17 @@ func (r *peerRig) testTenRuns(t *testing.T) {
 func (r *peerRig) testKilled(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	latest := 200 * time.Millisecond
+	wait := func(<-chan error) { time.Sleep(time.Duration(rng.Float64() * float64(latest))) }
 	for kills := 0; kills < 5; latest /= 2 {
 		s := newSandbox(t)
 		s.run(r.importArgs(r.server.URL, true, 0.05)...)
-		for kills < 5 && r.killImport(t, s, time.Duration(rng.Float64()*float64(latest))) {
+		for kills < 5 && s.killAfter(wait, r.importArgs(r.server.URL, false, 1)...) {
 			kills++
 		}
 		s.run(r.importArgs(r.server.URL, false, 1)...)
 		s.run("db", "check")
 		r.wantExact(t, s)
 	}
-}
-
-// killImport starts an import, kills it after the delay, and reports whether it was still running then.
-func (r *peerRig) killImport(t *testing.T, s *sandbox, delay time.Duration) bool {
-	cmd := s.command(r.importArgs(r.server.URL, false, 1)...)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	timer := time.AfterFunc(delay, func() { _ = cmd.Process.Kill() })
-	defer timer.Stop()
-	err := cmd.Wait()
-	if err != nil && cmd.ProcessState.Exited() {
-		t.Fatalf("the import failed by itself: %v", err)
-	}
-	return err != nil
 }
 
 func (r *peerRig) testMatch(t *testing.T) {

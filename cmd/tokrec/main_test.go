@@ -61,6 +61,25 @@ func (s *sandbox) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// killAfter starts tokrec, kills it when wait returns, and reports whether it was still running then.
+// A command that ends first must have succeeded. Its end shows to wait as a value in ended.
+func (s *sandbox) killAfter(wait func(ended <-chan error), args ...string) bool {
+	s.t.Helper()
+	cmd := s.command(args...)
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	wait(ended)
+	_ = cmd.Process.Kill()
+	err := <-ended
+	if err != nil && cmd.ProcessState.Exited() {
+		s.t.Fatalf("tokrec %v failed by itself: %v", args, err)
+	}
+	return !cmd.ProcessState.Exited()
+}
+
 type result struct {
 	stdout, stderr string
 	status         int
