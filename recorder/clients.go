@@ -7,7 +7,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -51,7 +51,7 @@ func (p *clientPool) get(address endpoint.Address) (*fetch.Client, error) {
 	return client, nil
 }
 
-// existing returns the client that gave an answer, by [stitch.Answer.Address].
+// existing returns the client that gave an answer, by [observed.Answer.Address].
 // It is nil for a saved scrape, and where no client could be made.
 func (p *clientPool) existing(addressKey string) *fetch.Client {
 	p.mutex.Lock()
@@ -66,11 +66,11 @@ func (p *clientPool) close() {
 }
 
 // ask returns the answer of one address, within the target's timeout.
-func (run *targetRun) ask(ctx context.Context, address endpoint.Address) stitch.Answer {
+func (run *targetRun) ask(ctx context.Context, address endpoint.Address) observed.Answer {
 	client, err := run.clients.get(address)
 	if err != nil {
-		status := stitch.Status{State: store.Unreachable, Detail: err.Error(), NeedsPerson: true}
-		return stitch.Answer{Address: address.Key(), Status: status, Hints: run.history.Hints(address.Key())}
+		status := observed.Status{State: store.Unreachable, Detail: err.Error(), NeedsPerson: true}
+		return observed.Answer{Address: address.Key(), Status: status, Hints: run.history.Hints(address.Key())}
 	}
 	ctx, cancel := context.WithTimeout(ctx, run.input.timeout())
 	defer cancel()

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/hung"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -45,7 +45,7 @@ func (run *targetRun) mayBeHung() bool {
 	return false
 }
 
-func hasRequests(answers []stitch.Answer) bool {
+func hasRequests(answers []observed.Answer) bool {
 	for _, answer := range answers {
 		for _, source := range answer.Sources {
 			if source.Reading != nil && isBusy(source.Reading) {
@@ -56,8 +56,8 @@ func hasRequests(answers []stitch.Answer) bool {
 	return false
 }
 
-func isBusy(reading *stitch.Reading) bool {
-	return slices.ContainsFunc(reading.Models, func(m stitch.Model) bool { return m.Running > 0 || m.Waiting > 0 })
+func isBusy(reading *observed.Reading) bool {
+	return slices.ContainsFunc(reading.Models, func(m observed.Model) bool { return m.Running > 0 || m.Waiting > 0 })
 }
 
 // updateFindings warns of a hung server and of failing probes, and stores which of them hold.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -36,7 +37,7 @@ func firstAndMore(names []string) string {
 }
 
 // describeReplicas fills in the outcome of a target with replicas.
-func (r *report) describeReplicas(answers []stitch.Answer, results []stitch.SourceResult) {
+func (r *report) describeReplicas(answers []observed.Answer, results []stitch.SourceResult) {
 	// A replica that did not answer counts once, however many processes it spoke
 	// for before. One that has left the list is not reported.
 	var sources []stitch.SourceResult

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamaswap"
@@ -111,7 +112,7 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 	}
 }
 
-func whyReplicasAreUncounted(answers []stitch.Answer) string {
+func whyReplicasAreUncounted(answers []observed.Answer) string {
 	for _, answer := range answers {
 		if reading := firstReading(answer); reading != nil && reading.LacksCounters {
 			return reading.Engine + " has no token counters, so its usage as a replica is unknown; make each server a target of its own"
@@ -120,7 +121,7 @@ func whyReplicasAreUncounted(answers []stitch.Answer) string {
 	return ""
 }
 
-func firstReading(answer stitch.Answer) *stitch.Reading {
+func firstReading(answer observed.Answer) *observed.Reading {
 	for _, source := range answer.Sources {
 		if source.Reading != nil {
 			return source.Reading
@@ -130,7 +131,7 @@ func firstReading(answer stitch.Answer) *stitch.Reading {
 }
 
 // engineName returns the engine that answered, or else the last that did, or "".
-func (run *targetRun) engineName(reading *stitch.Reading) string {
+func (run *targetRun) engineName(reading *observed.Reading) string {
 	switch {
 	case reading != nil:
 		return reading.Engine
@@ -163,7 +164,7 @@ func (run *targetRun) rememberedLog(state logState, quirks engine.Quirks) string
 
 // suggestLog tells a person what a llama.cpp with no log is missing. That is no
 // fault, so the warning never counts as new, and cron does not mail it.
-func (run *targetRun) suggestLog(reading *stitch.Reading) {
+func (run *targetRun) suggestLog(reading *observed.Reading) {
 	if reading == nil || !reading.NeedsLog || run.observation.Manual {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
@@ -97,7 +98,7 @@ func readFrom(ctx context.Context, state *logState, from stitch.LogPosition, par
 }
 
 // whyUnusable says why a log that can be read shows none of the server's requests, or "".
-func (s *logState) whyUnusable(name string, answer stitch.Answer) string {
+func (s *logState) whyUnusable(name string, answer observed.Answer) string {
 	switch {
 	case answer.State != store.Up:
 		return ""

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
 )
 
 // maxReadsWithoutGrowth is how many readings in a row must leave no line
@@ -19,7 +19,7 @@ func (s *logState) noteGrowth(progress follow.Progress) {
 	}
 }
 
-func loadedModels(reading *stitch.Reading) (models []string) {
+func loadedModels(reading *observed.Reading) (models []string) {
 	for _, model := range reading.Models {
 		if model.Label != "" {
 			models = append(models, model.Label)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/recorder/internal/discovery"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // finder returns the way in which the run's target lists its replicas.
@@ -58,10 +58,10 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 }
 
 // askReplicas asks all replicas at once, and returns their answers in order. Their list is kept in the history.
-func (run *targetRun) askReplicas(ctx context.Context) []stitch.Answer {
+func (run *targetRun) askReplicas(ctx context.Context) []observed.Answer {
 	stored := run.history.Target
 	stored.ReplicaAddresses = nil
-	answers := make([]stitch.Answer, len(run.replicas))
+	answers := make([]observed.Answer, len(run.replicas))
 	var group sync.WaitGroup
 	for i, replica := range run.replicas {
 		stored.ReplicaAddresses = append(stored.ReplicaAddresses, replica.String())

@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -88,7 +89,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	if run.input.Saved != nil {
 		run.observation = stitch.Observation{
 			AtMs:    cmp.Or(run.input.SavedAt, run.recorder.now()).UnixMilli(),
-			Answers: []stitch.Answer{fetch.Saved(run.input.Saved)},
+			Answers: []observed.Answer{fetch.Saved(run.input.Saved)},
 		}
 		return nil
 	}
@@ -97,13 +98,13 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	if err := run.clients.readKey(); err != nil {
 		run.warn("key", err.Error())
 	}
-	var answers []stitch.Answer
+	var answers []observed.Answer
 	if run.input.hasReplicas() {
 		answers = run.askReplicas(ctx)
 	} else {
-		answers = []stitch.Answer{run.ask(ctx, run.input.address)}
+		answers = []observed.Answer{run.ask(ctx, run.input.address)}
 	}
-	anyFailed := slices.ContainsFunc(answers, func(a stitch.Answer) bool { return a.State != store.Up })
+	anyFailed := slices.ContainsFunc(answers, func(a observed.Answer) bool { return a.State != store.Up })
 	if ctx.Err() != nil && anyFailed {
 		return ctx.Err()
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -47,14 +48,14 @@ func (run *targetRun) warnIfKeptAwake() {
 	}
 }
 
-func isAsleep(source stitch.Source) bool {
+func isAsleep(source observed.Source) bool {
 	reading := source.Reading
 	return source.State == store.Asleep || (reading != nil && reading.Dormant && engine.QuirksOf(reading.Engine).MaySleep)
 }
 
 // isIdleAndDisturbed reports whether a process has served no user since its last
 // reading, and ticks restart its idle timer.
-func (run *targetRun) isIdleAndDisturbed(source stitch.Source) bool {
+func (run *targetRun) isIdleAndDisturbed(source observed.Source) bool {
 	index := slices.IndexFunc(run.result.Sources, func(r stitch.SourceResult) bool { return r.Name == source.Name })
 	if source.Reading == nil || isBusy(source.Reading) || index < 0 {
 		return false

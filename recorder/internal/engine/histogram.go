@@ -3,11 +3,11 @@ package engine
 import (
 	"slices"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
-func (e *engine) readHistograms(found samplesByName) (histograms []stitch.Histogram) {
+func (e *engine) readHistograms(found samplesByName) (histograms []observed.Histogram) {
 	for _, h := range e.histograms {
 		for _, name := range h.names {
 			if counts := found[name+"_count"]; len(counts) > 0 {
@@ -16,14 +16,14 @@ func (e *engine) readHistograms(found samplesByName) (histograms []stitch.Histog
 			}
 		}
 	}
-	slices.SortFunc(histograms, stitch.CompareHistograms)
+	slices.SortFunc(histograms, observed.CompareHistograms)
 	return histograms
 }
 
 // appendHistograms adds each series of one metric. A series with a bad count or
 // bucket is left out, as if it were missing. One with only a bad sum keeps its
 // buckets: vLLM can take the host's uptime out of a sum.
-func appendHistograms(histograms []stitch.Histogram, metric store.Metric, counts, sums, buckets []Sample) []stitch.Histogram {
+func appendHistograms(histograms []observed.Histogram, metric store.Metric, counts, sums, buckets []Sample) []observed.Histogram {
 	for _, count := range counts {
 		key := count.Series.key
 		ownBuckets := ofSeries(buckets, key)
@@ -37,20 +37,20 @@ func appendHistograms(histograms []stitch.Histogram, metric store.Metric, counts
 			h.SumMs = milliseconds(sum[0].Value)
 		}
 		if ok && (len(ownBuckets) > 0 || h.SumMs != store.Unknown) {
-			histograms = append(histograms, stitch.Histogram{Series: key, Histogram: h})
+			histograms = append(histograms, observed.Histogram{Series: key, Histogram: h})
 		}
 	}
 	return histograms
 }
 
 // ofSeries returns those of a metric's samples that have a key.
-func ofSeries(sorted []Sample, key stitch.Series) []Sample {
+func ofSeries(sorted []Sample, key observed.Series) []Sample {
 	// Most servers have one model and one engine, so all the samples have the same key.
 	if len(sorted) > 0 && sorted[0].Series.key == key && sorted[len(sorted)-1].Series.key == key {
 		return sorted
 	}
-	from, _ := slices.BinarySearchFunc(sorted, key, func(s Sample, key stitch.Series) int {
-		return stitch.CompareSeries(s.Series.key, key)
+	from, _ := slices.BinarySearchFunc(sorted, key, func(s Sample, key observed.Series) int {
+		return observed.CompareSeries(s.Series.key, key)
 	})
 	to := from
 	for to < len(sorted) && sorted[to].Series.key == key {

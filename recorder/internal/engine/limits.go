@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // These limits bound what one answer adds to the file. Real servers have up to
@@ -24,7 +24,7 @@ func isCount(value float64) bool { return value >= 0 && value <= maxExact }
 
 // CheckLimits refuses sources whose figures would overflow when they are added
 // up, or which would add too many models or columns to the file.
-func CheckLimits(sources []stitch.Source) error {
+func CheckLimits(sources []observed.Source) error {
 	var fieldTotals [64]int64
 	var samples, sumsMs int64
 	var layouts layoutSet

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -18,8 +19,8 @@ func served(t *testing.T, body string) store.Interval {
 	r := mustRead(t, body)[0].Reading
 	atMs := max(r.Identity.StartedMs, 1000)
 	h, _ := stitch.Load(nil, &store.Target{Name: "target"})
-	h.Record(stitch.Observation{AtMs: atMs, Answers: []stitch.Answer{{Status: stitch.Status{State: store.Down}}}})
-	h.Record(stitch.Observation{AtMs: atMs + 1, Answers: []stitch.Answer{stitch.AnswerOf(r)}})
+	h.Record(stitch.Observation{AtMs: atMs, Answers: []observed.Answer{{Status: observed.Status{State: store.Down}}}})
+	h.Record(stitch.Observation{AtMs: atMs + 1, Answers: []observed.Answer{observed.AnswerOf(r)}})
 	return h.Batch.Intervals[0]
 }
 
@@ -121,8 +122,8 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		h, _ := stitch.Load(nil, &store.Target{Name: "target"})
-		h.Record(stitch.Observation{AtMs: 1000, Answers: []stitch.Answer{stitch.AnswerOf(r)}})
-		again := h.Record(stitch.Observation{AtMs: 2000, Answers: []stitch.Answer{stitch.AnswerOf(r)}}).Sources[0]
+		h.Record(stitch.Observation{AtMs: 1000, Answers: []observed.Answer{observed.AnswerOf(r)}})
+		again := h.Record(stitch.Observation{AtMs: 2000, Answers: []observed.Answer{observed.AnswerOf(r)}}).Sources[0]
 		if again.Verdict != stitch.Continued || again.PromptTokens != 0 || again.GenerationTokens != 0 {
 			t.Fatalf("the same body a second time gave %+v", again)
 		}

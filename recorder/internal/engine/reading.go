@@ -7,13 +7,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // read turns the samples of one process into its reading.
-func (e *engine) read(found samplesByName) (_ *stitch.Reading, err error) {
-	r := &stitch.Reading{
+func (e *engine) read(found samplesByName) (_ *observed.Reading, err error) {
+	r := &observed.Reading{
 		Engine:               e.name,
 		Revision:             revision,
 		PromptIncludesCached: e.promptIncludesCached,
@@ -29,19 +29,19 @@ func (e *engine) read(found samplesByName) (_ *stitch.Reading, err error) {
 	if r.Models, err = e.readModels(found); err != nil {
 		return nil, err
 	}
-	r.Rounded = e.roundedFrom > 0 && slices.ContainsFunc(r.Counters, func(c stitch.Counter) bool {
+	r.Rounded = e.roundedFrom > 0 && slices.ContainsFunc(r.Counters, func(c observed.Counter) bool {
 		return isTokenField(c.Field) && c.Value >= e.roundedFrom
 	})
 	r.Dormant = slices.ContainsFunc(found[e.sleepState], func(s Sample) bool {
 		return s.Series.state == "awake" && s.Value == 0
 	})
-	r.Working = !e.hasTokens(found) && slices.ContainsFunc(r.Models, func(m stitch.Model) bool { return m.Running > 0 })
+	r.Working = !e.hasTokens(found) && slices.ContainsFunc(r.Models, func(m observed.Model) bool { return m.Running > 0 })
 	return r, nil
 }
 
 func milliseconds(seconds float64) int64 { return int64(math.Round(seconds * 1000)) }
 
-func readIdentity(found samplesByName) (identity stitch.Identity) {
+func readIdentity(found samplesByName) (identity observed.Identity) {
 	for _, s := range found[startTimeMetric] {
 		if isCount(s.Value * 1000) {
 			identity.StartedMs = milliseconds(s.Value)
@@ -50,24 +50,24 @@ func readIdentity(found samplesByName) (identity stitch.Identity) {
 	return identity
 }
 
-func readCreated(found samplesByName) (created []stitch.SeriesCreated) {
+func readCreated(found samplesByName) (created []observed.SeriesCreated) {
 	for _, s := range found[createdMetric] {
 		if isCount(s.Value * 1000) {
-			created = append(created, stitch.SeriesCreated{Scope: s.Series.key.Scope, AtMs: milliseconds(s.Value)})
+			created = append(created, observed.SeriesCreated{Scope: s.Series.key.Scope, AtMs: milliseconds(s.Value)})
 		}
 	}
-	return slices.CompactFunc(created, func(a, b stitch.SeriesCreated) bool { return a.Scope == b.Scope })
+	return slices.CompactFunc(created, func(a, b observed.SeriesCreated) bool { return a.Scope == b.Scope })
 }
 
 // readCounters fails if a token counter is no count. Any other such counter is left out, as if it were missing.
-func (e *engine) readCounters(found samplesByName) ([]stitch.Counter, error) {
+func (e *engine) readCounters(found samplesByName) ([]observed.Counter, error) {
 	length := 0
 	for i := range e.counters {
 		for range e.counters[i].samples(found) {
 			length++
 		}
 	}
-	counters := make([]stitch.Counter, 0, length)
+	counters := make([]observed.Counter, 0, length)
 	for i := range e.counters {
 		c := &e.counters[i]
 		for s := range c.samples(found) {
@@ -80,13 +80,13 @@ func (e *engine) readCounters(found samplesByName) ([]stitch.Counter, error) {
 			if !isCount(s.Value) {
 				continue
 			}
-			counters = append(counters, stitch.Counter{
+			counters = append(counters, observed.Counter{
 				Series: s.Series.key, Field: c.field, Rank: c.rank, Value: int64(math.Round(s.Value)),
 				DetectsReset: c.detectsReset, RunsAhead: c.runsAhead, Since: max(c.since, int(s.Series.since)),
 			})
 		}
 	}
-	slices.SortFunc(counters, stitch.CompareCounters)
+	slices.SortFunc(counters, observed.CompareCounters)
 	return counters, nil
 }
 
@@ -109,16 +109,16 @@ func (c *counter) standsIn(found samplesByName) bool {
 	return c.replaces != "" && len(found[c.replaces]) == 0 && len(found[c.name]) > 0 && found[c.name][0].Series.ownProcess
 }
 
-func (e *engine) readModels(found samplesByName) ([]stitch.Model, error) {
+func (e *engine) readModels(found samplesByName) ([]observed.Model, error) {
 	labels := modelLabels(found)
 	if len(labels) > maxModels {
 		return nil, errTooManyModels
 	}
 	known := e.knownFields(found)
 	sum := func(a, b float64) float64 { return a + b }
-	models := make([]stitch.Model, len(labels))
+	models := make([]observed.Model, len(labels))
 	for i, label := range labels {
-		models[i] = stitch.Model{
+		models[i] = observed.Model{
 			Label:   label,
 			Known:   known,
 			Running: readGauge(e.running, found, label, 1, sum),

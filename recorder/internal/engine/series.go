@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // Label is one of a series' labels.
@@ -24,7 +24,7 @@ type Series struct {
 	// ownProcess says that its model runs in a process of its own, within that source.
 	ownProcess bool
 	// key tells it from the metric's other series. It is stored, so its form must never change.
-	key stitch.Series
+	key observed.Series
 	// state is the value of finished_reason or sleep_state.
 	state string
 	// boundNs is a bucket's upper bound, infiniteBound or badBound.
@@ -215,7 +215,7 @@ func CompareSeries(a, b *Series) int {
 	case a.metric != b.metric:
 		return cmp.Compare(a.metric.order, b.metric.order)
 	case a.key != b.key:
-		return stitch.CompareSeries(a.key, b.key)
+		return observed.CompareSeries(a.key, b.key)
 	}
 	return cmp.Compare(a.boundNs, b.boundNs)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -27,37 +27,37 @@ var (
 const NoTokensAdvice = "if it is vLLM, start it without --disable-log-stats; if it is a router, record the servers behind it"
 
 // Answer returns what the samples of one scrape show. It reorders and overwrites them.
-func Answer(samples []Sample) stitch.Answer {
+func Answer(samples []Sample) observed.Answer {
 	return AnswerOfSorted(withoutRepeats(samples))
 }
 
 // AnswerOfSorted is [Answer] for samples that are sorted by [CompareSeries], with
 // no two equal. Checking that would be a sixth of an import's work.
-func AnswerOfSorted(samples []Sample) stitch.Answer {
+func AnswerOfSorted(samples []Sample) observed.Answer {
 	sources, err := readSortedSources(samples)
 	switch {
 	case errors.Is(err, ErrNoEngine), errors.Is(err, ErrNoTokenCounters):
-		return stitch.Answer{Status: noMetrics(err)}
+		return observed.Answer{Status: noMetrics(err)}
 	case err != nil:
-		return stitch.Answer{Status: stitch.Status{State: store.BadResponse, Detail: err.Error()}}
+		return observed.Answer{Status: observed.Status{State: store.BadResponse, Detail: err.Error()}}
 	}
-	return stitch.Answer{Status: stitch.Status{State: store.Up}, Sources: sources}
+	return observed.Answer{Status: observed.Status{State: store.Up}, Sources: sources}
 }
 
-func noMetrics(cause error) stitch.Status {
-	return stitch.Status{State: store.NoMetrics, Detail: cause.Error() + "; " + NoTokensAdvice, NeedsPerson: true}
+func noMetrics(cause error) observed.Status {
+	return observed.Status{State: store.NoMetrics, Detail: cause.Error() + "; " + NoTokensAdvice, NeedsPerson: true}
 }
 
 // readSources splits samples by the process that they come from, and reads each.
-func readSources(samples []Sample) ([]stitch.Source, error) {
+func readSources(samples []Sample) ([]observed.Source, error) {
 	return readSortedSources(withoutRepeats(samples))
 }
 
-func readSortedSources(samples []Sample) ([]stitch.Source, error) {
+func readSortedSources(samples []Sample) ([]observed.Source, error) {
 	merged := slices.ContainsFunc(samples, func(s Sample) bool {
 		return !s.Series.IsProcessWide() && (s.Series.source != "" || s.Series.ownProcess)
 	})
-	var sources []stitch.Source
+	var sources []observed.Source
 	var droppedPrefill bool
 	for name, own := range byProcess(samples) {
 		own, dropped := withoutPrefill(own, merged)
@@ -81,7 +81,7 @@ func readSortedSources(samples []Sample) ([]stitch.Source, error) {
 		return nil, nil
 	case len(sources) == 0:
 		return nil, ErrNoEngine
-	case !slices.ContainsFunc(sources, func(s stitch.Source) bool { return s.State == store.Up }):
+	case !slices.ContainsFunc(sources, func(s observed.Source) bool { return s.State == store.Up }):
 		return nil, ErrNoTokenCounters
 	}
 	return sources, CheckLimits(sources)
@@ -118,12 +118,12 @@ func byProcess(sorted []Sample) iter.Seq2[string, []Sample] {
 	}
 }
 
-func (e *engine) readSource(name string, found samplesByName) (stitch.Source, error) {
+func (e *engine) readSource(name string, found samplesByName) (observed.Source, error) {
 	if !e.hasTokens(found) && !e.mayBeUnused(found) {
-		return stitch.Source{Name: name, Status: noMetrics(ErrNoTokenCounters)}, nil
+		return observed.Source{Name: name, Status: noMetrics(ErrNoTokenCounters)}, nil
 	}
 	reading, err := e.read(found)
-	return stitch.Source{Name: name, Status: stitch.Status{State: store.Up}, Reading: reading}, err
+	return observed.Source{Name: name, Status: observed.Status{State: store.Up}, Reading: reading}, err
 }
 
 // withoutRepeats sorts samples and keeps the highest of those that stand for

@@ -8,11 +8,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
-func mustRead(t testing.TB, body string) []stitch.Source {
+func mustRead(t testing.TB, body string) []observed.Source {
 	t.Helper()
 	sources, err := Read(strings.NewReader(body), false)
 	if err != nil {
@@ -22,7 +22,7 @@ func mustRead(t testing.TB, body string) []stitch.Source {
 }
 
 // total adds up a reading's counters of one field, whatever their rank.
-func total(r *stitch.Reading, field store.Field) (sum int64) {
+func total(r *observed.Reading, field store.Field) (sum int64) {
 	for _, c := range r.Counters {
 		if c.Field == field {
 			sum += c.Value
@@ -32,7 +32,7 @@ func total(r *stitch.Reading, field store.Field) (sum int64) {
 }
 
 // summarise gives a source as "name | engine | first model | start in seconds | prompt tokens".
-func summarise(s stitch.Source) string {
+func summarise(s observed.Source) string {
 	if s.Reading == nil {
 		return fmt.Sprintf("%s | %s", s.Name, s.State)
 	}

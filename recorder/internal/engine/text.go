@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // largeBody is held while a body of more than one chunk is parsed. That takes
@@ -20,7 +20,7 @@ var largeBody sync.Mutex
 // Read returns the processes that a body of metrics text speaks for. whole says
 // that the body is known to be complete, as a file is, and so needs no final
 // newline. No error quotes the body, which may echo a key.
-func Read(body io.Reader, whole bool) ([]stitch.Source, error) {
+func Read(body io.Reader, whole bool) ([]observed.Source, error) {
 	selected, err := selectLines(body, whole)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func Read(body io.Reader, whole bool) ([]stitch.Source, error) {
 		if source.Reading == nil {
 			return nil, ErrNoTokenCounters
 		}
-		return []stitch.Source{source}, nil
+		return []observed.Source{source}, nil
 	}
 	return sources, err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // describe adds to an answer's readings what the metrics do not say: the
 // model's name, the server's version and the model's file. p may be empty.
-func (a *attempt) describe(ctx context.Context, answer stitch.Answer, p props) {
+func (a *attempt) describe(ctx context.Context, answer observed.Answer, p props) {
 	for _, source := range answer.Sources {
 		r := source.Reading
 		if r == nil {
@@ -65,7 +65,7 @@ func (a *attempt) askName(ctx context.Context, quirks engine.Quirks, p props) st
 }
 
 // askRun sets a reading's version and model file. The server is asked only if the process may be new.
-func (a *attempt) askRun(ctx context.Context, quirks engine.Quirks, r *stitch.Reading) {
+func (a *attempt) askRun(ctx context.Context, quirks engine.Quirks, r *observed.Reading) {
 	var counterSum int64
 	for _, c := range r.Counters {
 		if c.DetectsReset {
@@ -74,7 +74,7 @@ func (a *attempt) askRun(ctx context.Context, quirks engine.Quirks, r *stitch.Re
 	}
 	run := &a.hints.Run
 	if a.hints.Engine != r.Engine || run.Identity != r.Identity || counterSum < run.CounterSum {
-		*run = stitch.RunHint{Identity: r.Identity, Retries: 1 + versionRetries}
+		*run = observed.RunHint{Identity: r.Identity, Retries: 1 + versionRetries}
 	}
 	run.CounterSum = counterSum
 	if run.Retries > 0 {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -43,7 +43,7 @@ func RoutedQuery(routed string) string {
 
 // askProps returns empty props if the server has none. It returns a refusal if
 // there is no point in going on to the metrics.
-func (c *Client) askProps(ctx context.Context, routed string) (p props, refusal *stitch.Status) {
+func (c *Client) askProps(ctx context.Context, routed string) (p props, refusal *observed.Status) {
 	r := c.getSmall(ctx, propsPath+RoutedQuery(routed))
 	switch {
 	case r.statusCode == 0, r.err != nil && ctx.Err() != nil:
@@ -61,14 +61,14 @@ func (c *Client) askProps(ctx context.Context, routed string) (p props, refusal 
 //
 // Asking an older build for its metrics wakes it. Most of the builds that count
 // cached tokens answer in their sleep, so those are read until that wakes one.
-func (c *Client) readLlamaCpp(ctx context.Context, routed string, p props, last *stitch.SleepHint) (_ stitch.Answer, next *stitch.SleepHint) {
+func (c *Client) readLlamaCpp(ctx context.Context, routed string, p props, last *observed.SleepHint) (_ observed.Answer, next *observed.SleepHint) {
 	build := storableName(p.BuildInfo)
 	if p.IsSleeping && (last == nil || last.Woken || last.Build != build) {
-		return stitch.Answer{Status: asleep()}, last
+		return observed.Answer{Status: asleep()}, last
 	}
 	metrics := c.readMetrics(ctx, usualMetricsPath+RoutedQuery(routed))
 	if routed != "" && metrics.statusCode == http.StatusBadRequest {
-		return stitch.Answer{Status: stitch.Status{State: store.Down}}, nil // unloaded since it was listed
+		return observed.Answer{Status: observed.Status{State: store.Down}}, nil // unloaded since it was listed
 	}
 	var woke bool
 	if p.IsSleeping {
@@ -89,13 +89,13 @@ func (c *Client) readLlamaCpp(ctx context.Context, routed string, p props, last 
 	reading.Dormant = p.IsSleeping && !woke
 	if !reading.NeedsLog {
 		wokenBefore := last != nil && last.Woken && last.Identity == reading.Identity
-		next = &stitch.SleepHint{Model: routed, Build: build, Identity: reading.Identity, Woken: woke || wokenBefore}
+		next = &observed.SleepHint{Model: routed, Build: build, Identity: reading.Identity, Woken: woke || wokenBefore}
 	}
 	return metrics.Answer, next
 }
 
 // onlyReading returns the reading of an answer with one source, or nil.
-func onlyReading(answer stitch.Answer) *stitch.Reading {
+func onlyReading(answer observed.Answer) *observed.Reading {
 	if len(answer.Sources) != 1 {
 		return nil
 	}
@@ -103,15 +103,15 @@ func onlyReading(answer stitch.Answer) *stitch.Reading {
 }
 
 // sleepHint returns the last try's hint for a router's model, or for the server if routed is empty. It may be nil.
-func (a *attempt) sleepHint(routed string) *stitch.SleepHint {
-	at := slices.IndexFunc(a.hints.Sleepers, func(h stitch.SleepHint) bool { return h.Model == routed })
+func (a *attempt) sleepHint(routed string) *observed.SleepHint {
+	at := slices.IndexFunc(a.hints.Sleepers, func(h observed.SleepHint) bool { return h.Model == routed })
 	if at < 0 {
 		return nil
 	}
 	return &a.hints.Sleepers[at]
 }
 
-func withoutNil(hints ...*stitch.SleepHint) (kept []stitch.SleepHint) {
+func withoutNil(hints ...*observed.SleepHint) (kept []observed.SleepHint) {
 	for _, hint := range hints {
 		if hint != nil {
 			kept = append(kept, *hint)

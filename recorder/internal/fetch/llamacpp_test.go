@@ -7,7 +7,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -93,7 +93,7 @@ func TestARoutersModelsSleepEachByItself(t *testing.T) {
 func TestLlamaTellsWhatItRunsAndItsProgress(t *testing.T) {
 	llama := llamatest.Start(t, llamatest.Options{Args: []string{"--alias", "chat"}})
 	llama.Chat("A", 10)
-	r := onlyReading(clientFor(t, llama.Address, "").Observe(t.Context(), stitch.Hints{}))
+	r := onlyReading(clientFor(t, llama.Address, "").Observe(t.Context(), observed.Hints{}))
 	if r == nil {
 		t.Fatal("there is no reading")
 	}

@@ -6,33 +6,33 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // readLoaded reads an engine that has no metrics, by its list of loaded models.
 // The reading has no counters. decided is false if another kind of server answers.
-func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ stitch.Answer, decided bool) {
+func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ observed.Answer, decided bool) {
 	const maxModels = 1000
 	quirks := engine.QuirksOf(engineName)
 	r := a.client.getSmall(ctx, quirks.Loaded.Path)
 	if r.err != nil {
-		return stitch.Answer{Status: a.client.failure(ctx, r.err)}, true
+		return observed.Answer{Status: a.client.failure(ctx, r.err)}, true
 	}
 	if r.statusCode != http.StatusOK {
-		return stitch.Answer{Status: a.client.refused(r)}, r.statusCode != http.StatusNotFound
+		return observed.Answer{Status: a.client.refused(r)}, r.statusCode != http.StatusNotFound
 	}
 	labels, ok := quirks.Loaded.Parse(r.body)
 	if !ok || len(labels) > maxModels {
-		return stitch.Answer{}, false
+		return observed.Answer{}, false
 	}
 
-	reading := &stitch.Reading{Engine: engineName, LacksCounters: true, Dormant: len(labels) == 0}
+	reading := &observed.Reading{Engine: engineName, LacksCounters: true, Dormant: len(labels) == 0}
 	if len(labels) == 0 {
 		labels = []string{""}
 	}
 	for _, label := range slices.Compact(labels) {
-		reading.Models = append(reading.Models, stitch.Model{
+		reading.Models = append(reading.Models, observed.Model{
 			Label: storableName(label), Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown,
 		})
 	}
@@ -40,7 +40,7 @@ func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ stitch.A
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	reading.Version = storableName(a.lookUp(ctx, quirks.Version).value)
-	return stitch.AnswerOf(reading), true
+	return observed.AnswerOf(reading), true
 }
 
 // IsReady reports whether the server would answer a request for a model without

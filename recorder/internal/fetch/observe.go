@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -18,7 +18,7 @@ const (
 
 // Observe tries to read the server. hints are those of the last try's answer,
 // and the answer has those for the next, whether or not this one succeeds.
-func (c *Client) Observe(ctx context.Context, hints stitch.Hints) stitch.Answer {
+func (c *Client) Observe(ctx context.Context, hints observed.Hints) observed.Answer {
 	if path := c.Address.MetricsPath(); path != "" {
 		// Such a page speaks for other servers, so there is nothing else to ask its host.
 		return c.readMetrics(ctx, path).Answer
@@ -28,13 +28,13 @@ func (c *Client) Observe(ctx context.Context, hints stitch.Hints) stitch.Answer 
 	answer.Hints = a.hints
 	answer.Hints.Engine = engineOf(answer)
 	if answer.State == store.Down {
-		answer.Hints = stitch.Hints{} // whatever answers next is another process
+		answer.Hints = observed.Hints{} // whatever answers next is another process
 	}
 	return answer
 }
 
 // engineOf returns the engine to expect at the next try, or "" if any may answer.
-func engineOf(answer stitch.Answer) string {
+func engineOf(answer observed.Answer) string {
 	if answer.Router || len(answer.Sources) == 0 || answer.Sources[0].Reading == nil {
 		return ""
 	}
@@ -45,25 +45,25 @@ func engineOf(answer stitch.Answer) string {
 type attempt struct {
 	client *Client
 	// hints begin as the last try's, and are updated for the next.
-	hints stitch.Hints
+	hints observed.Hints
 	// replies keeps each endpoint that is looked up from being asked twice.
 	replies map[string]reply
 }
 
-func (a *attempt) observe(ctx context.Context) stitch.Answer {
+func (a *attempt) observe(ctx context.Context) observed.Answer {
 	if engine.QuirksOf(a.hints.Engine).Usage != engine.FromCounters {
 		if answer, decided := a.readLoaded(ctx, a.hints.Engine); decided {
 			return answer
 		}
-		a.hints = stitch.Hints{}
+		a.hints = observed.Hints{}
 	}
 
 	var p props
 	if engine.QuirksOf(a.hints.Engine).MaySleep {
-		var refusal *stitch.Status
+		var refusal *observed.Status
 		p, refusal = a.client.askProps(ctx, "")
 		if refusal != nil {
-			return stitch.Answer{Status: *refusal}
+			return observed.Answer{Status: *refusal}
 		}
 	}
 	switch {
@@ -82,7 +82,7 @@ func (a *attempt) observe(ctx context.Context) stitch.Answer {
 
 // findMetrics reads a server that is not known to be llama.cpp. If it has no
 // metrics in the usual place, it may have them in NIM's, or be an engine with none.
-func (a *attempt) findMetrics(ctx context.Context) stitch.Answer {
+func (a *attempt) findMetrics(ctx context.Context) observed.Answer {
 	first := a.client.readMetrics(ctx, cmp.Or(a.hints.MetricsPath, usualMetricsPath))
 	if first.statusCode == http.StatusNotFound {
 		if a.hints.MetricsPath != "" {
@@ -108,14 +108,14 @@ func (a *attempt) findMetrics(ctx context.Context) stitch.Answer {
 
 // scrape is the answer of a metrics page. Its statusCode is 0 if no response came.
 type scrape struct {
-	stitch.Answer
+	observed.Answer
 	statusCode int
 }
 
 func (c *Client) readMetrics(ctx context.Context, path string) scrape {
 	response, err := c.get(ctx, path)
 	if err != nil {
-		return scrape{Answer: stitch.Answer{Status: c.failure(ctx, err)}}
+		return scrape{Answer: observed.Answer{Status: c.failure(ctx, err)}}
 	}
 	defer response.Body.Close()
 	answer := c.interpret(response, false)

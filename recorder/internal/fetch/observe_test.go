@@ -17,7 +17,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/sim"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -25,7 +25,7 @@ import (
 type watcher struct {
 	t      *testing.T
 	client *Client
-	hints  stitch.Hints
+	hints  observed.Hints
 
 	mu      sync.Mutex
 	handler http.Handler
@@ -76,11 +76,11 @@ func (w *watcher) change(handler http.Handler, failures map[string]int) {
 }
 
 // tick reads the server and checks the state, and the paths that were asked unless wantAsked is empty.
-func (w *watcher) tick(wantState store.State, wantAsked string) stitch.Answer {
+func (w *watcher) tick(wantState store.State, wantAsked string) observed.Answer {
 	w.t.Helper()
 	answer := w.client.Observe(w.t.Context(), w.hints)
 	stored, _ := json.Marshal(answer.Hints)
-	w.hints = stitch.Hints{}
+	w.hints = observed.Hints{}
 	if err := json.Unmarshal(stored, &w.hints); err != nil {
 		w.t.Fatal(err)
 	}
@@ -95,7 +95,7 @@ func (w *watcher) tick(wantState store.State, wantAsked string) stitch.Answer {
 }
 
 // read is a tick that gives one reading.
-func (w *watcher) read(wantAsked string) *stitch.Reading {
+func (w *watcher) read(wantAsked string) *observed.Reading {
 	w.t.Helper()
 	return w.tick(store.Up, wantAsked).Sources[0].Reading
 }

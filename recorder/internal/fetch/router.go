@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -20,28 +20,28 @@ type routedModel struct {
 }
 
 // observeRouter reads each model that llama.cpp's router has loaded, as a source of its own.
-func (a *attempt) observeRouter(ctx context.Context) stitch.Answer {
+func (a *attempt) observeRouter(ctx context.Context) observed.Answer {
 	const maxModels, readAtOnce = 1000, 16
 	var list struct{ Data []routedModel }
 	r := a.client.getSmall(ctx, "/models")
 	switch {
 	case r.err != nil:
-		return stitch.Answer{Status: a.client.failure(ctx, r.err)}
+		return observed.Answer{Status: a.client.failure(ctx, r.err)}
 	case r.statusCode != http.StatusOK:
-		return stitch.Answer{Status: a.client.refused(r)}
+		return observed.Answer{Status: a.client.refused(r)}
 	case json.Unmarshal(r.body, &list) != nil || len(list.Data) > maxModels:
-		return stitch.Answer{Status: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
+		return observed.Answer{Status: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
 	}
 
-	sources := make([]stitch.Source, len(list.Data))
-	hints := make([]*stitch.SleepHint, len(list.Data))
+	sources := make([]observed.Source, len(list.Data))
+	hints := make([]*observed.SleepHint, len(list.Data))
 	var group errgroup.Group
 	group.SetLimit(readAtOnce)
 	for i, model := range list.Data {
 		group.Go(func() error {
-			var answer stitch.Answer
+			var answer observed.Answer
 			answer, hints[i] = a.client.readRouted(ctx, model, a.sleepHint(model.ID))
-			sources[i] = stitch.Source{Name: cmp.Or(storableName(model.ID), "unnamed"), Status: answer.Status}
+			sources[i] = observed.Source{Name: cmp.Or(storableName(model.ID), "unnamed"), Status: answer.Status}
 			if answer.State == store.Up {
 				sources[i].Reading = onlyReading(answer)
 			}
@@ -52,28 +52,28 @@ func (a *attempt) observeRouter(ctx context.Context) stitch.Answer {
 		})
 	}
 	_ = group.Wait() // failures are states, not errors
-	a.hints = stitch.Hints{Sleepers: withoutNil(hints...)}
+	a.hints = observed.Hints{Sleepers: withoutNil(hints...)}
 	if err := engine.CheckLimits(sources); err != nil {
-		return stitch.Answer{Status: badResponse(err.Error())}
+		return observed.Answer{Status: badResponse(err.Error())}
 	}
-	return stitch.Answer{Status: stitch.Status{State: store.Up}, Router: true, Sources: sources}
+	return observed.Answer{Status: observed.Status{State: store.Up}, Router: true, Sources: sources}
 }
 
 // readRouted reads one of a router's models, and returns the hint to keep for it.
-func (c *Client) readRouted(ctx context.Context, model routedModel, hint *stitch.SleepHint) (stitch.Answer, *stitch.SleepHint) {
+func (c *Client) readRouted(ctx context.Context, model routedModel, hint *observed.SleepHint) (observed.Answer, *observed.SleepHint) {
 	listedAsleep := model.Status.Value == "sleeping"
 	switch {
 	case model.Status.Value == "loading":
-		return stitch.Answer{Status: loading()}, nil
+		return observed.Answer{Status: loading()}, nil
 	case listedAsleep && (hint == nil || hint.Woken):
-		return stitch.Answer{Status: asleep()}, hint
+		return observed.Answer{Status: asleep()}, hint
 	case !listedAsleep && model.Status.Value != "loaded":
-		return stitch.Answer{Status: stitch.Status{State: store.Down}}, nil
+		return observed.Answer{Status: observed.Status{State: store.Down}}, nil
 	}
 	// Some builds list a sleeping model as loaded, so the model itself is asked too.
 	p, refusal := c.askProps(ctx, model.ID)
 	if refusal != nil {
-		return stitch.Answer{Status: *refusal}, hint
+		return observed.Answer{Status: *refusal}, hint
 	}
 	p.IsSleeping = p.IsSleeping || listedAsleep && !p.isLlamaCpp()
 	return c.readLlamaCpp(ctx, model.ID, p, hint)

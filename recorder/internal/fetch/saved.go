@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/textfile"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // Saved reads a saved scrape, with or without the headers that `curl -i` puts before it.
-func Saved(content []byte) stitch.Answer {
+func Saved(content []byte) observed.Answer {
 	text, _ := io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // reading from memory cannot fail
 	response := &http.Response{StatusCode: http.StatusOK}
 	// With -L, or through a proxy, several responses' headers come before the body.
@@ -26,7 +26,7 @@ func Saved(content []byte) stitch.Answer {
 		header, err := reader.ReadMIMEHeader()
 		words := strings.Fields(statusLine)
 		if err != nil || len(words) < 2 {
-			return stitch.Answer{Status: badResponse("the saved headers are malformed")}
+			return observed.Answer{Status: badResponse("the saved headers are malformed")}
 		}
 		response.StatusCode, _ = strconv.Atoi(words[1])
 		response.Header = http.Header(header)

@@ -15,7 +15,7 @@ import (
 	"syscall"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -23,41 +23,41 @@ import (
 
 const checkAddress = "check that the address is the LLM server's own, with any --api-prefix"
 
-func failed(state store.State, detail string) stitch.Status {
-	return stitch.Status{State: state, Detail: detail, NeedsPerson: state == store.Unauthorized || state == store.NoMetrics}
+func failed(state store.State, detail string) observed.Status {
+	return observed.Status{State: state, Detail: detail, NeedsPerson: state == store.Unauthorized || state == store.NoMetrics}
 }
 
-func loading() stitch.Status {
+func loading() observed.Status {
 	return failed(store.Loading, "the model is still loading; a later tick will read it")
 }
 
-func asleep() stitch.Status {
+func asleep() observed.Status {
 	return failed(store.Asleep, "the model is asleep; it is read again once something wakes it")
 }
 
-func badResponse(cause string) stitch.Status {
+func badResponse(cause string) observed.Status {
 	return failed(store.BadResponse, cause+"; "+checkAddress)
 }
 
 // interpret turns the response of a metrics page into an answer. whole says that the body is known to be complete.
-func (c *Client) interpret(response *http.Response, whole bool) stitch.Answer {
+func (c *Client) interpret(response *http.Response, whole bool) observed.Answer {
 	if response.StatusCode != http.StatusOK {
-		return stitch.Answer{Status: c.refused(readReply(response, 4096))}
+		return observed.Answer{Status: c.refused(readReply(response, 4096))}
 	}
 	sources, err := engine.Read(response.Body, whole)
 	switch {
 	case c.Address.IsFederation() && (errors.Is(err, engine.ErrEmpty) || errors.Is(err, engine.ErrNoEngine)):
-		return stitch.Answer{Status: failed(store.NoMetrics, "Prometheus has no recent series of an LLM server for this address; "+
+		return observed.Answer{Status: failed(store.NoMetrics, "Prometheus has no recent series of an LLM server for this address; "+
 			"check its match[], and that the servers are up and being scraped")}
 	case errors.Is(err, engine.ErrNoEngine), errors.Is(err, engine.ErrNoTokenCounters):
-		return stitch.Answer{Status: failed(store.NoMetrics, err.Error()+"; "+engine.NoTokensAdvice+"; otherwise "+checkAddress)}
+		return observed.Answer{Status: failed(store.NoMetrics, err.Error()+"; "+engine.NoTokensAdvice+"; otherwise "+checkAddress)}
 	case err != nil:
-		return stitch.Answer{Status: badResponse(err.Error())}
+		return observed.Answer{Status: badResponse(err.Error())}
 	}
-	answer := stitch.Answer{Status: stitch.Status{State: store.Up}, Sources: sources}
+	answer := observed.Answer{Status: observed.Status{State: store.Up}, Sources: sources}
 	token := response.Header.Get("Process-Start-Time-Unix")
 	if reading := onlyReading(answer); reading != nil && token != "" {
-		reading.Identity = stitch.Identity{Token: storableName(token)}
+		reading.Identity = observed.Identity{Token: storableName(token)}
 	}
 	return answer
 }
@@ -73,7 +73,7 @@ func (r reply) isLoading() bool {
 }
 
 // refused explains a response whose status is not 200.
-func (c *Client) refused(r reply) stitch.Status {
+func (c *Client) refused(r reply) observed.Status {
 	wantsKey := r.statusCode == http.StatusUnauthorized || r.statusCode == http.StatusForbidden
 	switch {
 	case r.isLoading():
@@ -99,7 +99,7 @@ func (c *Client) refused(r reply) stitch.Status {
 }
 
 // failure explains why no response came.
-func (c *Client) failure(ctx context.Context, err error) stitch.Status {
+func (c *Client) failure(ctx context.Context, err error) observed.Status {
 	err = WithoutURL(err)
 	cause := c.Excerpt(err.Error())
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
@@ -114,7 +114,7 @@ func (c *Client) failure(ctx context.Context, err error) stitch.Status {
 	case ctx.Err() != nil:
 		return failed(store.Timeout, "no whole answer in time; if the server is only busy, raise the timeout")
 	case isCertificate:
-		return stitch.Status{State: store.Unreachable, NeedsPerson: true, Detail: cause + "; for a private CA, set the target's ca_file in the config"}
+		return observed.Status{State: store.Unreachable, NeedsPerson: true, Detail: cause + "; for a private CA, set the target's ca_file in the config"}
 	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(cause, "does not look like a TLS handshake"):
 		return failed(store.Unreachable, "the server does not speak HTTPS; write its address with http://")
 	case strings.Contains(cause, "malformed"):

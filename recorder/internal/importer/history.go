@@ -29,7 +29,7 @@ type Cursor struct {
 	Prometheus *PrometheusCursor `json:"prometheus,omitempty"`
 }
 
-// LinesCursor numbers the counters in the order in which the lines first had them; see stitch.Counter.Since.
+// LinesCursor numbers the counters in the order in which the lines first had them; see observed.Counter.Since.
 type LinesCursor struct {
 	Revision int                     `json:"revision"`
 	Since    [store.Requests + 1]int `json:"since"`

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 // Server is what a probe is sent to.
@@ -36,7 +36,7 @@ type Server struct {
 }
 
 // NewServer returns the server behind a client. reading is its latest, or nil if it gave none.
-func NewServer(client *fetch.Client, reading *stitch.Reading, router bool, now func() time.Time) Server {
+func NewServer(client *fetch.Client, reading *observed.Reading, router bool, now func() time.Time) Server {
 	s := Server{
 		BaseURL: client.Address.BaseURL(), HTTP: client.HTTP, Router: router,
 		CountersOmitWork: true, Redact: client.Redact, Now: now,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -32,14 +33,14 @@ type Lease struct {
 	id          stitch.LeaseID
 	client      *fetch.Client
 	server      probe.Server
-	hints       stitch.Hints
+	hints       observed.Hints
 	readTimeout time.Duration
 	// model is the ledger's name for the probed model, or empty if the server gave no reading.
 	model string
 	// lastModel is the first model of the target's last reading, if it has had one.
 	lastModel string
 	// load is that of the reading.
-	load stitch.Model
+	load observed.Model
 
 	cost   probe.Cost
 	probes []store.Probe
@@ -52,7 +53,7 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 	l := &Lease{
 		Target: s.History.Target.Name, client: server.Client, hints: answer.Hints, readTimeout: s.ReadTimeout,
 		server: probe.NewServer(server.Client, source.Reading, answer.Router, s.Now),
-		load:   stitch.Model{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown},
+		load:   observed.Model{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown},
 	}
 	// A server that gave no reading is most likely the engine that it was, which may load a model for any request.
 	if last := s.History.Target.Engine; source.Reading == nil && engine.QuirksOf(last).LoadsOnRequest() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 )
 
@@ -30,7 +31,7 @@ type Snapshot struct {
 type Server struct {
 	// Client is nil if none could be made; the answer then says why.
 	Client *fetch.Client
-	Answer stitch.Answer
+	Answer observed.Answer
 }
 
 // canServe reports whether a server has just shown that it can serve a model,
@@ -42,8 +43,8 @@ func (s Server) canServe(model string) bool {
 
 // sourceFor returns the process that would serve a model, or any model if it is
 // empty. It returns the zero value if the answer has no reading of one.
-func sourceFor(answer stitch.Answer, model string) stitch.Source {
-	var first stitch.Source
+func sourceFor(answer observed.Answer, model string) observed.Source {
+	var first observed.Source
 	for _, source := range answer.Sources {
 		if source.Reading == nil {
 			continue
@@ -60,8 +61,8 @@ func sourceFor(answer stitch.Answer, model string) stitch.Source {
 }
 
 // modelIndex returns the place in a reading's models of the one with that label, or -1.
-func modelIndex(reading *stitch.Reading, label string) int {
-	return slices.IndexFunc(reading.Models, func(m stitch.Model) bool { return m.Label == label })
+func modelIndex(reading *observed.Reading, label string) int {
+	return slices.IndexFunc(reading.Models, func(m observed.Model) bool { return m.Label == label })
 }
 
 // storedModels returns the ledger's names for the models of a source's reading,

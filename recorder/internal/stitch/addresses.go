@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -22,7 +23,7 @@ func addressKey(stored string) string {
 func (h *History) followAddresses(t *tick) {
 	if t.HasReplicas {
 		t.Answers = slices.Clone(t.Answers)
-		slices.SortStableFunc(t.Answers, func(a, b Answer) int { return cmp.Compare(a.Address, b.Address) })
+		slices.SortStableFunc(t.Answers, func(a, b observed.Answer) int { return cmp.Compare(a.Address, b.Address) })
 	} else {
 		h.followSingleAddress(t)
 	}
@@ -52,7 +53,7 @@ func (h *History) followAddresses(t *tick) {
 
 // lists reports whether the tick has an answer of an address.
 func (t *tick) lists(address string) bool {
-	_, found := slices.BinarySearchFunc(t.Answers, address, func(a Answer, address string) int { return cmp.Compare(a.Address, address) })
+	_, found := slices.BinarySearchFunc(t.Answers, address, func(a observed.Answer, address string) int { return cmp.Compare(a.Address, address) })
 	return found
 }
 
@@ -61,7 +62,7 @@ func (h *History) followSingleAddress(t *tick) {
 	answer := t.Answers[0]
 	if answer.Address == "" && h.Address != "" {
 		answer.Address = h.Address
-		t.Answers = []Answer{answer}
+		t.Answers = []observed.Answer{answer}
 	}
 	last := h.Address
 	h.Address = answer.Address
@@ -72,7 +73,7 @@ func (h *History) followSingleAddress(t *tick) {
 	h.Sources = slices.DeleteFunc(slices.Clone(h.Sources), func(s *source) bool { return s.Address == answer.Address })
 	for _, s := range h.sourcesAt(last) {
 		s.Address = answer.Address
-		s.Hints = Hints{}
+		s.Hints = observed.Hints{}
 		// Saved scrapes, which have no address, are taken to be of the server that is read next.
 		if last != "" {
 			s.move(t.AtMs)

@@ -3,11 +3,12 @@ package stitch
 import (
 	"cmp"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // stitchAnswer passes what one address showed to each of its sources.
-func (h *History) stitchAnswer(t *tick, answer Answer) {
+func (h *History) stitchAnswer(t *tick, answer observed.Answer) {
 	own := h.sourcesAt(answer.Address)[0]
 	own.Hints = answer.Hints
 	if answer.State != store.Up {
@@ -32,7 +33,7 @@ func (h *History) stitchAnswer(t *tick, answer Answer) {
 		h.stepSource(t, s, answer, listed)
 	}
 	for _, s := range h.sourcesAt(answer.Address) {
-		if !answer.has(s.Name) {
+		if !answer.Has(s.Name) {
 			h.stitchAbsence(t, s, answer)
 		}
 	}
@@ -47,7 +48,7 @@ func (h *History) stitchAnswer(t *tick, answer Answer) {
 }
 
 // stitchFailure passes the failure of an address on to the sources behind it.
-func (h *History) stitchFailure(t *tick, answer Answer) {
+func (h *History) stitchFailure(t *tick, answer observed.Answer) {
 	sources := h.sourcesAt(answer.Address)
 	own, named := sources[0], sources[1:]
 	var anyPresent bool
@@ -64,7 +65,7 @@ func (h *History) stitchFailure(t *tick, answer Answer) {
 	}
 	uncovered := own.Uncovered
 	wasVacant := own.Unlisted
-	h.stepSource(t, own, answer, Source{Status: answer.Status})
+	h.stepSource(t, own, answer, observed.Source{Status: answer.Status})
 	if len(named) > 0 {
 		own.Unlisted = wasVacant
 	}
@@ -74,13 +75,13 @@ func (h *History) stitchFailure(t *tick, answer Answer) {
 }
 
 // stitchAbsence is for a source that its address's answer has left out.
-func (h *History) stitchAbsence(t *tick, s *source, answer Answer) {
+func (h *History) stitchAbsence(t *tick, s *source, answer observed.Answer) {
 	if !s.Routed || !answer.Router {
 		h.vacate(t, s)
 		return
 	}
 	// A router's model has an event and a result for as long as it is not loaded.
-	status := Status{State: store.Down, Detail: "the model is not loaded"}
+	status := observed.Status{State: store.Down, Detail: "the model is not loaded"}
 	unloaded := store.Event{Kind: store.EventKind(store.Down), FromMs: t.stampMs, Model: s.Name, Detail: status.Detail}
 	if s.Failures.Kind == unloaded.Kind {
 		unloaded.FromMs = s.endFailures()[0].FromMs
@@ -92,7 +93,7 @@ func (h *History) stitchAbsence(t *tick, s *source, answer Answer) {
 }
 
 // sourceFor returns the state of one of an answer's sources, adding it if it is new.
-func (h *History) sourceFor(answer Answer, listed Source) *source {
+func (h *History) sourceFor(answer observed.Answer, listed observed.Source) *source {
 	if at, found := h.findSource(answer.Address, listed.Name); found {
 		return h.Sources[at]
 	}
@@ -115,7 +116,7 @@ func (h *History) sourceFor(answer Answer, listed Source) *source {
 
 // takeOver is for a source of an address that has been read as one process, as format 1
 // read every merged answer. It reports whether the source can go on from its own series there.
-func (s *source) takeOver(whole *source, r *Reading) bool {
+func (s *source) takeOver(whole *source, r *observed.Reading) bool {
 	if r == nil || whole.ReadMs == 0 || whole.Moves > 0 || whole.Summed {
 		return false
 	}
@@ -132,7 +133,7 @@ func (s *source) takeOver(whole *source, r *Reading) bool {
 }
 
 // stepSource stitches one source's part of an answer, and adds what it came to to the tick.
-func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
+func (h *History) stepSource(t *tick, s *source, answer observed.Answer, listed observed.Source) {
 	next, out := s.step(stepInput{
 		AtMs: t.stampMs, ClockMs: cmp.Or(answer.ClockMs, t.AtMs), Status: listed.Status, Reading: listed.Reading,
 		DefaultModel: h.DefaultModel, FinalMs: h.FinalMs, FirstReadingMs: h.FirstReadingMs, Imported: h.imported,
@@ -175,7 +176,7 @@ func (h *History) stepSource(t *tick, s *source, answer Answer, listed Source) {
 	t.result.Sources = append(t.result.Sources, result)
 }
 
-func (h *History) noteReading(t *tick, r *Reading) {
+func (h *History) noteReading(t *tick, r *observed.Reading) {
 	t.hasReading = true
 	t.needsLog = t.needsLog || r.NeedsLog
 	t.lacksCounters = r.LacksCounters

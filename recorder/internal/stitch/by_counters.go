@@ -127,7 +127,7 @@ func (s *source) advanceMarks(shown mark) *mark {
 		isRecent := shown.ReadMs-m.ReadMs <= longestDoubtMs
 		// From a mark whose answer lacked a series, that series would count from zero.
 		isWhole := m.Totals.tokens() == 0 || m.Totals.hasSeriesOf(shown.Totals)
-		return isRecent && isWhole && !m.Released && !m.Identity.known()
+		return isRecent && isWhole && !m.Released && !m.Identity.Known()
 	}
 	at := highestAtOrBelow(s.Marks, shown.Totals, isEligible)
 	if at < 0 {

@@ -7,7 +7,7 @@ func (st *stepper) classifyByIdentity() decision {
 	r := st.in.Reading
 	isOwn := func(m *mark) bool { return !m.Released && m.isOf(r) }
 	hasOwnMark := slices.ContainsFunc(st.Marks, func(m mark) bool { return isOwn(&m) })
-	isLast := st.Identity.same(r.Identity) && st.Engine == r.Engine
+	isLast := st.Identity.Same(r.Identity) && st.Engine == r.Engine
 
 	if scopes := st.recreatedIn(r); isLast && len(scopes) > 0 {
 		if !hasOwnMark && !st.Summed && st.areCreatedSinceLastReading(scopes) {
@@ -39,7 +39,7 @@ func (st *stepper) classifyByIdentity() decision {
 
 // keepMark remembers the process that was read last, since another has answered.
 func (st *stepper) keepMark() {
-	if st.Identity.known() {
+	if st.Identity.Known() {
 		st.Marks = withMark(st.Marks, st.mark())
 	}
 }
@@ -87,7 +87,7 @@ func (st *stepper) belowOwnMark() decision {
 // newProcess is for an identity that has no mark to go on from.
 func (st *stepper) newProcess() decision {
 	r := st.in.Reading
-	wasSeen := st.hasMarkOf(r.Identity) || st.Identity.same(r.Identity) && st.Engine == r.Engine
+	wasSeen := st.hasMarkOf(r.Identity) || st.Identity.Same(r.Identity) && st.Engine == r.Engine
 	hasStartTime := r.Identity.StartedMs != 0
 	isNew := !hasStartTime || st.startedLately(st.ReadClockMs)
 	st.keepMark()

@@ -3,6 +3,8 @@ package stitch
 import (
 	"slices"
 	"time"
+
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
 const (
@@ -41,7 +43,7 @@ func (st *stepper) classify() decision {
 			return st.switched(countedElsewhereReason)
 		}
 		return st.switched("the address changed, and this may be another server")
-	case r.Identity.known() && (st.Identity.known() || r.Identity.StartedMs > st.ReadClockMs || st.hasMarkOf(r.Identity)):
+	case r.Identity.Known() && (st.Identity.Known() || r.Identity.StartedMs > st.ReadClockMs || st.hasMarkOf(r.Identity)):
 		return st.classifyByIdentity()
 	}
 	return st.classifyByCounters()
@@ -53,10 +55,10 @@ const countedElsewhereReason = "this process may have been counted under another
 // of the process that was read last, or of one that no target can have counted.
 func (st *stepper) knowsProcessAfterMove() bool {
 	identity := st.in.Reading.Identity
-	if !identity.known() {
+	if !identity.Known() {
 		return false
 	}
-	if st.Identity.same(identity) {
+	if st.Identity.Same(identity) {
 		return st.Moves < movedAndBack // otherwise it may have been another target's in between
 	}
 	return identity.StartedMs > st.MovedClockMs || identity.StartedMs == 0 && st.GoneMs != 0
@@ -69,8 +71,8 @@ func (st *stepper) releaseLastProcess() {
 	st.Marks = withMark(st.Marks, last)
 }
 
-func (s *source) hasMarkOf(identity Identity) bool {
-	return slices.ContainsFunc(s.Marks, func(m mark) bool { return m.Identity.same(identity) })
+func (s *source) hasMarkOf(identity observed.Identity) bool {
+	return slices.ContainsFunc(s.Marks, func(m mark) bool { return m.Identity.Same(identity) })
 }
 
 // classifyFirst decides whether a source's first reading counts from zero.
@@ -83,7 +85,7 @@ func (st *stepper) classifyFirst() decision {
 		return st.classifyNewcomer(started)
 	}
 	imported := st.in.Imported
-	switch readyMs := r.readyMs(); {
+	switch readyMs := r.ReadyMs(); {
 	case st.GoneMs == 0 || imported.ReadMs > st.GoneMs:
 		return opening
 	case readyMs != 0 && readyMs < st.FirstGoneMs-clockSlackMs:
@@ -183,12 +185,12 @@ func (st *stepper) switched(reason string) decision {
 }
 
 // recreated counts the recreated scopes from zero, and the others against the last reading.
-func (st *stepper) recreated(scopes []SeriesCreated) decision {
+func (st *stepper) recreated(scopes []observed.SeriesCreated) decision {
 	d := st.fromZero(Restarted, "the engine's counters were created anew")
 	d.from = st.without(scopes)
 	if len(scopes) < len(st.in.Reading.Created) {
 		d.startMs = st.ReadMs // the other engines served all along
-	} else if createdMs := earliestCreatedMs(scopes); createdMs > d.startMs && createdMs < st.in.AtMs {
+	} else if createdMs := observed.EarliestCreatedMs(scopes); createdMs > d.startMs && createdMs < st.in.AtMs {
 		d.startMs = createdMs
 		d.coveredFromMs = createdMs
 	}
@@ -196,9 +198,9 @@ func (st *stepper) recreated(scopes []SeriesCreated) decision {
 }
 
 // areCreatedSinceLastReading reports whether recreated scopes were created since the last reading.
-func (st *stepper) areCreatedSinceLastReading(scopes []SeriesCreated) bool {
+func (st *stepper) areCreatedSinceLastReading(scopes []observed.SeriesCreated) bool {
 	for i, scope := range scopes {
-		if scope.AtMs < st.ReadClockMs-clockSlackMs || scope.AtMs < counterpart(st.Created, scopes, i).AtMs {
+		if scope.AtMs < st.ReadClockMs-clockSlackMs || scope.AtMs < observed.Counterpart(st.Created, scopes, i).AtMs {
 			return false
 		}
 	}

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // count returns what a reading has above the baseline, as an interval for each
 // of its models, and the baseline for the next reading. Each series is followed
 // by itself: a missing one keeps its last value, and a new one counts from zero.
-func (b *baseline) count(r *Reading) (next baseline, intervals []store.Interval) {
+func (b *baseline) count(r *observed.Reading) (next baseline, intervals []store.Interval) {
 	intervals = make([]store.Interval, len(r.Models))
 	for i, model := range r.Models {
 		intervals[i].Known = model.Known | store.Fields(store.Restarts) | probeFields()
@@ -21,10 +22,10 @@ func (b *baseline) count(r *Reading) (next baseline, intervals []store.Interval)
 	counters := b.comparableCounters(r)
 	next = baseline{
 		Engine: r.Engine, Identity: cmp.Or(r.Identity, b.Identity), Revision: r.Revision,
-		PromptIncludesCached: r.PromptIncludesCached, Name: cmp.Or(r.Name, b.Name), Labels: r.labels(),
-		Counters:   overlay(b.Counters, b.addCounters(r, counters, intervals)),
-		Histograms: overlay(b.Histograms, r.Histograms),
-		Created:    overlay(b.Created, r.Created),
+		PromptIncludesCached: r.PromptIncludesCached, Name: cmp.Or(r.Name, b.Name), Labels: r.Labels(),
+		Counters:   observed.Overlay(b.Counters, b.addCounters(r, counters, intervals)),
+		Histograms: observed.Overlay(b.Histograms, r.Histograms),
+		Created:    observed.Overlay(b.Created, r.Created),
 		Summed:     b.Summed,
 	}
 	// Single series take over from totals once a reading has shown them all.
@@ -34,7 +35,7 @@ func (b *baseline) count(r *Reading) (next baseline, intervals []store.Interval)
 	}
 	if knowsHistograms := !b.Summed || len(b.Histograms) > 0; knowsHistograms {
 		for i, h := range r.Histograms {
-			addHistogram(&intervals[r.modelIndex(h.Model)], h.Histogram, counterpart(b.Histograms, r.Histograms, i))
+			addHistogram(&intervals[r.ModelIndex(h.Model)], h.Histogram, observed.Counterpart(b.Histograms, r.Histograms, i))
 		}
 	}
 	for i := range intervals {
@@ -48,14 +49,14 @@ func (b *baseline) count(r *Reading) (next baseline, intervals []store.Interval)
 
 // addCounters adds each counter's rise to its model's interval, and returns the
 // counters as they are to be remembered.
-func (b *baseline) addCounters(r *Reading, counters []Counter, intervals []store.Interval) []Counter {
+func (b *baseline) addCounters(r *observed.Reading, counters []observed.Counter, intervals []store.Interval) []observed.Counter {
 	remembered := slices.Clone(counters)
 	for i := range counters {
 		c := &counters[i]
 		var base int64
-		old := counterpart(b.Counters, counters, i)
+		old := observed.Counterpart(b.Counters, counters, i)
 		switch {
-		case old != nil && old.Missed == longAbsence && !b.Summed:
+		case old != nil && old.Missed == observed.LongAbsence && !b.Summed:
 			base = min(old.Value, c.Value)
 		case old != nil:
 			base = old.Value
@@ -65,7 +66,7 @@ func (b *baseline) addCounters(r *Reading, counters []Counter, intervals []store
 		// A counter that detects no reset may dip; it counts again once it is past its old value.
 		remembered[i].Value = max(c.Value, base)
 		if c.Field != 0 && (old != nil && c.Rank == 0 || c.Rank == b.rankInUse(counters, c)) {
-			intervals[r.modelIndex(c.Model)].Add(c.Field, remembered[i].Value-base)
+			intervals[r.ModelIndex(c.Model)].Add(c.Field, remembered[i].Value-base)
 		}
 	}
 	return remembered
@@ -74,7 +75,7 @@ func (b *baseline) addCounters(r *Reading, counters []Counter, intervals []store
 // rankInUse returns the rank of the metric that c's model and field are counted
 // from. It keeps to a metric through a body that lacks it, since its stand-in
 // would count the same tokens a second time.
-func (b *baseline) rankInUse(counters []Counter, c *Counter) int {
+func (b *baseline) rankInUse(counters []observed.Counter, c *observed.Counter) int {
 	rank, known := bestRank(b.Counters, c)
 	if !known {
 		rank, _ = bestRank(counters, c)
@@ -83,8 +84,8 @@ func (b *baseline) rankInUse(counters []Counter, c *Counter) int {
 }
 
 // bestRank returns the lowest rank among the counters of c's model and field.
-func bestRank(sorted []Counter, c *Counter) (int, bool) {
-	at, _ := slices.BinarySearchFunc(sorted, Counter{Series: Series{Scope: Scope{Model: c.Model}}, Field: c.Field}, CompareCounters)
+func bestRank(sorted []observed.Counter, c *observed.Counter) (int, bool) {
+	at, _ := slices.BinarySearchFunc(sorted, observed.Counter{Series: observed.Series{Scope: observed.Scope{Model: c.Model}}, Field: c.Field}, observed.CompareCounters)
 	if at == len(sorted) || sorted[at].Model != c.Model || sorted[at].Field != c.Field {
 		return 0, false
 	}
@@ -92,7 +93,7 @@ func bestRank(sorted []Counter, c *Counter) (int, bool) {
 }
 
 // addHistogram adds a series' new samples to the interval. old is nil for a new series.
-func addHistogram(interval *store.Interval, now store.Histogram, old *Histogram) {
+func addHistogram(interval *store.Interval, now store.Histogram, old *observed.Histogram) {
 	sum := histogramLike(interval, now)
 	var base store.Histogram
 	if old != nil {
@@ -166,7 +167,7 @@ func dropImpossibleTimes(interval *store.Interval) {
 
 // separateCached takes the cached tokens out of each prompt. It returns the hits
 // that ran ahead of their prompt, which wait for the next interval and no longer.
-func (b *baseline) separateCached(r *Reading, counters []Counter, intervals []store.Interval) (early []earlyHits) {
+func (b *baseline) separateCached(r *observed.Reading, counters []observed.Counter, intervals []store.Interval) (early []earlyHits) {
 	for i := range intervals {
 		if !intervals[i].Known.Has(store.CachedTokens) {
 			continue
@@ -183,7 +184,9 @@ func (b *baseline) separateCached(r *Reading, counters []Counter, intervals []st
 		values[store.UncachedTokens] -= cached
 
 		excess := min(hits, hits+waiting-cached)
-		runsAhead := func(c Counter) bool { return c.RunsAhead && c.Model == label && c.Rank == b.rankInUse(counters, &c) }
+		runsAhead := func(c observed.Counter) bool {
+			return c.RunsAhead && c.Model == label && c.Rank == b.rankInUse(counters, &c)
+		}
 		if excess > 0 && slices.ContainsFunc(counters, runsAhead) {
 			early = append(early, earlyHits{label, excess})
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -56,7 +57,7 @@ func Uncounted(tx *store.Tx, target *store.Target, e store.Event) (store.Event, 
 		return e, err
 	}
 	followsSalvage := own.SalvagedMs != 0 && e.FromMs > own.SalvagedMs
-	if e.Kind == store.Opening && followsSalvage && parseIdentity(e.Process).StartedMs <= own.SalvagedMs {
+	if e.Kind == store.Opening && followsSalvage && observed.ParseIdentity(e.Process).StartedMs <= own.SalvagedMs {
 		return e, errors.New("a salvage has lost how far their process was counted, so most of them may be counted already; " +
 			"choose a time without them, or dismiss them with `tokrec db void`")
 	}
@@ -98,15 +99,15 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, own *History, e store.Event
 	if err != nil {
 		return nil, err
 	}
-	identity := parseIdentity(e.Process)
+	identity := observed.ParseIdentity(e.Process)
 	// consider takes a mark by its identity. With none to go by, it takes one that
 	// the event's counters could have grown from, if the mark is a candidate.
 	consider := func(m mark, promptIncludesCached, isCandidate bool) {
 		shown := m.counters(e.Model, promptIncludesCached)
 		mayBeSame := isCandidate && shown.PromptTokens <= e.PromptTokens && shown.GenerationTokens <= e.GenerationTokens
-		if m.Identity.known() && identity.known() {
+		if m.Identity.Known() && identity.Known() {
 			// Servers are often started together, so a start time has its tolerance only within one source.
-			mayBeSame = m.Identity == identity || isOwn && !own.HasReplicas && e.Source == "" && m.Identity.same(identity)
+			mayBeSame = m.Identity == identity || isOwn && !own.HasReplicas && e.Source == "" && m.Identity.Same(identity)
 		} else if identity.StartedMs > m.ReadMs {
 			mayBeSame = false
 		}
@@ -120,7 +121,7 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, own *History, e store.Event
 			isLast := i == len(s.Marks)
 			wasLeft := m.Released || isLast && (s.Unlisted || t.Retired)
 			// A later mark of another target shows that it has been reading this process too.
-			if m.ReadMs < e.FromMs || !isOwn && isLast && m.Identity.known() && !s.hasReleased(m.Identity) {
+			if m.ReadMs < e.FromMs || !isOwn && isLast && m.Identity.Known() && !s.hasReleased(m.Identity) {
 				consider(m, s.PromptIncludesCached, wasLeft || isOwn || sharesAddress)
 			}
 		}
@@ -135,13 +136,13 @@ func marksThatMayHold(tx *store.Tx, t *store.Target, own *History, e store.Event
 	return counted, err
 }
 
-func (s *source) hasReleased(identity Identity) bool {
-	return slices.ContainsFunc(s.Marks, func(m mark) bool { return m.Released && m.Identity.same(identity) })
+func (s *source) hasReleased(identity observed.Identity) bool {
+	return slices.ContainsFunc(s.Marks, func(m mark) bool { return m.Released && m.Identity.Same(identity) })
 }
 
 // counters returns the mark's totals for a model, in the form that events have them.
 func (m *mark) counters(model string, promptIncludesCached bool) store.Event {
-	own := slices.DeleteFunc(slices.Clone(m.Totals), func(c Counter) bool { return c.Model != "" && c.Model != model })
+	own := slices.DeleteFunc(slices.Clone(m.Totals), func(c observed.Counter) bool { return c.Model != "" && c.Model != model })
 	e := store.Event{
 		PromptTokens: own.field(store.UncachedTokens), CachedTokens: own.field(store.CachedTokens),
 		GenerationTokens: own.field(store.GenerationTokens), Requests: own.field(store.Requests),

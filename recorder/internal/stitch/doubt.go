@@ -188,7 +188,7 @@ func (st *stepper) settleDoubtIfDue() {
 		return
 	}
 	last := d.Steps[len(d.Steps)-1]
-	if last.Withheld != nil && last.RowMs == st.ReadMs && !st.fell(st.in.Reading) && st.Identity.same(st.in.Reading.Identity) {
+	if last.Withheld != nil && last.RowMs == st.ReadMs && !st.fell(st.in.Reading) && st.Identity.Same(st.in.Reading.Identity) {
 		return
 	}
 	// Only a doubt that has lasted its hour raises the busiest rate. One that is ended

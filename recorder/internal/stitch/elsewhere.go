@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -38,14 +39,14 @@ func (h *History) noteChangeOfList(t *tick) {
 
 // noteChangeOfLabels is for an answer that shows its processes with labels where
 // the last showed one without, or the other way round.
-func (h *History) noteChangeOfLabels(answer Answer) {
+func (h *History) noteChangeOfLabels(answer observed.Answer) {
 	sources := h.sourcesAt(answer.Address)
 	own, named := sources[0], sources[1:]
 	switch wasMerged := slices.ContainsFunc(named, func(s *source) bool { return !s.Routed && !s.Unlisted }); {
 	case answer.Router || len(answer.Sources) == 0:
 	case wasMerged && !answer.IsMerged() && own.Unlisted:
 		own.noteCountedElsewhere(h.AttemptClockMs)
-	case !wasMerged && !answer.has(own.Name) && own.ReadMs != 0 && !own.Unlisted:
+	case !wasMerged && !answer.Has(own.Name) && own.ReadMs != 0 && !own.Unlisted:
 		for _, s := range named {
 			s.noteCountedElsewhere(h.AttemptClockMs)
 		}
@@ -76,8 +77,8 @@ func (h *History) ShareProcesses(all OpaqueProcesses) {
 
 // hasChangedPlaces reports whether a source's address now leads to a process that another
 // source read last, as when two tunnels are swapped. It would otherwise pass for a restart.
-func (h *History) hasChangedPlaces(s *source, r *Reading) bool {
-	if r == nil || s.ReadMs == 0 || s.Moves > 0 || s.Identity.same(r.Identity) || s.hasMarkOf(r.Identity) {
+func (h *History) hasChangedPlaces(s *source, r *observed.Reading) bool {
+	if r == nil || s.ReadMs == 0 || s.Moves > 0 || s.Identity.Same(r.Identity) || s.hasMarkOf(r.Identity) {
 		return false
 	}
 	// Servers that start together can have one identity, so the counters must be high too.
@@ -87,7 +88,7 @@ func (h *History) hasChangedPlaces(s *source, r *Reading) bool {
 
 // wasReadElsewhere reports whether a reading's process has been read as another
 // source since s was last read, and is no longer read there.
-func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
+func (h *History) wasReadElsewhere(s *source, answer observed.Answer, r *observed.Reading) bool {
 	if r == nil || s.ReadMs != 0 && !s.Unlisted && s.UnlistedMs < s.ReadMs {
 		return false
 	}
@@ -101,7 +102,7 @@ func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
 		if other.ListedMs <= s.ReadMs || other.ReadMs > h.AttemptMs || !hasRead(other) {
 			continue
 		}
-		if other.Unlisted || other.Address == answer.Address && !answer.has(other.Name) {
+		if other.Unlisted || other.Address == answer.Address && !answer.Has(other.Name) {
 			return true
 		}
 	}
@@ -109,20 +110,20 @@ func (h *History) wasReadElsewhere(s *source, answer Answer, r *Reading) bool {
 }
 
 // hasRead reports whether an identity and its totals are of the process that the source read last.
-func (s *source) hasRead(identity Identity, shown totals, lastTickMs int64) bool {
+func (s *source) hasRead(identity observed.Identity, shown totals, lastTickMs int64) bool {
 	// Replicas are often started together, so here a start time has no tolerance.
 	if identity != s.Identity {
 		return false
 	}
 	// With no identity, the sign is counters too high for a new process, and just above recent ones.
-	if !identity.known() && (shown.tokens() <= outlierTokens || s.ReadMs < lastTickMs-hourMs) {
+	if !identity.Known() && (shown.tokens() <= outlierTokens || s.ReadMs < lastTickMs-hourMs) {
 		return false
 	}
 	last := totalsOf(s.Counters)
 	if last.tokens() == 0 || !shown.atOrAbove(last) {
 		return false
 	}
-	return identity.known() || shown.tokens()-last.tokens() < shown.tokens()/10
+	return identity.Known() || shown.tokens()-last.tokens() < shown.tokens()/10
 }
 
 // noteRepeatedProcess adds a caveat while two addresses show the same identity and
@@ -144,7 +145,7 @@ func (h *History) findRepeatedProcess(t *tick) (first, second string) {
 		return "", ""
 	}
 	type shown struct {
-		identity                       Identity
+		identity                       observed.Identity
 		promptTokens, generationTokens int64
 	}
 	addresses := map[shown]string{}
@@ -154,7 +155,7 @@ func (h *History) findRepeatedProcess(t *tick) (first, second string) {
 		}
 		counters := totalsOf(s.Counters)
 		// Replicas that have served only probes have equal counters.
-		if counters.tokens() == 0 || !s.Identity.known() && counters.tokens() <= outlierTokens {
+		if counters.tokens() == 0 || !s.Identity.Known() && counters.tokens() <= outlierTokens {
 			continue
 		}
 		key := shown{s.Identity, counters.field(store.UncachedTokens), counters.field(store.GenerationTokens)}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -19,7 +20,7 @@ type format1Process struct {
 	source
 	Model string `json:"routed"`
 	// Recent are identities that were kept without their counters.
-	Recent []Identity `json:"recent"`
+	Recent []observed.Identity `json:"recent"`
 	Leases []struct {
 		ID LeaseID `json:"id,string"`
 		TimeRange

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -191,7 +192,7 @@ func (h *History) summariseLive(state []byte) {
 			continue
 		}
 		t.Engine = s.Engine
-		t.RestartSign = s.Identity.restartSign()
+		t.RestartSign = s.Identity.RestartSign()
 		if s.LacksCounters {
 			t.RestartSign = ""
 		}
@@ -251,9 +252,9 @@ func (h *History) addSource(s *source) *source {
 }
 
 // Hints returns those of an address's last answer.
-func (h *History) Hints(address string) Hints {
+func (h *History) Hints(address string) observed.Hints {
 	if own := h.sourcesAt(address); len(own) > 0 {
 		return own[0].Hints
 	}
-	return Hints{}
+	return observed.Hints{}
 }

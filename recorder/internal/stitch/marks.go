@@ -3,13 +3,14 @@ package stitch
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // mark is the highest counters of a process that is not the one last read. If
 // that process answers again, only what it has above its mark is counted.
 type mark struct {
-	Identity Identity `json:"identity,omitzero"`
+	Identity observed.Identity `json:"identity,omitzero"`
 	// CreatedMs is when its first series was created, where it says so.
 	CreatedMs int64  `json:"created_ms,omitempty"`
 	ReadMs    int64  `json:"read_ms"`
@@ -29,9 +30,9 @@ func withMark(marks []mark, added mark) []mark {
 }
 
 // isOf reports whether the mark is that of the process that gave a reading.
-func (m *mark) isOf(r *Reading) bool {
-	createdMs := earliestCreatedMs(r.Created)
-	return m.Identity.same(r.Identity) && (m.CreatedMs == createdMs || m.CreatedMs == 0 || createdMs == 0)
+func (m *mark) isOf(r *observed.Reading) bool {
+	createdMs := observed.EarliestCreatedMs(r.Created)
+	return m.Identity.Same(r.Identity) && (m.CreatedMs == createdMs || m.CreatedMs == 0 || createdMs == 0)
 }
 
 // baseline returns what a reading is counted against to go on from the mark.
@@ -53,17 +54,17 @@ func highestAtOrBelow(marks []mark, t totals, eligible func(*mark) bool) int {
 
 // totals are a process's counters added up by model and field, in the order of
 // [CompareCounters]. They take little room, and are enough to count tokens from.
-type totals []Counter
+type totals []observed.Counter
 
 // totalsOf adds up sorted counters. Of the metrics that count the same thing, it takes the best.
-func totalsOf(counters []Counter) (t totals) {
+func totalsOf(counters []observed.Counter) (t totals) {
 	for _, c := range counters {
 		last := len(t) - 1
 		switch {
 		case c.Field == 0:
 		case last < 0 || t[last].Model != c.Model || t[last].Field != c.Field:
-			c.Series = Series{Scope: Scope{Model: c.Model}}
-			c.Absence = Absence{}
+			c.Series = observed.Series{Scope: observed.Scope{Model: c.Model}}
+			c.Absence = observed.Absence{}
 			t = append(t, c)
 		case t[last].Rank == c.Rank:
 			t[last].Value += c.Value
@@ -74,7 +75,7 @@ func totalsOf(counters []Counter) (t totals) {
 
 func (t totals) tokens() (sum int64) {
 	for _, c := range t {
-		if isToken(c) {
+		if observed.IsToken(c) {
 			sum += c.Value
 		}
 	}
@@ -94,11 +95,11 @@ func (t totals) field(f store.Field) (sum int64) {
 // atOrAbove reports whether a process that once had the other totals could now have these.
 func (t totals) atOrAbove(other totals) bool {
 	for i, low := range other {
-		high := counterpart(t, other, i)
+		high := observed.Counterpart(t, other, i)
 		switch {
-		case high == nil && isToken(low) && low.Value > 0:
+		case high == nil && observed.IsToken(low) && low.Value > 0:
 			return false
-		case high != nil && (isToken(low) || low.Field == store.Requests) && high.Value < low.Value:
+		case high != nil && (observed.IsToken(low) || low.Field == store.Requests) && high.Value < low.Value:
 			return false
 		}
 	}
@@ -108,7 +109,7 @@ func (t totals) atOrAbove(other totals) bool {
 // hasSeriesOf reports whether the totals have each count of tokens and requests that the others have.
 func (t totals) hasSeriesOf(other totals) bool {
 	for i, c := range other {
-		if (isToken(c) || c.Field == store.Requests) && counterpart(t, other, i) == nil {
+		if (observed.IsToken(c) || c.Field == store.Requests) && observed.Counterpart(t, other, i) == nil {
 			return false
 		}
 	}
@@ -118,10 +119,10 @@ func (t totals) hasSeriesOf(other totals) bool {
 func (t totals) equal(other totals) bool { return t.atOrAbove(other) && other.atOrAbove(t) }
 
 // models returns the models of a reading that has these totals and nothing else.
-func (t totals) models() (models []Model) {
+func (t totals) models() (models []observed.Model) {
 	for _, c := range t {
 		if len(models) == 0 || models[len(models)-1].Label != c.Model {
-			models = append(models, Model{Label: c.Model, Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown})
+			models = append(models, observed.Model{Label: c.Model, Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown})
 		}
 	}
 	return models

@@ -1,8 +1,7 @@
 package stitch
 
 import (
-	"slices"
-
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -13,7 +12,7 @@ type Observation struct {
 	// Answers has one answer for a target with one address. For replicas it has
 	// one for each that is listed, and may be empty. An import of raw samples may
 	// give one replica several answers, oldest first.
-	Answers []Answer
+	Answers []observed.Answer
 	// HasReplicas says that the answers are the target's list of replicas.
 	HasReplicas bool
 	// WhyListIsStale is set if the replicas could not be listed, so that the last list was used.
@@ -28,65 +27,12 @@ type Observation struct {
 	WhyUncounted string
 }
 
-// Answer is what one address showed.
-type Answer struct {
-	// Address is the same for every spelling of one address. It is empty for a
-	// saved scrape or an imported line, which continue the target's only address.
-	Address string
-	// ClockMs, unless 0, is when the answer was given, if that was before the observation.
-	ClockMs int64
-	// Status is that of the address itself.
-	Status
-	// Hints are for the next try at this address.
-	Hints Hints
-	// Router says that llama.cpp's router answered.
-	Router bool
-	// Sources are the processes that the address speaks for, if its state is Up.
-	// One that it showed before and now leaves out has gone.
-	Sources []Source
-}
-
-// IsMerged reports whether the answer is one body that merges the metrics of several processes.
-func (a Answer) IsMerged() bool {
-	return !a.Router && slices.ContainsFunc(a.Sources, func(s Source) bool { return s.Name != "" })
-}
-
-// has reports whether the answer shows a process under a name. A router also lists models that it has not loaded.
-func (a Answer) has(name string) bool {
-	return slices.ContainsFunc(a.Sources, func(s Source) bool { return s.Name == name && s.State != store.Down })
-}
-
-// Source is one process within an answer.
-type Source struct {
-	// Name tells it from the answer's other sources: a router's model, or the
-	// labels of a merged body. It is empty for a server that speaks only for itself.
-	Name string
-	Status
-	// Reading is set when the state is Up.
-	Reading *Reading
-}
-
-// Status is how a try at reading ended.
-type Status struct {
-	State store.State
-	// Detail says why the state is not Up, and what to do.
-	Detail string
-	// NeedsPerson marks a problem that will not pass by itself.
-	NeedsPerson bool
-}
-
-// AnswerOf returns the answer of a server that speaks only for itself.
-func AnswerOf(reading *Reading) Answer {
-	up := Status{State: store.Up}
-	return Answer{Status: up, Sources: []Source{{Status: up, Reading: reading}}}
-}
-
 // TickResult is what an observation came to.
 type TickResult struct {
 	// AtMs is the observation's timestamp, which can be ahead of the clock.
 	AtMs int64
 	// Status is the target's. With replicas it is Up if any of them is.
-	Status
+	observed.Status
 	// Sources has a result for each source that the observation says something of.
 	Sources []SourceResult
 	// Alerts tell of tokens that are being left out. A lasting one is repeated at each tick.
@@ -115,7 +61,7 @@ const (
 type SourceResult struct {
 	// Address and Name are those of the answer and of the source.
 	Address, Name string
-	Status
+	observed.Status
 	Verdict Verdict
 	Engine  string
 	// Models are the names under which the reading's models are stored, in their order.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -136,7 +137,7 @@ func (h *History) usualGapMs(leastMs int64) int64 {
 
 // describeTarget works out the target's own status from those of its answers.
 func (h *History) describeTarget(t *tick) {
-	t.result.Status = Status{State: store.Down, Detail: "no replica is listed; check the list, or start one"}
+	t.result.Status = observed.Status{State: store.Down, Detail: "no replica is listed; check the list, or start one"}
 	var up int
 	for i, answer := range t.Answers {
 		if isSuperseded(t.Answers, i) {
@@ -154,7 +155,7 @@ func (h *History) describeTarget(t *tick) {
 		}
 	}
 	if !h.Batch.Imported && h.FirstReadingMs == 0 && showsOnlyPrefill(t.Answers) {
-		t.result.Status = Status{State: store.NoMetrics, NeedsPerson: true,
+		t.result.Status = observed.Status{State: store.NoMetrics, NeedsPerson: true,
 			Detail: "it shows only prefill workers, and requests are counted at the decode workers; record those"}
 	}
 	if !t.hasReading {
@@ -171,17 +172,17 @@ func (h *History) describeTarget(t *tick) {
 }
 
 // showsOnlyPrefill reports whether every answer is whole and yet has no source, since prefill workers are none.
-func showsOnlyPrefill(answers []Answer) bool {
-	return len(answers) > 0 && !slices.ContainsFunc(answers, func(a Answer) bool { return a.State != store.Up || a.Router || len(a.Sources) > 0 })
+func showsOnlyPrefill(answers []observed.Answer) bool {
+	return len(answers) > 0 && !slices.ContainsFunc(answers, func(a observed.Answer) bool { return a.State != store.Up || a.Router || len(a.Sources) > 0 })
 }
 
 // isSuperseded reports whether the next answer is of the same address.
-func isSuperseded(answers []Answer, at int) bool {
+func isSuperseded(answers []observed.Answer, at int) bool {
 	return at+1 < len(answers) && answers[at+1].Address == answers[at].Address
 }
 
 // statusOf returns an answer's status, or that of its sources if the readings of all were refused.
-func (h *History) statusOf(t *tick, answer Answer) Status {
+func (h *History) statusOf(t *tick, answer observed.Answer) observed.Status {
 	status := answer.Status
 	if answer.State != store.Up || answer.Router {
 		return status

@@ -1,6 +1,9 @@
 package stitch
 
-import "github.com/tokrec/tokrec/store"
+import (
+	"github.com/tokrec/tokrec/recorder/internal/observed"
+	"github.com/tokrec/tokrec/store"
+)
 
 const (
 	minuteMs = 60_000
@@ -24,30 +27,30 @@ func (r *rig) observe(o Observation) TickResult {
 	return r.Record(o)
 }
 
-func (r *rig) answer(answer Answer) TickResult {
-	return r.observe(Observation{Answers: []Answer{answer}})
+func (r *rig) answer(answer observed.Answer) TickResult {
+	return r.observe(Observation{Answers: []observed.Answer{answer}})
 }
 
-func (r *rig) read(reading *Reading) TickResult { return r.answer(AnswerOf(reading)) }
+func (r *rig) read(reading *observed.Reading) TickResult { return r.answer(observed.AnswerOf(reading)) }
 
 func (r *rig) tokens() int64 { return tokensIn(r.Batch.Intervals) }
 
 // anonymous returns a reading of so many prompt tokens, with no identity.
-func anonymous(promptTokens int64) *Reading {
-	return &Reading{
+func anonymous(promptTokens int64) *observed.Reading {
+	return &observed.Reading{
 		Engine:   "test",
-		Models:   []Model{{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}},
-		Counters: []Counter{{Field: store.UncachedTokens, Value: promptTokens, DetectsReset: true}},
+		Models:   []observed.Model{{Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}},
+		Counters: []observed.Counter{{Field: store.UncachedTokens, Value: promptTokens, DetectsReset: true}},
 	}
 }
 
-func startedAt(minute, promptTokens int64) *Reading {
+func startedAt(minute, promptTokens int64) *observed.Reading {
 	r := anonymous(promptTokens)
 	r.Identity.StartedMs = zeroMs + minute*minuteMs
 	return r
 }
 
-func withToken(token string, promptTokens int64) *Reading {
+func withToken(token string, promptTokens int64) *observed.Reading {
 	r := anonymous(promptTokens)
 	r.Identity.Token = token
 	return r

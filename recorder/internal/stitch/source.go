@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -47,7 +48,7 @@ type source struct {
 	LacksCounters bool `json:"lacks_counters,omitempty"`
 
 	// Hints are kept by the source with no name, for its address.
-	Hints Hints `json:"hints,omitzero"`
+	Hints observed.Hints `json:"hints,omitzero"`
 
 	timeline
 }
@@ -56,9 +57,9 @@ type source struct {
 type stepInput struct {
 	// AtMs is the timestamp, which can be ahead of ClockMs, the clock's own time.
 	AtMs, ClockMs int64
-	Status
+	observed.Status
 	// Reading is set when the state is Up.
-	Reading *Reading
+	Reading *observed.Reading
 	// DefaultModel is for series that nothing names.
 	DefaultModel string
 	// FinalMs is the time before which nothing may change.
@@ -81,7 +82,7 @@ type importedEnd struct {
 // stepResult is what one try came to.
 type stepResult struct {
 	// Status is the try's own, unless its answer was refused.
-	Status
+	observed.Status
 	Verdict Verdict
 	// Reason says what showed a restart or a switch.
 	Reason string
@@ -123,7 +124,7 @@ func (st *stepper) read() {
 	// A move at a wrong time in the future would make every restart until then a switch.
 	st.MovedClockMs = min(st.MovedClockMs, st.in.ClockMs)
 	if st.lacksTokenCounters() {
-		st.out.Status = Status{State: store.NoMetrics, NeedsPerson: true, Detail: "it runs requests but shows no token counters; " +
+		st.out.Status = observed.Status{State: store.NoMetrics, NeedsPerson: true, Detail: "it runs requests but shows no token counters; " +
 			"start vLLM without --disable-log-stats, or record the engines behind this address"}
 		return
 	}
@@ -133,7 +134,7 @@ func (st *stepper) read() {
 	}
 	d := st.classify()
 	if d.verdict == NoReading {
-		st.out.Status = Status{State: store.BadResponse, Detail: d.reason}
+		st.out.Status = observed.Status{State: store.BadResponse, Detail: d.reason}
 		return
 	}
 	st.count(d)
@@ -144,11 +145,11 @@ func (st *stepper) read() {
 func (st *stepper) lacksTokenCounters() bool {
 	const readings = 2
 	r := st.in.Reading
-	if slices.ContainsFunc(r.Counters, isToken) || !st.Identity.same(r.Identity) {
+	if slices.ContainsFunc(r.Counters, observed.IsToken) || !st.Identity.Same(r.Identity) {
 		st.BusyWithoutCounters = 0
 	}
 	progressed := func() bool {
-		return st.ReadMs != 0 && !slices.ContainsFunc(r.Counters, isToken) &&
+		return st.ReadMs != 0 && !slices.ContainsFunc(r.Counters, observed.IsToken) &&
 			totals(r.Counters).field(store.ProgressSteps) > totals(st.Counters).field(store.ProgressSteps)
 	}
 	if r.Working || progressed() {
@@ -230,7 +231,7 @@ func (st *stepper) newEvent(kind store.EventKind, model, detail string) store.Ev
 // mark returns the mark of the process that was read last.
 func (s *source) mark() mark {
 	return mark{
-		Identity: s.Identity, CreatedMs: earliestCreatedMs(s.Created), ReadMs: s.ReadMs,
+		Identity: s.Identity, CreatedMs: observed.EarliestCreatedMs(s.Created), ReadMs: s.ReadMs,
 		Revision: s.Revision, Totals: totalsOf(s.Counters),
 	}
 }

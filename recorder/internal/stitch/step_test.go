@@ -6,20 +6,23 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // down stands for an attempt that found no process.
-var down *Reading
+var down *observed.Reading
 
-func repeated(count int, r *Reading) []*Reading { return slices.Repeat([]*Reading{r}, count) }
+func repeated(count int, r *observed.Reading) []*observed.Reading {
+	return slices.Repeat([]*observed.Reading{r}, count)
+}
 
 func (v Verdict) word() string {
 	return [...]string{"none", "opened", "continued", "started", "restarted", "switched"}[v]
 }
 
 func TestStep(t *testing.T) {
-	type readings = []*Reading
+	type readings = []*observed.Reading
 	for _, test := range []struct {
 		name     string
 		readings readings
@@ -71,9 +74,9 @@ func TestStep(t *testing.T) {
 			r := newRig()
 			var verdicts []string
 			for _, reading := range test.readings {
-				answer := AnswerOf(reading)
+				answer := observed.AnswerOf(reading)
 				if reading == down {
-					answer = Answer{Status: Status{State: store.Down}}
+					answer = observed.Answer{Status: observed.Status{State: store.Down}}
 				}
 				verdicts = append(verdicts, r.answer(answer).Sources[0].Verdict.word())
 			}
@@ -92,10 +95,10 @@ func TestStep(t *testing.T) {
 
 func TestStepLeavesItsSourceAsItWas(t *testing.T) {
 	var s source
-	for i, reading := range []*Reading{
+	for i, reading := range []*observed.Reading{
 		withToken("a", 100), withToken("b", 30), withToken("a", 120), anonymous(9e8), anonymous(5), anonymous(9e8), anonymous(7), down,
 	} {
-		in := stepInput{AtMs: zeroMs + int64(i)*5*minuteMs, Status: Status{State: store.Up}, Reading: reading}
+		in := stepInput{AtMs: zeroMs + int64(i)*5*minuteMs, Status: observed.Status{State: store.Up}, Reading: reading}
 		if reading == down {
 			in.State = store.Down
 		}
@@ -137,7 +140,7 @@ func TestWorkWithNoTokenSeriesIsNoZero(t *testing.T) {
 	working := *idle
 	working.Working = true
 	var states []string
-	for _, reading := range []*Reading{idle, &working, &working, idle, anonymous(70)} {
+	for _, reading := range []*observed.Reading{idle, &working, &working, idle, anonymous(70)} {
 		states = append(states, string(r.read(reading).State))
 	}
 	if got := strings.Join(states, " "); got != "up up no_metrics no_metrics up" || r.tokens() != 70 {

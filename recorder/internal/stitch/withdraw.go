@@ -3,13 +3,14 @@ package stitch
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
 // withdrawStaleRises takes back what a process was counted for while its
 // answers were below its own mark. It has now regained that mark, so they were stale.
-func (st *stepper) withdrawStaleRises(identity Identity) {
-	st.withdrawSteps(func(step doubtfulStep) bool { return step.Kind == doubtBelowMark && step.Shown.Identity.same(identity) })
+func (st *stepper) withdrawStaleRises(identity observed.Identity) {
+	st.withdrawSteps(func(step doubtfulStep) bool { return step.Kind == doubtBelowMark && step.Shown.Identity.Same(identity) })
 }
 
 // withdrawRestarts takes back the doubtful restarts, because an earlier process
@@ -69,7 +70,7 @@ func (st *stepper) withdrawAsSeveral() {
 
 // riseBetween returns what one process has served between two of its marks.
 func (st *stepper) riseBetween(from, to mark) []amount {
-	r := &Reading{Revision: to.Revision, PromptIncludesCached: st.PromptIncludesCached, Models: to.Totals.models(), Counters: to.Totals}
+	r := &observed.Reading{Revision: to.Revision, PromptIncludesCached: st.PromptIncludesCached, Models: to.Totals.models(), Counters: to.Totals}
 	base := from.baseline()
 	_, intervals := base.count(r)
 	for i := range intervals {

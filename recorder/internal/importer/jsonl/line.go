@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/tokrec/tokrec/recorder/internal/importer"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -66,18 +66,18 @@ func (l *Line) keepIn(interval *store.Interval) {
 type observer struct {
 	cursor      *importer.LinesCursor
 	line        Line
-	reading     stitch.Reading
-	answers     []stitch.Answer
+	reading     observed.Reading
+	answers     []observed.Answer
 	observation importer.Observation
 }
 
 func newObserver(cursor *importer.LinesCursor, model string) *observer {
 	o := &observer{cursor: cursor}
-	o.reading = stitch.Reading{
+	o.reading = observed.Reading{
 		Engine: "imported", PromptIncludesCached: true,
-		Models: []stitch.Model{{Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}},
+		Models: []observed.Model{{Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}},
 	}
-	o.answers = []stitch.Answer{stitch.AnswerOf(&o.reading)}
+	o.answers = []observed.Answer{observed.AnswerOf(&o.reading)}
 	o.observation = importer.Observation{DefaultModel: model, Annotate: o.line.keepIn}
 	return o
 }
@@ -86,8 +86,8 @@ func (o *observer) observe(line Line) *importer.Observation {
 	o.line = line
 	o.observation.AtMs = line.AtMs
 	if line.isFailure() {
-		failure := stitch.Status{State: store.BadResponse, Detail: "the imported line is all zeros, as for an empty scrape"}
-		o.observation.Answers = []stitch.Answer{{Status: failure}}
+		failure := observed.Status{State: store.BadResponse, Detail: "the imported line is all zeros, as for an empty scrape"}
+		o.observation.Answers = []observed.Answer{{Status: failure}}
 		return &o.observation
 	}
 	o.reading.Identity.StartedMs = max(line.StartedMs, 0)
@@ -114,5 +114,5 @@ func (o *observer) addCounter(field store.Field, value int64) {
 		o.cursor.Revision++
 		o.cursor.Since[field] = o.cursor.Revision
 	}
-	o.reading.Counters = append(o.reading.Counters, stitch.Counter{Field: field, Value: value, DetectsReset: true, Since: o.cursor.Since[field]})
+	o.reading.Counters = append(o.reading.Counters, observed.Counter{Field: field, Value: value, DetectsReset: true, Since: o.cursor.Since[field]})
 }

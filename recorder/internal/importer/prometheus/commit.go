@@ -12,6 +12,7 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/importer"
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -77,7 +78,7 @@ func (r *run) observations(batch []scrape) (map[string][]*importer.Observation, 
 	return byTarget, nil
 }
 
-func (s scrape) answer() stitch.Answer {
+func (s scrape) answer() observed.Answer {
 	read := engine.AnswerOfSorted
 	if s.mayRepeat {
 		read = engine.Answer
@@ -140,7 +141,7 @@ func (r *run) newSteps(h *importer.History, steps []*importer.Observation) []*im
 	var fresh []*importer.Observation
 	for _, step := range steps {
 		// An earlier run may have ended within this step.
-		step.Answers = slices.DeleteFunc(step.Answers, func(a stitch.Answer) bool { return a.ClockMs <= h.EndMs() })
+		step.Answers = slices.DeleteFunc(step.Answers, func(a observed.Answer) bool { return a.ClockMs <= h.EndMs() })
 		switch {
 		case h.IsLive(step.AtMs):
 			counts.Live++

@@ -1,12 +1,6 @@
-// Package stitch turns counters that are lost with each process into intervals
-// that add up. docs/counting.md gives the rules.
-//
-// [History.Record] takes one [Observation] of a target. It passes each source
-// (a server, a replica, a router's model, or a process in a merged answer)
-// through source.step, which is a pure function; adds the sources up into one
-// row for each model; and books those rows. Only [Load] and [History.Save]
-// touch the database.
-package stitch
+// Package observed has the types for what a server showed: answers, readings and
+// their series. Engines and importers make them, and counting takes them in.
+package observed
 
 import (
 	"cmp"
@@ -57,7 +51,8 @@ type Identity struct {
 	Token string `json:"token,omitempty"`
 }
 
-func (i Identity) known() bool { return i != Identity{} }
+// Known reports whether there is an identity.
+func (i Identity) Known() bool { return i != Identity{} }
 
 // String returns the identity as events store it, and "" for none.
 func (i Identity) String() string {
@@ -75,7 +70,8 @@ const (
 	tokenPrefix   = "token "
 )
 
-func parseIdentity(text string) Identity {
+// ParseIdentity is the reverse of [Identity.String].
+func ParseIdentity(text string) Identity {
 	if token, ok := strings.CutPrefix(text, tokenPrefix); ok {
 		return Identity{Token: token}
 	}
@@ -83,8 +79,8 @@ func parseIdentity(text string) Identity {
 	return Identity{StartedMs: startedMs}
 }
 
-// restartSign returns how restarts are told, in the words of [store.Target].
-func (i Identity) restartSign() string {
+// RestartSign returns how restarts are told, in the words of [store.Target].
+func (i Identity) RestartSign() string {
 	switch {
 	case i.StartedMs != 0:
 		return store.ByStartTime
@@ -94,8 +90,8 @@ func (i Identity) restartSign() string {
 	return store.ByCounters
 }
 
-// same allows for a start time that moves a little between readings.
-func (i Identity) same(other Identity) bool {
+// Same allows for a start time that moves a little between readings.
+func (i Identity) Same(other Identity) bool {
 	const toleranceMs = 2000
 	return i.Token == other.Token && max(i.StartedMs-other.StartedMs, other.StartedMs-i.StartedMs) <= toleranceMs
 }
@@ -122,15 +118,15 @@ type Series struct {
 	Labels string `json:"labels,omitempty"`
 }
 
-// Absence counts the latest readings that lacked a series, up to longAbsence.
+// Absence counts the latest readings that lacked a series, up to LongAbsence.
 type Absence struct {
 	Missed int `json:"missed,omitempty"`
 }
 
-// longAbsence is the number of readings after which a missing series no longer
+// LongAbsence is the number of readings after which a missing series no longer
 // detects a reset. It may be left from before a hidden restart, and its coming
 // back lower must not make every other series count from zero.
-const longAbsence = 2
+const LongAbsence = 2
 
 // CompareSeries orders series by model first.
 func CompareSeries(a, b Series) int {
@@ -189,21 +185,22 @@ func CompareCreated(a, b SeriesCreated) int {
 	return CompareSeries(Series{Scope: a.Scope}, Series{Scope: b.Scope})
 }
 
-func isToken(c Counter) bool {
+// IsToken reports whether a counter counts prompt or generated tokens.
+func IsToken(c Counter) bool {
 	return c.Field == store.UncachedTokens || c.Field == store.GenerationTokens
 }
 
-// earliestCreatedMs returns when the first of some series was created, or 0 if there are none.
-func earliestCreatedMs(created []SeriesCreated) (earliestMs int64) {
+// EarliestCreatedMs returns when the first of some series was created, or 0 if there are none.
+func EarliestCreatedMs(created []SeriesCreated) (earliestMs int64) {
 	for _, c := range created {
 		earliestMs = min(cmp.Or(earliestMs, c.AtMs), c.AtMs)
 	}
 	return earliestMs
 }
 
-// readyMs returns when the process could first serve, or 0 if it does not say.
+// ReadyMs returns when the process could first serve, or 0 if it does not say.
 // A server creates its counters once it has loaded, however long that takes.
-func (r *Reading) readyMs() int64 {
+func (r *Reading) ReadyMs() int64 {
 	readyMs := r.Identity.StartedMs
 	for _, c := range r.Created {
 		readyMs = max(readyMs, c.AtMs)
@@ -211,12 +208,13 @@ func (r *Reading) readyMs() int64 {
 	return readyMs
 }
 
-// modelIndex returns the place in r.Models of the model that a label's series belong to.
-func (r *Reading) modelIndex(label string) int {
+// ModelIndex returns the place in r.Models of the model that a label's series belong to.
+func (r *Reading) ModelIndex(label string) int {
 	return max(0, slices.IndexFunc(r.Models, func(m Model) bool { return m.Label == label }))
 }
 
-func (r *Reading) labels() (labels []string) {
+// Labels returns the labels of the models that have one.
+func (r *Reading) Labels() (labels []string) {
 	for _, model := range r.Models {
 		if model.Label != "" {
 			labels = append(labels, model.Label)

@@ -1,4 +1,4 @@
-package stitch
+package observed
 
 // Hints are what one try at an address tells the next about how to ask it.
 // Stitching keeps them and does not look inside. The zero value is always safe:

@@ -1,5 +1,5 @@
 //nolint:unused // the linter does not see a method that is called through a type parameter
-package stitch
+package observed
 
 import (
 	"slices"
@@ -28,12 +28,12 @@ func (c *Counter) compare(other Counter) int             { return CompareCounter
 func (h *Histogram) compare(other Histogram) int         { return CompareHistograms(*h, other) }
 func (b *SeriesCreated) compare(other SeriesCreated) int { return CompareCreated(*b, other) }
 
-func (a *Absence) miss()     { a.Missed = min(a.Missed+1, longAbsence) }
+func (a *Absence) miss()     { a.Missed = min(a.Missed+1, LongAbsence) }
 func (*SeriesCreated) miss() {}
 
-// counterpart returns the item of a sorted list that stands for the same series
+// Counterpart returns the item of a sorted list that stands for the same series
 // as others[i], or nil. Successive readings nearly always have it in the same place.
-func counterpart[T any, P keyed[T]](sorted, others []T, i int) *T {
+func Counterpart[T any, P keyed[T]](sorted, others []T, i int) *T {
 	wanted := P(&others[i])
 	if i < len(sorted) && wanted.sameKey(&sorted[i]) {
 		return &sorted[i]
@@ -44,11 +44,11 @@ func counterpart[T any, P keyed[T]](sorted, others []T, i int) *T {
 	return nil
 }
 
-// overlay returns the newer items, with the older ones that they do not replace.
-func overlay[T any, P keyed[T]](older, newer []T) []T {
+// Overlay returns the newer items, with the older ones that they do not replace.
+func Overlay[T any, P keyed[T]](older, newer []T) []T {
 	all := slices.Clip(newer)
 	for i := range older {
-		if counterpart[T, P](newer, older, i) == nil {
+		if Counterpart[T, P](newer, older, i) == nil {
 			all = append(all, older[i])
 			P(&all[len(all)-1]).miss()
 		}
