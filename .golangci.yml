@@ -14,7 +14,7 @@ linters:
     - unparam
     - usestdlibvars
   settings:
-    # The import directions of docs/architecture.md.
+    # The import directions of docs/dev/architecture.md.
     depguard:
       rules:
         # The top folders.

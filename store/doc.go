@@ -8,5 +8,5 @@
 // slow writes inside [DB.View] or [Writer.Update].
 //
 // All times are Unix milliseconds. A file written by any release opens in
-// every later one; docs/file-format.md specifies it.
+// every later one; docs/dev/file-format.md specifies it.
 package store

@@ -26,7 +26,8 @@ func manualPages(t *testing.T) []string {
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("no pages: %v", err)
 	}
-	return append(pages, readme)
+	forDevelopers, _ := filepath.Glob("../../docs/dev/*.md") // the pattern is valid
+	return append(append(pages, forDevelopers...), readme)
 }
 
 // commandsIn returns the arguments of each tokrec command in a page's sh and console blocks.

@@ -1,5 +1,5 @@
 // Package codec packs rows of whole numbers and text into checksummed blocks.
-// docs/file-format.md specifies the bytes.
+// docs/dev/file-format.md specifies the bytes.
 package codec
 
 import (
