@@ -37,7 +37,10 @@ func TestCost(t *testing.T) {
 		"2":               {flat(query.Match{Target: "brain"}, "2"), flat(query.Match{Model: "qwen"}, "9")},
 		"3":               {flat(query.Match{Model: "qwen"}, "3"), flat(query.Match{From: late}, "9")},
 		"4":               {flat(query.Match{From: late}, "4"), flat(query.Match{From: early}, "9"), flat(query.Match{}, "9")},
-		"5":               {flat(query.Match{Model: "qwen"}, "9"), flat(query.Match{Model: "*"}, "5")},
+		"5":               {flat(query.Match{Model: "qwen"}, "5"), flat(query.Match{Model: "*", From: late}, "9")},
+		"5.1":             {flat(query.Match{Target: "brain"}, "5.1"), flat(query.Match{Target: "br*", From: late}, "9")},
+		"5.2":             {flat(query.Match{Target: "brain", Model: "*"}, "5.2"), flat(query.Match{Target: "*", Model: "qwen"}, "9")},
+		"5.3":             {flat(query.Match{Target: "br*"}, "9"), flat(query.Match{Target: "*"}, "5.3")},
 		"6":               {flat(query.Match{}, "6"), flat(query.Match{Target: "attic"}, "9"), flat(query.Match{From: timeOfDay("11:00")}, "9")},
 		"7":               {flat(query.Match{}, "4"), flat(query.Match{From: timeOfDay("10:15")}, "8")},
 	} {

@@ -73,7 +73,9 @@ func PrepareClosing(ctx context.Context, tx *store.Tx, r Request, minCoverage fl
 
 // bill returns what has to be stored for the window's rows to stay as they are.
 func (s *scope) bill() billing.Bill {
-	bill := billing.Bill{Zone: s.Zone.String(), Terms: s.Billing.Current, Targets: map[string]billing.TargetAtClosing{}}
+	bill := billing.Bill{
+		Rules: billing.CurrentRules, Zone: s.Zone.String(), Terms: s.Billing.Current, Targets: map[string]billing.TargetAtClosing{},
+	}
 	for _, t := range s.Targets {
 		if span := t.Span(); span.LastReadingMs != 0 && span.FirstAttemptMs < s.UntilMs {
 			bill.Targets[t.Name] = billing.TargetAtClosing{

@@ -54,9 +54,9 @@ func (s *scope) loadBilling() error {
 	if err != nil {
 		return err
 	}
-	s.Billing = billing.Schedule{Current: s.request.Billing.terms(), Closed: closed}
+	s.Billing = billing.Schedule{Current: s.request.Billing, Closed: closed}
 	if s.request.Prices != nil {
-		s.Billing.ReplacePrices(Billing{Prices: s.request.Prices}.terms().Prices)
+		s.Billing.ReplacePrices(s.request.Prices)
 	}
 	return nil
 }

@@ -40,6 +40,9 @@ func TestBilling_Check(t *testing.T) {
 	for want, owners := range map[string][]query.Ownership{
 		`shares of target "brain" add up to 0.9`: {{Match: brain, Share: priceOf("0.4")}, {Match: brain, Share: priceOf("0.5")}, {Share: priceOf("1")}},
 		`but "b" has none`:                       {{Name: "a", Share: priceOf("1")}, {Name: "b"}},
+		`"Vision" and "vision" differ`:           {{Name: "Vision"}, {Name: "vision", Match: brain}},
+		`"ML lab" and "MLlab " differ`:           {{Name: "ML lab"}, {Name: "MLlab ", Match: brain}},
+		`"\u00e9" and "e\u0301" differ`:          {{Name: "\u00e9"}, {Name: "e\u0301", Match: brain}},
 		"above 0":                                {{Share: priceOf("-1")}, {Share: priceOf("2")}},
 	} {
 		if err := (query.Billing{Owners: owners}).Check(); err == nil || !strings.Contains(err.Error(), want) {
@@ -52,11 +55,11 @@ func TestEntries_AreWarnedOfIfTheyMatchNothingOrAreDisplaced(t *testing.T) {
 	s := newPair(t)
 	request := s.between("09:00", "11:00")
 	request.Targets = []string{"brain"}
-	for _, match := range []query.Match{{Model: "qwen"}, {Model: "*"}, {Model: "gemma"}, {Target: "atic"}} {
+	for _, match := range []query.Match{{Model: "qwen"}, {Target: "br*"}, {Model: "gemma"}, {Target: "atic"}} {
 		request.Billing.Owners = append(request.Billing.Owners, query.Ownership{Name: "lab", Match: match})
 	}
 	warnings := reportOf(s, query.Usage, request).Warnings
-	s.wantLine(warnings, `the [[owner]] for model "qwen" is displaced by the one for model "*"`)
+	s.wantLine(warnings, `the [[owner]] for model "qwen" is displaced by the one for target "br*"`)
 	s.wantLine(warnings, `the [[owner]] for target "atic" matches nothing`)
 	if len(warnings) != 2 {
 		t.Errorf("got %q", warnings)

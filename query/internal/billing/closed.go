@@ -8,8 +8,13 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
+// CurrentRules numbers the way in which terms are applied. Under 0, a pattern ranked as high as an exact name.
+const CurrentRules = 1
+
 // Bill is what a closed month stores, as JSON, so that its rows stay as they are.
 type Bill struct {
+	// Rules is the [CurrentRules] of the release that closed the month.
+	Rules int `json:"rules,omitempty"`
 	// Zone is the IANA name of the zone in which the month was cut.
 	Zone  string `json:"zone"`
 	Terms Terms  `json:"terms"`
@@ -58,6 +63,7 @@ func ClosedMonths(tx *store.Tx, window timerange.Range) (months []ClosedMonth, _
 		if err := json.Unmarshal(m.Bill, &month.Bill); err != nil {
 			return nil, fmt.Errorf("the bill of the closed month %s cannot be read: %w; run `tokrec close --reopen %s`", m.Name, err, m.Name)
 		}
+		month.Terms.RanksPatternsAsNames = month.Rules == 0
 		months = append(months, month)
 	}
 	return months, nil

@@ -29,21 +29,21 @@ func unmatched[E entry](table string, entries []E, models []ModelOnTarget, nowMs
 }
 
 // DisplacedEntries returns a warning for each entry that does not hold at a time, though it was probably
-// meant to: one that a later entry repeats, and one with an exact name that a pattern displaces.
+// meant to: one that a later entry repeats, and one with an exact name that a more specific pattern displaces.
 func (t *Terms) DisplacedEntries(models []ModelOnTarget, atMs int64) []string {
 	return slices.Concat(
-		displaced("price", t.Prices, models, atMs), displaced("owner", t.Owners, models, atMs), t.repeated(models, atMs))
+		displaced(t, "price", t.Prices, models, atMs), displaced(t, "owner", t.Owners, models, atMs), t.repeated(models, atMs))
 }
 
 // repeated warns where the entry that holds has the same match as an earlier one, which then never holds.
 func (t *Terms) repeated(models []ModelOnTarget, atMs int64) (warnings []string) {
 	for _, name := range models {
-		price := inForce(t.Prices, name.Target, name.Model, atMs)
+		price := inForce(t, t.Prices, name.Target, name.Model, atMs)
 		if price != nil && slices.ContainsFunc(t.Prices, func(p Price) bool { return p.equal(price.Match) && p.Rates() != price.Rates() }) {
 			warnings = appendNew(warnings, fmt.Sprintf("there is more than one [[price]] for %s, and only the last holds; "+
 				"make them one entry, or give the later one a `from`", price.Describe()))
 		}
-		owner := inForce(t.Owners, name.Target, name.Model, atMs)
+		owner := inForce(t, t.Owners, name.Target, name.Model, atMs)
 		if owner == nil || owner.Share != nil {
 			continue
 		}
@@ -57,9 +57,9 @@ func (t *Terms) repeated(models []ModelOnTarget, atMs int64) (warnings []string)
 	return warnings
 }
 
-func displaced[E entry](table string, entries []E, models []ModelOnTarget, atMs int64) (warnings []string) {
+func displaced[E entry](t *Terms, table string, entries []E, models []ModelOnTarget, atMs int64) (warnings []string) {
 	for _, name := range models {
-		holder := inForce(entries, name.Target, name.Model, atMs)
+		holder := inForce(t, entries, name.Target, name.Model, atMs)
 		if holder == nil || !(*holder).match().hasPattern() {
 			continue
 		}
@@ -69,7 +69,7 @@ func displaced[E entry](table string, entries []E, models []ModelOnTarget, atMs 
 			isMoreExact := isExact(m.Target) && !isExact(wide.Target) || isExact(m.Model) && !isExact(wide.Model)
 			if isMoreExact && m.From.UnixMilli() <= atMs && m.fits(name.Target, name.Model) {
 				warnings = appendNew(warnings, fmt.Sprintf("the [[%s]] for %s is displaced by the one for %s; "+
-					"if that is not meant, give it a target, a model and no earlier `from`, and list it later", table, m.Describe(), wide.Describe()))
+					"if that is not meant, give it both a target and a model", table, m.Describe(), wide.Describe()))
 			}
 		}
 	}
@@ -77,8 +77,6 @@ func displaced[E entry](table string, entries []E, models []ModelOnTarget, atMs 
 }
 
 func (m Match) hasPattern() bool { return strings.Contains(m.Target+m.Model, "*") }
-
-func isExact(name string) bool { return name != "" && !strings.Contains(name, "*") }
 
 func appendNew(list []string, item string) []string {
 	if slices.Contains(list, item) {

@@ -28,9 +28,9 @@ type Tariff struct {
 func (s *Schedule) At(target, model string, atMs int64) Tariff {
 	terms, name := s.termsAt(target, atMs)
 	return Tariff{
-		Price:    inForce(terms.Prices, name, model, atMs),
+		Price:    inForce(terms, terms.Prices, name, model, atMs),
 		Currency: terms.currency(),
-		Shares:   sharesOf(terms.Owners, inForce(terms.Owners, name, model, atMs)),
+		Shares:   sharesOf(terms.Owners, inForce(terms, terms.Owners, name, model, atMs)),
 	}
 }
 
@@ -124,8 +124,8 @@ func (s *Schedule) HasHourlyPrice(window timerange.Range) bool {
 // whatever the model's name. It may return more than are possible, but never fewer.
 func (s *Schedule) Possible(target string, atMs int64) (tariffs []Tariff) {
 	terms, name := s.termsAt(target, atMs)
-	for _, price := range candidates(terms.Prices, name, atMs) {
-		for _, owner := range candidates(terms.Owners, name, atMs) {
+	for _, price := range candidates(terms, terms.Prices, name, atMs) {
+		for _, owner := range candidates(terms, terms.Owners, name, atMs) {
 			tariffs = append(tariffs, Tariff{price, terms.currency(), sharesOf(terms.Owners, owner)})
 		}
 	}
@@ -134,12 +134,12 @@ func (s *Schedule) Possible(target string, atMs int64) (tariffs []Tariff) {
 
 // candidates returns the entries that hold for some model of a target. The first is
 // that for a model that no entry names, and is nil if there is none.
-func candidates[E entry](entries []E, target string, atMs int64) []*E {
+func candidates[E entry](t *Terms, entries []E, target string, atMs int64) []*E {
 	const unnamedModel = "\x00"
-	found := []*E{inForce(entries, target, unnamedModel, atMs)}
+	found := []*E{inForce(t, entries, target, unnamedModel, atMs)}
 	for _, e := range entries {
 		// A pattern, taken as a name, fits itself and whatever pattern is wider.
-		holder := inForce(entries, target, cmp.Or(e.match().Model, unnamedModel), atMs)
+		holder := inForce(t, entries, target, cmp.Or(e.match().Model, unnamedModel), atMs)
 		if !slices.Contains(found, holder) {
 			found = append(found, holder)
 		}

@@ -3,10 +3,13 @@ package billing
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/shopspring/decimal"
+	"golang.org/x/text/unicode/norm"
 )
 
 // Share is one owner's part of some usage.
@@ -66,8 +69,8 @@ func partnersOf(owners []Owner, m Match) []Owner {
 	return slices.DeleteFunc(slices.Clone(owners), func(o Owner) bool { return !o.equal(m) })
 }
 
-// CheckShares returns an error unless each set of shares adds up to 1.
-func (t *Terms) CheckShares() error {
+// checkShares returns an error unless each set of shares adds up to 1.
+func (t *Terms) checkShares() error {
 	for _, owner := range t.Owners {
 		if owner.Share == nil {
 			continue
@@ -88,6 +91,33 @@ func (t *Terms) CheckShares() error {
 		}
 	}
 	return nil
+}
+
+// checkOwnerNames returns an error for two names that a person would read as one, since they would split a team's bill.
+func (t *Terms) checkOwnerNames() error {
+	spellings := map[string]string{}
+	for _, owner := range t.Owners {
+		key := strings.Map(foldLetter, norm.NFKC.String(owner.Name))
+		other, isKnown := spellings[key]
+		if isKnown && other != owner.Name {
+			quote := strconv.Quote
+			if norm.NFKC.String(other) == norm.NFKC.String(owner.Name) {
+				quote = strconv.QuoteToASCII // they would look the same
+			}
+			return fmt.Errorf("the owners %s and %s differ only by case, spaces or Unicode form; "+
+				"spell them alike if they are one, or give one another name", quote(other), quote(owner.Name))
+		}
+		spellings[key] = owner.Name
+	}
+	return nil
+}
+
+// foldLetter gives a letter in one case, and drops spaces and invisible characters.
+func foldLetter(r rune) rune {
+	if unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) {
+		return -1
+	}
+	return unicode.ToLower(unicode.ToUpper(r))
 }
 
 // Describe names what an entry applies to, in the config's words.
