@@ -59,7 +59,7 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 	newer := func(db DB) {
 		createIn(t, filepath.Dir(db.Path))
 		tamper(t, db, func(tx *bbolt.Tx) error {
-			e := codec.Envelope{Key: []byte(catalogKey), Serial: uint64(tx.ID()), Payload: []byte(`{"format":3,"targets":{}}`)}
+			e := codec.Envelope{Key: []byte(catalogKey), Serial: uint64(tx.ID()), Payload: []byte(`{"format":4,"targets":{}}`)}
 			return tx.Bucket([]byte(ledgerBucket)).Put(e.Key, e.Encode())
 		})
 	}
@@ -67,7 +67,7 @@ func TestOtherFilesAreRefusedUntouched(t *testing.T) {
 		"is empty":                 func(db DB) { must(t, os.WriteFile(db.Path, nil, 0o600)) },
 		"is not a tokrec database": func(db DB) { must(t, os.WriteFile(db.Path, bytes.Repeat([]byte("text\n"), 9000), 0o600)) },
 		"choose another file":      func(db DB) { tamper(t, db, func(*bbolt.Tx) error { return nil }) },
-		"has format version 3":     newer,
+		"has format version 4":     newer,
 	} {
 		db := DB{Path: filepath.Join(t.TempDir(), "test.db"), Scratch: true}
 		create(db)
@@ -202,7 +202,7 @@ func TestCancelledContextStopsAReader(t *testing.T) {
 
 	visited := 0
 	err := db.View(ctx, func(tx *Tx) error {
-		return tx.Beside(func(tx *Tx) error {
+		return tx.ViewCommitted(func(tx *Tx) error {
 			return tx.Scan(target, Scan{CutsMs: []int64{0, epochMs}, Singly: true}, func(*Interval) {
 				visited++
 				cancel()
@@ -235,7 +235,7 @@ func TestFirstWriterRaisesTheFormat(t *testing.T) {
 	wantError(t, db.Edit(background, func(*Tx) error { return errors.New("failed") }), "failed")
 	wantFormat(1)
 	must(t, db.Edit(background, doNothing))
-	wantFormat(2)
+	wantFormat(3)
 }
 
 func TestLinksToAFileShareItsLockAndSurviveCompaction(t *testing.T) {

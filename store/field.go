@@ -70,12 +70,9 @@ const (
 	ShownStartedMs        Field = 35
 )
 
-// Interval.Values holds the fields below valuesLength, and Interval.More the rest.
-// valuesLength is part of the API. fieldLimit may grow up to 64, the size of a FieldSet.
-const (
-	valuesLength = 32
-	fieldLimit   = 40
-)
+// fieldLimit is above every field's number. It may grow up to 64, the size of a
+// FieldSet, but each interval that is made or copied pays for the room.
+const fieldLimit = 48
 
 // fieldKind says how a field adds up.
 type fieldKind uint8

@@ -103,7 +103,7 @@ func TestEveryFieldIsStoredAndSummed(t *testing.T) {
 				want.Add(f, value)
 			}
 			if maximum := fieldTable[f].maximum; maximum != 0 {
-				*want.slot(maximum) = value
+				want.Values[maximum] = value
 			}
 		}
 	}

@@ -105,7 +105,7 @@ func (tx *Tx) checkClosedMonths() error {
 	if len(tx.guard.suspects) == 0 {
 		return nil
 	}
-	return tx.Beside(func(committed *Tx) error {
+	return tx.ViewCommitted(func(committed *Tx) error {
 		for _, name := range slices.Sorted(maps.Keys(tx.guard.suspects)) {
 			if err := tx.compareMonths(committed, name); err != nil {
 				return err

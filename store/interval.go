@@ -1,7 +1,5 @@
 package store
 
-import "encoding/json"
-
 // Interval is what one model served between two readings. The first reading
 // gives an interval of no length and no counts.
 type Interval struct {
@@ -10,44 +8,21 @@ type Interval struct {
 	EndMs   int64  `json:"end_ms"`
 	// Known holds the fields that the server reports. The others are unknown, not zero.
 	Known FieldSet `json:"known"`
-	// Values holds the first 32 fields by number, and More the rest. [Interval.Value] reads either.
-	Values     [valuesLength]int64 `json:"values"`
-	More       moreValues          `json:"more,omitzero"`
-	Histograms []Histogram         `json:"histograms,omitempty"`
+	// Values holds the fields by number. An unknown one is 0.
+	Values     [fieldLimit]int64 `json:"values"`
+	Histograms []Histogram       `json:"histograms,omitempty"`
 	// Readings is how many intervals [Tx.Scan] merged into this one.
 	Readings int64 `json:"-"`
 }
 
-// moreValues holds the fields from valuesLength on. It hides its array, whose
-// length would otherwise be part of the API and could never grow.
-type moreValues struct {
-	values [fieldLimit - valuesLength]int64
-}
-
-// Equal lets go-cmp compare intervals, which it otherwise refuses for the unexported array.
-func (m moreValues) Equal(other moreValues) bool { return m == other }
-
-// MarshalJSON writes the values as a list.
-func (m moreValues) MarshalJSON() ([]byte, error) { return json.Marshal(m.values) }
-
-// UnmarshalJSON reads a list of any length, as a release with fewer or more fields wrote it.
-func (m *moreValues) UnmarshalJSON(list []byte) error { return json.Unmarshal(list, &m.values) }
-
 // Add adds n to a field and makes it known.
 func (i *Interval) Add(f Field, n int64) {
 	i.Known |= 1 << f
-	*i.slot(f) += n
+	i.Values[f] += n
 }
 
 // Value returns a field's value, which is 0 if the field is unknown.
-func (i *Interval) Value(f Field) int64 { return *i.slot(f) }
-
-func (i *Interval) slot(f Field) *int64 {
-	if f < valuesLength {
-		return &i.Values[f]
-	}
-	return &i.More.values[f-valuesLength]
-}
+func (i *Interval) Value(f Field) int64 { return i.Values[f] }
 
 // AddKnown is Add, unless n is [Unknown].
 func (i *Interval) AddKnown(f Field, n int64) {

@@ -63,9 +63,7 @@ func (tx *Tx) join(live, imported *Target, name string) error {
 	live.ImportedPending = imported.ImportedPending
 	live.Importer = imported.Importer
 	live.series = slices.Concat(live.series, imported.series)
-	if live.FinalMs != 0 {
-		live.FinalMs = max(live.FinalMs, min(imported.FinalMs, importEndMs))
-	}
+	live.FinalMs = max(live.FinalMs, min(imported.FinalMs, importEndMs))
 	live.Caveats = slices.Concat(imported.Caveats, live.Caveats)
 	return nil
 }

@@ -102,7 +102,7 @@ func indexByModel(intervals []Interval) map[string][]Interval {
 func sameInterval(a, b Interval) bool {
 	sameCounts := func(a, b Histogram) bool { return a.SumMs == b.SumMs && slices.Equal(a.Counts, b.Counts) }
 	return sameShape(&a, &b) && a.StartMs == b.StartMs && a.EndMs == b.EndMs &&
-		a.Values == b.Values && a.More == b.More && slices.EqualFunc(a.Histograms, b.Histograms, sameCounts)
+		a.Values == b.Values && slices.EqualFunc(a.Histograms, b.Histograms, sameCounts)
 }
 
 // replaceRows puts rows in place of one model's rows that touch the window.

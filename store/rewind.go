@@ -108,10 +108,6 @@ func (p rewindPlan) moveRecord(t *Target) {
 		t.Caveats[i].FromMs = p.move(c.FromMs)
 		t.Caveats[i].UntilMs = p.move(c.UntilMs)
 	}
-	t.Settled = slices.Clone(t.Settled)
-	for i, s := range t.Settled {
-		t.Settled[i].UntilMs = p.moveFinal(s.UntilMs)
-	}
 	t.FinalMs = p.moveFinal(t.FinalMs)
 	t.LastTickMs = min(t.LastTickMs, p.nowMs)
 	if t.UsualGapMs > p.nowMs-t.Span().FirstAttemptMs {

@@ -290,5 +290,4 @@ func (scan *salvageScan) updateRecord(t *recoveredTarget) {
 	t.Pending = nil
 	// With no state left, no tick can take anything back.
 	t.FinalMs = max(t.FinalMs, t.Span().LastReadingMs)
-	t.Settled = []Settled{{UntilMs: t.FinalMs}}
 }

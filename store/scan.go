@@ -194,9 +194,9 @@ func (s *blockScanner) plan(block *codec.Block) {
 		if isAllZero(column) {
 			continue
 		}
-		r := route{column: column, sum: s.interval.slot(f)}
+		r := route{column: column, sum: &s.interval.Values[f]}
 		if maximum := fieldTable[f].maximum; maximum != 0 {
-			r.max = s.interval.slot(maximum)
+			r.max = &s.interval.Values[maximum]
 		}
 		s.routes = append(s.routes, r)
 	}

@@ -27,10 +27,7 @@ type Target struct {
 	LastTickMs int64 `json:"last_tick_ms,omitempty"`
 	UsualGapMs int64 `json:"usual_gap_ms,omitempty"`
 
-	// Settled is what format 1 had in place of FinalMs. It now repeats FinalMs, for programs that read it.
-	Settled []Settled `json:"settled,omitempty"`
-	// FinalMs is the time before which no tick changes anything. Only [Tx.Rewind]
-	// moves it back. It is 0 in a target last written in format 1, for which Settled holds.
+	// FinalMs is the time before which no tick changes anything. Only [Tx.Rewind] moves it back.
 	FinalMs int64 `json:"final_ms,omitempty"`
 	// Replicas is how many addresses the last tick listed, or 0 for a target with one address.
 	Replicas   int `json:"replicas,omitempty"`
@@ -61,13 +58,6 @@ type Span struct {
 	// FirstCountedMs is the start of the first interval.
 	FirstCountedMs int64 `json:"first_counted_ms,omitempty"`
 	LastReadingMs  int64 `json:"last_reading_ms,omitempty"`
-}
-
-// Settled is the time up to which a process's history is complete.
-type Settled struct {
-	// Model is empty, but for a model that a router runs in a process of its own.
-	Model   string `json:"model,omitempty"`
-	UntilMs int64  `json:"until_ms"`
 }
 
 // Caveat is a lasting reason why a target's figures are too low or, for CountedTwice, too high.

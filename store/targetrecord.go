@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"slices"
 
@@ -17,6 +18,29 @@ type targetRecord struct {
 	*Target
 	Series        []series `json:"series"`
 	ImporterBytes uint     `json:"importer_bytes,omitempty"`
+	// Settled is only read. Format 1 has it in place of FinalMs.
+	Settled []settled `json:"settled,omitempty"`
+}
+
+// settled is the time up to which one process's history is complete.
+type settled struct {
+	// Model is empty, but for a model that a router runs in a process of its own.
+	Model   string `json:"model"`
+	UntilMs int64  `json:"until_ms"`
+}
+
+// finalMsOfFormat1 returns the time up to which all of the target's processes are settled.
+func (r *targetRecord) finalMsOfFormat1() int64 {
+	serverMs := r.Imported.LastReadingMs
+	routedMs := int64(math.MaxInt64)
+	for _, s := range r.Settled {
+		if s.Model == "" {
+			serverMs = max(serverMs, s.UntilMs)
+		} else {
+			routedMs = min(routedMs, s.UntilMs)
+		}
+	}
+	return min(serverMs, routedMs)
 }
 
 // Target returns the target of a name, or a blank one if the ledger holds none.
@@ -47,6 +71,9 @@ func decodeTarget(payload []byte) (*Target, error) {
 	}
 	record.Recorder = bytes.Clone(state[importerBytes:])
 	record.series = record.Series
+	if record.FinalMs == 0 {
+		record.FinalMs = record.finalMsOfFormat1()
+	}
 	return record.Target, nil
 }
 
@@ -64,7 +91,7 @@ func (tx *Tx) Save(t *Target, batch Batch) error {
 		tx.catalog.Targets = slices.Insert(tx.catalog.Targets, at, t.Name)
 		tx.catalogChanged = true
 	}
-	summary, err := json.Marshal(targetRecord{t, t.series, uint(len(t.Importer))})
+	summary, err := json.Marshal(targetRecord{Target: t, Series: t.series, ImporterBytes: uint(len(t.Importer))})
 	if err != nil {
 		return err
 	}

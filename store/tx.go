@@ -12,7 +12,7 @@ import (
 )
 
 // formatVersion is the format that this release writes. It reads all earlier ones.
-const formatVersion = 2
+const formatVersion = 3
 
 // All that a tick touches is in one bucket: the catalog, the targets and the open blocks.
 const (
@@ -117,9 +117,9 @@ func (tx *Tx) put(bucket *bbolt.Bucket, key, payload []byte) error {
 	return bucket.Put(key, codec.Envelope{Key: key, Serial: uint64(tx.bolt.ID()), Payload: payload}.Encode())
 }
 
-// Beside runs read in a second transaction, which sees the ledger as it
+// ViewCommitted runs read in a second transaction, which sees the ledger as it
 // was when tx began. Another goroutine may call it if tx is one of [DB.View].
-func (tx *Tx) Beside(read func(*Tx) error) error {
+func (tx *Tx) ViewCommitted(read func(*Tx) error) error {
 	own := *tx.file
 	return own.view(read)
 }

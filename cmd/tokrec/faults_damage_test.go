@@ -30,14 +30,14 @@ func oldBlockAt(raw []byte) int {
 	return blocks[2][1] + 2000
 }
 
-// withFormat3 changes the version in every copy of the catalog, checksum included.
-func withFormat3(raw []byte) []byte {
+// withFormat4 changes the version in every copy of the catalog, checksum included.
+func withFormat4(raw []byte) []byte {
 	for {
-		at := bytes.Index(raw, []byte(`{"format":2,`))
+		at := bytes.Index(raw, []byte(`{"format":3,`))
 		if at < 0 {
 			return raw
 		}
-		raw[at+len(`{"format":`)] = '3'
+		raw[at+len(`{"format":`)] = '4'
 		envelope := raw[bytes.LastIndex(raw[:at], []byte("\x89TKR")):]
 		end := binary.LittleEndian.Uint32(envelope[4:]) - 4
 		binary.LittleEndian.PutUint32(envelope[end:], crc32.ChecksumIEEE(envelope[:end]))
@@ -59,7 +59,7 @@ func TestUnusableFileIsRefusedUntouched(t *testing.T) {
 		{"zeroed start", "not a tokrec database", func(raw []byte) []byte { clear(raw[:8192]); return raw }, true},
 		{"flipped header", "header pages", func(raw []byte) []byte { raw[4096+50] ^= 1; return raw }, true},
 		{"foreign", "not a tokrec database", func([]byte) []byte { return bytes.Repeat([]byte("SQLite format 3\x00"), 999) }, false},
-		{"newer", "has format version 3", withFormat3, false},
+		{"newer", "has format version 4", withFormat4, false},
 	} {
 		raw := c.spoil(bytes.Clone(sound))
 		r.must(os.WriteFile(r.db, raw, 0o600))

@@ -8,62 +8,18 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// finality says up to when no tick can change one target's history.
-type finality struct {
-	// anyModelMs holds for whatever model the target has or may yet have.
-	anyModelMs int64
-	// byModelMs is set only for a target of format 1, which settled each model of a router
-	// by itself. The entry of the empty name holds for the other models.
-	byModelMs map[string]int64
-}
-
-// untilMs returns the time up to which a model is final. An empty model stands for any.
-func (f finality) untilMs(model string) int64 {
-	if model == "" || f.byModelMs == nil {
-		return f.anyModelMs
-	}
-	if untilMs, isRouted := f.byModelMs[model]; isRouted {
-		return untilMs
-	}
-	return f.byModelMs[""]
-}
-
-func (s *Scope) finalityOf(t *store.Target) (f finality, err error) {
+// finalMsOf returns the time up to which no tick can change a target's history.
+func (s *Scope) finalMsOf(t *store.Target) (int64, error) {
 	switch {
 	case t.Retired:
-		return finality{anyModelMs: s.presentMs()}, nil
+		return s.presentMs(), nil
 	case t.Span().LastReadingMs == 0:
 		// Its first reading will give it rows, and a part in coverage, from its first attempt on.
-		return finality{}, nil
-	case t.FinalMs == 0:
-		return s.finalityOfFormat1(t)
+		return 0, nil
+	case t.FinalMs <= s.NowMs:
+		return t.FinalMs, nil
 	}
-	f.anyModelMs, err = s.withoutFuture(t, t.FinalMs)
-	return f, err
-}
-
-func (s *Scope) finalityOfFormat1(t *store.Target) (finality, error) {
-	f := finality{byModelMs: map[string]int64{}}
-	for _, settled := range append([]store.Settled{{UntilMs: t.Imported.LastReadingMs}}, t.Settled...) {
-		untilMs, err := s.withoutFuture(t, settled.UntilMs)
-		if err != nil {
-			return f, err
-		}
-		f.byModelMs[settled.Model] = max(f.byModelMs[settled.Model], untilMs)
-	}
-	f.anyModelMs = f.byModelMs[""]
-	for _, untilMs := range f.byModelMs {
-		f.anyModelMs = min(f.anyModelMs, untilMs)
-	}
-	return f, nil
-}
-
-// withoutFuture moves a final time that lies in the future back to the last reading
-// that does not. A clock that was ahead settles nothing, since `db rewind` will undo it.
-func (s *Scope) withoutFuture(t *store.Target, finalMs int64) (int64, error) {
-	if finalMs <= s.NowMs {
-		return finalMs, nil
-	}
+	// The clock was ahead, which `db rewind` will undo. So only the readings before now are final.
 	readingMs, _, err := s.Tx.NearestReading(t, s.NowMs)
 	if readingMs > s.NowMs {
 		return 0, err
@@ -87,12 +43,12 @@ func (a *aggregator) markOpenRows() error {
 		if a.spec.Grouping.Has(ByTarget) {
 			rows = rowsByTarget[t.Name]
 		}
-		f, err := a.scope.finalityOf(t)
+		finalMs, err := a.scope.finalMsOf(t)
 		if err != nil {
 			return err
 		}
 		isOpen := func(row *Row, grouping Grouping) bool {
-			fromMs := max(f.untilMs(row.Model), t.Span().FirstAttemptMs)
+			fromMs := max(finalMs, t.Span().FirstAttemptMs)
 			open := row.Period.Within(timerange.Range{FromMs: fromMs, UntilMs: row.Period.UntilMs})
 			return closed.MsWithin(open) < open.Ms() && a.couldAddTo(row, grouping, t.Name)
 		}
@@ -101,7 +57,7 @@ func (a *aggregator) markOpenRows() error {
 			a.table.OpenTargets = append(a.table.OpenTargets, t.Name)
 		}
 		for _, row := range slices.Backward(rows) {
-			if row.Period.UntilMs <= f.anyModelMs {
+			if row.Period.UntilMs <= finalMs {
 				break
 			}
 			row.canChange = row.canChange || isOpen(row, a.spec.Grouping)

@@ -60,7 +60,7 @@ func (s *Scope) ReadTargets(ctx context.Context, newReader func(*Scope) TargetRe
 	}
 	for first := range readers {
 		group.Go(func() error {
-			return s.Tx.Beside(func(tx *store.Tx) error { return readFrom(first, tx) })
+			return s.Tx.ViewCommitted(func(tx *store.Tx) error { return readFrom(first, tx) })
 		})
 	}
 	return group.Wait()

@@ -185,7 +185,6 @@ func (h *History) summariseLive(state []byte) {
 	t.Recorder = state
 	t.Pending = h.pendingEvents()
 	t.FinalMs = h.FinalMs
-	t.Settled = []store.Settled{{UntilMs: h.FinalMs}}
 	var models []string
 	for _, s := range h.Sources {
 		if s.ReadMs == 0 || s.Unlisted && !s.Routed {
