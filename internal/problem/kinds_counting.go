@@ -1,0 +1,56 @@
+package problem
+
+// The problems of counting a server's tokens from its counters.
+
+// SeveralProcesses is an address at which more than one process answers.
+var SeveralProcesses = define(Entry{
+	Kind:  "several_processes",
+	Cause: "several processes answer at its address, as behind a load balancer, so some tokens are left out",
+	Next:  "list the replicas with `urls`, `dns+` or `file_sd` in the config, or import each with its own --prefix",
+	Check: CheckCounting, Effect: TooLow, NeedsPerson: true, HasHistory: true, Bill: Warns, Waivable: true,
+})
+
+// NoTokenCounters is a server that works and shows no tokens. It takes the cause, with its next step.
+var NoTokenCounters = define(Entry{
+	Kind:  "no_token_counters",
+	Cause: "{1}",
+	Check: CheckCounting, Effect: TooLow, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
+})
+
+// CountedTwice takes the two addresses or targets that read one server.
+var CountedTwice = define(Entry{
+	Kind:  "counted_twice",
+	Cause: "{1} and {2} seem to be one server, so it is counted twice",
+	Next:  "list it once, and end a target that is left over with `tokrec db retire`",
+	Check: CheckCounting, Effect: TooHigh, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
+})
+
+// CountedElsewhere takes the other target, and the replicas or processes that are left to it.
+var CountedElsewhere = define(Entry{
+	Kind:        "counted_elsewhere",
+	Cause:       "the target {1} already reads {2}, so only that target counts it",
+	Next:        "list each server under one target, and end a target that is left over with `tokrec db retire`",
+	NeedsPerson: true,
+})
+
+// StaleList takes the error that kept a target's replicas from being listed.
+var StaleList = define(Entry{
+	Kind:  "stale_list",
+	Cause: "its replicas cannot be listed, so new ones are not read: {1}",
+	Check: CheckCounting, Effect: TooLow, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
+})
+
+// Switched takes the tokens that a switched event left out, and the flags of a window that holds only that event.
+var Switched = define(Entry{
+	Kind:   "switched",
+	Cause:  "another server answered in its place, and {1} are left out",
+	Next:   "`tokrec db accept --target {target} {2}` counts them, and `tokrec db void --target {target} {2}` dismisses them",
+	Effect: TooLow, NeedsPerson: true, Bill: Stops, Waivable: true,
+})
+
+// LateTokens is tokens of a closed month that a tick has only now found.
+var LateTokens = define(Entry{
+	Kind:        "late_tokens",
+	Cause:       "tokens of a closed month have turned up, and are counted with the first reading after it",
+	NeedsPerson: true,
+})
