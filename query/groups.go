@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/calendar"
@@ -60,12 +61,24 @@ func groupedReport[Row grouped](
 	if table.Spec.Grouping.Has(aggregate.ByOwner) {
 		report.Warnings = append(report.Warnings, notes.Unowned(table)...)
 	}
+	if table.Spec.Cost {
+		report.Warnings = append(report.Warnings, fullPriceWarnings(s.request.Prices, &table.Total)...)
+	}
 	if table.Spec.Fields.Has(store.GenerationTokens) {
 		report.estimatedInRows = table.EstimatedInRows()
 		report.allTokens = table.Total.Tokens()
 	}
 	report.setNotes(s.tableNotes(table, len(report.Rows) > 0))
 	return report
+}
+
+// fullPriceWarnings warns of a price for one question that charges cached tokens in full, since API providers seldom do.
+func fullPriceWarnings(prices []Price, total *aggregate.Row) []string {
+	cachedTokens := total.Counts.Of(store.CachedTokens)
+	if cachedTokens == 0 || !slices.ContainsFunc(prices, func(p Price) bool { return p.Prompt != nil && p.Cached == nil }) {
+		return nil
+	}
+	return []string{"the price has no cached=, so the full prompt price is charged for " + plain.Count(cachedTokens, "cached token")}
 }
 
 func (s *scope) tableNotes(table *aggregate.Table, hasRows bool) []notes.Note {

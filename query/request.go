@@ -41,6 +41,8 @@ type Request struct {
 	Billing Billing
 	// Prices, unless nil, replace all others, also those of closed months.
 	Prices []Price
+	// APIs each add a column to the overview's table, with what the tokens would have cost there.
+	APIs []API
 
 	// Activity adds each summary row's tokens over time, for a table's sparkline.
 	Activity bool
@@ -53,6 +55,12 @@ type Request struct {
 
 	// wholeWindow is set in the request for one batch of a longer report.
 	wholeWindow timerange.Range
+}
+
+// API is someone else's prices, to compare with. They are never on a bill.
+type API struct {
+	Name  string
+	Price Price
 }
 
 // Dimension is something to group rows by.
@@ -140,7 +148,7 @@ func (r Request) grouping() aggregate.Grouping {
 	return aggregate.NewGrouping(r.Step.Milliseconds(), names...)
 }
 
-// ParseTime reads a time in now's zone: a duration ago (90m, 7d), now,
+// ParseTime reads a time in now's zone: a duration ago (90m, 7d, 3mo, 1y), now,
 // today or yesterday with an optional time of day, a date with an optional time
 // of day, or RFC 3339.
 func ParseTime(text string, now time.Time) (time.Time, error) {

@@ -114,7 +114,12 @@ func (a *app) newParser(firstArg string) (*kong.Kong, error) {
 	for _, c := range known {
 		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.flags))
 	}
-	return kong.New(&a.flags, options...)
+	parser, err := kong.New(&a.flags, options...)
+	if err != nil {
+		return nil, err
+	}
+	addJSONFlags(parser.Model.Node)
+	return parser, nil
 }
 
 // statusError is an error with an exit status other than 1.

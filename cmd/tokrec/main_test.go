@@ -51,7 +51,10 @@ type sandbox struct {
 func newSandbox(t testing.TB) *sandbox {
 	dir := t.TempDir()
 	db := filepath.Join(dir, "test.db")
-	return &sandbox{t, dir, db, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TOKREC_DB=" + db, "TZ=UTC", "LANG=C.UTF-8"}}
+	return &sandbox{t, dir, db, []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TOKREC_DB=" + db, "TZ=UTC", "LANG=C.UTF-8",
+		"TOKREC_PROC=" + filepath.Join(dir, "proc"), // so that setup never sees the machine's processes
+	}}
 }
 
 func (s *sandbox) command(args ...string) *exec.Cmd {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/recorder"
@@ -19,7 +20,7 @@ import (
 )
 
 type recordCmd struct {
-	Targets []string        `arg:"" optional:"" name:"target" help:"[NAME=]ADDRESS, a configured name, or [NAME=]@FILE for a saved scrape. Default: all configured."`
+	Targets []string        `arg:"" optional:"" name:"target" help:"[NAME=]ADDRESS, a configured name, or [NAME=]@FILE for a saved scrape. Default: all configured, or else those of the schedule or the last tick."`
 	Quiet   bool            `short:"q" help:"For cron: print only what needs a person, once, when it begins."`
 	Strict  bool            `help:"Exit 3 unless every target is up or asleep."`
 	Probe   bool            `help:"After the readings are stored, send each target that is up one small probe."`
@@ -56,6 +57,11 @@ func (c *recordCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	if len(c.Targets)+len(w.config.Targets) == 0 {
+		if err := c.takeUsualTargets(w); err != nil {
+			return err
+		}
+	}
 	if err := checkOneTargetForLog(w, c.Log, c.Targets); err != nil {
 		return err
 	}
@@ -84,6 +90,25 @@ func (c *recordCmd) Run(a *app) error {
 		w.printError(mistakes)
 	}
 	return errors.Join(mistakes, c.tickUntilDone(ctx, w, resolved))
+}
+
+// takeUsualTargets takes the scheduled tick's targets, config and log. With no schedule it takes the last tick's targets.
+func (c *recordCmd) takeUsualTargets(w *workspace) (err error) {
+	ctx := context.Background()
+	entry, _ := schedule.Find(ctx, w.db.Path) // a scheduler that cannot be read leaves the last tick to go by
+	if entry == nil {
+		c.Targets, err = targets.OfLastTick(ctx, w.db)
+		return err
+	}
+	c.Targets = entry.Targets
+	c.Log = cmp.Or(c.Log, entry.Log)
+	if entry.Config != "" {
+		w.config, err = config.Load(entry.Config)
+	}
+	if err != nil {
+		return usagef("%w", err)
+	}
+	return nil
 }
 
 func checkOneTargetForLog(w *workspace, log string, args []string) error {

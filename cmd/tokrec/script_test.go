@@ -29,6 +29,7 @@ func TestTranscripts(t *testing.T) {
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("TOKREC_DB", "test.db")
 			env.Setenv("TMPDIR", os.TempDir()) // where the test's tokrec lies
+			env.Setenv("TOKREC_PROC", "proc")  // so that setup never sees the machine's processes
 			env.Setenv("TZ", "UTC")
 			env.Setenv("LANG", "C.UTF-8")
 			env.Values[serversKey{}] = scriptServers{}

@@ -13,7 +13,7 @@ import (
 
 // windowFlags choose what a query, an export, a report or a check is about.
 type windowFlags struct {
-	Since         string        `group:"Window" placeholder:"TIME" help:"The start: 90m, 7d, 22:00, yesterday, \"tuesday 22:00\", 2026-11-01, RFC 3339, or all."`
+	Since         string        `group:"Window" placeholder:"TIME" help:"The start: 90m, 7d, 3mo, 1y, 22:00, yesterday, \"tuesday 22:00\", 2026-11-01, RFC 3339, or all."`
 	Until         string        `group:"Window" placeholder:"TIME" help:"The end, which is not included. Default: now."`
 	Month         string        `group:"Window" placeholder:"MONTH" help:"A whole month: 2026-11, this or last."`
 	TZ            string        `group:"Window" name:"tz" placeholder:"ZONE" help:"An IANA zone. Default: the config's, or the system's."`
@@ -21,7 +21,7 @@ type windowFlags struct {
 	Model         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these models; repeatable, * allowed."`
 	Owner         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only what these owners have or share; repeatable, * allowed."`
 	IncludeProbes bool          `group:"Figures" help:"Leave probes' tokens and requests in the figures."`
-	Price         *config.Price `group:"Figures" placeholder:"PRICES" help:"Instead of the configured prices, per million tokens: prompt=3,cached=0.3,generation=15."`
+	Price         *config.Price `group:"Figures" placeholder:"PRICES" help:"Instead of the configured prices: the name of an [[api]], or per million tokens prompt=3,cached=0.3,generation=15 (input= and output= also work)."`
 }
 
 type groupFlags struct {
@@ -33,7 +33,7 @@ type groupFlags struct {
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
 		Now: w.now(), Zone: w.config.ZoneOrSystem(), Models: f.Model, Owners: f.Owner, IncludeProbes: f.IncludeProbes,
-		Billing: w.config.Billing, Step: time.Duration(groups.Step),
+		Billing: w.config.Billing, APIs: w.config.APIs, Step: time.Duration(groups.Step),
 	}
 	if f.TZ != "" {
 		r.Zone, err = config.LoadZone(f.TZ)
@@ -42,7 +42,11 @@ func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFla
 		}
 	}
 	if f.Price != nil {
-		r.Prices = []query.Price{f.Price.Price}
+		price, err := w.config.PriceOf(*f.Price)
+		if err != nil {
+			return r, usagef("--price: %w", err)
+		}
+		r.Prices = []query.Price{price}
 	}
 	for _, name := range groups.By {
 		r.By = append(r.By, query.Dimension(strings.TrimSpace(name)))

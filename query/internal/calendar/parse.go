@@ -53,7 +53,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.Join(strings.Fields(text), " ")
 	t, ok := parseTime(text, now)
 	if !ok {
-		return time.Time{}, fmt.Errorf("%q is not a time; write one like 24h, 7d, 22:00, yesterday, "+
+		return time.Time{}, fmt.Errorf("%q is not a time; write one like 24h, 7d, 3mo, 22:00, yesterday, "+
 			"\"tuesday 22:00\", 2026-11-01, \"2026-11-01 08:00\" or 2026-11-01T08:00:00Z", text)
 	}
 	if year := t.In(now.Location()).Year(); year < 1800 || year > 9000 {
@@ -63,7 +63,11 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 }
 
 func parseTime(text string, now time.Time) (time.Time, bool) {
-	ago, err := ParseDuration(strings.TrimSuffix(strings.ToLower(text), " ago"))
+	length := strings.TrimSuffix(strings.ToLower(text), " ago")
+	if months, ok := parseMonths(length); ok {
+		return monthsBefore(now, months), true
+	}
+	ago, err := ParseDuration(length)
 	// A capital M may be meant for months, so it is not taken for minutes.
 	if err == nil && !strings.Contains(text, "M") {
 		return now.Add(-ago), true
@@ -86,6 +90,24 @@ func parseTime(text string, now time.Time) (time.Time, bool) {
 		return t, ok && text != ""
 	}
 	return parseDate(day, clock, now.Location())
+}
+
+// parseMonths reads a whole number of months or years: 3mo, 1y.
+func parseMonths(text string) (months int, ok bool) {
+	unit := strings.TrimLeft(text, "0123456789")
+	count, err := strconv.ParseUint(strings.TrimSuffix(text, unit), 10, 16)
+	if unit == "y" {
+		return 12 * int(count), err == nil
+	}
+	return int(count), err == nil && unit == "mo"
+}
+
+// monthsBefore returns the same day and time of day in an earlier month, or that month's last day if it is shorter.
+func monthsBefore(t time.Time, months int) time.Time {
+	year, month, day := t.Date()
+	month -= time.Month(months)
+	lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
+	return Local(time.Date(year, month, min(day, lastDay), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), time.UTC), t.Location())
 }
 
 // weekdayNamed reads a weekday's name in capitals, whole or as three letters.

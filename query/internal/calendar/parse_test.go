@@ -20,6 +20,8 @@ func spellings() map[string]string {
 		"1.5H ago":                    "2026-10-26T10:30:00+01:00",
 		"7d":                          "2026-10-19T13:00:00+02:00",
 		"2w":                          "2026-10-12T13:00:00+02:00",
+		"3mo":                         "2026-07-26T12:00:00+02:00",
+		"1Y ago":                      "2025-10-26T12:00:00+01:00",
 		"today":                       "2026-10-26T00:00:00+01:00",
 		"Yesterday":                   "2026-10-25T00:00:00+02:00",
 		" yesterday   22:00 ":         "2026-10-25T22:00:00+01:00",
@@ -50,9 +52,16 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
+func TestParseTime_AMonthBeforeThe31stEndsTheShorterMonth(t *testing.T) {
+	got, err := ParseTime("1mo", instant(t, "2026-03-31T08:00:00Z"))
+	if want := instant(t, "2026-02-28T08:00:00Z"); err != nil || !got.Equal(want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
 func TestParseTime_RefusesWithTheText(t *testing.T) {
 	for _, text := range []string{
-		"", "24", "-1h", "1M", "1mo", "1y", "h", "1e9h", "99999999w", "1..2h", "tomorrow", "today 25:00", "25:00", "tuesday 22", "tues",
+		"", "24", "-1h", "1M", "mo", "1.5y", "99999y", "h", "1e9h", "99999999w", "1..2h", "tomorrow", "today 25:00", "25:00", "tuesday 22", "tues",
 		"2026-02-30", "2026-11", "01/11/2026", "0026-11-01", "9999-01-01",
 	} {
 		if got, err := ParseTime(text, berlinNoon(t)); err == nil || !strings.Contains(err.Error(), strconv.Quote(text)) {

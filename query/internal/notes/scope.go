@@ -16,13 +16,14 @@ func ScopeWarnings(s *aggregate.Scope) (warnings []string) {
 		isMatch := func(t *store.Target) bool { return wildcard.Match(pattern, t.Name) }
 		// With no target at all, the note for no rows says so.
 		if len(s.Targets) > 0 && !slices.ContainsFunc(s.Targets, isMatch) {
-			warnings = append(warnings, fmt.Sprintf("no target matches %q; `tokrec status` lists them", pattern))
+			warnings = append(warnings, fmt.Sprintf("no target matches %q%s; `tokrec status` lists them", pattern, wildcard.Suggestion(pattern, s.OtherNames)))
 		}
 	}
 	// With one pattern, the note for no rows says so.
 	for _, pattern := range s.Filter.Owners {
 		if len(s.Filter.Owners) > 1 && !s.Billing.MatchesAnOwner(pattern, s.Window()) {
-			warnings = append(warnings, fmt.Sprintf("no owner matches %q; --by owner in place of --owner shows the owners", pattern))
+			warnings = append(warnings, fmt.Sprintf("no owner matches %q%s; --by owner in place of --owner shows the owners",
+				pattern, wildcard.Suggestion(pattern, ownerNames(s))))
 		}
 	}
 	for _, t := range s.Targets {
@@ -43,18 +44,42 @@ func whyNoRows(s *aggregate.Scope) string {
 	hasBegun := s.Attempts.FirstAttemptMs < s.UntilMs
 	switch {
 	case len(s.Targets) == 0 && len(s.OtherNames) > 0:
-		return "no target matches. The database has " + List(s.OtherNames)
+		return "no target matches" + wildcard.Suggestion(s.Filter.Targets[0], s.OtherNames) + ". The database has " + List(s.OtherNames)
 	case len(s.Targets) == 0:
 		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):
 		return "no server has given a reading yet. `tokrec status` says why"
 	case len(s.Filter.Models) > 0 && hasBegun:
-		return "no model matches in this window. Leave out --model to see the models, or try --since all"
+		return "no model matches in this window" + wildcard.Suggestion(s.Filter.Models[0], modelNames(s)) +
+			". Leave out --model to see the models, or try --since all"
 	case len(s.Filter.Owners) > 0 && hasBegun:
-		return "no owner matches in this window. Use --by owner in place of --owner to see the owners, or try --since all"
+		return "no owner matches in this window" + wildcard.Suggestion(s.Filter.Owners[0], ownerNames(s)) +
+			". Use --by owner in place of --owner to see the owners, or try --since all"
 	}
 	return fmt.Sprintf("no data in this window, which ends at %s. The history runs from %s to %s; `tokrec query --since all` shows it",
 		minute(s, s.UntilMs), minute(s, s.Attempts.FirstAttemptMs), minute(s, s.Attempts.LastAttemptMs))
+}
+
+// modelNames returns the models that the scope's targets have in its window.
+func modelNames(s *aggregate.Scope) (names []string) {
+	for _, t := range s.Targets {
+		// The names only serve a suggestion, which can do without those that cannot be read.
+		_ = s.Tx.Scan(t, store.Scan{CutsMs: []int64{s.SinceMs, s.UntilMs}}, func(i *store.Interval) {
+			if !slices.Contains(names, i.Model) {
+				names = append(names, i.Model)
+			}
+		})
+	}
+	return names
+}
+
+func ownerNames(s *aggregate.Scope) (names []string) {
+	for _, terms := range s.Billing.During(s.Window()) {
+		for _, owner := range terms.Owners {
+			names = append(names, owner.Name)
+		}
+	}
+	return names
 }
 
 // EventsCommand returns the command that lists the window's events, in backticks. By itself, that shows only the last day.

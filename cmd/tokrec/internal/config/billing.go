@@ -57,6 +57,11 @@ func (c *Config) readBilling(src source, decoded file) (query.Billing, error) {
 		}
 		billing.Owners = append(billing.Owners, owner)
 	}
+	for i, entry := range decoded.APIs {
+		if err := c.addAPI(entry); err != nil {
+			return query.Billing{}, src.entryError("api", i, err)
+		}
+	}
 	if err := billing.Check(); err != nil {
 		return query.Billing{}, fmt.Errorf("%s: %w", src.path, err)
 	}

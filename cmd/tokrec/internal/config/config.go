@@ -23,7 +23,8 @@ type Config struct {
 	Zone    *time.Location
 	Targets []recorder.Target
 	Billing query.Billing
-	// BillingErr is a mistake in a price or an owner. Billing is then empty, and
+	APIs    []query.API
+	// BillingErr is a mistake in a price, an owner or an api. Billing is then empty, and
 	// the rest is valid, so that recording can go on.
 	BillingErr error
 

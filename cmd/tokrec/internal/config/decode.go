@@ -18,6 +18,7 @@ type file struct {
 	Targets  []targetEntry `toml:"target"`
 	Prices   []priceEntry  `toml:"price"`
 	Owners   []ownerEntry  `toml:"owner"`
+	APIs     []apiEntry    `toml:"api"`
 }
 
 // source is a config's text. Its errors never quote a line, which may hold a key.
@@ -73,7 +74,7 @@ func headerName(line string) (name string, ok bool) {
 	return strings.Trim(line, "[] \t"), strings.HasPrefix(line, "[")
 }
 
-// withoutBilling blanks the lines of every [[price]] and [[owner]]. It works on
+// withoutBilling blanks the lines of every [[price]], [[owner]] and [[api]]. It works on
 // lines because a price written as 0,20 stops the parser.
 func (s source) withoutBilling() source {
 	var kept strings.Builder
@@ -82,7 +83,7 @@ func (s source) withoutBilling() source {
 		if name, ok := headerName(line); ok {
 			// [[prices]] and [[Owner]] are mistakes in the billing too.
 			name = strings.TrimSuffix(strings.ToLower(name), "s")
-			inBilling = name == "price" || name == "owner"
+			inBilling = name == "price" || name == "owner" || name == "api"
 		}
 		if inBilling {
 			line = "\n"
@@ -107,7 +108,7 @@ func (s source) entryError(kind string, index int, err error) error {
 	return fmt.Errorf("%s, [[%s]] number %d: %w", s.path, kind, index+1, err)
 }
 
-const layoutAdvice = "the file has timezone and currency at its top, then [[target]], [[price]] and [[owner]] entries"
+const layoutAdvice = "the file has timezone and currency at its top, then [[target]], [[price]], [[owner]] and [[api]] entries"
 
 // explain rewords the decoder's error, which speaks of Go types and code points.
 func explain(failure *toml.DecodeError) string {
@@ -153,7 +154,7 @@ func keysAdvice(kind, unknownKey string) string {
 // valueAdvice is for a key with a value of the wrong type.
 func valueAdvice(key string) string {
 	switch key {
-	case "target", "price", "owner":
+	case "target", "price", "owner", "api":
 		return "the value has the wrong type; " + layoutAdvice
 	case "probe":
 		return "it takes true or false; write that without quotes"

@@ -54,26 +54,35 @@ func (m *Money) UnmarshalText(text []byte) error {
 	return err
 }
 
-// Price is the value of --price.
-type Price struct{ query.Price }
+// Price is the value of --price: some amounts, or the name of an [[api]]. [Config.PriceOf] resolves it.
+type Price struct {
+	amounts query.Price
+	api     string
+}
 
-// UnmarshalText reads prompt=3,cached=0.3,generation=15, and hour=7.2.
+const priceAdvice = "write prices per million tokens like prompt=3,cached=0.3,generation=15, or an hour's like hour=7.2"
+
+// UnmarshalText reads a name, prompt=3,cached=0.3,generation=15, or hour=7.2.
 func (p *Price) UnmarshalText(text []byte) error {
+	if len(text) > 0 && !strings.Contains(string(text), "=") {
+		p.api = string(text)
+		return nil
+	}
 	for part := range strings.SplitSeq(string(text), ",") {
 		kind, number, _ := strings.Cut(part, "=")
 		var field **decimal.Decimal
 		switch strings.TrimSpace(kind) {
-		case "prompt":
-			field = &p.Prompt
+		case "prompt", "input":
+			field = &p.amounts.Prompt
 		case "cached":
-			field = &p.Cached
-		case "generation":
-			field = &p.Generation
+			field = &p.amounts.Cached
+		case "generation", "output":
+			field = &p.amounts.Generation
 		case "hour":
-			field = &p.Hour
+			field = &p.amounts.Hour
 		}
 		if field == nil || *field != nil {
-			return fmt.Errorf("%q is unknown or repeated; write prices per million tokens like prompt=3,cached=0.3,generation=15, or an hour's like hour=7.2", part)
+			return fmt.Errorf("%q is unknown or repeated; %s", part, priceAdvice)
 		}
 		var err error
 		if *field, err = parsePrice(number); err != nil {

@@ -20,6 +20,8 @@ type catalog []storedTarget
 type storedTarget struct {
 	name, address string
 	lastAttemptMs int64
+	// lastTickMs is 0 for a target that is retired, or that no tick has read at an address.
+	lastTickMs int64
 	// damage, unless nil, kept all but the name from being read.
 	damage error
 }
@@ -44,7 +46,11 @@ func catalogOf(tx *store.Tx) (all catalog) {
 			all = append(all, storedTarget{name: name, damage: err})
 			continue
 		}
-		all = append(all, storedTarget{name: name, address: t.Address, lastAttemptMs: t.Live.LastAttemptMs})
+		stored := storedTarget{name: name, address: t.Address, lastAttemptMs: t.Live.LastAttemptMs}
+		if t.Address != "" && !t.Retired {
+			stored.lastTickMs = t.LastTickMs
+		}
+		all = append(all, stored)
 	}
 	return all
 }
@@ -96,12 +102,30 @@ func Filter(ctx context.Context, db store.DB, texts []string) ([]string, error) 
 	return names, nil
 }
 
+// OfLastTick returns the names of the targets that the latest tick read at an address.
+func OfLastTick(ctx context.Context, db store.DB) (names []string, _ error) {
+	stored, err := readCatalog(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	var latestMs int64
+	for _, t := range *stored {
+		latestMs = max(latestMs, t.lastTickMs)
+	}
+	for _, t := range *stored {
+		if t.lastTickMs == latestMs && latestMs != 0 {
+			names = append(names, t.name)
+		}
+	}
+	return names, nil
+}
+
 // Existing returns the name of the stored target that a name or an address stands for.
 func Existing(ctx context.Context, db store.DB, text string) (name string, err error) {
 	err = db.View(ctx, func(tx *store.Tx) error {
 		name = catalogOf(tx).nameFor(text)
 		if !tx.Has(name) {
-			return NotFound(text)
+			return NotFound(text, tx.Names()...)
 		}
 		return nil
 	})
@@ -120,7 +144,7 @@ func Matching(ctx context.Context, db store.DB, texts []string) (names []string,
 			}
 			matches := slices.DeleteFunc(tx.Names(), func(name string) bool { return !wildcard.Match(text, name) })
 			if len(matches) == 0 {
-				return NotFound(text)
+				return NotFound(text, tx.Names()...)
 			}
 			names = append(names, matches...)
 		}
@@ -130,9 +154,9 @@ func Matching(ctx context.Context, db store.DB, texts []string) (names []string,
 	return slices.Compact(names), err
 }
 
-// NotFound is the error for a name that the database does not hold.
-func NotFound(name string) error {
-	return fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
+// NotFound is the error for a name that the database does not hold. It offers those of the known names that are near.
+func NotFound(name string, known ...string) error {
+	return fmt.Errorf("the database has no target %q%s; `tokrec status` lists those it has", name, wildcard.Suggestion(name, known))
 }
 
 // Unrecorded names the configured targets that the database does not have.
