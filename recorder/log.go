@@ -15,14 +15,9 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// logStateFormat is the version of logState. The state of format 1, in which a
-// log gave only the number of requests, has none.
-const logStateFormat = 2
-
 // logState is what is kept of a target's log between ticks. It is stored in the tick's transaction.
 type logState struct {
-	Format int    `json:"format"`
-	Path   string `json:"path,omitempty"`
+	Path string `json:"path,omitempty"`
 	// NamedMs is the clock's time when a run was last given the log.
 	NamedMs int64 `json:"named_ms,omitempty"`
 	// Cursor is nil until the log has been read.
@@ -36,16 +31,6 @@ type logState struct {
 	// Activity is the cursor in the records of the llama-swap at Address.
 	Address  string            `json:"address,omitempty"`
 	Activity *llamaswap.Cursor `json:"activity,omitempty"`
-
-	format1LogState
-}
-
-// format1LogState says whether the cursor of format 1 stood at the last reading.
-type format1LogState struct {
-	InStep bool `json:"in_step,omitempty"`
-	// Grew says that lines were read after that reading, and Stale that the log missed tokens.
-	Grew  bool `json:"grew,omitempty"`
-	Stale bool `json:"stale,omitempty"`
 }
 
 // readLog adds the server's request records to run.observation. The pipeline calls
@@ -106,8 +91,6 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		case hasCountedReading(result):
 			state.Parser.PromptsWereCounted()
 		}
-		state.Format = logStateFormat
-		state.format1LogState = format1LogState{}
 		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
 	}
 }

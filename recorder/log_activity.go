@@ -3,19 +3,20 @@ package recorder
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamaswap"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
 // readActivity reads llama-swap's records, if it has answered.
-func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bool) *stitch.Logged {
-	logged := &stitch.Logged{Name: "llama-swap's activity"}
+func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bool) *logged.Read {
+	read := &logged.Read{Name: "llama-swap's activity"}
 	*state = logState{Address: state.Address, Activity: state.Activity}
 	answer := run.observation.Answers[0]
 	if !isUp {
-		logged.Problem = answer.Detail
-		return logged
+		read.Problem = answer.Detail
+		return read
 	}
 	client := run.clients.existing(answer.Address)
 	server := llamaswap.Server{HTTP: client.HTTP, URL: client.Address.BaseURL()}
@@ -26,27 +27,30 @@ func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bo
 	case state.Activity != nil:
 		progress, err = server.Read(ctx, *state.Activity)
 	case stored.State == store.Down && stored.Live.LastReadingMs == 0:
-		logged.From = stitch.AtCreation
+		read.From = logged.AtCreation
 		progress, err = server.Read(ctx, llamaswap.Cursor{SinceUnix: stored.Live.LastAttemptMs / 1000})
 	default:
-		logged.From = stitch.AtEnd
+		read.From = logged.AtEnd
 		progress.Cursor, err = server.Begin(ctx)
 	}
 	if err != nil {
-		logged.Problem = err.Error()
-		return logged
+		read.Problem = err.Error()
+		return read
 	}
 	if progress.Restarted && state.Address != answer.Address {
 		// This is another llama-swap, whose records may be from long ago.
-		logged.From = stitch.AtEnd
+		read.From = logged.AtEnd
 		progress = llamaswap.Progress{Cursor: progress.Cursor.SkipBacklog()}
 	}
 	state.Address = answer.Address
 	state.Activity = &progress.Cursor
-	logged.Tally = progress.Tally
-	logged.Interrupted = progress.Interrupted
-	logged.Restarted = progress.Restarted
-	logged.LostRequests = progress.LostRows
-	logged.Gap = progress.LostRows > 0
-	return logged
+	read.Tally = progress.Tally
+	read.Interrupted = progress.Interrupted
+	read.Restarted = progress.Restarted
+	read.LostRequests = progress.LostRows
+	if progress.LostRows > 0 {
+		read.Gap = "llama-swap dropped the records of " + plain.Count(progress.LostRows, "request") + " before they were read; " +
+			"record more often, or set `store: {path: FILE}` in llama-swap's config"
+	}
+	return read
 }

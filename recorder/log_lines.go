@@ -5,16 +5,16 @@ import (
 	"errors"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
 // readLines reads a log of text. It does so also while the server is down, loading or asleep.
-func (run *targetRun) readLines(ctx context.Context, state *logState, path string, isOllama bool) *stitch.Logged {
-	logged := &stitch.Logged{Name: "the log " + plain.Text(path), From: run.positionIn(state, path)}
+func (run *targetRun) readLines(ctx context.Context, state *logState, path string, isOllama bool) *logged.Read {
+	read := &logged.Read{Name: "the log " + plain.Text(path), From: state.positionIn(path)}
 	if run.input.Log != "" {
 		state.NamedMs = run.observation.AtMs
 	}
@@ -22,17 +22,17 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	if isOllama {
 		parser.ExpectOllama()
 	}
-	progress, err := readFrom(ctx, state, logged.From, &parser)
-	logged.HasCounters = parser.Ollama == nil
+	progress, err := readFrom(ctx, state, read.From, &parser)
+	read.HasCounters = parser.Ollama == nil
 	state.Missing = errors.Is(err, follow.ErrNotCreated) && !state.WasRead
 	state.WasRead = state.WasRead || err == nil
 	if err != nil {
-		logged.Problem = err.Error()
-		return logged
+		read.Problem = err.Error()
+		return read
 	}
 
 	answer := run.observation.Answers[0]
-	if !progress.Interrupted && answer.State == store.Down && logged.From != stitch.AtEnd {
+	if !progress.Interrupted && answer.State == store.Down && read.From != logged.AtEnd {
 		parser.Stopped()
 	}
 	if reading := firstReading(answer); isOllama && reading != nil && !progress.Interrupted {
@@ -41,51 +41,43 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	}
 	state.Cursor = &progress.Cursor
 	state.Parser = parser.State
-	logged.Unusable = state.whyUnusable(logged.Name, answer)
-	logged.Interrupted = progress.Interrupted
-	logged.Gap = progress.Gap
-	logged.ModelFile = parser.ModelFile()
-	if logged.From != stitch.AtEnd && !parser.SharedFile {
-		logged.Tally = parser.Tally
-		logged.HasRequestLines = parser.RequestLines > 0
-		logged.Open = parser.Open()
+	read.Unusable = state.whyUnusable(read.Name, answer)
+	read.Interrupted = progress.Interrupted
+	if progress.Gap {
+		read.Gap = "the log was truncated, or rotated twice, so requests may be left out; " + logged.KeepLinesAdvice
+	}
+	read.ModelFile = parser.ModelFile()
+	if read.From != logged.AtEnd && !parser.SharedFile {
+		read.Tally = parser.Tally
+		read.HasRequestLines = parser.RequestLines > 0
+		read.Open = parser.Open()
 	}
 	if progress.Interrupted && !run.observation.Manual {
-		run.warn("log behind", logged.Name+" could not be read to its end in time; the next tick goes on from there")
+		run.warn("log behind", read.Name+" could not be read to its end in time; the next tick goes on from there")
 	}
-	return logged
+	return read
 }
 
 // positionIn returns where the read of a log is to begin, and prepares the state for it.
-func (run *targetRun) positionIn(state *logState, path string) stitch.LogPosition {
-	isFormat1 := state.Path == path && state.Format < logStateFormat
-	if isFormat1 {
-		run.warn("log upgraded", "from now on its usage comes from its log, so cached prompt tokens, "+
-			"embeddings and cancelled output are counted too, and totals will be higher")
-	}
+func (s *logState) positionIn(path string) logged.Position {
 	switch {
-	case isFormat1 && state.Cursor != nil && state.format1LogState == format1LogState{InStep: true}: // and neither Grew nor Stale
-		state.WasRead = true
-		state.Parser.Recognised = true
-		state.Parser.PromptsWereCounted()
-		return stitch.AtFormat1Cursor
-	case state.Path != path || isFormat1:
-		*state = logState{Path: path}
-	case state.Cursor != nil:
-		return stitch.AtCursor
-	case state.Missing:
-		state.Parser = llamalog.State{}
-		return stitch.AtCreation
+	case s.Path != path:
+		*s = logState{Path: path}
+	case s.Cursor != nil:
+		return logged.AtCursor
+	case s.Missing:
+		s.Parser = llamalog.State{}
+		return logged.AtCreation
 	}
-	state.Parser = llamalog.State{}
-	return stitch.AtEnd
+	s.Parser = llamalog.State{}
+	return logged.AtEnd
 }
 
-func readFrom(ctx context.Context, state *logState, from stitch.LogPosition, parser *llamalog.Parser) (follow.Progress, error) {
+func readFrom(ctx context.Context, state *logState, from logged.Position, parser *llamalog.Parser) (follow.Progress, error) {
 	switch from {
-	case stitch.AtCreation:
+	case logged.AtCreation:
 		return follow.Read(ctx, state.Path, follow.Cursor{}, parser.Line)
-	case stitch.AtEnd:
+	case logged.AtEnd:
 		// What the log already holds is no usage, but it says which models are loaded and which requests are open.
 		progress, err := follow.Begin(ctx, state.Path, parser.Line)
 		if progress.Interrupted {

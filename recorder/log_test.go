@@ -424,7 +424,7 @@ func TestUpgradeAfterALastRunWithNoLogCountsNothingTwice(t *testing.T) {
 	l.serve(1)
 	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
 	l.setFormat1Cursor()
-	l.ticks("cached prompt tokens", "")
+	l.ticks("", "")
 	l.serve(1)
 	l.ticks("", "")
 	l.expect(logged(1), 0)
@@ -438,9 +438,11 @@ func TestUpgradeFromALogOfRequestsOnly(t *testing.T) {
 	l.setFormat1Cursor()
 	finish()
 	l.serve(1)
-	l.ticks("cached prompt tokens", "", "")
-	// The open request's 40 computed tokens were in the reading before the upgrade.
-	l.expect(logged(2).Plus(sim.Counters{Prompt: -40}), 0)
+	l.ticks("")
+	l.serve(1)
+	l.ticks("", "")
+	// The counters give the first tick. The open request's 40 computed tokens were in the reading before it.
+	l.expect(counted(2).Plus(logged(1)).Plus(sim.Counters{Prompt: -40}), 0)
 }
 
 func (l *loggedSim) editState(edit func(map[string]json.RawMessage)) {

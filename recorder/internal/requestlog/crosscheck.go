@@ -35,6 +35,13 @@ type CrossCheck struct {
 	Step Tokens `json:"step,omitzero"`
 	// Restarted says that the log has shown a new process since the last reading.
 	Restarted bool `json:"restarted,omitempty"`
+	// AwaitsStart says that the counters have shown a new process, and the log not yet.
+	AwaitsStart bool `json:"awaits_start,omitempty"`
+	// Credit is what has been booked from the counters, and the log may still show.
+	Credit Credit `json:"credit,omitzero"`
+	// LinesAreGone says that the lines of Credit seem lost and not late: the
+	// log had a gap, or has since shown requests in step with the counters.
+	LinesAreGone bool `json:"lines_are_gone,omitempty"`
 }
 
 // Counters is what one reading of a process's counters showed.
@@ -48,16 +55,21 @@ type Counters struct {
 	OpenPromptTokens int64
 }
 
-// Log takes in what a read of the log found for a model. If the model's
-// process was replaced, it returns what the old one's counters had shown and
-// its log never did.
-func (c CrossCheck) Log(t *Tally, model string) (next CrossCheck, lost Tokens) {
+// Log takes in what a read of the log found for a model. If the model's process
+// was replaced, it returns what the old one's counters had shown and its log
+// never did, and the credit for its late lines.
+func (c CrossCheck) Log(t *Tally, model string) (next CrossCheck, lost Tokens, credited Credit) {
 	c = c.plus(t, model, true)
-	if slices.Contains(t.Started, model) {
+	switch {
+	case !slices.Contains(t.Started, model):
+	case c.AwaitsStart && !c.LinesAreGone: // the two processes are already compared together
+		c.AwaitsStart = false
+	default:
+		c, credited = c.CreditUnread()
 		lost = c.unlogged()
 		c = CrossCheck{Restarted: true}
 	}
-	return c.plus(t, model, false), lost
+	return c.plus(t, model, false), lost, credited
 }
 
 func (c CrossCheck) plus(t *Tally, model string, superseded bool) CrossCheck {
@@ -96,7 +108,9 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	// The counters now hold all that was logged by the last reading. If they are
 	// still behind it, they will never count the rest, which must not hide a loss.
 	caughtUp := c.Ahead.Plus(counters.Rise).atLeast(Tokens{}.Minus(counters.Step))
-	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step}
+	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step, Credit: c.Credit}
+	next.AwaitsStart = (c.AwaitsStart || counters.Restarted && !c.Restarted) && !c.LinesAreGone
+	next.LinesAreGone = c.LinesAreGone
 	switch neverCounted := -(c.Ahead.Generation + counters.Rise.Generation); {
 	case neverCounted > c.WasUncertain.Generation+counters.Step.Generation:
 		next.Surpluses = min(c.Surpluses+1, minSurplusReadings)
@@ -108,9 +122,27 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	}
 	shortfall := beyondRounding(next.Ahead.Minus(Tokens{Prompt: counters.OpenPromptTokens}), counters.Step)
 	confirmed := shortfall.atMost(c.Suspected)
-	next.Ahead = next.Ahead.Minus(confirmed)
 	next.Suspected = shortfall.Minus(confirmed)
-	return next, confirmed
+	return next.book(confirmed), confirmed
+}
+
+// book notes that tokens which the log lacks are counted from the counters.
+func (c CrossCheck) book(lost Tokens) CrossCheck {
+	c.Ahead = c.Ahead.Minus(lost)
+	c.Credit = c.Credit.Plus(Credit{Tokens: lost})
+	return c
+}
+
+// IsExceededBy reports whether a read holds more finished output of a model than the counters leave room for.
+func (c CrossCheck) IsExceededBy(t *Tally, model string, counters Counters) bool {
+	c = c.plus(t, model, true).plus(t, model, false)
+	return c.excess(counters).Generation > c.Credit.Generation
+}
+
+// excess returns what the log is sure to have beyond the counters.
+func (c CrossCheck) excess(counters Counters) Tokens {
+	room := c.Ahead.Plus(counters.Rise).atLeast(Tokens{})
+	return beyondRounding(c.Logged.Minus(c.Uncertain).Minus(room), counters.Step)
 }
 
 // minSurplusReadings is how many readings in a row must show a surplus. One is
@@ -124,17 +156,15 @@ func (c CrossCheck) HasSurplus() bool { return c.Surpluses >= minSurplusReadings
 // returns what its counters had shown and its log never did.
 func (c CrossCheck) End() (next CrossCheck, lost Tokens) {
 	lost = c.unlogged()
-	c.Ahead = c.Ahead.Minus(lost)
 	c.Suspected = Tokens{}
-	return c, lost
+	return c.book(lost), lost
 }
 
 // Confirm returns the suspected shortfall without waiting for another reading.
 func (c CrossCheck) Confirm() (next CrossCheck, lost Tokens) {
 	lost = c.Suspected
-	c.Ahead = c.Ahead.Minus(lost)
 	c.Suspected = Tokens{}
-	return c, lost
+	return c.book(lost), lost
 }
 
 // Unbooked returns what to add to the counters' next rise when they take over

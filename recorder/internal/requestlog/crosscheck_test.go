@@ -29,7 +29,7 @@ func (c CrossCheck) after(t tick) (CrossCheck, int64) {
 	tally.Add(Request{Counted: Tokens{Prompt: t.logged}, MaybeCounted: Tokens{Prompt: t.maybe}})
 	tally.Add(Request{Counted: Tokens{Prompt: t.ended}, WasOpen: true})
 	step := Tokens{Prompt: t.step}
-	c, lostByOld := c.Log(&tally, "")
+	c, lostByOld, _ := c.Log(&tally, "")
 	c, lost := c.Compare(Counters{Rise: Tokens{Prompt: t.rise}, Restarted: t.restart, Step: step, OpenPromptTokens: t.open}, !t.behind)
 	return c, lostByOld.Plus(lost).Sum()
 }

@@ -16,6 +16,8 @@ type Tally struct {
 	Usages []*Usage
 	// Started lists the models for which a new process started.
 	Started []string
+	// Rewound says that a task had a lower number than one of an earlier read, as old lines would.
+	Rewound bool
 }
 
 // Usage is the sum of one model's requests.
@@ -124,16 +126,31 @@ func (u *Usage) merge(other *Usage) {
 // Requests returns the number of requests, however they ended.
 func (u *Usage) Requests() int64 { return u.counts.Value(store.Requests) }
 
+// RequestFields returns the fields that count requests.
+func RequestFields() store.FieldSet { return store.Fields(store.Requests, store.Aborted, store.Failed) }
+
 // Fields returns the fields that request records fill.
 func Fields() store.FieldSet {
-	return store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.EstimatedTokens,
-		store.Requests, store.Aborted, store.Failed, store.PrefillMs, store.DecodeMs)
+	return RequestFields() | store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.EstimatedTokens,
+		store.PrefillMs, store.DecodeMs)
+}
+
+// EmptyRowFields returns the fields that are zero in a row with no requests. Those
+// of probes are among them, so that probed and unprobed rows share a block.
+func EmptyRowFields() store.FieldSet {
+	fields := Fields() | store.Fields(store.Restarts)
+	for field := range store.CountFields().All() {
+		if ofProbes, ok := field.OfProbes(); ok {
+			fields |= store.Fields(ofProbes)
+		}
+	}
+	return fields
 }
 
 // AddTo adds the usage to an interval. Cached tokens and work time stay
 // unknown if no request showed them.
 func (u *Usage) AddTo(interval *store.Interval) {
-	for field := range (u.counts.Known | store.Fields(store.Requests, store.Aborted, store.Failed)).All() {
+	for field := range (u.counts.Known | RequestFields()).All() {
 		interval.Add(field, u.counts.Value(field))
 	}
 	if u.prefill.sum > 0 || u.decode > 0 {

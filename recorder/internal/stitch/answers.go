@@ -137,7 +137,7 @@ func (h *History) stepSource(t *tick, s *source, answer observed.Answer, listed 
 	next, out := s.step(stepInput{
 		AtMs: t.stampMs, ClockMs: cmp.Or(answer.ClockMs, t.AtMs), Status: listed.Status, Reading: listed.Reading,
 		DefaultModel: h.DefaultModel, FinalMs: h.FinalMs, FirstReadingMs: h.FirstReadingMs, Imported: h.imported,
-		Logged: t.isLogged, Label: h.eventLabelOf(t, s),
+		Logged: t.expectsLog, Label: h.eventLabelOf(t, s),
 	})
 	isNewProcess := out.Verdict != NoReading && out.Verdict != Continued
 	if out.Verdict == Opened || out.Verdict == Restarted || out.Verdict == Switched && s.Moves > 0 {
@@ -180,7 +180,7 @@ func (h *History) noteReading(t *tick, r *observed.Reading) {
 	t.hasReading = true
 	t.needsLog = t.needsLog || r.NeedsLog
 	t.lacksCounters = r.LacksCounters
-	h.Target.Rounded = h.Target.Rounded || r.Rounded && !t.isLogged
+	h.Target.Rounded = h.Target.Rounded || r.Rounded && !t.expectsLog
 }
 
 func eventOf(verdict Verdict) store.EventKind {

@@ -63,7 +63,7 @@ func (h *History) noteCaveats(t *tick) {
 			advice = needsOwnLogAdvice
 		}
 		// It holds for the time before too, unless that was another engine's or is in a closed month.
-		fromMs := max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs, h.closedUntilMs)
+		fromMs := max(h.span().FirstAttemptMs, h.LogAccount.ReadUntilMs(), h.closedUntilMs)
 		if t.hasNewEngine {
 			fromMs = max(fromMs, h.AttemptMs)
 		}

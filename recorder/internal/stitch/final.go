@@ -9,9 +9,9 @@ import (
 // advanceFinal moves the time up to which the history is final as far as its
 // sources, its deferred rows and its log allow.
 func (h *History) advanceFinal(t *tick) {
-	finalMs := min(t.stampMs, h.logCompleteUntilMs(t))
+	finalMs := min(t.stampMs, t.usage.CompleteUntilMs)
 	for _, s := range h.Sources {
-		if !t.isVouchedFor || s.Doubt.isOpen() {
+		if !t.usage.Vouched || s.Doubt.isOpen() {
 			finalMs = min(finalMs, h.openFromMs(s, t.stampMs))
 		}
 	}
@@ -107,7 +107,7 @@ func (h *History) CloseUntil(untilMs int64) {
 func (h *History) Retime(move func(int64) int64) {
 	h.GapsMs = nil
 	times := []*int64{&h.TickMs, &h.AttemptMs, &h.FirstReadingMs, &h.SalvagedMs, &h.FinalMs}
-	times = append(times, &h.LogAccount.ReadUntilMs, &h.LogAccount.UnbrokenFromMs, &h.LogAccount.Down.FromMs, &h.LogAccount.Down.UntilMs)
+	times = append(times, h.LogAccount.Timestamps()...)
 	for i := range h.RowEnds {
 		times = append(times, &h.RowEnds[i].EndMs)
 	}

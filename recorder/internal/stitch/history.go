@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -62,7 +63,7 @@ type Checkpoint struct {
 	GapsMs []int64 `json:"gaps_ms,omitempty"`
 	TickMs int64   `json:"tick_ms,omitempty"`
 	probeAccount
-	LogAccount logAccount `json:"log_account,omitzero"`
+	LogAccount logged.State `json:"log_account,omitzero"`
 
 	// The rest belongs to the callers; stitching does not look inside.
 

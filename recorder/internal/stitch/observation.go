@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -22,7 +23,7 @@ type Observation struct {
 	// MinIntervalMs is the least time between readings that the target allows.
 	MinIntervalMs int64
 	// Logged is what the server's log showed, or nil if the target has none.
-	Logged *Logged
+	Logged *logged.Read
 	// WhyUncounted is set for a server with no counters whose requests cannot be read either. It gives the next step.
 	WhyUncounted string
 }

@@ -93,7 +93,7 @@ func (h *History) dropLapsedLeases(clockMs int64) {
 // whose counters will never be read again. nextStartedMs is the start time of
 // the process that has taken its place, or 0.
 func (h *History) dropUsageOfLostProbes(t *tick, s *source, nextStartedMs int64) {
-	if t.logOutlivesProcess() || s.isShared(t.stampMs) {
+	if t.expectsLog && t.Logged.Gap == "" || s.isShared(t.stampMs) {
 		return // a log outlives its process, and of several processes any may have served the probe
 	}
 	isLost := func(p probeTarget) bool {

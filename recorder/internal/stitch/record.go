@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -30,9 +31,9 @@ type tick struct {
 	hasNewEngine bool
 	// lacksCounters says that the reading is of an engine that has none.
 	lacksCounters bool
-	// isLogged says that usage comes from the log, and isVouchedFor that the log shows all that was served until now.
-	isLogged     bool
-	isVouchedFor bool
+	// expectsLog says that usage will come from the log, unless the counters contradict it.
+	expectsLog bool
+	usage      logged.Usage
 	// sharedFromMs, unless 0, is when several processes began to answer, as this tick has shown.
 	sharedFromMs int64
 	result       TickResult
@@ -50,13 +51,13 @@ type part struct {
 func (h *History) Record(o Observation) TickResult {
 	t := &tick{Observation: o, parts: h.spareParts[:0]}
 	h.beginTick(t)
-	h.chooseUsageSource(t)
+	t.expectsLog = h.LogAccount.Accepts(t.Logged)
 	h.followAddresses(t)
 	for _, answer := range t.Answers {
 		h.stitchAnswer(t, answer)
 	}
 	h.describeTarget(t)
-	h.applyLog(t)
+	h.chooseUsage(t)
 	h.book(t)
 	h.noteCaveats(t)
 	h.noteHungSources(t)

@@ -1,0 +1,214 @@
+package logged
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog"
+	"github.com/tokrec/tokrec/store"
+)
+
+// minQuietReads is how many reads in a row must show no request, while the
+// counters move, before the log is taken to show none at all.
+const minQuietReads = 2
+
+// correction is what the counters have to say about one source's logged tokens.
+type correction struct {
+	// lost are tokens that the log has now proved to lack.
+	lost requestlog.Tokens
+	// credited are tokens of late lines, which were booked as lost before.
+	credited requestlog.Credit
+}
+
+// counters returns what the source's reading showed.
+func (s Source) counters() requestlog.Counters {
+	c := requestlog.Counters{Restarted: s.Step == FromZero}
+	c.Step = requestlog.Tokens{Prompt: requestlog.RoundingStep(s.Totals.Prompt), Generation: requestlog.RoundingStep(s.Totals.Generation)}
+	for i := range s.Intervals {
+		c.Rise = c.Rise.Plus(countedIn(&s.Intervals[i]))
+	}
+	return c
+}
+
+func countedIn(interval *store.Interval) requestlog.Tokens {
+	return requestlog.Tokens{Prompt: interval.Value(store.UncachedTokens), Generation: interval.Value(store.GenerationTokens)}
+}
+
+// crossCheck compares the log with the counters of each process, and returns the corrections by source name.
+func (r *reconciler) crossCheck() map[string]correction {
+	tally := &r.read.Tally
+	checks := map[string]requestlog.CrossCheck{}
+	corrections := map[string]correction{}
+	var hasLoss bool
+	for _, name := range r.sourceNames() {
+		check := r.Checks[name]
+		check.LinesAreGone = check.LinesAreGone || r.read.Gap != ""
+		check, lostByOld, creditedToOld := check.Log(tally, name)
+		check, current := r.compare(name, check)
+		checks[name] = check
+		corrections[name] = correction{lostByOld.Plus(current.lost), creditedToOld.Plus(current.credited)}
+		hasLoss = hasLoss || corrections[name].lost.Sum() > 0
+	}
+
+	r.QuietReads = min(r.QuietReads+1, minQuietReads)
+	if r.read.HasRequestLines || r.read.Gap != "" || r.read.Interrupted {
+		r.QuietReads = 0
+	}
+	r.Silent = r.QuietReads == minQuietReads && hasLoss && r.hasReading() && len(r.read.Open) == 0
+	hasTimedRequests := slices.ContainsFunc(tally.Usages, func(u *requestlog.Usage) bool { return u.Counted.Sum() > 0 })
+	r.Untimed = r.hasUntimedRequests() || r.Untimed && !hasTimedRequests
+	if r.Silent || r.hasUntimedRequests() {
+		for name, c := range corrections {
+			check, suspected := checks[name].Confirm()
+			checks[name] = check
+			corrections[name] = correction{c.lost.Plus(suspected), c.credited}
+		}
+	}
+	maps.DeleteFunc(checks, func(name string, c requestlog.CrossCheck) bool {
+		return c == requestlog.CrossCheck{} || name == requestlog.Several
+	})
+	r.Checks = checks
+	return corrections
+}
+
+// sourceNames returns the names that the checks, the counters or the log have.
+func (r *reconciler) sourceNames() []string {
+	names := slices.Collect(maps.Keys(r.Checks))
+	for _, s := range r.tick.Sources {
+		if len(s.Intervals) > 0 {
+			names = append(names, s.Name)
+		}
+	}
+	for _, usage := range r.read.Tally.Usages {
+		names = append(names, usage.Model)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r *reconciler) hasUntimedRequests() bool {
+	return slices.ContainsFunc(r.read.Tally.Usages, func(u *requestlog.Usage) bool { return u.TokensUnknown > 0 })
+}
+
+// compare gives one source's reading, if it had one, to its cross-check.
+func (r *reconciler) compare(name string, check requestlog.CrossCheck) (_ requestlog.CrossCheck, c correction) {
+	at := slices.IndexFunc(r.tick.Sources, func(s Source) bool { return s.Name == name })
+	if at < 0 {
+		return check, c
+	}
+	switch s := r.tick.Sources[at]; {
+	case s.Step == NotRead:
+		check, c.credited = check.CreditUnread()
+		if s.Gone && r.read.isAtEnd() {
+			check, c.lost = check.End()
+		}
+	case s.Step == LeftOut:
+		r.usage.AlreadyBooked[name] = check.Logged.Minus(check.Uncertain)
+		check = requestlog.CrossCheck{}
+	case s.Shared: // the log is that of only one of the processes
+		check = requestlog.CrossCheck{}
+	default:
+		counters := s.counters()
+		counters.OpenPromptTokens = r.openPromptTokens(s)
+		check, c.credited = check.CreditAgainst(counters)
+		check, c.lost = check.Compare(counters, r.read.isAtEnd())
+	}
+	return check, c
+}
+
+// openPromptTokens returns the most that the requests which were running at a
+// source's reading can have added to its prompt counter.
+func (r *reconciler) openPromptTokens(s Source) int64 {
+	running := s.Intervals[0].Get(store.Running)
+	switch open := r.read.Open[s.Name]; {
+	case running == 0:
+		return 0
+	case running > open.Requests: // their first lines are lost, but their last may yet come
+		return requestlog.UnknownSize
+	default:
+		return open.PromptTokens
+	}
+}
+
+// correctRows applies the cross-check's corrections, and makes the requests
+// unknown where the counters show work and the log shows none.
+func (r *reconciler) correctRows(corrections map[string]correction) {
+	for _, name := range slices.Sorted(maps.Keys(corrections)) {
+		c := corrections[name]
+		if c == (correction{}) {
+			continue
+		}
+		row := r.rowFor(name, cmp.Or(name, r.Model, r.tick.DefaultModel))
+		subtract(&row.Interval, c.credited)
+		addEstimated(&row.Interval, c.lost)
+		// With untimed requests no line is lost, and the log's problem tells why the counters are used.
+		if c.lost.Sum() > 0 && !r.hasUntimedRequests() {
+			r.noteLostTokens(row.Model, c.lost)
+		}
+	}
+	for i := range r.usage.Rows {
+		row := &r.usage.Rows[i]
+		if row.Source == NoSource || r.read.HasRequestLines {
+			continue
+		}
+		s := r.tick.Sources[row.Source]
+		isUnread := r.read.Problem != "" && s.counters().Rise.Sum() > 0
+		if isUnread || corrections[s.Name].lost.Sum() > 0 || r.Checks[s.Name].Suspected.Sum() > 0 {
+			row.Known &^= requestlog.RequestFields()
+		}
+	}
+}
+
+func (r *reconciler) noteLostTokens(model string, lost requestlog.Tokens) {
+	r.usage.Events = append(r.usage.Events, store.Event{
+		Kind: store.Lost, FromMs: r.tick.AtMs, UntilMs: r.tick.AtMs, Model: model,
+		PromptTokens: lost.Prompt, CachedTokens: store.Unknown, GenerationTokens: lost.Generation, Requests: store.Unknown,
+		Detail: "the log lacks these tokens, so they are counted from the counters, without their cache hits and requests",
+	})
+	if !r.Silent {
+		r.usage.Losses = append(r.usage.Losses, plain.Count(lost.Sum(), "token")+" that the counters showed are missing from "+
+			r.read.Name+", and are counted as estimated; "+KeepLinesAdvice)
+	}
+}
+
+func addEstimated(interval *store.Interval, added requestlog.Tokens) {
+	interval.Add(store.UncachedTokens, added.Prompt)
+	interval.Add(store.GenerationTokens, added.Generation)
+	interval.Add(store.EstimatedTokens, added.Sum())
+}
+
+// subtract takes tokens that are already booked out of an interval, as far as it has them.
+func subtract(interval *store.Interval, booked requestlog.Credit) {
+	take := func(field store.Field, count int64) {
+		if taken := min(count, interval.Value(field)); taken > 0 {
+			interval.Add(field, -taken)
+		}
+	}
+	take(store.UncachedTokens, booked.Prompt)
+	take(store.CachedTokens, booked.Cached)
+	take(store.GenerationTokens, booked.Generation)
+	take(store.EstimatedTokens, interval.Value(store.EstimatedTokens)-tokens(interval))
+}
+
+// closeCrossCheck is for a row that comes from the counters again. It adds what
+// they showed earlier and the log never did, and takes out what the log has
+// booked and they show only now.
+func (r *reconciler) closeCrossCheck(row *Row) {
+	s := r.tick.Sources[row.Source]
+	check, found := r.Checks[s.Name]
+	if s.Step == NotRead || !found && !r.Silent {
+		return
+	}
+	delete(r.Checks, s.Name)
+	unbooked := check.Unbooked()
+	addEstimated(&row.Interval, requestlog.Tokens{Prompt: max(unbooked.Prompt, 0), Generation: max(unbooked.Generation, 0)})
+	if s.Step == Continued || check.Restarted {
+		subtract(&row.Interval, requestlog.Credit{Tokens: requestlog.Tokens{}.Minus(unbooked)})
+	}
+	if r.Silent { // the lines of these tokens may only be late
+		booked := requestlog.Credit{Tokens: countedIn(&row.Interval), Cached: row.Value(store.CachedTokens)}
+		r.Checks[s.Name] = check.WithCredit(booked, s.Step != Continued, slices.Contains(r.read.Tally.Started, s.Name))
+	}
+}

@@ -1,0 +1,83 @@
+package logged
+
+import (
+	"cmp"
+
+	"github.com/tokrec/tokrec/store"
+)
+
+// KeepLinesAdvice is the next step for a log that loses lines.
+const KeepLinesAdvice = "append the server's output to the log instead of using --log-file, and rotate it less often than ticks come"
+
+// noteBreak deals with records that are gone. Where there are counters, the
+// cross-check tells what was in them, and the counters what time is covered.
+func (r *reconciler) noteBreak() {
+	if r.read.Gap == "" && !r.read.Restarted {
+		return
+	}
+	r.UnbrokenFromMs = r.tick.AtMs
+	if r.read.HasCounters {
+		return
+	}
+	r.usage.ProbesLost = true
+	unseen := store.Event{Kind: store.Uncovered, FromMs: max(r.ReadUntilMs, r.tick.FinalMs), UntilMs: r.tick.AtMs}
+	if r.read.Restarted {
+		r.usage.Events = append(r.usage.Events, store.Event{
+			Kind: store.Restart, FromMs: r.tick.AtMs, UntilMs: r.tick.AtMs, Model: r.Model, Detail: "its list of requests began again",
+		})
+		if len(r.usage.Rows) > 0 {
+			r.usage.Rows[0].Add(store.Restarts, 1)
+		}
+	}
+	if r.read.Gap == "" {
+		unseen.UntilMs = cmp.Or(r.Down.FromMs, r.tick.AtMs) // nothing was served while it was down
+	} else {
+		r.usage.Losses = append(r.usage.Losses, r.read.Gap)
+		r.usage.Events = append(r.usage.Events, store.Event{
+			Kind: store.Lost, FromMs: unseen.FromMs, UntilMs: r.tick.AtMs, Detail: r.read.Gap,
+			PromptTokens: store.Unknown, CachedTokens: store.Unknown, GenerationTokens: store.Unknown,
+			Requests: cmp.Or(r.read.LostRequests, store.Unknown),
+		})
+	}
+	if unseen.UntilMs > unseen.FromMs {
+		r.usage.Events = append(r.usage.Events, unseen)
+	}
+}
+
+// vouch says from when the log shows all that was served. It does so if it is
+// unbroken, was read to its end, and agrees with the counters.
+func (r *reconciler) vouch() {
+	isInDoubt := r.Silent || r.read.Unusable != ""
+	for _, check := range r.Checks {
+		isInDoubt = isInDoubt || check.Suspected.Sum() > 0
+	}
+	if isInDoubt {
+		r.UnbrokenFromMs = r.tick.AtMs
+	}
+	r.usage.Vouched = r.read.isAtEnd() && !isInDoubt
+	r.usage.VouchedFromMs = max(r.UnbrokenFromMs, r.tick.FinalMs)
+}
+
+// problem says why the log does not give the whole usage, and what to do, or returns "".
+func (r *reconciler) problem() string {
+	var hasSurplus bool
+	for _, check := range r.Checks {
+		hasSurplus = hasSurplus || check.HasSurplus()
+	}
+	switch name := r.read.Name; {
+	case r.read.Problem != "":
+		return r.read.Problem
+	case r.read.Unusable != "":
+		return r.read.Unusable
+	case r.Silent:
+		return "tokens are served but " + name + " shows no request, so cached prompts and requests are not counted; " +
+			"append this server's output to it, with -lv 4"
+	case hasSurplus:
+		return name + " shows requests that this server's counters do not, so its usage may be too high; give each server a log of its own"
+	case r.Untimed && r.read.HasCounters:
+		return "the token counts in " + name + " are not understood, so tokens come from the counters; upgrade tokrec"
+	case r.hasUntimedRequests():
+		return "the token counts in " + name + " are not understood, so output is counted as prompt; upgrade tokrec"
+	}
+	return ""
+}
