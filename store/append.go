@@ -78,6 +78,11 @@ func (tx *Tx) appendBatch(t *Target, batch Batch) error {
 			return err
 		}
 	}
+	for run := range slices.Chunk(batch.weights, sealedRows) {
+		if err := add(weightSeries, "", recordTable(run, (*Weight).cells)); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -18,6 +18,12 @@ type Findings struct {
 	Damage           []*Damage
 }
 
+func (f *Findings) addTarget(t *Target) {
+	if t.Name != weightsName {
+		f.Targets++
+	}
+}
+
 // Check reads and decodes everything. Damage is in the findings, not the error.
 func (db DB) Check(ctx context.Context) (Findings, error) {
 	var findings Findings
@@ -33,10 +39,10 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 		if err := tx.checkPages(); err != nil {
 			findings.Damage = append(findings.Damage, &Damage{Path: db.Path, Cause: err.Error()})
 		}
-		for _, name := range tx.Names() {
+		for _, name := range tx.catalog.Targets {
 			t, err := tx.Target(name)
 			if err == nil {
-				findings.Targets++
+				findings.addTarget(t)
 				err = tx.checkTarget(t, &findings)
 			}
 			if err := note(err); err != nil {

@@ -34,7 +34,7 @@ func (db DB) Compact(ctx context.Context) error {
 func (db DB) copier(ctx context.Context) func(*Tx) error {
 	return func(to *Tx) error {
 		return db.View(ctx, func(from *Tx) error {
-			for _, name := range from.Names() {
+			for _, name := range from.catalog.Targets {
 				if err := copyTarget(from, to, name); err != nil {
 					return err
 				}

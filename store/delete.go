@@ -15,6 +15,9 @@ func (tx *Tx) Delete(t *Target) error {
 	if err := tx.dropSeries(t, func(series) bool { return true }); err != nil {
 		return err
 	}
+	if err := tx.forgetWeights(t.Name, allTime.UntilMs); err != nil {
+		return err
+	}
 	return tx.unlist(t.Name)
 }
 
@@ -93,6 +96,9 @@ func (tx *Tx) deleteBlock(bucket *bbolt.Bucket, key []byte) error {
 func (tx *Tx) Forget(t *Target, beforeMs int64) error {
 	if t.Span().LastAttemptMs < beforeMs && !t.isBeingRecorded() {
 		return tx.Delete(t)
+	}
+	if err := tx.forgetWeights(t.Name, beforeMs); err != nil {
+		return err
 	}
 	firstMs := beforeMs
 	err := tx.rewrite(t, 0, func(kind seriesKind, table *codec.Table) {

@@ -44,6 +44,9 @@ func (d *Damage) String() string {
 	case d.UntilMs > 0:
 		when = " up to " + day(d.UntilMs)
 	}
+	if d.Target == weightsName {
+		return fmt.Sprintf("the users' weights%s: %s", when, d.Cause)
+	}
 	return fmt.Sprintf("target %s, %s%s: %s", d.Target, d.Part, when, d.Cause)
 }
 

@@ -80,7 +80,7 @@ func checkInvariants(db DB) error {
 		if tx.bolt.Bucket([]byte(monthBucket)) != nil {
 			buckets++
 		}
-		for _, name := range tx.Names() {
+		for _, name := range tx.catalog.Targets {
 			t, targetErr := tx.Target(name)
 			keys++
 			if targetErr != nil {

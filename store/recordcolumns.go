@@ -7,7 +7,9 @@ import (
 )
 
 // record is a kind of row other than an interval.
-type record interface{ Attempt | Event | Probe }
+type record interface {
+	Attempt | Event | Probe | Weight
+}
 
 // cells points at a record's fields. A field's place in its list, from 1, is its
 // column in the file, so fields are only ever added at the end.

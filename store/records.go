@@ -110,4 +110,6 @@ type Batch struct {
 	Attempts  []Attempt
 	Events    []Event
 	Probes    []Probe
+
+	weights []Weight
 }

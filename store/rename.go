@@ -35,6 +35,9 @@ func (tx *Tx) Rename(t *Target, name string) error {
 	if err := tx.renameInMonths(oldName, name, holder); err != nil {
 		return err
 	}
+	if err := tx.renameInWeights(oldName, name); err != nil {
+		return err
+	}
 	tx.guard.rename(oldName, name)
 	t.Name = name
 	if err := tx.unlist(oldName); err != nil {

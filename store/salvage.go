@@ -20,7 +20,7 @@ func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
 	if err != nil {
 		return Findings{}, err
 	}
-	findings := Findings{Targets: len(scan.targets), Damage: scan.losses()}
+	findings := Findings{Damage: scan.losses()}
 	err = DB{Path: path, Scratch: db.Scratch}.createCopy(func(tx *Tx) error {
 		for _, t := range scan.targets {
 			if err := ctx.Err(); err != nil {
@@ -30,6 +30,7 @@ func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
 			if err != nil {
 				return err
 			}
+			findings.addTarget(t.Target)
 			findings.Records += records
 		}
 		return tx.addMonths(scan.months)
@@ -79,7 +80,7 @@ type reachableIndex struct {
 
 func (index *reachableIndex) read(tx *Tx) error {
 	index.catalog = &tx.catalog
-	for _, name := range tx.Names() {
+	for _, name := range tx.catalog.Targets {
 		if t, err := tx.Target(name); err == nil {
 			index.targets = append(index.targets, t)
 		}

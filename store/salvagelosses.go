@@ -24,7 +24,7 @@ func (scan *salvageScan) losses() (losses []*Damage) {
 				Path: scan.path, Target: t.Name, Part: targetRecordPart,
 				Cause: "unreadable, so its latest records may be lost and its next reading is an opening balance",
 			})
-		} else if t.isBeingRecorded() && t.serial < scan.serial {
+		} else if t.isBeingRecorded() && t.Name != weightsName && t.serial < scan.serial {
 			losses = append(losses, &Damage{
 				Path: scan.path, Target: t.Name, Part: "any ticks after " + time.UnixMilli(t.Live.LastAttemptMs).UTC().Format(time.RFC3339),
 				Cause: "unreadable, but the next tick counts on from that time",

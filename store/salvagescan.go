@@ -288,6 +288,7 @@ func (scan *salvageScan) updateRecord(t *recoveredTarget) {
 	}
 	t.Recorder = nil
 	t.Pending = nil
+	t.PendingWeights = nil
 	// With no state left, no tick can take anything back.
 	t.FinalMs = max(t.FinalMs, t.Span().LastReadingMs)
 }

@@ -16,6 +16,7 @@ const (
 	attemptSeries  seriesKind = "attempts"
 	eventSeries    seriesKind = "events"
 	probeSeries    seriesKind = "probes"
+	weightSeries   seriesKind = "weights"
 )
 
 // seriesName says which of a target's records a series holds.

@@ -42,6 +42,10 @@ type Target struct {
 	Pending []Event `json:"pending,omitempty"`
 	// ImportedPending are the same for the imported history.
 	ImportedPending []Event `json:"imported_pending,omitempty"`
+	// GatewayReadMs is the time of the last reading, if that showed a gateway. A gateway has weights, and no usage.
+	GatewayReadMs int64 `json:"gateway_read_ms,omitempty"`
+	// PendingWeights are those that the next tick may add to. Only the record of the weights has any.
+	PendingWeights []Weight `json:"pending_weights,omitempty"`
 
 	// Recorder is the recorder's own state. The store does not look inside.
 	Recorder []byte `json:"-"`
@@ -85,6 +89,9 @@ const (
 	// NeedsLog is for a server whose counters omit tokens that its log would show.
 	NeedsLog CaveatKind = "needs_log"
 )
+
+// IsGateway reports whether the target has been read as a gateway.
+func (t *Target) IsGateway() bool { return t.GatewayReadMs != 0 }
 
 func (t *Target) isBeingRecorded() bool { return !t.Retired && t.Live != (Span{}) }
 

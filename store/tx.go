@@ -125,7 +125,9 @@ func (tx *Tx) ViewCommitted(read func(*Tx) error) error {
 }
 
 // Names returns the targets' names, sorted.
-func (tx *Tx) Names() []string { return slices.Clone(tx.catalog.Targets) }
+func (tx *Tx) Names() []string {
+	return slices.DeleteFunc(slices.Clone(tx.catalog.Targets), func(name string) bool { return name == weightsName })
+}
 
 // Has reports whether the ledger holds a target.
 func (tx *Tx) Has(name string) bool {
