@@ -54,14 +54,10 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 
 func newRequestsRow(group Group, r *aggregate.Row) RequestsRow {
 	perMinute := r.Per(r.Count(store.Requests), 60)
-	out := RequestsRow{
+	return RequestsRow{
 		Group: group, charted: chartOf(r, perMinute),
 		Requests: r.Count(store.Requests), RequestsPerMinute: perMinute, PeakRequestsPerMinute: r.PeakPer(store.Requests, 60),
 		FinishedLength: r.Count(store.FinishedLength), Aborted: r.Count(store.Aborted), Failed: r.Count(store.Failed),
-		MeanPromptTokens: r.Ratio(tally.UncachedPerRequest), MeanGenerationTokens: r.Ratio(tally.GeneratedPerRequest),
+		MeanPromptTokens: r.Ratio(tally.PromptPerRequest), MeanGenerationTokens: r.Ratio(tally.GeneratedPerRequest),
 	}
-	if cached := r.Ratio(tally.CachedPerRequest); cached != nil && out.MeanPromptTokens != nil {
-		*out.MeanPromptTokens += *cached
-	}
-	return out
 }

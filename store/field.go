@@ -36,6 +36,23 @@ const (
 	AcceptedDraftTokens Field = 33
 )
 
+// The part of those counts that PrefillMs and DecodeMs do not cover, such as
+// cancelled requests and lost log lines. Speeds and means leave it out, so that
+// their two halves come from the same requests. An unknown one is taken for 0,
+// but where only UntimedCachedTokens is unknown, UntimedUncachedTokens is the whole prompt.
+//
+// They are negative in an interval that times tokens which an earlier one counted.
+const (
+	UntimedUncachedTokens   Field = 36
+	UntimedCachedTokens     Field = 37
+	UntimedGenerationTokens Field = 38
+	UntimedRequests         Field = 39
+)
+
+// ExcessLookups is the tokens that were looked up in a prefix cache, less the
+// prompt tokens. The recorder checks cache hits against it, and never stores it.
+const ExcessLookups Field = 47
+
 // What probes added to the server's counters; see [Field.OfProbes].
 const (
 	probeUncachedTokens   Field = 12
@@ -118,6 +135,12 @@ var fieldTable = [fieldLimit]fieldInfo{
 	ProgressSteps:       {kind: countField},
 	DraftTokens:         {kind: countField},
 	AcceptedDraftTokens: {kind: countField},
+
+	UntimedUncachedTokens:   {kind: countField},
+	UntimedCachedTokens:     {kind: countField},
+	UntimedGenerationTokens: {kind: countField},
+	UntimedRequests:         {kind: countField},
+	ExcessLookups:           {kind: shownField},
 
 	probeUncachedTokens:   {kind: probeField},
 	probeCachedTokens:     {kind: probeField},

@@ -8,8 +8,10 @@ import "math/bits"
 // split add up exactly. If startMs equals endMs, all of the count lies at that time.
 func Before(count, startMs, endMs, timeMs int64) int64 {
 	switch {
-	case timeMs <= startMs || count <= 0:
+	case timeMs <= startMs || count == 0:
 		return 0
+	case count < 0:
+		return -Before(-count, startMs, endMs, timeMs)
 	case timeMs >= endMs:
 		return count
 	}

@@ -81,6 +81,9 @@ func (r *cellReader) Read(t *store.Target) (err error) {
 	}
 	r.cells.clear()
 	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics, Singly: r.spec.Peak != 0}
+	if !r.spec.CountsOnly {
+		scan.Fields |= tally.UntimedFields()
+	}
 	if err := r.scope.Tx.Scan(t, scan, func(i *store.Interval) { r.addInterval(t.Name, i) }); err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) 
 	}
 	scan := store.Scan{
 		CutsMs: append(slices.Compact(cutsMs), allTime.UntilMs),
-		Fields: aggregate.ScanFields(tally.TokenFields() | store.Fields(store.PrefillMs, store.DecodeMs)),
+		Fields: aggregate.ScanFields(tally.UntimedFields() | store.Fields(store.PrefillMs, store.DecodeMs)),
 	}
 	byModel := map[string][]*Run{}
 	err = tx.Scan(target, scan, func(interval *store.Interval) {

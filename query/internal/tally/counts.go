@@ -10,7 +10,7 @@ import (
 // Counts holds a value for each field of [store.CountFields]. The values are
 // packed, because a report can have a million rows. The length leaves room for
 // every field that an interval can still gain.
-type Counts [20]int64
+type Counts [24]int64
 
 var countFields = store.CountFields()
 
@@ -38,4 +38,9 @@ func Share(count int64, i *store.Interval, fromMs, untilMs int64) int64 {
 		return count
 	}
 	return spread.Before(count, i.StartMs, i.EndMs, untilMs) - spread.Before(count, i.StartMs, i.EndMs, fromMs)
+}
+
+// UntimedFields returns the fields that a ratio of tokens, requests and work time needs beside its own two.
+func UntimedFields() store.FieldSet {
+	return store.Fields(store.UntimedUncachedTokens, store.UntimedCachedTokens, store.UntimedGenerationTokens, store.UntimedRequests)
 }

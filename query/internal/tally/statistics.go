@@ -7,31 +7,24 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// Ratio names a quotient that is taken only over the intervals that have both its parts.
+// Ratio names a quotient whose two halves come from the same requests. It is taken
+// only over the intervals that have both, and leaves out the requests that were not timed.
 type Ratio int
 
 // The ratios.
 const (
 	PrefillTokensPerMs Ratio = iota
 	DecodeTokensPerMs
-	UncachedPerRequest
-	CachedPerRequest
+	PromptPerRequest
 	GeneratedPerRequest
 	PrefillMsPerRequest
 	DecodeMsPerRequest
 	AcceptedPerDraftToken
+	// timedPromptShare corrects PrefillTokensPerMs where a server tells how long its
+	// untimed prompts were, but not how much of them was cached.
+	timedPromptShare
+	ratioCount
 )
-
-var ratioFields = [...]struct{ numerator, denominator store.Field }{
-	PrefillTokensPerMs:    {store.UncachedTokens, store.PrefillMs},
-	DecodeTokensPerMs:     {store.GenerationTokens, store.DecodeMs},
-	UncachedPerRequest:    {store.UncachedTokens, store.Requests},
-	CachedPerRequest:      {store.CachedTokens, store.Requests},
-	GeneratedPerRequest:   {store.GenerationTokens, store.Requests},
-	PrefillMsPerRequest:   {store.PrefillMs, store.Requests},
-	DecodeMsPerRequest:    {store.DecodeMs, store.Requests},
-	AcceptedPerDraftToken: {store.AcceptedDraftTokens, store.DraftTokens},
-}
 
 type quotient struct{ numerator, denominator int64 }
 
@@ -41,7 +34,7 @@ func (q *quotient) add(other quotient) {
 }
 
 func (q quotient) value() *float64 {
-	if q.denominator == 0 {
+	if q.denominator <= 0 || q.numerator < 0 {
 		return nil
 	}
 	return new(float64(q.numerator) / float64(q.denominator))
@@ -51,7 +44,7 @@ const gaugeCount = store.KVCacheBasisPoints - store.Running + 1
 
 // statistics are the figures of a [Sum] that say how a server behaved, not how much it served.
 type statistics struct {
-	ratios     [len(ratioFields)]quotient
+	ratios     [ratioCount]quotient
 	gaugeMeans [gaugeCount]quotient
 	gaugeMaxes [gaugeCount]int64
 	// histograms has one entry for each metric and set of bounds.
@@ -61,16 +54,7 @@ type statistics struct {
 
 // add adds the part of an interval that falls in a range. part is that part's counts.
 func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts) {
-	known := i.Known
-	if known.Has(store.UncachedTokens) {
-		// Where the cached part of a prompt is unknown, UncachedTokens is all of it.
-		known |= store.Fields(store.CachedTokens)
-	}
-	for ratio, fields := range ratioFields {
-		if known.Has(fields.numerator) && known.Has(fields.denominator) {
-			s.ratios[ratio].add(quotient{part.Of(fields.numerator), part.Of(fields.denominator)})
-		}
-	}
+	s.addRatios(i.Known, part)
 	for _, h := range i.Histograms {
 		s.addHistogram(h, func(count int64) int64 { return Share(count, i, within.FromMs, within.UntilMs) })
 	}
@@ -78,11 +62,37 @@ func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts
 		return
 	}
 	for gauge := range gaugeCount {
-		if known.Has(store.Running + gauge) {
+		if i.Known.Has(store.Running + gauge) {
 			s.gaugeMeans[gauge].add(quotient{i.Value(store.Running + gauge), i.Readings})
 			s.gaugeMaxes[gauge] = max(s.gaugeMaxes[gauge], i.Value(store.RunningMax+gauge))
 		}
 	}
+}
+
+func (s *statistics) addRatios(known store.FieldSet, part *Counts) {
+	add := func(ratio Ratio, top, bottom store.Field, q quotient) {
+		if known.Has(top) && known.Has(bottom) {
+			s.ratios[ratio].add(q)
+		}
+	}
+	uncached := part.Of(store.UncachedTokens)
+	prompt := uncached + part.Of(store.CachedTokens)
+	timedPrompt := prompt - part.Of(store.UntimedUncachedTokens) - part.Of(store.UntimedCachedTokens)
+	timedGenerated := part.Of(store.GenerationTokens) - part.Of(store.UntimedGenerationTokens)
+	timedRequests := part.Of(store.Requests) - part.Of(store.UntimedRequests)
+	timedShare := quotient{timedPrompt, prompt}
+	if known.Has(store.UntimedCachedTokens) {
+		uncached -= part.Of(store.UntimedUncachedTokens)
+		timedShare = quotient{prompt, prompt}
+	}
+	add(PrefillTokensPerMs, store.UncachedTokens, store.PrefillMs, quotient{uncached, part.Of(store.PrefillMs)})
+	add(timedPromptShare, store.UncachedTokens, store.PrefillMs, timedShare)
+	add(DecodeTokensPerMs, store.GenerationTokens, store.DecodeMs, quotient{timedGenerated, part.Of(store.DecodeMs)})
+	add(PromptPerRequest, store.UncachedTokens, store.Requests, quotient{timedPrompt, timedRequests})
+	add(GeneratedPerRequest, store.GenerationTokens, store.Requests, quotient{timedGenerated, timedRequests})
+	add(PrefillMsPerRequest, store.PrefillMs, store.Requests, quotient{part.Of(store.PrefillMs), timedRequests})
+	add(DecodeMsPerRequest, store.DecodeMs, store.Requests, quotient{part.Of(store.DecodeMs), timedRequests})
+	add(AcceptedPerDraftToken, store.AcceptedDraftTokens, store.DraftTokens, quotient{part.Of(store.AcceptedDraftTokens), part.Of(store.DraftTokens)})
 }
 
 func (s *statistics) addHistogram(h store.Histogram, share func(int64) int64) {
@@ -126,7 +136,15 @@ func (s *Sum) Ratio(r Ratio) *float64 {
 	if s.statistics == nil {
 		return nil
 	}
-	return s.statistics.ratios[r].value()
+	value := s.statistics.ratios[r].value()
+	if r != PrefillTokensPerMs || value == nil {
+		return value
+	}
+	share := s.statistics.ratios[timedPromptShare].value()
+	if share == nil {
+		return nil // the timed prompts were all counted before these intervals
+	}
+	return new(*value * *share)
 }
 
 // Gauge returns the mean and the highest of a gauge's readings, or nils if there are none.

@@ -12,12 +12,12 @@ import (
 // revision numbers the set of counters in all the tables. A release that adds a
 // counter raises it and puts the new number in that counter's since, so that
 // what a running process had already counted does not land in one interval.
-const revision = 2
+const revision = 3
 
 // engines returns all the tables. Where one process shows the metrics of
 // several, the earliest that has token counters is used.
 var engines = sync.OnceValue(func() []engine {
-	return []engine{vllm(), llamaCpp(), sglang(), tgi(), rayServe(), nim(), llamaSwap(), ollama()}
+	return []engine{vllmOmni(), vllm(), llamaCpp(), sglang(), tgi(), rayServe(), nim(), llamaSwap(), ollama()}
 })
 
 // engine says how to read one kind of server. Metric names are written without the prefix.
@@ -49,6 +49,16 @@ type engine struct {
 	histograms                []histogram
 	// sleepState, if set, is a gauge whose series with sleep_state="awake" is 0 while the engine sleeps.
 	sleepState string
+	// startupTime, if set, is a gauge whose value differs for each launch.
+	startupTime labelled
+	// countsOwnRequests says that requestsMetric under the engine's prefix counts the requests for /metrics.
+	countsOwnRequests bool
+}
+
+// labelled is the series of a metric that have a label. Its other series are not read.
+type labelled struct {
+	name string
+	Label
 }
 
 // counter maps one metric to a field.
@@ -61,6 +71,8 @@ type counter struct {
 	// replaces, if set, names a metric that servers with a process per model lack.
 	// This one is read only there, and the other's further fields are then unknown.
 	replaces string
+	// less, if set, names a metric that is subtracted from this one. A series that it lacks is not read.
+	less string
 	// reason, if set, takes only the series with that finished_reason.
 	reason string
 	// detectsReset says that a fall means another process.
@@ -84,6 +96,9 @@ const (
 	startTimeMetric = "process_start_time_seconds"
 	cpuTimeMetric   = "process_cpu_seconds_total"
 )
+
+// requestsMetric counts HTTP requests by path. vLLM has it with no prefix.
+const requestsMetric = "http_requests_total"
 
 // createdMetric gives the time at which an engine's counters were created.
 const createdMetric = "prompt_tokens_created"

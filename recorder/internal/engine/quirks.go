@@ -12,6 +12,12 @@ type Quirks struct {
 	// MaySleep says that the server can unload its model when idle, and that
 	// /metrics may load it again. /props tells, and so is asked first.
 	MaySleep bool
+	// Sleeping, if set, is where the server says that it sleeps, if its metrics may not.
+	Sleeping Lookup
+	// OutlivesEngine says that the metrics go on answering when the engine has died. /health then fails.
+	OutlivesEngine bool
+	// CountedPath, if set, is an endpoint whose requests the server counts in its metrics.
+	CountedPath string
 	// Loaded is set for a server that loads whichever model a request names.
 	Loaded ModelList
 

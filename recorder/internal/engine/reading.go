@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
@@ -34,6 +35,19 @@ func (e *engine) read(found samplesByName) (_ *observed.Reading, err error) {
 	})
 	r.Dormant = slices.ContainsFunc(found[e.sleepState], func(s Sample) bool {
 		return s.Series.state == "awake" && s.Value == 0
+	})
+	if startups := found[e.startupTime.name]; r.Identity == (observed.Identity{}) && len(startups) > 0 && startups[0].Value > 0 {
+		// A Prometheus between the server and tokrec may change the last digits.
+		r.Identity.Token = strconv.FormatFloat(startups[0].Value, 'g', 10, 64)
+		r.CountersMayOutliveIdentity = true
+	}
+	for _, s := range found[requestsMetric] {
+		if isCount(s.Value) {
+			r.OwnRequests += int64(s.Value)
+		}
+	}
+	r.LoadMayBeStale = slices.ContainsFunc(e.kvCache, func(name string) bool {
+		return len(found[name]) > 0 && found[name][0].Series.perPID
 	})
 	r.Working = !e.hasTokens(found) && slices.ContainsFunc(r.Models, func(m observed.Model) bool { return m.Running > 0 })
 	return r, nil
@@ -77,12 +91,13 @@ func (e *engine) readCounters(found samplesByName) ([]observed.Counter, error) {
 			if !isCount(s.Value) && isTokenField(c.field) {
 				return nil, fmt.Errorf("the counter %s is %v, which is no count of tokens", e.prefix+c.name, s.Value)
 			}
-			if !isCount(s.Value) {
+			mayFall := c.less != ""
+			if !isCount(s.Value) && !(mayFall && isCount(-s.Value)) {
 				continue
 			}
 			counters = append(counters, observed.Counter{
 				Series: s.Series.key, Field: c.field, Rank: c.rank, Value: int64(math.Round(s.Value)),
-				DetectsReset: c.detectsReset, RunsAhead: c.runsAhead, Since: max(c.since, int(s.Series.since)),
+				DetectsReset: c.detectsReset, RunsAhead: c.runsAhead, MayFall: mayFall, Since: max(c.since, int(s.Series.since)),
 			})
 		}
 	}
@@ -97,6 +112,13 @@ func (c *counter) samples(found samplesByName) iter.Seq[Sample] {
 			return
 		}
 		for _, s := range found[c.name] {
+			if c.less != "" {
+				subtracted := ofSeries(found[c.less], s.Series.key)
+				if len(subtracted) == 0 {
+					continue
+				}
+				s.Value -= subtracted[0].Value
+			}
 			if (c.reason == "" || c.reason == s.Series.state) && !yield(s) {
 				return
 			}

@@ -31,6 +31,8 @@ type Series struct {
 	boundNs  int64
 	priority priorityKind
 	stage    stage
+	// perPID says that the series is one of several API processes' copies.
+	perPID bool
 	// since is the revision that first gave the series this key, or 0 for the first.
 	since uint8
 }
@@ -65,7 +67,7 @@ const maxModelBytes = 1024
 // NewSeries interprets a series' name and labels. It returns nil for a series that is not read.
 func NewSeries(name string, labels []Label) (*Series, error) {
 	m := metricsByName()[withoutColons(name)]
-	if m == nil {
+	if m == nil || m.only != (Label{}) && !slices.Contains(labels, m.only) {
 		return nil, nil
 	}
 	modelLabel := m.modelLabel(labels)
@@ -110,9 +112,10 @@ func NewSeries(name string, labels []Label) (*Series, error) {
 // IsProcessWide reports whether the series is one that any process may export, not only an engine.
 func (s *Series) IsProcessWide() bool { return s.metric.engine == nil }
 
-// IsTime reports whether the series gives the time at which a process or its counters began.
+// IsTime reports whether the series gives the time at which a process or its counters began, or that it took to start.
 func (s *Series) IsTime() bool {
-	return s.metric.name == startTimeMetric || s.metric.name == createdMetric
+	name := s.metric.name
+	return name == startTimeMetric || name == createdMetric || !s.IsProcessWide() && name == s.metric.engine.startupTime.name
 }
 
 // IsGauge reports whether the series shows the present load. Any series that is neither a gauge nor a time only rises.
@@ -170,6 +173,8 @@ func (s *Series) note(label Label) {
 		case "decode":
 			s.stage = decodeStage
 		}
+	case "pid":
+		s.perPID = true
 	case "name", "le":
 		s.since = 2 // revision 1 left these labels out of the key
 	}

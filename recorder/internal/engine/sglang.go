@@ -28,6 +28,9 @@ func sglang() engine {
 		running: []string{"num_running_reqs"},
 		waiting: []string{"num_queue_reqs"},
 		kvCache: []string{"token_usage"},
+		// Since v0.5.17. The older engine_startup_time is always 0.
+		startupTime:       labelled{"startup_time_seconds", Label{"phase", "tokenizer_e2e"}},
+		countsOwnRequests: true,
 		histograms: []histogram{
 			{store.TimeToFirstToken, []string{"time_to_first_token_seconds"}},
 			{store.InterToken, []string{"inter_token_latency_seconds", "time_per_output_token_seconds"}},

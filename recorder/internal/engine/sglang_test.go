@@ -3,6 +3,7 @@ package engine
 import (
 	"testing"
 
+	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -46,5 +47,26 @@ sglang:num_retracted_requests_total{model_name="m",tp_rank="1"} 3.0
 `)[0].Reading
 	if steps, preemptions := total(r, store.ProgressSteps), total(r, store.Preemptions); steps != 100 || preemptions != 3 {
 		t.Errorf("%d steps and %d preemptions, want 100 and 3", steps, preemptions)
+	}
+}
+
+func TestSGLangShowsItsRestartsWithoutAStartTime(t *testing.T) {
+	read := func(startup string) *observed.Reading {
+		return mustRead(t, `sglang:prompt_tokens_total{model_name="m"} 5
+sglang:startup_time_seconds{model_name="m",phase="load_weight"} 12
+sglang:startup_time_seconds{model_name="m",phase="tokenizer_e2e"} `+startup+`
+sglang:http_requests_total{endpoint="/generate",method="POST"} 900
+sglang:http_requests_total{endpoint="/metrics",method="GET"} 7
+`)[0].Reading
+	}
+	r := read("170.29093225797988")
+	if r.Identity.Token != "170.2909323" || !r.CountersMayOutliveIdentity || r.OwnRequests != 7 {
+		t.Errorf("got %+v", r)
+	}
+	if got := read("170.290932258").Identity; got != r.Identity {
+		t.Errorf("with fewer digits the identity is %v", got)
+	}
+	if got := read("0").Identity; got != (observed.Identity{}) {
+		t.Errorf("a startup time of 0 gives the identity %v", got)
 	}
 }

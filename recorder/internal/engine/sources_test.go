@@ -140,7 +140,7 @@ vllm:spec_decode_num_draft_tokens_total{model_name="m"} 5
 		`m//finished_reason="stop",name="team" since 2`, // revision 1 left `name` out
 		"m// since 2",
 	}
-	if diff := cmp.Diff(want, got); diff != "" || r.Revision != 2 {
+	if diff := cmp.Diff(want, got); diff != "" || r.Revision != 3 {
 		t.Errorf("revision %d; counters (-want +got):\n%s", r.Revision, diff)
 	}
 }
@@ -191,7 +191,7 @@ func TestSamplesReadLikeText(t *testing.T) {
 func TestMetricNamesAreThoseThatAreRead(t *testing.T) {
 	names := MetricNames()
 	for _, name := range names {
-		if series, _ := NewSeries(name, []Label{{"model_name", "m"}}); series == nil {
+		if series, _ := NewSeries(name, []Label{{"model_name", "m"}, {"endpoint", "/metrics"}, {"phase", "tokenizer_e2e"}}); series == nil {
 			t.Errorf("%s is listed but not read", name)
 		}
 	}

@@ -11,6 +11,9 @@ func vllm() engine {
 			Version:         []Lookup{{"/version", "version"}},
 			ModelFile:       []Lookup{{"/v1/models", "data.0.root"}},
 			HasRunningUsage: true,
+			CountedPath:     firstListedModel.Path,
+			Sleeping:        Lookup{"/is_sleeping", "is_sleeping"},
+			OutlivesEngine:  true,
 		},
 		prefix:               "vllm:",
 		promptIncludesCached: true,
@@ -23,6 +26,8 @@ func vllm() engine {
 			{name: "prompt_tokens_cached_total", field: store.CachedTokens, detectsReset: true},
 			{name: "prefix_cache_hits_total", field: store.CachedTokens, rank: 1, runsAhead: true},
 			{name: "gpu_prefix_cache_hits_total", field: store.CachedTokens, rank: 2, runsAhead: true},
+			{name: "prefix_cache_queries_total", less: "prompt_tokens_total", field: store.ExcessLookups, since: 3},
+			{name: "gpu_prefix_cache_queries_total", less: "prompt_tokens_total", field: store.ExcessLookups, rank: 1, since: 3},
 			{name: "request_success_total", field: store.Requests, detectsReset: true},
 			{name: "request_success_total", field: store.FinishedLength, reason: "length"},
 			{name: "request_success_total", field: store.Aborted, reason: "abort"},
@@ -34,6 +39,9 @@ func vllm() engine {
 			},
 			{name: "request_prefill_time_seconds_sum", field: store.PrefillMs, seconds: true},
 			{name: "request_decode_time_seconds_sum", field: store.DecodeMs, seconds: true},
+			// Those times and these two sums move when a request finishes, so they lack running and cancelled ones.
+			{name: "prompt_tokens_total", less: "request_prompt_tokens_sum", field: store.UntimedUncachedTokens, since: 3},
+			{name: "generation_tokens_total", less: "request_generation_tokens_sum", field: store.UntimedGenerationTokens, since: 3},
 			{name: "num_preemptions_total", field: store.Preemptions},
 			{name: "spec_decode_num_draft_tokens_total", field: store.DraftTokens, since: 2},
 			{name: "spec_decode_num_accepted_tokens_total", field: store.AcceptedDraftTokens, since: 2},
@@ -48,6 +56,26 @@ func vllm() engine {
 			{store.InterToken, []string{"inter_token_latency_seconds", "time_per_output_token_seconds"}},
 			{store.EndToEnd, []string{"e2e_request_latency_seconds"}},
 			{store.Queue, []string{"request_queue_time_seconds", "time_in_queue_requests"}},
+		},
+	}
+}
+
+// vllmOmni passes each request through several stages. Their `vllm:` counters
+// either stay at 0 or count it once each, so only the pipeline's are read.
+func vllmOmni() engine {
+	e := vllm()
+	return engine{
+		name:                 e.name,
+		Quirks:               e.Quirks,
+		prefix:               "vllm_omni:",
+		promptIncludesCached: true,
+		lazySeries:           true,
+		zeroIfAbsent:         store.Fields(store.Requests, store.FinishedLength),
+		counters: []counter{
+			{name: "prompt_tokens_total", field: store.UncachedTokens, detectsReset: true, since: 3},
+			{name: "generation_tokens_total", field: store.GenerationTokens, detectsReset: true, since: 3},
+			{name: "requests_success_total", field: store.Requests, detectsReset: true, since: 3},
+			{name: "requests_success_total", field: store.FinishedLength, reason: "length", since: 3},
 		},
 	}
 }

@@ -15,10 +15,12 @@ import (
 )
 
 const (
-	// versionTimeout bounds the requests for a version. It is short because they delay the timestamp of a reading that is already taken.
-	versionTimeout = 2 * time.Second
-	versionRetries = 3
+	// describeTimeout bounds the requests that follow a reading. It is short because they delay that reading's timestamp.
+	describeTimeout = 2 * time.Second
+	versionRetries  = 3
 )
+
+const healthPath = "/health"
 
 // describe adds to an answer's readings what the metrics do not say: the
 // model's name, the server's version and the model's file. p may be empty.
@@ -37,8 +39,22 @@ func (a *attempt) describe(ctx context.Context, answer observed.Answer, p props)
 		}
 		// What the address says of itself is not true of the processes that it speaks for.
 		if source.Name == "" && len(quirks.Version) > 0 {
-			a.askRun(ctx, quirks, r)
+			a.askAboutProcess(ctx, quirks, r)
 		}
+	}
+}
+
+// askAboutProcess adds what a server says of its own process.
+func (a *attempt) askAboutProcess(ctx context.Context, quirks engine.Quirks, r *observed.Reading) {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	if quirks.OutlivesEngine {
+		statusCode := a.ask(ctx, healthPath).statusCode
+		r.EngineDead = statusCode == http.StatusInternalServerError || statusCode == http.StatusServiceUnavailable
+	}
+	a.askRun(ctx, quirks, r)
+	if quirks.CountedPath != "" && r.Identity == (observed.Identity{}) && r.OwnRequests == 0 {
+		a.ask(ctx, quirks.CountedPath) // so that the next reading has the series, unless the server has restarted
 	}
 }
 
@@ -78,8 +94,6 @@ func (a *attempt) askRun(ctx context.Context, quirks engine.Quirks, r *observed.
 	}
 	run.CounterSum = counterSum
 	if run.Retries > 0 {
-		ctx, cancel := context.WithTimeout(ctx, versionTimeout)
-		defer cancel()
 		version := a.lookUp(ctx, quirks.Version)
 		modelFile := a.lookUp(ctx, quirks.ModelFile)
 		run.Version = storableName(version.value)
@@ -106,14 +120,7 @@ type lookedUp struct {
 // never yields another place's spelling.
 func (a *attempt) lookUp(ctx context.Context, places []engine.Lookup) lookedUp {
 	for _, place := range places {
-		r, asked := a.replies[place.Path]
-		if !asked {
-			r = a.client.getSmall(ctx, place.Path)
-			if a.replies == nil {
-				a.replies = map[string]reply{}
-			}
-			a.replies[place.Path] = r
-		}
+		r := a.ask(ctx, place.Path)
 		if r.err != nil || r.statusCode >= http.StatusInternalServerError || r.statusCode == http.StatusTooManyRequests {
 			return lookedUp{failed: true}
 		}
@@ -122,6 +129,19 @@ func (a *attempt) lookUp(ctx context.Context, places []engine.Lookup) lookedUp {
 		}
 	}
 	return lookedUp{}
+}
+
+// ask returns an endpoint's reply. One attempt asks each endpoint once.
+func (a *attempt) ask(ctx context.Context, path string) reply {
+	r, asked := a.replies[path]
+	if !asked {
+		r = a.client.getSmall(ctx, path)
+		if a.replies == nil {
+			a.replies = map[string]reply{}
+		}
+		a.replies[path] = r
+	}
+	return r
 }
 
 // fileName returns the last part of a path from any system, or "" for no path.

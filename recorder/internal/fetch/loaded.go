@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
@@ -37,7 +39,7 @@ func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ observed
 		})
 	}
 	// Nothing shows when such a server has restarted, so its version is asked every time.
-	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	reading.Version = storableName(a.lookUp(ctx, quirks.Version).value)
 	return observed.AnswerOf(reading), true
@@ -58,6 +60,8 @@ func (c *Client) IsReady(ctx context.Context, engineName, model string, routed b
 		// A server that does not answer is not asleep, and its failed probe is worth recording.
 		p, _ := c.askProps(ctx, model)
 		return !p.IsSleeping
+	case quirks.Sleeping.Path != "":
+		return !gjson.GetBytes(c.getSmall(ctx, quirks.Sleeping.Path).body, quirks.Sleeping.Key).Bool()
 	}
 	return true
 }

@@ -113,11 +113,10 @@ func (p pages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func TestVersionIsAskedOnlyOfANewProcess(t *testing.T) {
 	for engine, test := range map[sim.Engine]struct{ usual, further, modelFile string }{
-		sim.VLLM:             {"/metrics", " /version /v1/models", "b-Q4_K_M.gguf"},
-		sim.VLLMDataParallel: {"/metrics", " /version /v1/models", "b-Q4_K_M.gguf"},
-		sim.SGLang:           {"/metrics", " /server_info", "b-Q4_K_M.gguf"},
-		sim.TGI:              {"/metrics /info", "", "model"},
-		sim.LlamaCppOld:      {"/props /metrics", "", "b-Q4_K_M.gguf"},
+		sim.VLLM:        {"/metrics /health", " /version /v1/models", "b-Q4_K_M.gguf"},
+		sim.SGLang:      {"/metrics", " /server_info", "b-Q4_K_M.gguf"},
+		sim.TGI:         {"/metrics /info", "", "model"},
+		sim.LlamaCppOld: {"/props /metrics", "", "b-Q4_K_M.gguf"},
 	} {
 		t.Run(string(engine), func(t *testing.T) {
 			server := sim.New(sim.Config{Engine: engine, Software: sim.Software{Version: "1"}})
@@ -136,15 +135,40 @@ func TestVersionIsAskedOnlyOfANewProcess(t *testing.T) {
 	}
 }
 
+func TestAVLLMWithNoStartTimeIsAskedForAPathThatItCounts(t *testing.T) {
+	const tokens = `vllm:prompt_tokens_total{model_name="m"} 5` + "\n"
+	const counted = `http_requests_total{handler="/v1/models",method="GET",status="2xx"} 2
+http_requests_total{handler="/v1/chat/completions",method="POST",status="2xx"} 90
+`
+	w := watch(t, pages{"/metrics": tokens})
+	w.read("/props /metrics /health /version /v1/models")
+	w.read("/metrics /health /v1/models")
+	w.change(pages{"/metrics": tokens + counted}, nil)
+	if got := w.read("/metrics /health").OwnRequests; got != 2 {
+		t.Errorf("the reading shows %d of tokrec's requests, want 2", got)
+	}
+}
+
+func TestOnlyAFailingHealthShowsADeadEngine(t *testing.T) {
+	server := sim.New(sim.Config{})
+	w := watch(t, server)
+	for status, want := range map[int]bool{0: false, 404: false, 401: false, 502: false, 500: true, 503: true} {
+		w.change(server, map[string]int{"/health": status})
+		if got := w.read("").EngineDead; got != want {
+			t.Errorf("with /health at %d, EngineDead is %t", status, got)
+		}
+	}
+}
+
 func TestAVersionThatFailsIsAskedAgainAFewTimes(t *testing.T) {
 	server := sim.New(sim.Config{Software: sim.Software{Version: "1"}})
 	w := watch(t, server)
 	w.change(server, map[string]int{"/version": http.StatusBadGateway})
 	w.read("")
 	for range versionRetries {
-		w.read("/metrics /version /v1/models")
+		w.read("/metrics /health /version /v1/models")
 	}
-	w.read("/metrics")
+	w.read("/metrics /health")
 
 	server.Restart()
 	w.read("")
@@ -205,10 +229,10 @@ func TestMetricsInOtherPlaces(t *testing.T) {
 	const body = `prompt_tokens_total{model_name="m"} 5` + "\n"
 	w := watch(t, pages{"/v1/metrics": body})
 	w.read("")
-	w.read("/v1/metrics")
+	w.read("/v1/metrics /health /v1/models")
 	w.change(pages{"/metrics": body}, nil)
-	w.read("/v1/metrics /metrics")
-	w.read("/metrics")
+	w.read("/v1/metrics /metrics /health /v1/models")
+	w.read("/metrics /health /v1/models")
 
 	for page, query := range map[string]string{"/engine_metrics": "", "/federate": `?match[]={job="llm"}`} {
 		w := watch(t, pages{page: body})

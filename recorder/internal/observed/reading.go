@@ -15,6 +15,12 @@ import (
 type Reading struct {
 	Engine   string
 	Identity Identity
+	// CountersMayOutliveIdentity says that the next process may go on from this one's
+	// counters, as SGLang's does when its PROMETHEUS_MULTIPROC_DIR is not wiped.
+	CountersMayOutliveIdentity bool
+	// OwnRequests is the server's count of requests for a path that tokrec asks for,
+	// or 0 if it shows none. It falls at every restart, also at one that the tokens hide.
+	OwnRequests int64
 	// Revision numbers the set of metrics that are followed; see [Counter.Since].
 	Revision int
 	// PromptIncludesCached says that the UncachedTokens counters hold the whole prompt.
@@ -35,6 +41,11 @@ type Reading struct {
 	LacksCounters bool
 	// Working says that the answer shows requests running although it has no token series.
 	Working bool
+	// LoadMayBeStale says that the gauges can stay above 0 while the server is
+	// idle, as those of a vLLM with several API processes do.
+	LoadMayBeStale bool
+	// EngineDead says that the server still answers, but says that its engine has died.
+	EngineDead bool
 
 	// Models has at least one entry. A series whose model is not among them belongs to the first.
 	Models []Model
@@ -146,6 +157,8 @@ type Counter struct {
 	DetectsReset bool `json:"-"`
 	// RunsAhead marks cache hits that can be counted before their prompt is.
 	RunsAhead bool `json:"-"`
+	// MayFall marks the difference of two counters, whose falls count as its rises do.
+	MayFall bool `json:"-"`
 	// Since is the revision that first followed this metric.
 	Since int `json:"since,omitempty"`
 }

@@ -22,14 +22,8 @@ type baseline struct {
 	Created    []observed.SeriesCreated `json:"births,omitempty"`
 	// Summed says that Counters are the totals of a mark, not single series.
 	Summed bool `json:"summed,omitempty"`
-	// EarlyHits are cache hits that exceeded the last interval's prompt.
+	// EarlyHits are cache hits that wait for their prompt tokens.
 	EarlyHits []earlyHits `json:"carried,omitempty"`
-}
-
-// earlyHits is one model's cache hits that wait for their prompt tokens.
-type earlyHits struct {
-	Label  string `json:"label"`
-	Tokens int64  `json:"tokens"`
 }
 
 // comparableCounters returns a reading's counters in the form that the baseline has.

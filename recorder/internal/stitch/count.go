@@ -63,8 +63,10 @@ func (b *baseline) addCounters(r *observed.Reading, counters []observed.Counter,
 		case c.Since > b.Revision:
 			base = c.Value
 		}
-		// A counter that detects no reset may dip; it counts again once it is past its old value.
-		remembered[i].Value = max(c.Value, base)
+		if !c.MayFall {
+			// A counter that detects no reset may dip; it counts again once it is past its old value.
+			remembered[i].Value = max(c.Value, base)
+		}
 		if c.Field != 0 && (old != nil && c.Rank == 0 || c.Rank == b.rankInUse(counters, c)) {
 			intervals[r.ModelIndex(c.Model)].Add(c.Field, remembered[i].Value-base)
 		}
@@ -163,33 +165,4 @@ func dropImpossibleTimes(interval *store.Interval) {
 			interval.Histograms[i].SumMs = store.Unknown
 		}
 	}
-}
-
-// separateCached takes the cached tokens out of each prompt. It returns the hits
-// that ran ahead of their prompt, which wait for the next interval and no longer.
-func (b *baseline) separateCached(r *observed.Reading, counters []observed.Counter, intervals []store.Interval) (early []earlyHits) {
-	for i := range intervals {
-		if !intervals[i].Known.Has(store.CachedTokens) {
-			continue
-		}
-		values := &intervals[i].Values
-		label := r.Models[i].Label
-		hits := values[store.CachedTokens]
-		var waiting int64
-		if at := slices.IndexFunc(b.EarlyHits, func(e earlyHits) bool { return e.Label == label }); at >= 0 {
-			waiting = b.EarlyHits[at].Tokens
-		}
-		cached := min(hits+waiting, values[store.UncachedTokens])
-		values[store.CachedTokens] = cached
-		values[store.UncachedTokens] -= cached
-
-		excess := min(hits, hits+waiting-cached)
-		runsAhead := func(c observed.Counter) bool {
-			return c.RunsAhead && c.Model == label && c.Rank == b.rankInUse(counters, &c)
-		}
-		if excess > 0 && slices.ContainsFunc(counters, runsAhead) {
-			early = append(early, earlyHits{label, excess})
-		}
-	}
-	return early
 }
