@@ -137,6 +137,26 @@ func (h *History) ResumeFrom(last *Observation) {
 	h.Target().Imported = span
 }
 
+// Append stitches an observation, which must be later than the history. Its alerts go into the result.
+func (h *History) Append(o *Observation, result *Result) error {
+	batch := &h.stitched.Batch
+	const intervalsPerBlock = 3072 // as many as the store puts in an imported block
+	if len(batch.Intervals) >= intervalsPerBlock {
+		if err := h.stitched.Flush(h.tx); err != nil {
+			return err
+		}
+	}
+	rowsBefore := len(batch.Intervals)
+	h.stitched.DefaultModel = o.DefaultModel
+	for _, alert := range h.stitched.Record(o.Observation).Alerts {
+		result.WarnOnce(h.Target().Name, alert.Subject, alert.Text)
+	}
+	if o.Annotate != nil && len(batch.Intervals) > rowsBefore {
+		o.Annotate(&batch.Intervals[len(batch.Intervals)-1])
+	}
+	return nil
+}
+
 // Save stores what was appended, and the cursor.
 func (h *History) Save() error {
 	cursor, err := json.Marshal(h.Cursor)

@@ -57,10 +57,9 @@ type target struct {
 	name string
 	// model is the real name that was given for its model, or "". nameInLines stands in for it.
 	model, nameInLines string
-	lines              *lineList
+	lines              lineList
 	needsSorting       bool
 	counts             *importer.Counts
-	plan               plan
 }
 
 // Import adds the files' lines to the ledger. All of them land or none.
@@ -90,7 +89,7 @@ func (r *run) readFile(ctx context.Context, file int32) error {
 	}
 	for {
 		name, line, err := reader.Next()
-		at := position{file, int32(reader.Number())}
+		at := position{file, int32(reader.Number)}
 		if err == nil {
 			err = r.add(name, numberedLine{line, at})
 		} else if bad, ok := errors.AsType[*BadLine](err); ok {
@@ -179,7 +178,7 @@ func (r *run) targetFor(nameInLines string) (*target, error) {
 		return nil, err
 	}
 	if r.byName[name] == nil {
-		r.byName[name] = &target{name: name, nameInLines: strings.TrimSpace(nameInLines), lines: r.spool.newList(), counts: r.result.Of(name)}
+		r.byName[name] = &target{name: name, nameInLines: strings.TrimSpace(nameInLines), lines: lineList{spool: &r.spool}, counts: r.result.Of(name)}
 	}
 	r.byNameInLines[nameInLines] = r.byName[name]
 	return r.byName[name], nil

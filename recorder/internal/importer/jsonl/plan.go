@@ -118,14 +118,3 @@ func count(lines iter.Seq[numberedLine]) (n int) {
 	}
 	return n
 }
-
-// batches yields the plan's lines a batch at a time, each with its model.
-func (p plan) batches(yield func(string, []numberedLine) bool) {
-	for _, run := range p.runs {
-		for batch := range inBatches(run.lines, linesPerBatch) {
-			if !yield(run.model, batch) {
-				return
-			}
-		}
-	}
-}

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/tokrec/tokrec/internal/textfile"
@@ -29,25 +27,9 @@ func (b *BadLine) Error() string { return fmt.Sprintf("line %d: %v", b.Number, b
 
 // Reader reads lines in bounded memory.
 type Reader struct {
-	in         *bufio.Reader
-	linesRead  int
-	inLongLine bool
-	// block is the lines that have been read and parsed, and next the place of the one that Next returns.
-	block []blockLine
-	next  int
-	// err ends reading, after the block has been returned.
-	err error
-}
-
-// blockLine is a line that is not blank, with what parsing made of it.
-type blockLine struct {
-	number       int
-	text         string
-	lacksNewline bool
-
-	name string
-	line Line
-	err  error
+	in *bufio.Reader
+	// Number is that of the line that Next last returned or refused, from 1.
+	Number int
 }
 
 // NewReader reads r, which may be gzipped and in any encoding that textfile reads.
@@ -84,79 +66,36 @@ func gzipError(err error) error {
 	return fmt.Errorf("the gzip data is cut short or damaged: %w; copy the file again, or import what gzip -dc recovers", err)
 }
 
-// Number returns the number, from 1, of the line that Next last returned or refused.
-func (r *Reader) Number() int {
-	if r.next == 0 {
-		return 0
-	}
-	return r.block[r.next-1].number
-}
-
-// Next returns the next line and the name of its model, or io.EOF at the end.
-// It can be called again after a *BadLine; any other error is final.
+// Next returns the next line that is not blank and the name of its model, or
+// io.EOF at the end. It can be called again after a *BadLine; any other error is final.
 func (r *Reader) Next() (string, Line, error) {
-	if r.next == len(r.block) {
-		r.readBlock()
-		r.parseBlock()
-	}
-	if len(r.block) == 0 {
-		return "", Line{}, r.err
-	}
-	l := &r.block[r.next]
-	r.next++
-	if l.err == nil {
-		return l.name, l.line, nil
-	}
-	lastRune, _ := utf8.DecodeLastRuneInString(l.text)
-	endsEarly := errors.Is(l.err, errIncomplete) || lastRune == utf8.RuneError
-	return "", Line{}, &BadLine{Number: l.number, Unfinished: l.lacksNewline && endsEarly, Err: l.err}
-}
-
-// readBlock reads the next lines. The block is empty only if reading has ended.
-func (r *Reader) readBlock() {
-	const maxBlockLines, maxBlockBytes = 2048, 512 << 10
-	r.block = r.block[:0]
-	r.next = 0
-	for size := 0; r.err == nil && len(r.block) < maxBlockLines && size < maxBlockBytes; {
-		text, err := r.in.ReadSlice('\n')
-		bufferFull := errors.Is(err, bufio.ErrBufferFull)
-		if err != nil && !bufferFull {
-			r.err = err
-			if !errors.Is(err, io.EOF) {
-				return
-			}
+	for {
+		raw, err := r.in.ReadSlice('\n')
+		text := trim(string(raw))
+		isTooLong := len(bytes.TrimRight(raw, "\r\n")) > maxLineBytes
+		for errors.Is(err, bufio.ErrBufferFull) {
+			isTooLong = true
+			_, err = r.in.ReadSlice('\n')
 		}
-		isRestOfLongLine := r.inLongLine
-		r.inLongLine = bufferFull
-		if isRestOfLongLine {
+		isLast := errors.Is(err, io.EOF)
+		if err != nil && (!isLast || len(raw) == 0) {
+			return "", Line{}, err
+		}
+		r.Number++
+		if isTooLong {
+			return "", Line{}, &BadLine{Number: r.Number, Err: tooLongError(text)}
+		}
+		if text == "" {
 			continue
 		}
-		r.linesRead++
-		l := blockLine{number: r.linesRead, text: trim(string(text)), lacksNewline: r.err != nil}
-		if bufferFull || len(text) > maxLineBytes && len(bytes.TrimRight(text, "\r\n")) > maxLineBytes {
-			l.err = tooLongError(l.text)
+		name, line, err := parseLine(text)
+		if err != nil {
+			lastRune, _ := utf8.DecodeLastRuneInString(text)
+			endsEarly := errors.Is(err, errIncomplete) || lastRune == utf8.RuneError
+			return "", Line{}, &BadLine{Number: r.Number, Unfinished: isLast && endsEarly, Err: err}
 		}
-		if l.text != "" || l.err != nil {
-			r.block = append(r.block, l)
-			size += len(text)
-		}
+		return name, line, nil
 	}
-}
-
-// parseBlock shares the block among the processors, since parsing is a third of an import's work.
-func (r *Reader) parseBlock() {
-	const linesPerShare = 256
-	var parsing sync.WaitGroup
-	for share := range slices.Chunk(r.block, linesPerShare) {
-		parsing.Go(func() {
-			for i := range share {
-				if l := &share[i]; l.err == nil {
-					l.name, l.line, l.err = parseLine(l.text)
-				}
-			}
-		})
-	}
-	parsing.Wait()
 }
 
 // trim drops white space, the NULs that a power cut leaves in a file that is

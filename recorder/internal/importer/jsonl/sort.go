@@ -14,7 +14,7 @@ func (r *run) sort(t *target) error {
 	slices.SortFunc(lines, func(a, b numberedLine) int {
 		return cmp.Or(compareLines(a.Line, b.Line), cmp.Compare(a.file, b.file), cmp.Compare(a.number, b.number))
 	})
-	t.lines.clear()
+	t.lines = lineList{spool: &r.spool}
 	for _, line := range lines {
 		switch kept := t.lines.last; {
 		case line.AtMs != kept.AtMs:

@@ -10,9 +10,6 @@ import (
 	"os"
 )
 
-// maxSpoolMemoryBytes is about a million lines.
-const maxSpoolMemoryBytes = 12 << 20
-
 // position is where a line stands in the import's files.
 type position struct{ file, number int32 }
 
@@ -22,36 +19,30 @@ type numberedLine struct {
 	position
 }
 
-// spool holds an import's lines until all have been checked, so that the ledger
-// is not locked while a slow pipe is read. Past a size, it uses a temporary file.
+// spool is a temporary file that holds an import's lines until all have been
+// checked, so that the ledger is not locked while a slow pipe is read.
 type spool struct {
-	lists       []*lineList
-	memoryBytes int
-	file        *os.File
-	fileBytes   int64
+	file      *os.File
+	fileBytes int64
 	// err is the first failure of the file. Lines that are read after it are incomplete.
 	err error
 }
+
+// sectionBytes is how much of a list is written to the spool at a time.
+const sectionBytes = 16 << 10
 
 // lineList is one target's lines. Each is stored as its differences from the one before, in varints.
 type lineList struct {
 	spool *spool
 	// The encoded lines are the sections of the spool's file, followed by tail.
-	sections []*io.SectionReader
+	sections []section
 	tail     []byte
 	length   int
 	// first and last are valid if length is above 0.
 	first, last numberedLine
 }
 
-func (s *spool) newList() *lineList {
-	list := &lineList{spool: s}
-	s.lists = append(s.lists, list)
-	return list
-}
-
 func (l *lineList) add(line numberedLine) {
-	sizeBefore := len(l.tail)
 	previous := l.last.values()
 	for i, value := range line.values() {
 		l.tail = binary.AppendVarint(l.tail, *value-*previous[i])
@@ -63,16 +54,12 @@ func (l *lineList) add(line numberedLine) {
 	}
 	l.last = line
 	l.length++
-	l.spool.memoryBytes += len(l.tail) - sizeBefore
-	if l.spool.memoryBytes > maxSpoolMemoryBytes {
-		l.spool.fail(l.spool.moveToFile())
+	if len(l.tail) >= sectionBytes {
+		section, err := l.spool.write(l.tail)
+		l.spool.fail(err)
+		l.sections = append(l.sections, section)
+		l.tail = l.tail[:0]
 	}
-}
-
-// clear empties the list. Its room in the file is not used again.
-func (l *lineList) clear() {
-	l.spool.memoryBytes -= len(l.tail)
-	*l = lineList{spool: l.spool}
 }
 
 // all yields the lines in the order in which they were added.
@@ -80,7 +67,7 @@ func (l *lineList) all() iter.Seq[numberedLine] {
 	return func(yield func(numberedLine) bool) {
 		var parts []io.Reader
 		for _, section := range l.sections {
-			parts = append(parts, io.NewSectionReader(section, 0, section.Size()))
+			parts = append(parts, io.NewSectionReader(l.spool.file, section.offset, section.length))
 		}
 		in := bufio.NewReader(io.MultiReader(append(parts, bytes.NewReader(l.tail))...))
 		next := func() int64 {
@@ -116,28 +103,23 @@ func (l *lineList) between(fromMs, untilMs int64) iter.Seq[numberedLine] {
 	}
 }
 
-func (s *spool) moveToFile() error {
+// section is a part of the spool's file, in bytes.
+type section struct{ offset, length int64 }
+
+// write appends to the file, which it creates if need be.
+func (s *spool) write(encoded []byte) (section, error) {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "tokrec-import-")
 		if err != nil {
-			return err
+			return section{}, err
 		}
 		s.file = file
 		_ = os.Remove(file.Name()) // so that a killed import leaves nothing; Windows refuses, and close tries again
 	}
-	for _, list := range s.lists {
-		if len(list.tail) == 0 {
-			continue
-		}
-		if _, err := s.file.Write(list.tail); err != nil {
-			return err
-		}
-		list.sections = append(list.sections, io.NewSectionReader(s.file, s.fileBytes, int64(len(list.tail))))
-		s.fileBytes += int64(len(list.tail))
-		list.tail = nil
-	}
-	s.memoryBytes = 0
-	return nil
+	written := section{s.fileBytes, int64(len(encoded))}
+	s.fileBytes += written.length
+	_, err := s.file.Write(encoded)
+	return written, err
 }
 
 func (s *spool) fail(err error) {

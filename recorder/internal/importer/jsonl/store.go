@@ -3,9 +3,6 @@ package jsonl
 import (
 	"cmp"
 	"context"
-	"iter"
-	"runtime"
-	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/importer"
 	"github.com/tokrec/tokrec/store"
@@ -17,8 +14,6 @@ const (
 	maxLinesInOneTransaction = 2_000_000
 	// linesPerBatch fills whole blocks of the store.
 	linesPerBatch = 1 << 15
-	// maxTargetsAtOnce bounds the batches in memory.
-	maxTargetsAtOnce = 4
 )
 
 // updater runs a change in a transaction. Whether that is a new one or not, all its changes land together.
@@ -43,8 +38,8 @@ func (r *run) store(ctx context.Context, db store.DB, targets []*target) error {
 }
 
 func (r *run) storeTargets(ctx context.Context, update updater, targets []*target) error {
-	for group := range slices.Chunk(targets, min(runtime.GOMAXPROCS(0), maxTargetsAtOnce)) {
-		if err := r.storeGroup(ctx, update, group); err != nil {
+	for _, t := range targets {
+		if err := r.storeTarget(ctx, update, t); err != nil {
 			return err
 		}
 	}
@@ -59,79 +54,55 @@ func (r *run) storeTargets(ctx context.Context, update updater, targets []*targe
 	})
 }
 
-// storeGroup stores a few targets, which are stitched side by side.
-func (r *run) storeGroup(ctx context.Context, update updater, group []*target) error {
+func (r *run) storeTarget(ctx context.Context, update updater, t *target) error {
+	var p plan
 	var isStored bool
 	err := update(func(tx *store.Tx) (err error) {
-		for _, t := range group {
-			if t.plan, err = r.prepare(tx, t); err != nil {
-				return err
-			}
-		}
-		if tx.ClosedUntilMs() == 0 || !slices.ContainsFunc(group, func(t *target) bool { return t.plan.isRebuild }) {
-			return nil
+		p, err = r.prepare(tx, t)
+		if err != nil || !p.isRebuild || tx.ClosedUntilMs() == 0 {
+			return err
 		}
 		// A closed month must be whole again by the end of the transaction that deleted it.
 		isStored = true
-		return r.appendPlans(ctx, within(tx), group)
+		return r.appendPlan(ctx, within(tx), t, p)
 	})
 	if err != nil || isStored {
 		return err
 	}
-	return r.appendPlans(ctx, update, group)
+	return r.appendPlan(ctx, update, t, p)
 }
 
-// appendPlans appends one batch of each target in each update, until none has any left.
-func (r *run) appendPlans(ctx context.Context, update updater, group []*target) error {
-	nextBatches := make([]func() (string, []numberedLine, bool), len(group))
-	for i, t := range group {
-		next, stop := iter.Pull2(t.plan.batches)
-		defer stop()
-		nextBatches[i] = next
-		t.plan.runs = nil // so that a rebuild's lines are freed with their iterator
-	}
-	for isFinished := false; !isFinished; {
-		err := update(func(tx *store.Tx) error {
-			var streams []importer.Stream
-			for i, t := range group {
-				model, lines, ok := nextBatches[i]()
-				if !ok {
-					continue
-				}
-				stream, err := t.stream(tx, model, lines)
+// appendPlan appends a batch of lines in each update.
+func (r *run) appendPlan(ctx context.Context, update updater, t *target, p plan) error {
+	for _, run := range p.runs {
+		for lines := range inBatches(run.lines, linesPerBatch) {
+			err := update(func(tx *store.Tx) error {
+				h, err := importer.Load(tx, t.name)
 				if err != nil {
 					return err
 				}
-				streams = append(streams, stream)
+				if p.followsClosedMonth {
+					h.BookLateTokens()
+				}
+				return r.appendLines(h, run.model, lines)
+			})
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
 			}
-			isFinished = len(streams) == 0
-			return importer.Append(&r.result.Result, streams...)
-		})
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// stream loads the target's history, and returns the lines as observations for it.
-func (t *target) stream(tx *store.Tx, model string, lines []numberedLine) (importer.Stream, error) {
-	h, err := importer.Load(tx, t.name)
-	if err != nil {
-		return importer.Stream{}, err
-	}
-	if t.plan.followsClosedMonth {
-		h.BookLateTokens()
-	}
+func (r *run) appendLines(h *importer.History, model string, lines []numberedLine) error {
 	if h.Cursor.Lines == nil {
 		h.Cursor.Lines = &importer.LinesCursor{}
 	}
 	observer := newObserver(h.Cursor.Lines, model)
-	return importer.Stream{History: h, Observations: func(yield func(*importer.Observation) bool) {
-		for i := range lines {
-			if !yield(observer.observe(lines[i].Line)) {
-				return
-			}
+	for _, line := range lines {
+		if err := h.Append(observer.observe(line.Line), &r.result.Result); err != nil {
+			return err
 		}
-	}}, nil
+	}
+	return h.Save()
 }

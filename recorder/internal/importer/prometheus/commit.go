@@ -128,7 +128,12 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	}
 	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, AfterMs: r.readAfterMs, UntilMs: untilMs}
 	r.continued[name] = true
-	return importer.Append(&r.result, importer.Stream{History: h, Observations: slices.Values(steps)})
+	for _, step := range steps {
+		if err := h.Append(step, &r.result); err != nil {
+			return err
+		}
+	}
+	return h.Save()
 }
 
 // newSteps counts a target's steps, and returns those that are to be stitched.
