@@ -27,7 +27,7 @@ func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) (warnin
 
 // htmlReport hands over the reports that the page shows as `tokrec query` does.
 func (s *scope) htmlReport() (*htmlreport.Report, error) {
-	hasOwners := len(s.request.Billing.Owners) > 0
+	hasOwners := s.Billing.HasOwners(s.Window())
 	detailed := s
 	if hasOwners {
 		detailed = s.by(Owner, Target, Model)
@@ -46,6 +46,13 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 			return nil, err
 		}
 		input.UsageByOwner = byOwner.sheet()
+	}
+	if s.request.Statements && s.Billing.Currency(s.Window()) != "" {
+		input.Standing = s.standing(usage.WhyNotFinal() == "")
+		input.Statements, err = s.statements()
+		if err != nil {
+			return nil, err
+		}
 	}
 	if at := slices.IndexFunc(usage.notes, func(n notes.Note) bool { return n.Kind == notes.NoRows }); at >= 0 {
 		input.NoRows = &usage.notes[at]

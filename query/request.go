@@ -44,6 +44,8 @@ type Request struct {
 	// APIs each add a column to the overview's table, with what the tokens would have cost there.
 	APIs []API
 
+	// Statements opens [WriteHTML]'s page with a statement for each of the Owners, where there are prices.
+	Statements bool
 	// Activity adds each summary row's tokens over time, for a table's sparkline.
 	Activity bool
 	// Percentiles are those of [Latency]; empty means 50, 95 and 99.

@@ -13,13 +13,14 @@ type reportCmd struct {
 }
 
 func (*reportCmd) Help() string {
-	return `The page is one file with no script and no network, so it can be mailed or printed. The window is by default the last 24 hours.
+	return `The page is one file with no script and no network, so it can be mailed or printed. The window is by default the last 24 hours. With --month and --owner it opens with that owner's statement.
 
 Examples:
 
   tokrec report -o today.html
   tokrec report -o week.html --since 7d --price prompt=0.2,generation=0.6
-  tokrec report -o november.html --month 2026-11 --target 'lab/*'`
+  tokrec report -o november.html --month 2026-11 --target 'lab/*'
+  tokrec report -o robotics.html --month last --owner robotics`
 }
 
 func (c *reportCmd) Run(a *app) error {
@@ -31,6 +32,7 @@ func (c *reportCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	r.Statements = c.Month != "" && len(c.Owner) > 0
 	if err := w.checkOutput(c.Output); err != nil {
 		return err
 	}

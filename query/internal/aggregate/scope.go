@@ -116,10 +116,8 @@ func (s *Scope) SpanEndMs(t *store.Target) int64 {
 
 // AtClosing returns a target's state when the window was closed, if one closed month holds all of the window.
 func (s *Scope) AtClosing(t *store.Target) (_ billing.TargetAtClosing, isClosed bool) {
-	for _, month := range s.Billing.Closed {
-		if s.Window().Within(month.Range) == s.Window() {
-			return month.Targets[month.NameAtClosing(t.Name)], true
-		}
+	if month := s.Billing.MonthOf(s.Window()); month != nil {
+		return month.Targets[month.NameAtClosing(t.Name)], true
 	}
 	return billing.TargetAtClosing{}, false
 }

@@ -62,6 +62,16 @@ func (s *Schedule) ClosedTime() timerange.Union {
 	return timerange.NewUnion(ranges)
 }
 
+// MonthOf returns the closed month that holds all of a window, or nil.
+func (s *Schedule) MonthOf(window timerange.Range) *ClosedMonth {
+	for i := range s.Closed {
+		if window.Within(s.Closed[i].Range) == window {
+			return &s.Closed[i]
+		}
+	}
+	return nil
+}
+
 // ChangesMs returns the times inside a window at which a tariff can change, ascending.
 func (s *Schedule) ChangesMs(window timerange.Range) []int64 {
 	timesMs := s.Current.changesMs()

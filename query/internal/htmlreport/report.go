@@ -14,6 +14,7 @@ import (
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/query/internal/statement"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -30,6 +31,9 @@ type Input struct {
 	// NoRows, unless nil, says why Usage is empty.
 	NoRows *notes.Note
 	Events []Event
+	// Statements, if any, are those of all owners. Standing says whether they can still change.
+	Statements []statement.Statement
+	Standing   page.Figure
 }
 
 // Event is a restart, an outage or the like.
@@ -68,6 +72,7 @@ func Build(ctx context.Context, input Input) (*Report, error) {
 		Title: "Token usage", Subtitle: describeDays(since, until), Scope: b.describeScope(), Notices: slices.Clone(b.Warnings),
 		Footer: "Made by tokrec on " + b.Scope.Time(b.Scope.NowMs).Format("2 January 2006 at 15:04") + ", from the servers' own counters and logs.",
 	}
+	p.Covers = b.statementPages(p.Subtitle)
 	periods, err := b.readPeriods()
 	if err != nil {
 		return nil, err

@@ -27,6 +27,8 @@ type Page struct {
 	Timeline Timeline
 	Sections []Section
 	Footer   string
+	// Covers come first, and each is printed on a sheet of its own.
+	Covers []Page
 }
 
 // Figure is a headline figure.
@@ -62,8 +64,24 @@ const hatching markup = `<svg class="defs" aria-hidden="true">` +
 // Write writes the page.
 func (p *Page) Write(out io.Writer) error {
 	w := writer{bufio.NewWriter(out)}
-	w.printf("%s\n<title>%s, %s</title>\n<style>\n%s</style>\n</head>\n<body>\n%s\n", head, p.Title, p.Subtitle, stylesheet, hatching)
-	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n<main>\n", p.Title, p.Subtitle, p.Scope)
+	first := p
+	if len(p.Covers) == 1 {
+		first = &p.Covers[0]
+	}
+	w.printf("%s\n<title>%s, %s</title>\n<style>\n%s</style>\n</head>\n<body>\n%s\n", head, first.Title, first.Subtitle, stylesheet, hatching)
+	for i := range p.Covers {
+		w.printf(`<article class="cover">` + "\n")
+		w.body(&p.Covers[i])
+		w.printf("</article>\n")
+	}
+	w.printf("<main>\n")
+	w.body(p)
+	w.printf("</main>\n<footer>%s</footer>\n</body>\n</html>\n", p.Footer)
+	return w.out.Flush()
+}
+
+func (w writer) body(p *Page) {
+	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n", p.Title, p.Subtitle, p.Scope)
 	for _, notice := range p.Notices {
 		w.printf(`<p class="notice">%s</p>`+"\n", withCommands(sentence(notice)))
 	}
@@ -71,8 +89,6 @@ func (p *Page) Write(out io.Writer) error {
 	for _, section := range p.Sections {
 		w.section(section, &p.Timeline)
 	}
-	w.printf("</main>\n<footer>%s</footer>\n</body>\n</html>\n", p.Footer)
-	return w.out.Flush()
 }
 
 func (w writer) figures(figures []Figure) {
