@@ -9,9 +9,6 @@ import (
 	"github.com/tokrec/tokrec/query/internal/render"
 )
 
-// gapLevel is a sparkline's level for a step that was not observed.
-const gapLevel = -1
-
 // addActivity gives each row of a report without periods its tokens over the
 // part of the window that has a history.
 func (s *scope) addActivity(report *Report[SummaryRow], table *aggregate.Table) error {
@@ -30,18 +27,15 @@ func (s *scope) addActivity(report *Report[SummaryRow], table *aggregate.Table) 
 		return err
 	}
 
-	total := slices.Repeat([]float64{gapLevel}, render.SparklineLevels)
+	total := make([]aggregate.Step, render.SparklineLevels)
 	for i := range report.Rows {
 		row := &report.Rows[i]
-		row.activity = slices.Repeat([]float64{gapLevel}, render.SparklineLevels)
+		row.activity = aggregate.Levels(activity[row.key()])
 		for at, step := range activity[row.key()] {
-			if !step.IsGap() {
-				row.activity[at] = float64(step.Tokens)
-				total[at] = max(total[at], 0) + float64(step.Tokens)
-			}
+			total[at].Add(step)
 		}
 	}
-	report.Total.activity = total
+	report.Total.activity = aggregate.Levels(total)
 	column := slices.IndexFunc(report.columns, func(c render.ColumnOf[SummaryRow]) bool { return c.Kind == render.Sparkline })
 	report.columns[column].Title += "\nover " + plain.Duration(length)
 	return nil

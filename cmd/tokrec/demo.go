@@ -11,6 +11,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
@@ -32,45 +33,48 @@ Examples:
 func (*demoCmd) Run(a *app) error {
 	ctx, stop := interruptible()
 	defer stop()
+	folder, err := os.MkdirTemp("", "tokrec-demo-")
+	if err != nil {
+		return fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to one that you can write to", err)
+	}
+	defer os.RemoveAll(folder)
 	// Only the flag counts: simulated data must never reach the usual database.
-	db := store.DB{Path: expandHome(a.flags.DB), Scratch: true}
-	if db.Path == "" {
-		folder, err := os.MkdirTemp("", "tokrec-demo-")
-		if err != nil {
-			return fmt.Errorf("cannot make a temporary folder: %w; name a new file with --db", err)
-		}
-		defer os.RemoveAll(folder)
-		db.Path = filepath.Join(folder, "demo.db")
-	} else if _, err := os.Lstat(db.Path); err == nil {
+	db := store.DB{Path: cmp.Or(expandHome(a.flags.DB), filepath.Join(folder, "demo.db")), Scratch: true}
+	if _, err := os.Lstat(db.Path); err == nil {
 		return fmt.Errorf("%s exists, and the demo writes only to a new database; choose another name", db.Path)
 	}
 	now := a.now().In(config.SystemZone())
 	week := sim.NewWeek(now, now.Location())
-	if err := a.recordWeek(ctx, db, week); err != nil {
+	if err := a.recordWeek(ctx, db, week, filepath.Join(folder, "attic.log")); err != nil {
 		return err
 	}
 
 	w := &workspace{a, db, &config.Config{}}
-	w.printf("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp (%s),", week.Brain.Name, week.Attic.Name)
-	w.printf("read every 10 minutes into %s. It has restarts, an outage, a slow night", fileSize(db.Path))
-	w.printf("and an upgrade that went wrong.")
+	w.printf("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp with a log", week.Brain.Name)
+	w.printf("(%s), read every 10 minutes into %s. The API's prices are invented.", week.Attic.Name, fileSize(db.Path))
 	for _, step := range demoSteps(week, now) {
 		step.request.Now = now
 		step.request.Zone = now.Location()
-		fmt.Fprintf(w.stdout, "\n\n%s\n\n", w.style().Paint(table.Green, "$ tokrec query "+step.command))
+		fmt.Fprintf(w.stdout, "\n\n%s\n\n", w.style().Paint(table.Green, "$ "+step.command))
 		if err := reportNamed(step.report).answer(ctx, w, question{request: step.request, format: query.Table}); err != nil {
 			return err
 		}
 	}
 	w.printf("")
-	w.printf("All of that was simulated. For a real server: tokrec record :8000")
+	w.printf("All of that was simulated. For your own servers: tokrec setup")
 	if a.flags.DB != "" {
-		w.printf("To explore this week further: tokrec query --db %s --since 7d", db.Path)
+		w.printf("To explore this week further: tokrec query --db %s --since 7d", plain.Quoted(db.Path))
 	}
 	return nil
 }
 
-func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week) error {
+func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week, logPath string) error {
+	log, err := os.Create(logPath)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	week.Attic.SetLog(log)
 	defer a.progress("")
 	r := recorder.Recorder{DB: db, Now: week.Clock.Now, Transport: week.Network}
 	for tick := 0; week.Next(); tick++ {
@@ -80,7 +84,7 @@ func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week) error
 		// The servers share a clock, so they take turns at being probed.
 		outcomes, err := r.Record(ctx,
 			recorder.Target{Name: week.Brain.Name, Address: week.Brain.URL, Probe: tick%3 != 0},
-			recorder.Target{Name: week.Attic.Name, Address: week.Attic.URL, Probe: tick%3 == 0})
+			recorder.Target{Name: week.Attic.Name, Address: week.Attic.URL, Log: logPath, Probe: tick%3 == 0})
 		if err != nil {
 			return err
 		}
@@ -91,22 +95,19 @@ func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week) error
 	return nil
 }
 
+// demoStep is a command, and the request that it makes.
 type demoStep struct {
 	command, report string
 	request         query.Request
 }
 
 func demoSteps(week *sim.Week, now time.Time) []demoStep {
-	dayAgo := wholeSecond(now).Add(-24 * time.Hour)
 	weekAgo := wholeSecond(now).Add(-7 * 24 * time.Hour)
-	price := query.Price{Prompt: new(decimal.New(2, -1)), Cached: new(decimal.New(2, -2)), Generation: new(decimal.New(6, -1))}
+	price := query.Price{Prompt: new(decimal.New(3, 0)), Cached: new(decimal.New(3, -1)), Generation: new(decimal.New(15, 0))}
 	return []demoStep{
-		{"--since 24h", "summary", query.Request{Since: dayAgo}},
-		{"usage --since 7d --by day \\\n    --price prompt=0.2,cached=0.02,generation=0.6", "usage", query.Request{
-			Since: weekAgo, By: []query.Dimension{query.Day}, Prices: []query.Price{price},
-		}},
-		{"incidents --since 7d", "incidents", query.Request{Since: weekAgo}},
-		{"runs --since 7d --target " + week.Attic.Name, "runs", query.Request{Since: weekAgo, Targets: []string{week.Attic.Name}}},
-		{"events --since 7d", "events", query.Request{Since: weekAgo}},
+		{"tokrec", overviewName, query.Request{APIs: []query.API{{Name: "an API", Price: price}}}},
+		{"tokrec query incidents --since 7d", "incidents", query.Request{Since: weekAgo}},
+		{"tokrec query runs --since 7d --target " + week.Attic.Name, "runs", query.Request{Since: weekAgo, Targets: []string{week.Attic.Name}}},
+		{"tokrec query usage --since 7d --by day", "usage", query.Request{Since: weekAgo, By: []query.Dimension{query.Day}}},
 	}
 }

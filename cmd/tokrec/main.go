@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -62,8 +64,9 @@ func main() {
 }
 
 func (a *app) run(args []string) error {
-	if len(args) == 0 {
-		args = []string{"--help"}
+	isBare := namesNoCommand(args)
+	if isBare {
+		args = append([]string{"query", overviewName}, args...)
 	}
 	if args[0] == "help" {
 		args = append(args[1:], "--help")
@@ -79,7 +82,27 @@ func (a *app) run(args []string) error {
 	if err != nil {
 		return parseError(err, args)
 	}
+	if isBare && !a.hasDatabase() {
+		return a.run([]string{"--help"})
+	}
 	return parsed.Run(a)
+}
+
+// namesNoCommand reports whether the arguments, if there are any, are only flags for the overview.
+func namesNoCommand(args []string) bool {
+	isCommand := func(arg string) bool {
+		return arg == "-h" || arg == "--help" || slices.ContainsFunc(commands(), func(c command) bool { return c.name == arg })
+	}
+	return len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.ContainsFunc(args, isCommand)
+}
+
+func (a *app) hasDatabase() bool {
+	db, err := a.database()
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(db.Path)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // parseError adds to kong's error where to find help.

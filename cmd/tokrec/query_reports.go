@@ -12,6 +12,7 @@ import (
 // queryReports lists the reports of `tokrec query`. Its help, its checks of the flags and completion all come from here.
 func queryReports() []queryReport {
 	return []queryReport{
+		{name: overviewName, isList: true, flags: []string{"--price"}, answer: answerOverview},
 		groupedReport("summary", query.Summary, "--price"),
 		groupedReport("usage", query.Usage, "--price"),
 		groupedReport("throughput", query.Throughput),
@@ -76,6 +77,20 @@ func groupedReport[Row query.GroupedRow](name string, ask reportFunc[Row], flags
 		return printReport(w, report, q.format)
 	}
 	return queryReport{name: name, flags: flags, answer: answer}
+}
+
+const overviewName = "overview"
+
+func answerOverview(ctx context.Context, w *workspace, q question) error {
+	report, err := query.Overview(ctx, w.db, q.request)
+	if err != nil {
+		return err
+	}
+	if q.format != query.Table {
+		return printReport(w, report.Report, q.format)
+	}
+	defer warnOf(w, report.Report, q.format)
+	return report.WriteScreen(w.stdout, w.queryStyle())
 }
 
 // reportNamed takes one of reportNames.

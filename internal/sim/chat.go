@@ -120,6 +120,7 @@ func (s *Server) generate(r *Request, tokens int64, deliver func() bool) {
 	}
 	whileRunning(func() {
 		t.end(r)
+		s.logRequest(r)
 		p.chats--
 	})
 }

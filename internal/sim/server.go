@@ -5,6 +5,7 @@ package sim
 
 import (
 	"cmp"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -40,6 +41,7 @@ type Server struct {
 	slowness      float64
 	fault         Fault
 	omit          string
+	log           io.Writer
 }
 
 // process is all that a restart loses.
@@ -49,7 +51,7 @@ type process struct {
 	software                 Software
 	stopped, loading, asleep bool
 	tallies                  []*tally
-	arrivals                 int
+	arrivals, loggedTasks    int
 	running, waiting, chats  int
 	kvCache, cpuSeconds      float64
 	shown                    Counters // as printed: on llama.cpp, Prompt is without Cached
@@ -94,6 +96,7 @@ func (s *Server) Start() {
 		p.tallies = append(p.tallies, newTally(s.config.Engine, labels, s.boundsSeconds))
 	}
 	s.process = p
+	s.logStart()
 }
 
 // labelSets returns the labels of each tally of a process.
@@ -173,6 +176,7 @@ func (s *Server) serve(r *Request) {
 	t.begin(r)
 	t.generate(r.Generation)
 	t.end(r)
+	s.logRequest(r)
 }
 
 // admit wakes the process and picks the tally that counts r.

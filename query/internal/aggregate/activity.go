@@ -12,8 +12,24 @@ type Step struct {
 	spanMs, coveredMs int64
 }
 
-// IsGap reports whether the step should be shown as not observed rather than as idle.
-func (s Step) IsGap() bool { return isGap(s.Tokens, s.spanMs, s.coveredMs) }
+// Add adds another row's step.
+func (s *Step) Add(other Step) {
+	s.Tokens += other.Tokens
+	s.spanMs += other.spanMs
+	s.coveredMs += other.coveredMs
+}
+
+// Levels returns each step's tokens, or -1 for one that should be shown as not observed rather than as idle.
+func Levels(steps []Step) []float64 {
+	levels := make([]float64, len(steps))
+	for i, s := range steps {
+		levels[i] = float64(s.Tokens)
+		if isGap(s.Tokens, s.spanMs, s.coveredMs) {
+			levels[i] = -1
+		}
+	}
+	return levels
+}
 
 // Activity returns each row's tokens between the given cuts, by key. The table must
 // have no periods. This is quicker than a second table with a period for each step.

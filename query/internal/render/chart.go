@@ -23,7 +23,7 @@ func chartOf(s *Sheet, column int, style Style) *table.Chart {
 		}}
 	case Sparkline:
 		return &table.Chart{Widths: []int{8, 12, 16, 24}, Draw: func(row, width int) string {
-			return sparkline(pooled(s.Cell(row, column).Levels, width), style)
+			return SparklineOf(pooled(s.Cell(row, column).Levels, width), style)
 		}}
 	}
 	return nil
@@ -52,8 +52,8 @@ func steps(share float64, count int) int {
 	return max(1, int(math.Round(share*float64(count))))
 }
 
-// sparkline scales the levels to the highest, and keeps its lowest mark for zero.
-func sparkline(levels []float64, style Style) string {
+// SparklineOf scales the levels to the highest, and keeps its lowest mark for zero. A negative level is a gap.
+func SparklineOf(levels []float64, style Style) string {
 	marks := []rune(style.Choose("▁▂▃▄▅▆▇█", "_-=+*#"))
 	var b strings.Builder
 	for _, level := range levels {

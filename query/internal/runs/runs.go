@@ -38,6 +38,11 @@ var allTime = timerange.Range{FromMs: math.MinInt64 / 4, UntilMs: math.MaxInt64 
 
 // Of returns all of a target's runs that have an interval, by model and then by time.
 func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) {
+	return since(tx, target, allTime.FromMs, includeProbes)
+}
+
+// since is [Of] for the intervals from a time on.
+func since(tx *store.Tx, target *store.Target, sinceMs int64, includeProbes bool) ([]*Run, error) {
 	events, err := tx.AppendEvents(nil, target, allTime.FromMs, allTime.UntilMs)
 	if err != nil {
 		return nil, err
@@ -46,13 +51,13 @@ func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) 
 	slices.SortStableFunc(events, func(a, b store.Event) int { return cmp.Compare(firstEndMs(a), firstEndMs(b)) })
 
 	// The scan merges only intervals that end between the same two cuts, so none is merged across runs.
-	cutsMs := []int64{allTime.FromMs}
+	cutsMs := []int64{sinceMs}
 	for _, e := range events {
-		cutsMs = append(cutsMs, firstEndMs(e))
+		cutsMs = append(cutsMs, max(firstEndMs(e), sinceMs))
 	}
 	scan := store.Scan{
 		CutsMs: append(slices.Compact(cutsMs), allTime.UntilMs),
-		Fields: aggregate.ScanFields(tally.UntimedFields() | store.Fields(store.PrefillMs, store.DecodeMs)),
+		Fields: aggregate.ScanFields(tally.UntimedFields() | store.Fields(store.PrefillMs, store.DecodeMs, store.Running)),
 	}
 	byModel := map[string][]*Run{}
 	err = tx.Scan(target, scan, func(interval *store.Interval) {
