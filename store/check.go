@@ -49,8 +49,9 @@ func (db DB) Check(ctx context.Context) (Findings, error) {
 				return err
 			}
 		}
-		_, err := tx.ClosedMonths()
-		return err
+		_, monthsErr := tx.ClosedMonths()
+		_, closingsErr := tx.Closings()
+		return cmp.Or(monthsErr, closingsErr)
 	}))
 	if err != nil || len(findings.Damage) == 0 {
 		return findings, err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"os"
 )
@@ -43,7 +44,11 @@ func (db DB) copier(ctx context.Context) func(*Tx) error {
 			if err != nil {
 				return err
 			}
-			return to.addMonths(months)
+			closings, err := from.Closings()
+			if err != nil {
+				return err
+			}
+			return cmp.Or(to.addMonths(months), to.AppendClosings(closings...))
 		})
 	}
 }

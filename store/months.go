@@ -86,17 +86,25 @@ func monthDamage(path, name string) *Damage {
 	return &Damage{Path: path, Cause: "the bill of the closed month " + name + " is unreadable"}
 }
 
-func (tx *Tx) loadMonth(name string) (_ ClosedMonth, err error) {
-	damage := monthDamage(tx.file.path, name)
+// getFromMonths returns a copy of a record in the months' bucket, or the given damage.
+func (tx *Tx) getFromMonths(key []byte, damage *Damage) (_ []byte, err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, damage)
 	bucket := tx.bolt.Bucket([]byte(monthBucket))
 	if bucket == nil || tx.checkTree(bucket, boltfile.Branches) != nil {
-		return ClosedMonth{}, damage
+		return nil, damage
 	}
-	key := []byte(monthPrefix + name)
 	payload, err := codec.Unwrap(key, bucket.Get(key))
 	if err != nil {
-		return ClosedMonth{}, damage
+		return nil, damage
+	}
+	return bytes.Clone(payload), nil
+}
+
+func (tx *Tx) loadMonth(name string) (ClosedMonth, error) {
+	damage := monthDamage(tx.file.path, name)
+	payload, err := tx.getFromMonths([]byte(monthPrefix+name), damage)
+	if err != nil {
+		return ClosedMonth{}, err
 	}
 	month, err := decodeMonth(payload)
 	if err != nil {

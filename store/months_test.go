@@ -198,3 +198,32 @@ func TestLostBillIsReported(t *testing.T) {
 		t.Errorf("check found %v, and a salvage lost %q", findings.Damage, losses)
 	}
 }
+
+func TestClosingsSurviveCopiesAndALostOneIsReported(t *testing.T) {
+	db := createIn(t, t.TempDir())
+	records := [][]byte{[]byte("the first closing"), []byte("the second closing")}
+	for _, record := range records {
+		must(t, db.Edit(background, func(tx *Tx) error { return tx.AppendClosings(record) }))
+	}
+	wantClosings := func(db DB, want [][]byte) {
+		t.Helper()
+		must(t, db.View(background, func(tx *Tx) error {
+			got, err := tx.Closings()
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("%s has %q, want %q", db.Path, got, want)
+			}
+			return err
+		}))
+	}
+	must(t, db.Compact(background))
+	wantClosings(db, records)
+
+	spoil(t, db, records[0])
+	findings, err := db.Check(background)
+	must(t, err)
+	salvaged, losses := salvage(t, db)
+	wantClosings(salvaged, records[1:])
+	if len(findings.Damage) != 1 || len(losses) != 1 || !strings.Contains(losses[0], "history of closed months") {
+		t.Errorf("check found %v, and a salvage lost %q", findings.Damage, losses)
+	}
+}

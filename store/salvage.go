@@ -33,7 +33,7 @@ func (db DB) Salvage(ctx context.Context, path string) (Findings, error) {
 			findings.addTarget(t.Target)
 			findings.Records += records
 		}
-		return tx.addMonths(scan.months)
+		return cmp.Or(tx.addMonths(scan.months), tx.AppendClosings(scan.closings...))
 	})
 	return findings, err
 }

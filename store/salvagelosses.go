@@ -13,6 +13,9 @@ func (scan *salvageScan) losses() (losses []*Damage) {
 			losses = append(losses, monthDamage(scan.path, month.Name))
 		}
 	}
+	if len(scan.closings) < scan.catalog.Closings {
+		losses = append(losses, closingDamage(scan.path))
+	}
 	for _, name := range scan.catalog.Targets {
 		if scan.target(name) == nil {
 			losses = append(losses, &Damage{Path: scan.path, Target: name, Part: "its whole history", Cause: "unreadable"})

@@ -24,8 +24,9 @@ type salvageScan struct {
 	// serial is that of the newest transaction of which there is a sign.
 	serial uint64
 
-	targets []*recoveredTarget
-	months  []ClosedMonth
+	targets  []*recoveredTarget
+	months   []ClosedMonth
+	closings [][]byte
 	// blocks holds each series' blocks by its ID, in order and with no two overlapping.
 	blocks map[uint64][]foundBlock
 }
@@ -68,6 +69,7 @@ func scanEnvelopes(path string, raw []byte, index reachableIndex) (*salvageScan,
 	}
 	scan.addTargets(envelopes, index)
 	scan.addMonths(envelopes)
+	scan.addClosings(envelopes)
 	scan.addBlocks(envelopes)
 	scan.addUnlistedSeries()
 	for _, t := range scan.targets {

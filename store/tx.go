@@ -27,6 +27,8 @@ type catalog struct {
 	Targets []string `json:"targets"`
 	// Closed lists the closed months, oldest first.
 	Closed []monthEntry `json:"closed,omitempty"`
+	// Closings counts the records of [Tx.Closings].
+	Closings int `json:"closings,omitempty"`
 }
 
 // Tx is a transaction. It is valid only in the function that was given it.

@@ -127,6 +127,21 @@ func (db DB) Edit(ctx context.Context, change func(*Tx) error) error {
 	return w.Update(ctx, change)
 }
 
+// Rehearse is [DB.Edit] that stores nothing. It fails as that would if the change touches a closed month.
+func (db DB) Rehearse(ctx context.Context, change func(*Tx) error) error {
+	rollBack := errors.New("nothing is to be stored")
+	err := db.Edit(ctx, func(tx *Tx) error {
+		if err := change(tx); err != nil {
+			return err
+		}
+		return cmp.Or(tx.checkClosedMonths(), rollBack)
+	})
+	if errors.Is(err, rollBack) {
+		return nil
+	}
+	return err
+}
+
 func (db DB) lockExisting(ctx context.Context) (*Writer, error) {
 	if _, err := db.inspect(false); err != nil {
 		return nil, err
