@@ -20,7 +20,7 @@ type Repair struct {
 	Since, Until time.Time
 	// Note is stored as the detail of each event.
 	Note string
-	// DryRun returns the events and changes nothing.
+	// DryRun returns the events, or the error of a closed month, and changes nothing.
 	DryRun bool
 }
 
@@ -44,7 +44,11 @@ var errRollBack = errors.New("nothing is to be stored")
 
 func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) (added []store.Event, err error) {
 	sinceMs, untilMs := repair.Since.UnixMilli(), repair.Until.UnixMilli()
-	err = r.DB.Edit(ctx, func(tx *store.Tx) error {
+	edit := r.DB.Edit
+	if repair.DryRun {
+		edit = r.DB.Rehearse
+	}
+	err = edit(ctx, func(tx *store.Tx) error {
 		// Make the rows final first, or a later tick could withdraw tokens from them again.
 		if err := editHistories(tx, repair.Target, func(h *stitch.History) { h.SettleBefore(untilMs) }); err != nil {
 			return err
@@ -60,7 +64,7 @@ func (r Recorder) repair(ctx context.Context, repair Repair, change repairFunc) 
 		if added, err = change(tx, t, repair, events); err != nil {
 			return err
 		}
-		if repair.DryRun || len(added) == 0 {
+		if len(added) == 0 {
 			return errRollBack
 		}
 		// An event goes with the history that it changed, should that be imported again.

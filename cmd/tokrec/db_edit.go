@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,9 +158,8 @@ func (c *dbForgetCmd) Run(a *app) error {
 	}
 	return a.withDatabase(func(ctx context.Context, db store.DB) error {
 		if !c.Yes {
-			onlyLookUp := func(*store.Tx, *store.Target) error { return nil }
-			if err := db.View(ctx, eachTarget(names, onlyLookUp)); err != nil {
-				return err
+			if err := db.Rehearse(ctx, eachTarget(names, forget)); err != nil {
+				return dryRunError(err)
 			}
 			return usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what)
 		}
@@ -170,6 +170,14 @@ func (c *dbForgetCmd) Run(a *app) error {
 		a.printf("Deleted %s. The file is now %s.", what, fileSize(db.Path))
 		return nil
 	})
+}
+
+// dryRunError words a closed month's refusal for a command that lacked --yes.
+func dryRunError(err error) error {
+	if errors.Is(err, store.ErrClosedMonth) {
+		return usagef("--yes would be refused, because %w", err)
+	}
+	return err
 }
 
 // eachTarget returns a transaction that calls do for the named targets, or with no names for all.

@@ -69,6 +69,9 @@ func (f repairFlags) run(a *app, kind repairKind) error {
 		return err
 	}
 	events, err := kind.do(w.recorder(), ctx, repair)
+	if repair.DryRun {
+		err = dryRunError(err)
+	}
 	if err != nil {
 		return err
 	}
