@@ -4,6 +4,8 @@ package calendar
 import (
 	"errors"
 	"time"
+
+	"github.com/tokrec/tokrec/internal/wallclock"
 )
 
 // Unit is a calendar period. Weeks begin on Monday.
@@ -17,34 +19,15 @@ const (
 	Month Unit = "month"
 )
 
-// Local returns the first instant at which a zone's clocks show wall's date and
-// time or later. time.Date makes no promise for a time that daylight saving
-// skips or repeats, and in some zones midnight is such a time.
-func Local(wall time.Time, zone *time.Location) time.Time {
-	offsetAt := func(t time.Time) time.Duration {
-		_, seconds := t.In(zone).Zone()
-		return time.Duration(seconds) * time.Second
-	}
-	before := offsetAt(wall.Add(-24 * time.Hour))
-	after := offsetAt(wall.Add(24 * time.Hour))
-	for _, offset := range []time.Duration{before, after} {
-		if t := wall.Add(-offset); offsetAt(t) == offset {
-			return t.In(zone)
-		}
-	}
-	_, skippedTo := wall.Add(-after).In(zone).ZoneBounds()
-	return skippedTo.In(zone)
-}
-
 // IsRepeat reports whether t's zone had shown the same date and time before its clocks went back.
 func IsRepeat(t time.Time) bool {
 	_, offsetSeconds := t.Zone()
-	return Local(t.UTC().Add(time.Duration(offsetSeconds)*time.Second), t.Location()).Before(t)
+	return wallclock.Local(t.UTC().Add(time.Duration(offsetSeconds)*time.Second), t.Location()).Before(t)
 }
 
 // Midnight returns the start of a day. Days and months out of range carry over.
 func Midnight(year int, month time.Month, day int, zone *time.Location) time.Time {
-	return Local(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), zone)
+	return wallclock.Local(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), zone)
 }
 
 // start returns the start of the period that lies a number of periods after t's.

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tokrec/tokrec/internal/wallclock"
 )
 
 // ParseDuration reads a duration such as 90m, 1h30m, 7d or 2w. A day is 24 hours.
@@ -107,7 +109,7 @@ func monthsBefore(t time.Time, months int) time.Time {
 	year, month, day := t.Date()
 	month -= time.Month(months)
 	lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
-	return Local(time.Date(year, month, min(day, lastDay), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), time.UTC), t.Location())
+	return wallclock.Local(time.Date(year, month, min(day, lastDay), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), time.UTC), t.Location())
 }
 
 // weekdayNamed reads a weekday's name in capitals, whole or as three letters.
@@ -150,7 +152,7 @@ func parseDate(date, clock string, zone *time.Location) (time.Time, bool) {
 	}
 	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05"} {
 		if wall, err := time.Parse(layout, text); err == nil {
-			return Local(wall, zone), true
+			return wallclock.Local(wall, zone), true
 		}
 	}
 	return time.Time{}, false

@@ -3,7 +3,7 @@ package page
 import (
 	"time"
 
-	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/internal/wallclock"
 )
 
 // Span is [From, Until).
@@ -57,7 +57,7 @@ func (t *Timeline) ticks() (ticks []timeTick) {
 	const most = 8
 	stride := strideFor(t.Until.Sub(t.From) / most)
 	for wall := stride.floor(t.From); ; wall = wall.AddDate(0, stride.months, 0).Add(stride.length) {
-		at := calendar.Local(wall, t.From.Location())
+		at := wallclock.Local(wall, t.From.Location())
 		if at.After(t.Until) {
 			break
 		}
