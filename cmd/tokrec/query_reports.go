@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
@@ -115,5 +116,5 @@ func reportsThatTake(flag string) string {
 			commands = append(commands, "`tokrec query "+report.name+"`")
 		}
 	}
-	return strings.Join(commands, " and ")
+	return plain.List(commands)
 }
