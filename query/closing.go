@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
@@ -48,7 +49,7 @@ func ClosedMonths(ctx context.Context, db store.DB) (months []ClosedMonth, err e
 // PrepareClosing returns the record that closes the request's window, a month that
 // has ended, with the request's billing and zone. It also returns what [CheckBill]
 // finds. It writes nothing, and ignores the request's filters.
-func PrepareClosing(ctx context.Context, tx *store.Tx, r Request, minCoverage float64) (_ store.ClosedMonth, problems []string, _ error) {
+func PrepareClosing(ctx context.Context, tx *store.Tx, r Request, minCoverage float64) (_ store.ClosedMonth, problems []problem.Problem, _ error) {
 	r = Request{Since: r.Since, Until: r.Until, Now: r.Now, Zone: r.Zone, Billing: r.Billing}
 	if err := r.Check(); err != nil {
 		return store.ClosedMonth{}, nil, err

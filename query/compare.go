@@ -11,13 +11,11 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 )
-
-// comparisonNote is the kind of the notes that say what a report is compared with.
-const comparisonNote notes.Kind = "comparison"
 
 // GroupedRow is the row of any report that is not a list.
 type GroupedRow interface{ grouped }
@@ -39,19 +37,19 @@ func Compare[Row GroupedRow](now, before *Report[Row]) *Report[Row] {
 
 	window := describeWindow(before.Since, before.Until)
 	if len(before.Rows) == 0 {
-		report.addNotes(notes.New(comparisonNote, nil, "there is nothing to compare with in "+window))
+		report.addNotes(notes.New(notes.Comparison, nil, "there is nothing to compare with in "+window))
 		return report
 	}
-	report.addNotes(notes.New(comparisonNote, nil, "changes are against "+window))
+	report.addNotes(notes.New(notes.Comparison, nil, "changes are against "+window))
 	if now.isRunning {
-		report.addNotes(notes.New(comparisonNote, nil, "this window has not ended, so its sums are not complete"))
+		report.addNotes(notes.New(notes.Comparison, nil, "this window has not ended, so its sums are not complete"))
 	}
 	if unmatched := len(before.Rows) - len(earlier.matched); unmatched > 0 {
-		report.addNotes(notes.New(comparisonNote, nil, "not shown: "+plain.Count(unmatched, "row")+" of that window with no counterpart in this one"))
+		report.addNotes(notes.New(notes.Comparison, nil, "not shown: "+plain.Count(unmatched, "row")+" of that window with no counterpart in this one"))
 	}
 	for _, note := range before.notes {
-		if note.Kind == notes.Unobserved || note.Kind.BearsOnBill() {
-			report.addNotes(notes.New(comparisonNote, note.Targets, "in that window: "+note.Message))
+		if note.Kind == problem.Unobserved || note.BearsOnBill() {
+			report.addNotes(notes.New(notes.Comparison, note.Targets, "in that window: "+note.Message))
 		}
 	}
 	return report

@@ -59,7 +59,7 @@ func Example() {
 	// | Tue 2025-03-04 | qwen | 500,000 | 50,000 | 0 | 0.13 | 100% |
 	// | Total |  | 2,500,000 | 250,000 | 0 | 0.65 | 100% |
 	//
-	// - Opening balance of brain, in no window: 50,000 prompt and 5,000 generated tokens; `tokrec db accept` counts them.
+	// - brain: opening balance, in no window: 50,000 prompt and 5,000 generated tokens.
 	// - brain: restarts show only when a counter falls, so one can hide.
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
@@ -28,7 +29,7 @@ func TestFinal_AnUnreadTargetHoldsBackEveryRowThatItCouldAddTo(t *testing.T) {
 	request.By = nil
 	wantRows(s, query.Usage, request, "target final\nbrain true")
 	report := reportOf(s, query.Usage, request)
-	if report.Total.Final || !strings.Contains(report.WhyNotFinal(), "the next reading of attic") {
+	if report.Total.Final || !strings.Contains(report.WhyNotFinal(), "attic: not final") {
 		t.Errorf("the total is final: %v, because %q", report.Total.Final, report.WhyNotFinal())
 	}
 
@@ -101,8 +102,8 @@ func TestUsage_AddsTokensThatWereRecordedAsEstimatedOnce(t *testing.T) {
 
 func TestUsage_NoTokenCountersAreNotAZero(t *testing.T) {
 	s := newSite(t)
-	caveat := store.Caveat{Kind: store.NoTokenCounters, Detail: "it shows no token counters", FromMs: msAt("10:10"), UntilMs: msAt("10:20")}
-	s.plant(store.Target{Name: "brain", Caveats: []store.Caveat{caveat}},
+	stored := problem.Problem{Kind: problem.NoTokenCounters, Detail: "it shows no token counters", FromMs: msAt("10:10"), UntilMs: msAt("10:20")}
+	s.plant(store.Target{Name: "brain", Problems: []problem.Problem{stored}},
 		[]store.Interval{served("qwen", "10:00", "10:10", 1_000_000), served("qwen", "10:20", "10:30", 0)},
 		eventOf(store.Uncovered, "10:10", "10:20"))
 	request := stepped(s.between("10:00", "10:30"), 10*time.Minute)
@@ -114,7 +115,7 @@ func TestUsage_NoTokenCountersAreNotAZero(t *testing.T) {
 		0             1        0`)
 	s.wantLine(reportOf(s, query.Usage, request).BillWarnings(), "brain: until 2026-11-02 10:20, it shows no token counters")
 	if warnings := reportOf(s, query.Usage, s.between("10:20", "10:30")).BillWarnings(); warnings != nil {
-		t.Errorf("after the caveat: %q", warnings)
+		t.Errorf("after the problem: %q", warnings)
 	}
 }
 
@@ -134,8 +135,8 @@ func TestNotes_TellOfLeftOutTokensUntilTheyAreDismissed(t *testing.T) {
 		withTokens(store.Switched, "10:30", "a", 50_000), eventOf(store.Voided, "10:30", "10:31"), lost)
 
 	want := []string{
-		"opening balance of pool, in no window: 20 prompt and 0 generated tokens; `tokrec db accept`",
-		"its 300 prompt and 0 generated tokens are left out. `tokrec db accept --target pool --since 2026-11-02T10:20:00Z --until 2026-11-02T10:20:00.001Z`",
+		"pool: opening balance, in no window: 20 prompt and 0 generated tokens",
+		"300 tokens are left out, because another server answered in its place; `tokrec db accept --target pool --since 2026-11-02T10:20:00Z --until 2026-11-02T10:20:00.001Z`",
 		"pool: the records of 7 requests were lost",
 	}
 	warnings := reportOf(s, query.Usage, s.between("10:00", "11:00")).BillWarnings()

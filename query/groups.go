@@ -85,7 +85,7 @@ func (s *scope) tableNotes(table *aggregate.Table, hasRows bool) []notes.Note {
 	if hasRows {
 		return notes.ForTable(table)
 	}
-	return append([]notes.Note{notes.ForNoRows(&s.Scope)}, notes.ForCaveats(table)...)
+	return append([]notes.Note{notes.ForNoRows(&s.Scope)}, notes.ForTicks(table)...)
 }
 
 // groupColumns returns the columns that say what a row is about.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -63,7 +64,7 @@ func (r *Report[Row]) WhyEmpty() string { return messageOf(r.notes, notes.NoRows
 
 // WhyNotFinal says, worded as a warning, which targets keep a report of [Usage]
 // from being final. They need not have a row in it yet. It is empty if there are none.
-func (r *Report[Row]) WhyNotFinal() string { return messageOf(r.notes, notes.NotFinal) }
+func (r *Report[Row]) WhyNotFinal() string { return messageOf(r.notes, problem.NotFinal) }
 
 func messageOf(all []notes.Note, kind notes.Kind) string {
 	at := slices.IndexFunc(all, func(note notes.Note) bool { return note.Kind == kind })
@@ -79,7 +80,7 @@ func (r *Report[Row]) BillWarnings() (warnings []string) { return billWarnings(r
 
 func billWarnings(all []notes.Note) (warnings []string) {
 	for _, note := range all {
-		if note.Kind.BearsOnBill() {
+		if note.BearsOnBill() {
 			warnings = append(warnings, note.Message)
 		}
 	}
@@ -92,8 +93,8 @@ func (r *Report[Row]) renewEstimatedNote() {
 }
 
 func withEstimatedNote(all []notes.Note, estimatedTokens, allTokens int64) []notes.Note {
-	others := slices.DeleteFunc(all, func(note notes.Note) bool { return note.Kind == notes.Estimated })
-	return append(others, notes.ForEstimated(estimatedTokens, allTokens)...)
+	others := slices.DeleteFunc(all, func(note notes.Note) bool { return note.Kind == problem.Estimated })
+	return append(others, notes.Of(notes.Estimated(estimatedTokens, allTokens)...)...)
 }
 
 // Format is a way to write a report.
@@ -113,6 +114,8 @@ type Style struct {
 	Unicode, Colour bool
 	// Terminal makes even CSV spell out control characters.
 	Terminal bool
+	// FewNotes leaves a table three lines of notes, and one that counts the rest.
+	FewNotes bool
 	// Dialect applies to CSV.
 	Dialect Dialect
 }
@@ -137,7 +140,11 @@ func (s Style) forRendering() render.Style {
 
 // Write renders the report.
 func (r *Report[Row]) Write(w io.Writer, format Format, style Style) error {
-	return writeSheet(w, r.sheet(), format, style)
+	sheet := r.sheet()
+	if format == Table && style.FewNotes && len(r.Rows) > 0 {
+		sheet.Notes = notes.Few(r.notes, style.forRendering().Style)
+	}
+	return writeSheet(w, sheet, format, style)
 }
 
 func writeSheet(w io.Writer, sheet *render.Sheet, format Format, style Style) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/leftout"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/store"
@@ -26,9 +27,9 @@ type TargetStatus struct {
 	Overdue bool
 	// Today's tokens are nil for a target that has not been read today.
 	PromptTokensToday, GenerationTokensToday *int64
-	// Replicas, ReplicasUp and Caveats are as in [store.Target].
+	// Replicas, ReplicasUp and Problems are as in [store.Target].
 	Replicas, ReplicasUp int
-	Caveats              []store.Caveat
+	Problems             []problem.Problem
 	// LeftOut are the switched events of the last 31 days whose tokens nobody
 	// has accepted or voided, and the lost events of that time, oldest first.
 	LeftOut []store.Event
@@ -66,7 +67,7 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 		Name: t.Name, Address: t.Address, Engine: t.Engine, RestartSign: t.RestartSign, Models: t.Models,
 		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.IsOverdue(t),
 		LastAttemptMs: t.Span().LastAttemptMs, LastReadingMs: t.Span().LastReadingMs, LastTickMs: t.LastTickMs, UsualGapMs: t.UsualGapMs,
-		Replicas: t.Replicas, ReplicasUp: t.ReplicasUp, Caveats: t.Caveats,
+		Replicas: t.Replicas, ReplicasUp: t.ReplicasUp, Problems: t.Problems,
 	}
 	status.LeftOut, err = s.recentlyLeftOut(t)
 	if err != nil {

@@ -3,91 +3,74 @@ package query
 import (
 	"context"
 	"fmt"
-	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
 )
 
-// noPrices stops a strict bill, because it may also mean that the config was not found.
-const noPrices = "there are no prices; add a [[price]] to the config, with prompt = 0 and generation = 0 for a bill of tokens alone"
-
-// CheckBill returns all that would make a bill of the request wrong, each with its next
-// step: usage that is not final, unpriced, unowned where there are owners, or left out; a cache
-// discount that could not be applied; or a target whose tokens were counted for less than minCoverage of the time.
-// How the request groups its rows makes no difference.
-func CheckBill(ctx context.Context, db store.DB, r Request, minCoverage float64) (problems []string, err error) {
-	return view(ctx, db, r, func(s *scope) ([]string, error) { return s.billProblems(minCoverage) })
+// CheckBill returns all that would make a bill of the request wrong: the problems of its notes
+// that stop a bill, and each target whose tokens were counted for less than minCoverage of the
+// time. How the request groups its rows makes no difference.
+func CheckBill(ctx context.Context, db store.DB, r Request, minCoverage float64) ([]problem.Problem, error) {
+	return view(ctx, db, r, func(s *scope) ([]problem.Problem, error) { return s.billProblems(minCoverage) })
 }
 
-func (s *scope) billProblems(minCoverage float64) (problems []string, _ error) {
+// IsCovered reports whether a coverage rounds to 100%, and so is not warned of.
+func IsCovered(coverage float64) bool { return render.RoundsToWhole(coverage) }
+
+func (s *scope) billProblems(minCoverage float64) ([]problem.Problem, error) {
 	table, err := s.withoutPeriods(Target).aggregate(usageSpec())
 	if err != nil {
 		return nil, err
 	}
 	if len(table.Rows) == 0 {
-		return []string{notes.ForNoRows(&s.Scope).Message}, nil
+		return []problem.Problem{problem.New(problem.NoRows, notes.ForNoRows(&s.Scope).Message)}, nil
 	}
-	problems = append(problems, notes.Unpriced(table)...)
-	if table.HasMixedCurrencies() {
-		problems = append(problems, mixedCurrencies)
-	} else if table.Currency == "" {
-		problems = append(problems, noPrices)
-	}
-	if s.Billing.HasOwners(s.Window()) {
-		problems = append(problems, notes.Unowned(table)...)
-	}
-	for _, note := range slices.Concat(notes.ForTable(table), notes.ForUsage(table)) {
-		switch note.Kind {
-		case notes.NotFinal, notes.Switched, notes.CachedUnknown:
-			problems = append(problems, note.Message)
-		}
-	}
+	problems := notes.BillProblems(table)
+	hasPrices := table.Currency != "" && len(table.Unpriced) == 0 && !table.HasMixedCurrencies()
 	for i, row := range table.Rows {
 		// Rows and targets are both in order of name.
-		problem, err := s.targetProblem(row, table.Targets[i], minCoverage)
+		ofTime, err := s.coverageProblems(row, table.Targets[i], minCoverage)
 		if err != nil {
 			return nil, err
 		}
-		isUnexplained := problem == "" && len(table.Unpriced) == 0 && !table.HasMixedCurrencies()
-		if isUnexplained && table.Currency != "" && row.Cost() == nil {
-			problem = row.Target + " has no cost, because its tokens are unknown; `tokrec status` says why, and a [[price]] with only `hour` needs none"
-		}
-		if problem != "" {
-			problems = append(problems, problem)
+		problems = append(problems, ofTime...)
+		if hasPrices && row.Cost() == nil {
+			problems = append(problems, problem.New(problem.UnknownCost).On(row.Target))
 		}
 	}
 	return problems, nil
 }
 
-// targetProblem says that too little of a target's time was covered or counted, or returns "".
-func (s *scope) targetProblem(row *aggregate.Row, part *aggregate.TargetPart, minCoverage float64) (string, error) {
+// coverageProblems returns a problem if too little of a target's time was covered, or counted correctly.
+func (s *scope) coverageProblems(row *aggregate.Row, part *aggregate.TargetPart, minCoverage float64) ([]problem.Problem, error) {
 	coverage := row.Coverage()
 	if coverage == nil {
-		return "", nil
+		return nil, nil
 	}
+	least := fmt.Sprint(minCoverage)
 	if *coverage < minCoverage {
-		return fmt.Sprintf("%s is covered %s, less than %v; %s shows when, and a lower --min-coverage accepts it",
-			row.Target, render.Percent(*coverage), minCoverage, notes.EventsCommand(&s.Scope)), nil
+		low := problem.New(problem.LowCoverage, render.Percent(*coverage), least, notes.EventsCommand(&s.Scope))
+		return []problem.Problem{low.On(row.Target)}, nil
 	}
 	var miscountedMs int64
-	var reason string
-	for _, caveat := range part.Target.Caveats {
-		miscounted, err := s.MiscountedTime(part.Target, caveat)
+	var reason problem.Problem
+	for _, p := range part.Target.Problems {
+		miscounted, err := s.MiscountedTime(part.Target, p)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		if ms := miscounted.Without(part.Coverage.Uncovered("")).MsWithin(part.Coverage.Span); ms > 0 {
 			miscountedMs += ms
-			reason = caveat.Detail
+			reason = p.On(row.Target)
 		}
 	}
 	counted := float64(max(row.CoveredMs-miscountedMs, 0)) / float64(row.SpanMs)
 	if counted < minCoverage {
-		return fmt.Sprintf("%s had its tokens counted correctly for %s of the time, less than %v, which a lower --min-coverage accepts: %s",
-			row.Target, render.Percent(counted), minCoverage, reason), nil
+		return []problem.Problem{problem.New(problem.Miscounted, render.Percent(counted), least, reason.Text()).On(row.Target)}, nil
 	}
-	return "", nil
+	return nil, nil
 }

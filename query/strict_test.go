@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
@@ -15,23 +16,23 @@ func problemsOf(s *site, r query.Request, minCoverage float64) []string {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	return problems
+	return problem.Lines(problems)
 }
 
 func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
 	s := newSite(t)
-	forAnHour := func(kind store.CaveatKind, detail string) []store.Caveat {
-		return []store.Caveat{{Kind: kind, Detail: detail, FromMs: msAt("10:00"), UntilMs: msAt("11:00")}}
+	forAnHour := func(kind problem.Kind, detail string) []problem.Problem {
+		return []problem.Problem{{Kind: kind, Detail: detail, FromMs: msAt("10:00"), UntilMs: msAt("11:00")}}
 	}
 	// ollama is read without token counts for an hour, and the log of logged is not understood.
-	s.plant(store.Target{Name: "ollama", Caveats: forAnHour(store.NoTokenCounters, "give it a log")},
+	s.plant(store.Target{Name: "ollama", Problems: forAnHour(problem.NoTokenCounters, "give it a log")},
 		[]store.Interval{{Model: "phi", StartMs: msAt("10:00"), EndMs: msAt("11:00")}, served("phi", "11:00", "12:00", 100)})
-	s.plant(store.Target{Name: "logged", Caveats: forAnHour(store.LogNotUnderstood, "the log does not grow")},
+	s.plant(store.Target{Name: "logged", Problems: forAnHour(problem.LogNotUnderstood, "the log does not grow")},
 		[]store.Interval{served("phi", "10:00", "12:00", 100)})
 	// The next reading of madeup holds all that it served while it showed no counters.
-	s.plant(store.Target{Name: "madeup", Caveats: forAnHour(store.NoTokenCounters, "enable metrics")},
+	s.plant(store.Target{Name: "madeup", Problems: forAnHour(problem.NoTokenCounters, "enable metrics")},
 		[]store.Interval{served("phi", "10:00", "12:00", 100)})
-	s.plant(store.Target{Name: "twice", Caveats: forAnHour(store.CountedTwice, "list it once")},
+	s.plant(store.Target{Name: "twice", Problems: forAnHour(problem.CountedTwice, "list it once")},
 		[]store.Interval{served("phi", "10:00", "12:00", 100)})
 
 	request := s.between("10:00", "12:00")
@@ -40,9 +41,9 @@ func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
 	if len(problems) != 3 {
 		t.Fatalf("got %q", problems)
 	}
-	s.wantLine(problems, "ollama had its tokens counted correctly for 50")
-	s.wantLine(problems, "logged had its tokens counted correctly for 50")
-	s.wantLine(problems, "twice had its tokens counted correctly for 50")
+	s.wantLine(problems, "ollama: its tokens were counted correctly for 50")
+	s.wantLine(problems, "logged: its tokens were counted correctly for 50")
+	s.wantLine(problems, "twice: its tokens were counted correctly for 50")
 	s.wantLine(reportOf(s, query.Usage, request).BillWarnings(), "give it a log")
 	if problems := problemsOf(s, request, 0.5); problems != nil {
 		t.Errorf("got %q", problems)
@@ -53,7 +54,7 @@ func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {
 	request.Targets = []string{"ollama"}
 	request.Billing.Prices = []query.Price{{Prompt: priceOf("1"), Generation: priceOf("1")}}
 	wantRows(s, query.Usage, request, "prompt_tokens cost\nnull null")
-	s.wantLine(problemsOf(s, request, 0), "ollama has no cost")
+	s.wantLine(problemsOf(s, request, 0), "ollama: it has no cost")
 }
 
 func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.T) {
@@ -65,14 +66,14 @@ func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.
 	}
 	history := []store.Interval{served("qwen", "10:00", "11:00", 1000)}
 	// The last switch of a only later turned out to be the first of several processes.
-	several := store.Caveat{Kind: store.SeveralProcesses, Detail: "several processes", FromMs: msAt("10:50")}
-	s.plant(store.Target{Name: "a", Caveats: []store.Caveat{several}}, history, switchAt("10:10"), switchAt("10:40"), switchAt("10:50"))
+	several := problem.Problem{Kind: problem.SeveralProcesses, Detail: "several processes", FromMs: msAt("10:50")}
+	s.plant(store.Target{Name: "a", Problems: []problem.Problem{several}}, history, switchAt("10:10"), switchAt("10:40"), switchAt("10:50"))
 	s.plant(store.Target{Name: "b"}, history, switchAt("10:05"))
 
 	problems := problemsOf(s, s.between("10:00", "11:00"), 0)
-	s.wantLine(problems, "`tokrec db accept --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:40:00.001Z` counts those of a")
-	s.wantLine(problems, "`tokrec db void --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:10:00.001Z` dismisses the first of 3")
-	s.wantLine(problems, "apart are left out. `tokrec db void --target a --since 2026-11-02T10:50:00Z --until 2026-11-02T10:50:00.001Z`")
+	s.wantLine(problems, "`tokrec db accept --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:40:00.001Z` counts them")
+	s.wantLine(problems, "`tokrec db void --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:10:00.001Z` dismisses the first of 2")
+	s.wantLine(problems, "at its address; `tokrec db void --target a --since 2026-11-02T10:50:00Z --until 2026-11-02T10:50:00.001Z`")
 }
 
 func TestUsage_WarnsOfAnEntryThatALaterOneRepeats(t *testing.T) {

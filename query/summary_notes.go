@@ -6,15 +6,13 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/incident"
 	"github.com/tokrec/tokrec/query/internal/latency"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/store"
 )
-
-// incidentNote is the kind of the notes that name a summary's incidents.
-const incidentNote notes.Kind = "incident"
 
 // setSummaryNotes puts the window's incidents first, and keeps only those other
 // notes that change how a figure should be read. The usage report has them all.
@@ -37,7 +35,7 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 	if failed := countFailures(table.Total.Probes); failed > 0 {
 		report.addNotes(notes.New(notes.FailedProbes, nil, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why"))
 	}
-	report.addNotes(slices.DeleteFunc(notes.ForUsage(table), func(n notes.Note) bool { return n.Kind == notes.NotFinal })...)
+	report.addNotes(slices.DeleteFunc(notes.ForUsage(table), func(n notes.Note) bool { return n.Kind == problem.NotFinal })...)
 	report.Warnings = append(report.Warnings, notes.Unpriced(table)...)
 	return nil
 }
@@ -46,13 +44,13 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 func isNegligible(kind notes.Kind, table *aggregate.Table) bool {
 	const parts = 100
 	switch kind {
-	case notes.Rounded:
+	case problem.Rounded:
 		return true
-	case notes.Estimated:
+	case problem.Estimated:
 		return table.EstimatedInRows() < table.Total.Tokens()/parts
-	case notes.ProbesLeftOut:
+	case problem.ProbesLeftOut:
 		return table.Total.ProbeTokens < table.Total.Tokens()/parts
-	case notes.Unobserved:
+	case problem.Unobserved:
 		return !slices.ContainsFunc(table.Rows, func(r *aggregate.Row) bool { return r.SpanMs-r.CoveredMs > r.SpanMs/parts })
 	}
 	return false
@@ -83,10 +81,10 @@ func (s *scope) incidentNotes() (all []notes.Note, err error) {
 	}
 	named := incident.Longest(found.Incidents, mostNamed)
 	for _, i := range named {
-		all = append(all, notes.New(incidentNote, []string{i.Target}, "incident: "+s.describeIncident(&i)))
+		all = append(all, notes.New(notes.Incident, []string{i.Target}, "incident: "+s.describeIncident(&i)))
 	}
 	if unnamed := len(found.Incidents) - len(named); unnamed > 0 {
-		all = append(all, notes.New(incidentNote, nil, plain.Count(unnamed, "shorter incident")+" not shown; see `tokrec query incidents`"))
+		all = append(all, notes.New(notes.Incident, nil, plain.Count(unnamed, "shorter incident")+" not shown; see `tokrec query incidents`"))
 	}
 	if searched.SinceMs > max(s.SinceMs, s.Attempts.FirstAttemptMs) && len(found.Timed) > 0 {
 		all = append(all, notes.New(notes.Method, nil, "incidents are those of the window's last 31 days; `tokrec query incidents` has earlier ones"))

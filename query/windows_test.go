@@ -138,7 +138,7 @@ func TestSpan_ADeadRecorderShowsUntilTheTargetIsRetired(t *testing.T) {
 		10:00        qwen  600           1        0.25     false
 		11:00        qwen  0             0        0        false
 		12:00        qwen  0             0        0        false`)
-	s.wantLine(reportOf(s, query.Usage, request).Notes, "`tokrec db retire NAME`")
+	s.wantLine(reportOf(s, query.Usage, request).Notes, "`tokrec db retire brain`")
 	wantRows(s, query.Usage, s.between("12:00", "12:15"), "model prompt_tokens coverage\nqwen 0 0")
 	wantRows(s, query.Throughput, request, `
 		seconds prompt_tokens_per_second

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
@@ -140,8 +141,8 @@ func TestAServerUnderTwoAddressesIsToldOf(t *testing.T) {
 			t.Errorf("warned of %s", warnings)
 		}
 		e.readAt(brainWith("gpu:1"), 500_200)
-		if lasting := e.lastingCaveats("brain"); slices.Contains(lasting, store.CountedTwice) {
-			t.Errorf("the caveats are still %q", lasting)
+		if lasting := e.lastingProblems("brain"); slices.Contains(lasting, problem.CountedTwice) {
+			t.Errorf("the problems are still %q", lasting)
 		}
 		if warnings := fmt.Sprint(e.usage().BillWarnings()); !strings.Contains(warnings, "counted twice") {
 			t.Errorf("the bill warns of %s", warnings)

@@ -15,8 +15,8 @@ import (
 func (ledger *testLedger) newWarnings(ticks int, target recorder.Target, text string) (numbers []int) {
 	ledger.t.Helper()
 	for number := 1; number <= ticks; number++ {
-		for _, warning := range ledger.tick(target).Warnings {
-			if warning.Began && strings.Contains(warning.Text, text) {
+		for _, warning := range ledger.tick(target).Announced {
+			if strings.Contains(string(warning.Kind)+": "+warning.Text(), text) {
 				numbers = append(numbers, number)
 			}
 		}
@@ -59,7 +59,7 @@ func TestAHungServerIsToldOfOnce(t *testing.T) {
 func TestFailingProbesAreToldOfOnce(t *testing.T) {
 	ledger, server, target := newLedgerWithServer(t, sim.Config{APIKey: "secret"})
 	target.Probe = true
-	wantTicks(t, "no key", ledger.newWarnings(5, target, "probes: the last 3 failed"), 3)
+	wantTicks(t, "no key", ledger.newWarnings(5, target, "the last three probes failed"), 3)
 
 	server.Stop()
 	ledger.tick(target)

@@ -1,10 +1,10 @@
 package recorder
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -25,16 +25,7 @@ type SourceGroup struct {
 }
 
 // String names the group: "gpu1:8000 and 12 more".
-func (g SourceGroup) String() string {
-	if g.Count == 1 {
-		return g.First
-	}
-	return fmt.Sprintf("%s and %d more", g.First, g.Count-1)
-}
-
-func firstAndMore(names []string) string {
-	return SourceGroup{First: names[0], Count: len(names)}.String()
-}
+func (g SourceGroup) String() string { return plain.AndMore(g.First, g.Count-1) }
 
 // describeReplicas fills in the outcome of a target with replicas.
 func (r *report) describeReplicas(answers []observed.Answer, results []stitch.SourceResult) {
@@ -82,10 +73,10 @@ func (r *report) describeGroups(sources []stitch.SourceResult, nameOf func(stitc
 	slices.Sort(o.Models)
 	o.Models = slices.Compact(o.Models)
 
-	// When the whole target needs a person, its Alert says so. Here its other processes would hide that.
+	// When the whole target needs a person, its state says so. Here its other processes would hide that.
 	for _, group := range o.Groups {
 		if group.needsPerson && o.State == store.Up {
-			r.warn("some "+string(group.State), fmt.Sprintf("%s at %s: %s", group.State, group, group.Detail))
+			r.raiseUnreadable(group.State, "at "+group.String(), group.Detail)
 		}
 	}
 }

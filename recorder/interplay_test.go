@@ -152,7 +152,7 @@ func TestARoutersModelThatIsFirstSeenAsleepIsNotFinal(t *testing.T) {
 func TestAnAnswerWithOnlyPrefillWorkersNeedsAPerson(t *testing.T) {
 	s := newScriptedTarget(t)
 	s.canned.metrics = series("sglang:prompt_tokens_total", `model_name="A",engine_type="prefill",worker_addr="a"`, 5)
-	if outcome := s.tick(brainAt(":8000")); outcome.State != store.NoMetrics || !outcome.Alert || !strings.Contains(outcome.Detail, "decode workers") {
+	if outcome := s.tick(brainAt(":8000")); outcome.State != store.NoMetrics || len(outcome.Announced) != 1 || !strings.Contains(outcome.Detail, "decode workers") {
 		t.Errorf("got %+v", outcome)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -45,7 +46,7 @@ func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs
 		return nil, err
 	}
 	for run, name := range formerNames {
-		run.warn("named", "it was recorded as "+name+" until now, and that history has taken the new name")
+		run.problems.Raise(problem.Renamed, name)
 	}
 	return others, nil
 }
@@ -82,7 +83,6 @@ func (run *targetRun) loadHistory(tx *store.Tx) (err error) {
 	if err != nil {
 		return err
 	}
-	run.lastWarnings = run.history.Warned
 	if run.input.Saved != nil {
 		return nil
 	}

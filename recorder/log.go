@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
@@ -56,12 +57,12 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 	quirks := engine.QuirksOf(engineName)
 	path := cmp.Or(run.input.Log, run.rememberedLog(state, quirks))
 	if run.input.Log != "" && reading != nil && !quirks.HasLog {
-		run.warn("log", "its log is not read, because "+engineName+" needs none; remove `log` from the config")
+		run.problems.Raise(problem.LogIgnored, engineName+" needs none; remove `log` from the config")
 	}
 	switch {
 	case run.observation.Answers[0].IsMerged():
 		if run.input.Log != "" {
-			run.warn("log", "its log is not read, because its address shows several servers; make each a target of its own")
+			run.problems.Raise(problem.LogIgnored, "its address shows several servers; make each a target of its own")
 		}
 		return nothing
 	case quirks.Usage == engine.FromActivity:
@@ -72,11 +73,10 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version)
 		return nothing
 	case path == "" && state.Path != "":
-		run.warn("log removed", "ticks no longer give its log, so usage comes from its counters again; "+
+		run.problems.Raise(problem.UsageSourceChanged, "ticks no longer give its log, so usage comes from its counters again; "+
 			"if that is a mistake, add `--log "+plain.Arguments(state.Path)+"` to the schedule, or set `log` in the config")
 		return nothing
 	case path == "":
-		run.suggestLog(reading)
 		return nothing
 	default:
 		run.observation.Logged = run.readLines(ctx, &state, path, quirks.Usage == engine.FromLog)
@@ -143,16 +143,4 @@ func (run *targetRun) rememberedLog(state logState, quirks engine.Quirks) string
 		return ""
 	}
 	return state.Path
-}
-
-// suggestLog tells a person what a llama.cpp with no log is missing. That is no
-// fault, so the warning never counts as new, and cron does not mail it.
-func (run *targetRun) suggestLog(reading *observed.Reading) {
-	if reading == nil || !reading.NeedsLog || run.observation.Manual {
-		return
-	}
-	run.outcome.Warnings = append(run.outcome.Warnings, Warning{
-		Text: "its counters leave out cached prompt tokens, embeddings, cancelled output and requests; to count them, " +
-			"start llama-server with `-lv 4 >>llama.log 2>&1` and add `--log llama.log` here, or `log = \"llama.log\"` in the config",
-	})
 }

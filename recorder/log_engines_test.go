@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
@@ -109,8 +110,8 @@ func TestOllamaThatCannotBeCounted(t *testing.T) {
 		if total := ledger.usage().Total; total != nil && (total.PromptTokens != nil || total.Requests != nil) {
 			t.Errorf("%s: usage is known: %+v", version, total)
 		}
-		if got := ledger.lastingCaveats("desk"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
-			t.Errorf("%s: the caveats are %q", version, got)
+		if got := ledger.lastingProblems("desk"); !slices.Equal(got, []problem.Kind{problem.NoTokenCounters}) {
+			t.Errorf("%s: the problems are %q", version, got)
 		}
 	}
 }
@@ -120,8 +121,8 @@ func TestOllamaAsAReplicaIsNoSilentZero(t *testing.T) {
 	stopped := newJSONServer(t)
 	stopped.Close()
 	ledger.tick(recorder.Target{Name: "desks", Replicas: []string{stopped.URL, server.URL}})
-	if got := ledger.lastingCaveats("desks"); !slices.Equal(got, []store.CaveatKind{store.NoTokenCounters}) {
-		t.Errorf("the caveats are %q", got)
+	if got := ledger.lastingProblems("desks"); !slices.Equal(got, []problem.Kind{problem.NoTokenCounters}) {
+		t.Errorf("the problems are %q", got)
 	}
 }
 

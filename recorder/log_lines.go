@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
@@ -53,7 +54,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 		read.Open = parser.Open()
 	}
 	if progress.Interrupted && !run.observation.Manual {
-		run.warn("log behind", read.Name+" could not be read to its end in time; the next tick goes on from there")
+		run.problems.Raise(problem.LogBehind, read.Name)
 	}
 	return read
 }

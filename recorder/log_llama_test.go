@@ -35,8 +35,8 @@ func startLoggedLlama(t *testing.T, options llamatest.Options) *loggedLlama {
 func (l *loggedLlama) quietTick() recorder.Outcome {
 	l.t.Helper()
 	outcome := l.tick(l.target)
-	if len(outcome.Warnings) > 0 {
-		l.t.Errorf("warnings: %+v", outcome.Warnings)
+	if len(outcome.Problems) > 0 {
+		l.t.Errorf("warnings: %+v", outcome.Problems)
 	}
 	return outcome
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/journaltest"
 	"github.com/tokrec/tokrec/query"
@@ -137,8 +138,8 @@ func (l *loggedSim) launch() (finish func()) {
 func expectTicks(t *testing.T, ledger *testLedger, target recorder.Target, warnings ...string) {
 	t.Helper()
 	for i, want := range warnings {
-		got := slices.DeleteFunc(ledger.tick(target).Warnings, func(w recorder.Warning) bool { return !w.Began })
-		if want == "" && len(got) != 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Text, want)) {
+		got := ledger.tick(target).Announced
+		if want == "" && len(got) != 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Text(), want)) {
 			t.Fatalf("tick %d warned of %+v, want %q", i+1, got, want)
 		}
 	}
@@ -156,16 +157,16 @@ func (l *loggedSim) expect(want sim.Counters, estimated int64) {
 	}
 }
 
-func (ledger *testLedger) lastingCaveats(name string) (kinds []store.CaveatKind) {
+func (ledger *testLedger) lastingProblems(name string) (kinds []problem.Kind) {
 	ledger.t.Helper()
 	err := ledger.DB.View(context.Background(), func(tx *store.Tx) error {
 		target, err := tx.Target(name)
 		if err != nil {
 			return err
 		}
-		for _, caveat := range target.Caveats {
-			if caveat.UntilMs == 0 {
-				kinds = append(kinds, caveat.Kind)
+		for _, stored := range target.Problems {
+			if stored.UntilMs == 0 {
+				kinds = append(kinds, stored.Kind)
 			}
 		}
 		return nil
@@ -176,10 +177,10 @@ func (ledger *testLedger) lastingCaveats(name string) (kinds []store.CaveatKind)
 	return kinds
 }
 
-func (l *loggedSim) expectCaveats(want ...store.CaveatKind) {
+func (l *loggedSim) expectProblems(want ...problem.Kind) {
 	l.t.Helper()
-	if got := l.lastingCaveats("attic"); !slices.Equal(got, want) {
-		l.t.Fatalf("the caveats are %q, want %q", got, want)
+	if got := l.lastingProblems("attic"); !slices.Equal(got, want) {
+		l.t.Fatalf("the problems are %q, want %q", got, want)
 	}
 }
 
@@ -203,7 +204,7 @@ func TestWhatALogHeldBeforeItsFirstTickIsNoUsage(t *testing.T) {
 	finish()
 	l.ticks("", "")
 	l.expect(logged(3), 0)
-	l.expectCaveats()
+	l.expectProblems()
 }
 
 func TestALogIsReadWhileItsServerIsNot(t *testing.T) {
@@ -245,13 +246,13 @@ func TestALogThatIsCreatedAfterTheFirstTick(t *testing.T) {
 	l.ticks("no such file")
 	l.serveUnlogged(1)
 	l.ticks("")
-	l.expectCaveats(store.LogNotUnderstood)
+	l.expectProblems(problem.LogNotUnderstood)
 	l.server.Restart()
 	l.write(listeningLine)
 	l.serve(2)
 	l.ticks("", "", "")
 	l.expect(counted(1).Plus(logged(2)), 0)
-	l.expectCaveats()
+	l.expectProblems()
 }
 
 func TestLostLinesAreBookedOnce(t *testing.T) {
@@ -268,7 +269,7 @@ func TestLostLinesAreBookedOnce(t *testing.T) {
 	if !l.hasEvent("attic", store.Lost) {
 		t.Error("no event tells of the loss")
 	}
-	l.expectCaveats()
+	l.expectProblems()
 }
 
 func TestLinesThatAreLateAtTicksInARowAreNoLoss(t *testing.T) {
@@ -309,11 +310,11 @@ func TestALogThatShowsNoRequestsGivesWayToTheCounters(t *testing.T) {
 		}
 	}
 	l.expect(counted(3), 150)
-	l.expectCaveats(store.LogNotUnderstood)
+	l.expectProblems(problem.LogNotUnderstood)
 	l.serve(2)
 	l.ticks("", "", "")
 	l.expect(counted(3).Plus(logged(2)), 150)
-	l.expectCaveats()
+	l.expectProblems()
 }
 
 func TestRequestsWithNoTimingsTakeTheirTokensFromTheCounters(t *testing.T) {
@@ -335,7 +336,7 @@ func TestALogThatCannotBeRead(t *testing.T) {
 			if err := os.Rename(folder, folder+".away"); err != nil {
 				t.Fatal(err)
 			}
-			if failure == 0 {
+			if failure == 1 { // one failure may pass, and is not announced
 				l.ticks("no such folder")
 			} else {
 				l.ticks("")
@@ -355,7 +356,7 @@ func TestALogThatCannotBeRead(t *testing.T) {
 		if got := l.total(); got != want {
 			t.Errorf("after %d failures: got %+v, want %+v", failures, got, want)
 		}
-		l.expectCaveats()
+		l.expectProblems()
 	}
 }
 
@@ -368,7 +369,7 @@ func TestALogThatIsMovedAwayAndBackIsNotReadAgain(t *testing.T) {
 	if err := os.Rename(l.target.Log, away); err != nil {
 		t.Fatal(err)
 	}
-	l.ticks("no such file", "", "")
+	l.ticks("", "no such file", "")
 	if err := os.Rename(away, l.target.Log); err != nil {
 		t.Fatal(err)
 	}
@@ -397,7 +398,7 @@ func TestALogWithAnotherServersRequests(t *testing.T) {
 		l.write(launchLine(900) + finishLines(900) + launchLine(901) + finishLines(901))
 		l.ticks(warning)
 	}
-	l.expectCaveats(store.LogNotUnderstood)
+	l.expectProblems(problem.LogNotUnderstood)
 }
 
 func TestAProbeJustBeforeALogIsAdded(t *testing.T) {
@@ -484,10 +485,10 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	l := newLoggedSim(t)
 	withoutLog := l.target
 	withoutLog.Log = ""
-	if warnings := l.tick(withoutLog).Warnings; len(warnings) != 1 || warnings[0].Began || !strings.Contains(warnings[0].Text, "--log") {
-		t.Errorf("with no log it warned of %+v", warnings)
+	if o := l.tick(withoutLog); len(o.Problems) != 1 || o.Announced != nil || !strings.Contains(o.Problems[0].Text(), "--log") {
+		t.Errorf("with no log it warned of %+v", o.Problems)
 	}
-	l.expectCaveats(store.NeedsLog)
+	l.expectProblems(problem.NeedsLog)
 	l.serve(2)
 	finish := l.launch()
 	l.ticks("")
@@ -496,8 +497,8 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	l.ticks("", "")
 	want := counted(2).Plus(logged(2))
 	l.expect(want, 0)
-	l.expectCaveats()
-	if notes := strings.Join(l.usage().Notes, "\n"); !strings.Contains(notes, "it had no log") || strings.Contains(notes, "-lv 4") {
+	l.expectProblems()
+	if notes := strings.Join(l.usage().Notes, "\n"); !strings.Contains(notes, "with no log") || strings.Contains(notes, "-lv 4") {
 		t.Errorf("the notes should tell of the time with no log, and not ask for one:\n%s", notes)
 	}
 
@@ -513,7 +514,7 @@ func TestAddingAndRemovingALogLosesAndDoublesNothing(t *testing.T) {
 	l.serve(1)
 	expectTicks(t, l.testLedger, withoutLog, "no longer give its log", "")
 	l.expect(want.Plus(counted(2)), 40)
-	l.expectCaveats(store.NeedsLog)
+	l.expectProblems(problem.NeedsLog)
 }
 
 func TestALogThatOutlastsTheTimeoutGoesOnAtTheNextTick(t *testing.T) {

@@ -2,7 +2,9 @@ package recorder
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -18,9 +20,8 @@ type Outcome struct {
 	State store.State
 	// Detail says why the state is not up, and what to do; or what showed a restart or a switch.
 	Detail string
-	// Alert is set at the first attempt to meet a fault that only a person can end.
-	Alert    bool
-	Warnings []Warning
+	// Problems are those that the tick found, and Announced those of them that are new and need a person.
+	Problems, Announced []problem.Problem
 
 	Engine string
 	Models []string
@@ -42,55 +43,28 @@ type Outcome struct {
 	Probe *store.Probe
 }
 
-// Warning is a problem that did not stop the attempt.
-type Warning struct {
-	Text string
-	// Began is false if the tick before had the same problem.
-	Began bool
-}
-
-// report is the output of one target's run: its outcome, and what is needed to
-// give each warning only once.
+// report is the output of one target's run.
 type report struct {
 	outcome Outcome
-	// lastWarnings and activeWarnings are the subjects of the last tick's warnings and of this run's.
-	lastWarnings, activeWarnings []string
+	// problems are those found so far. Each step of the pipeline may raise some.
+	problems problem.Tick
 }
 
-// warn adds a warning to the outcome. Its subject must stay the same for as long as the problem lasts.
-func (r *report) warn(subject, text string) {
-	r.outcome.Warnings = append(r.outcome.Warnings, Warning{Text: text, Began: r.raise(subject)})
-}
-
-// raise marks a subject as active, and reports whether it was not at the last tick.
-func (r *report) raise(subject string) (isNew bool) {
-	if !slices.Contains(r.activeWarnings, subject) {
-		r.activeWarnings = append(r.activeWarnings, subject)
+// raiseUnreadable raises a state that needs a person, unless the lack of counters is raised already.
+func (r *report) raiseUnreadable(state store.State, where, detail string) {
+	if slices.ContainsFunc(r.problems.Raised, func(p problem.Problem) bool { return p.Detail == detail }) {
+		return
 	}
-	return !r.wasActive(subject)
+	r.problems.Add(problem.New(problem.Unreadable, strings.TrimSpace(string(state)+" "+where), detail).About(string(state)))
 }
-
-// keep leaves a subject active if it was at the last tick, and reports whether it was.
-func (r *report) keep(subject string) bool {
-	if !r.wasActive(subject) {
-		return false
-	}
-	r.raise(subject)
-	return true
-}
-
-// wasActive reports whether the last tick had a subject.
-func (r *report) wasActive(subject string) bool { return slices.Contains(r.lastWarnings, subject) }
 
 // describe fills in the outcome from a stitched observation.
 func (r *report) describe(observation stitch.Observation, result stitch.TickResult) {
 	r.outcome.State = result.State
 	r.outcome.Detail = result.Detail
+	r.problems.Join(result.Problems)
 	if result.NeedsPerson {
-		r.outcome.Alert = r.raise(string(result.State))
-	}
-	for _, alert := range result.Alerts {
-		r.warn(alert.Subject, alert.Text)
+		r.raiseUnreadable(result.State, "", result.Detail)
 	}
 	switch {
 	case observation.HasReplicas:
@@ -112,7 +86,7 @@ func (r *report) describeRouter(models []stitch.SourceResult) {
 		routed.setReading(model)
 		routed.Models = []string{model.Name}
 		if model.NeedsPerson {
-			routed.Alert = r.raise(string(model.State) + " " + model.Name)
+			r.raiseUnreadable(model.State, "for "+model.Name, model.Detail)
 		}
 		r.outcome.Routed = append(r.outcome.Routed, routed)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -72,9 +74,9 @@ func (run *targetRun) keepOwnReplicas(readers map[string]string) {
 	run.replicas = own
 	if len(leftTo) > 0 {
 		other := slices.Min(slices.Collect(maps.Keys(leftTo)))
-		run.whyFewerReplicas = "the target " + other + " already reads " + firstAndMore(leftTo[other]) +
-			", so only that target counts it; list each replica under one target, or end the other with `tokrec db retire`"
-		run.warn("overlap", run.whyFewerReplicas)
+		elsewhere := problem.New(problem.CountedElsewhere, other, plain.List(leftTo[other]))
+		run.whyFewerReplicas = elsewhere.Text()
+		run.problems.Add(elsewhere)
 	}
 }
 
@@ -168,11 +170,6 @@ func (run *targetRun) warnOfOtherReaders(readers map[string][]string) {
 		return
 	}
 	other := slices.Min(slices.Collect(maps.Keys(sharedWith)))
-	if run.observation.HasReplicas {
-		run.warn("twin", "the target "+other+" also reads "+firstAndMore(sharedWith[other])+", and reading both counts it twice; "+
-			"list each replica under one target, or end the other with `tokrec db retire`")
-		return
-	}
-	run.warn("twin", "its address is also recorded as "+other+", and reading both counts it twice; "+
-		"keep to one name, and end the other with `tokrec db retire`")
+	twice := problem.New(problem.CountedTwice, plain.List(sharedWith[other]), "the target "+other)
+	run.problems.Add(twice.About(other))
 }

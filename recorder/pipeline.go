@@ -77,10 +77,11 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others address
 	concurrently(withoutErrors(due), func(run *targetRun) { p.read(ctx, run) })
 	warnOfSharedServers(withoutErrors(due), others)
 
-	// A manual probe must not use up a warning that the next tick should print.
-	if !p.manual {
-		for _, run := range due {
-			run.history.Warned = run.activeWarnings
+	for _, run := range withoutErrors(due) {
+		run.outcome.Problems = onTarget(run.problems.Raised, run.input.Name)
+		// A manual probe must not use up an announcement that the next tick should print.
+		if !p.manual {
+			run.advanceProblems(run.history.Target, run.problems)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/store"
@@ -37,8 +38,8 @@ type ProbeOptions struct {
 	OnText func(string)
 	// OnRun, if set, gets each run as it ends.
 	OnRun func(ProbeRun)
-	// OnWarning, if set, gets each warning from the readings between the runs, once.
-	OnWarning func(Warning)
+	// OnProblem, if set, gets each problem of the readings between the runs, once.
+	OnProblem func(problem.Problem)
 }
 
 // ProbeRun is one timed request.
@@ -73,7 +74,7 @@ func (r Recorder) Probe(ctx context.Context, target Target, o ProbeOptions) (run
 	}
 	defer reader.run.close()
 	reader.noStore = o.NoStore
-	reader.onWarning = o.OnWarning
+	reader.onProblem = o.OnProblem
 	session := probing.NewSession(reader.read, o.Model)
 	if !o.NoStore {
 		defer func() { err = errors.Join(err, session.End(ctx)) }()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/store"
 )
@@ -57,8 +58,8 @@ func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, err
 
 // afterTickReading does what a tick adds to a reading, and a probe session does not.
 func (run *targetRun) afterTickReading() {
-	run.keepFindings()
-	run.warnIfKeptAwake()
+	run.keepHealthProblems()
+	run.raiseIfKeptAwake()
 	if run.input.Probe && run.input.Saved == nil {
 		run.tickLease = probing.LeaseForTick(run.snapshot())
 	}
@@ -86,9 +87,8 @@ func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
 				return err
 			}
 			// Damage in a target's older history is only a warning, since an error would roll back the settled probes.
-			if err := run.updateFindings(tx); isDamage(err) {
-				// It is not marked as new, which it would be at every tick; `tokrec check` reports the damage.
-				run.outcome.Warnings = append(run.outcome.Warnings, Warning{Text: "cannot tell whether it is hung: " + err.Error()})
+			if err := run.checkHealth(tx); isDamage(err) {
+				run.outcome.Problems = append(run.outcome.Problems, problem.New(problem.Damaged).On(run.input.Name))
 			} else if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/discovery"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
@@ -45,8 +46,7 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot list its replicas: %w", err))
 	}
 
-	run.whyListIsStale = err.Error()
-	run.warn("list", "cannot list its replicas, so the last list is used: "+err.Error())
+	run.problems.Raise(problem.StaleList, err.Error())
 	for _, text := range run.history.Target.ReplicaAddresses {
 		replica, err := run.finder().Restore(text)
 		if err != nil {

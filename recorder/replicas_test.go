@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
@@ -84,7 +85,7 @@ func generate(tokens int64, servers ...*sim.Server) {
 	}
 }
 
-func warningsOf(outcome recorder.Outcome) string { return fmt.Sprint(outcome.Warnings) }
+func warningsOf(outcome recorder.Outcome) string { return fmt.Sprint(outcome.Problems) }
 
 // Each day, each of four services replaces its pods in a rolling update. A pod
 // is listed only once it has loaded, a tick after it started, and has served by
@@ -118,7 +119,7 @@ func TestAMonthOfShortLivedReplicasGivesFourFinalRows(t *testing.T) {
 				c.network[ip+":8000"].Serve(sim.Request{Prompt: 1000 + random.Int64N(9000), Cached: 500, Generation: 1 + random.Int64N(900)})
 			}
 		}
-		if outcome := c.tick(targets...); len(outcome.Warnings) > 0 || outcome.ReplicasUp != podsPerService {
+		if outcome := c.tick(targets...); len(outcome.Problems) > 0 || outcome.ReplicasUp != podsPerService {
 			t.Fatalf("at %v: %+v", c.clock.Now(), outcome)
 		}
 	}
@@ -224,19 +225,19 @@ func TestTheLastListIsUsedWhileNoneCanBeMade(t *testing.T) {
 
 	write(whole[:20])
 	generate(100, servers...)
-	wantTicks(t, "half-written", c.newWarnings(3, byFile, "the last list is used: "+path+" is half-written"), 1)
+	wantTicks(t, "half-written", c.newWarnings(3, byFile, "new ones are not read: "+path+" is half-written"), 1)
 	c.wantGenerated(200)
-	if caveats := c.lastingCaveats("qwen"); !slices.Contains(caveats, store.StaleList) {
-		t.Errorf("the caveats are %+v", caveats)
+	if problems := c.lastingProblems("qwen"); !slices.Contains(problems, problem.StaleList) {
+		t.Errorf("the problems are %+v", problems)
 	}
 
 	c.tick(qwenByDNS())
-	if caveats := c.lastingCaveats("qwen"); slices.Contains(caveats, store.StaleList) {
-		t.Errorf("with a new list, the caveats are %+v", caveats)
+	if problems := c.lastingProblems("qwen"); slices.Contains(problems, problem.StaleList) {
+		t.Errorf("with a new list, the problems are %+v", problems)
 	}
 	c.dnsErr = &net.DNSError{Err: "server misbehaving", Name: "qwen"}
 	generate(100, servers...)
-	wantTicks(t, "DNS fails", c.newWarnings(3, qwenByDNS(), "the last list is used: lookup qwen: server misbehaving"), 1)
+	wantTicks(t, "DNS fails", c.newWarnings(3, qwenByDNS(), "new ones are not read: lookup qwen: server misbehaving"), 1)
 	c.wantGenerated(400)
 }
 
@@ -261,7 +262,7 @@ func TestAHungReplicaIsNamedWhileAnotherWorks(t *testing.T) {
 		generate(100, servers[0])
 		warnings = warningsOf(c.tick(qwenByDNS()))
 	}
-	if names := c.storedTarget("qwen").HungSources; len(names) != 1 || !strings.Contains(warnings, "127.0.1.2:8000 has had requests, and no progress") {
+	if names := c.storedTarget("qwen").HungSources; len(names) != 1 || !strings.Contains(warnings, "127.0.1.2:8000 had requests, and no progress") {
 		t.Errorf("hung are %q, with the warnings %s", names, warnings)
 	}
 	generate(1, servers[1])
@@ -324,10 +325,10 @@ func TestAServerIsNotCountedTwiceInSilence(t *testing.T) {
 	}
 
 	c.tick(qwenByDNS())
-	if got := warningsOf(c.tick(alone)); !strings.Contains(got, "its address is also recorded as qwen") {
+	if got := warningsOf(c.tick(alone)); !strings.Contains(got, "and the target qwen seem to be one server") {
 		t.Errorf("the address was warned of %s", got)
 	}
-	if got := warningsOf(c.tick(qwenByDNS())); !strings.Contains(got, "the target alone also reads 127.0.1.2:8000") {
+	if got := warningsOf(c.tick(qwenByDNS())); !strings.Contains(got, "127.0.1.2:8000 and the target alone") {
 		t.Errorf("the replica was warned of %s", got)
 	}
 	// A replica's address does not stand for its target, whose other replicas would seem to have left.

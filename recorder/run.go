@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
@@ -35,8 +36,6 @@ type runState struct {
 	// replicas are those to ask. whyFewerReplicas is set if others were listed, which another target reads.
 	replicas         []endpoint.Address
 	whyFewerReplicas string
-	// whyListIsStale is the error that made the tick use the last list of replicas.
-	whyListIsStale string
 
 	observation stitch.Observation
 	result      stitch.TickResult
@@ -96,7 +95,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 
 	// Most servers show their metrics without a key, so the reading is tried all the same.
 	if err := run.clients.readKey(); err != nil {
-		run.warn("key", err.Error())
+		run.problems.Raise(problem.NoKey, err.Error())
 	}
 	var answers []observed.Answer
 	if run.input.hasReplicas() {
@@ -109,11 +108,10 @@ func (run *targetRun) fetch(ctx context.Context) error {
 		return ctx.Err()
 	}
 	run.observation = stitch.Observation{
-		AtMs:           run.recorder.now().UnixMilli(),
-		Answers:        answers,
-		HasReplicas:    run.input.hasReplicas(),
-		WhyListIsStale: run.whyListIsStale,
-		MinIntervalMs:  run.input.MinInterval.Milliseconds(),
+		AtMs:          run.recorder.now().UnixMilli(),
+		Answers:       answers,
+		HasReplicas:   run.input.hasReplicas(),
+		MinIntervalMs: run.input.MinInterval.Milliseconds(),
 	}
 	return nil
 }
@@ -122,8 +120,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 func (run *targetRun) stitch(ctx context.Context) {
 	behind := time.Duration(run.history.Target.Span().LastAttemptMs-run.observation.AtMs) * time.Millisecond
 	if behind > store.ClockSlack {
-		run.warn("clock", "the clock is "+plain.Duration(behind)+" behind the last timestamp; "+
-			"if the clock is right now, run `tokrec db rewind`")
+		run.problems.Raise(problem.FutureTimestamps, plain.Duration(behind))
 	}
 
 	// The log has a timeout of its own, so that it is still read when the server has used up its time.

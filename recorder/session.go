@@ -3,7 +3,9 @@ package recorder
 import (
 	"cmp"
 	"context"
+	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 )
@@ -13,9 +15,9 @@ type sessionReader struct {
 	recorder Recorder
 	run      *targetRun
 	noStore  bool
-	// onWarning, if set, gets each warning once. reported holds the texts that it has had.
-	onWarning func(Warning)
-	reported  map[string]bool
+	// onProblem, if set, gets each problem that needs a person, once. seen holds those that it has had.
+	onProblem func(problem.Problem)
+	seen      []problem.Problem
 }
 
 func (r Recorder) newSessionReader(target Target) (*sessionReader, error) {
@@ -23,7 +25,7 @@ func (r Recorder) newSessionReader(target Target) (*sessionReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sessionReader{recorder: r, run: runs[0], reported: map[string]bool{}}, nil
+	return &sessionReader{recorder: r, run: runs[0]}, nil
 }
 
 // read is a [probing.ReadFunc].
@@ -34,11 +36,12 @@ func (s *sessionReader) read(ctx context.Context, beforeStitch func(*stitch.Hist
 		afterStitch:  func(run *targetRun) { afterStitch(run.snapshot()) },
 	}
 	err := reading.run(ctx, []*targetRun{s.run})
-	for _, warning := range s.run.outcome.Warnings {
-		if s.onWarning != nil && !s.reported[warning.Text] {
-			s.onWarning(warning)
+	for _, p := range s.run.outcome.Problems {
+		// A state that keeps the probe from running is its error.
+		if s.onProblem != nil && p.Kind.Entry().NeedsPerson && p.Kind != problem.Unreadable && !slices.Contains(s.seen, p) {
+			s.onProblem(p)
+			s.seen = append(s.seen, p)
 		}
-		s.reported[warning.Text] = true
 	}
 	return cmp.Or(err, s.run.outcome.Err)
 }

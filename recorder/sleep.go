@@ -2,8 +2,9 @@ package recorder
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/probing"
@@ -11,39 +12,28 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-const (
-	// sleptSubject, with a router's model after it, remembers that a server has been seen asleep. It is never printed.
-	sleptSubject     = "slept "
-	keptAwakeSubject = "kept awake"
-)
-
-// warnIfKeptAwake warns, once in a target's life, when its ticks keep a server from sleeping.
+// raiseIfKeptAwake tells a person, once in a target's life, that its ticks keep a server from sleeping.
 //
 // A server does not say whether it sleeps when idle, so the evidence is that it
 // was once seen asleep. If it is now awake although it served nothing since the
 // last tick, its idle time is longer than the time between ticks. Each reading
 // of an older build restarts that timer, and so does each probe of any build.
-func (run *targetRun) warnIfKeptAwake() {
-	if run.observation.HasReplicas || run.keep(keptAwakeSubject) {
+func (run *targetRun) raiseIfKeptAwake() {
+	history := run.history
+	if run.observation.HasReplicas || history.WasKeptAwake {
 		return
-	}
-	for _, subject := range run.lastWarnings {
-		if strings.HasPrefix(subject, sleptSubject) {
-			run.keep(subject)
-		}
 	}
 	answer := run.observation.Answers[0]
 	if answer.State == store.Asleep {
-		run.raise(sleptSubject)
+		history.Slept = plain.AppendNew(history.Slept, "")
 	}
 	for _, source := range answer.Sources {
 		switch {
 		case isAsleep(source):
-			run.raise(sleptSubject + source.Name)
-		case run.wasActive(sleptSubject+source.Name) && run.isIdleAndDisturbed(source):
-			run.warn(keptAwakeSubject, "it has slept before, but now each tick restarts its idle timer; "+
-				"to let it sleep, set the target's min_interval above its --sleep-idle-seconds")
-			return
+			history.Slept = plain.AppendNew(history.Slept, source.Name)
+		case slices.Contains(history.Slept, source.Name) && run.isIdleAndDisturbed(source):
+			run.problems.Raise(problem.KeptAwake)
+			history.WasKeptAwake = true
 		}
 	}
 }

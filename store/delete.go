@@ -6,6 +6,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store/internal/boltfile"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
@@ -118,6 +119,6 @@ func (tx *Tx) Forget(t *Target, beforeMs int64) error {
 			span.FirstAttemptMs = min(max(span.FirstAttemptMs, firstMs), span.LastAttemptMs)
 		}
 	}
-	t.Caveats = slices.DeleteFunc(slices.Clone(t.Caveats), func(c Caveat) bool { return c.UntilMs != 0 && c.UntilMs < beforeMs })
+	t.Problems = slices.DeleteFunc(slices.Clone(t.Problems), func(c problem.Problem) bool { return c.UntilMs != 0 && c.UntilMs < beforeMs })
 	return tx.Save(t, Batch{})
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/tokrec/tokrec/internal/problem"
 )
 
 func TestImportersStateFollowsTheImportedHistory(t *testing.T) {
@@ -119,7 +121,7 @@ func TestSmallImportsShareBlocks(t *testing.T) {
 	wantGenerated(t, db, "a", sumGenerated(intervals))
 }
 
-func TestRewindMovesFinalTimeAndCaveats(t *testing.T) {
+func TestRewindMovesFinalTimeAndProblems(t *testing.T) {
 	const aheadMs = 3650 * dayMs
 	past, future := ticksFrom(epochMs, 2), ticksFrom(epochMs+aheadMs, 2)
 	pastMs, nowMs := past[1].EndMs, past[1].EndMs+3000
@@ -134,14 +136,14 @@ func TestRewindMovesFinalTimeAndCaveats(t *testing.T) {
 		must(t, appendTo(db, "a", Batch{Intervals: slices.Concat(past, future)}))
 		must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
 			target.FinalMs = finalMs
-			target.Caveats = []Caveat{{Kind: NeedsLog, FromMs: future[0].StartMs}, {Kind: SeveralProcesses, FromMs: epochMs, UntilMs: future[1].EndMs}}
+			target.Problems = []problem.Problem{{Kind: problem.NeedsLog, FromMs: future[0].StartMs}, {Kind: problem.SeveralProcesses, FromMs: epochMs, UntilMs: future[1].EndMs}}
 			_, err := tx.Rewind(target, nowMs)
 			return errors.Join(err, tx.Save(target, Batch{}))
 		}))
 		target, _ := loadTarget(t, db, "a")
-		wantCaveats := []Caveat{{Kind: NeedsLog, FromMs: pastMs + 1000}, {Kind: SeveralProcesses, FromMs: epochMs, UntilMs: nowMs}}
-		if target.FinalMs != want || !slices.Equal(target.Caveats, wantCaveats) {
-			t.Errorf("from %d, it is final up to %d, want %d; caveats are %v", finalMs, target.FinalMs, want, target.Caveats)
+		wantProblems := []problem.Problem{{Kind: problem.NeedsLog, FromMs: pastMs + 1000}, {Kind: problem.SeveralProcesses, FromMs: epochMs, UntilMs: nowMs}}
+		if target.FinalMs != want || !slices.Equal(target.Problems, wantProblems) {
+			t.Errorf("from %d, it is final up to %d, want %d; problems are %v", finalMs, target.FinalMs, want, target.Problems)
 		}
 	}
 }
@@ -159,20 +161,20 @@ func TestRewindMovesAFinalTimeThatIsAloneInTheFuture(t *testing.T) {
 	}))
 }
 
-func TestForgetKeepsFinalTimeAndCurrentCaveats(t *testing.T) {
+func TestForgetKeepsFinalTimeAndCurrentProblems(t *testing.T) {
 	db, intervals := newDB(t), ticksFrom(epochMs, 10)
-	caveats := []Caveat{
-		{Kind: SeveralProcesses, FromMs: epochMs, UntilMs: intervals[1].EndMs},
-		{Kind: NoTokenCounters, FromMs: epochMs, UntilMs: intervals[7].EndMs},
-		{Kind: NeedsLog, FromMs: epochMs},
+	problems := []problem.Problem{
+		{Kind: problem.SeveralProcesses, FromMs: epochMs, UntilMs: intervals[1].EndMs},
+		{Kind: problem.NoTokenCounters, FromMs: epochMs, UntilMs: intervals[7].EndMs},
+		{Kind: problem.NeedsLog, FromMs: epochMs},
 	}
 	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
 	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
 		target.FinalMs = intervals[2].EndMs
-		target.Caveats = caveats
+		target.Problems = problems
 		return tx.Forget(target, intervals[5].EndMs)
 	}))
-	if target, _ := loadTarget(t, db, "a"); target.FinalMs != intervals[2].EndMs || !slices.Equal(target.Caveats, caveats[1:]) {
+	if target, _ := loadTarget(t, db, "a"); target.FinalMs != intervals[2].EndMs || !slices.Equal(target.Problems, problems[1:]) {
 		t.Errorf("got %+v", target)
 	}
 }

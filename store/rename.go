@@ -67,6 +67,6 @@ func (tx *Tx) join(live, imported *Target, name string) error {
 	live.Importer = imported.Importer
 	live.series = slices.Concat(live.series, imported.series)
 	live.FinalMs = max(live.FinalMs, min(imported.FinalMs, importEndMs))
-	live.Caveats = slices.Concat(imported.Caveats, live.Caveats)
+	live.Problems = slices.Concat(imported.Problems, live.Problems)
 	return nil
 }

@@ -103,10 +103,10 @@ func (p rewindPlan) moveRecord(t *Target) {
 			(*events)[i].UntilMs = p.move(e.UntilMs)
 		}
 	}
-	t.Caveats = slices.Clone(t.Caveats)
-	for i, c := range t.Caveats {
-		t.Caveats[i].FromMs = p.move(c.FromMs)
-		t.Caveats[i].UntilMs = p.move(c.UntilMs)
+	t.Problems = slices.Clone(t.Problems)
+	for i, c := range t.Problems {
+		t.Problems[i].FromMs = p.move(c.FromMs)
+		t.Problems[i].UntilMs = p.move(c.UntilMs)
 	}
 	t.FinalMs = p.moveFinal(t.FinalMs)
 	t.LastTickMs = min(t.LastTickMs, p.nowMs)

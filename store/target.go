@@ -3,6 +3,8 @@ package store
 import (
 	"slices"
 	"time"
+
+	"github.com/tokrec/tokrec/internal/problem"
 )
 
 // Target is what the ledger knows of a named server, apart from its history.
@@ -36,8 +38,8 @@ type Target struct {
 	ReplicaAddresses []string `json:"replica_addresses,omitempty"`
 	// HungSources names the replicas or workers that were hung at the last reading, where there are several.
 	HungSources []string `json:"hung_sources,omitempty"`
-	// Caveats say why tokens are, or were, being left out.
-	Caveats []Caveat `json:"caveats,omitempty"`
+	// Problems are those of the last tick, and the ended ones that bear on reports of their time.
+	Problems []problem.Problem `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.
 	Pending []Event `json:"pending,omitempty"`
 	// ImportedPending are the same for the imported history.
@@ -63,35 +65,6 @@ type Span struct {
 	FirstCountedMs int64 `json:"first_counted_ms,omitempty"`
 	LastReadingMs  int64 `json:"last_reading_ms,omitempty"`
 }
-
-// Caveat is a lasting reason why a target's figures are too low or, for CountedTwice, too high.
-type Caveat struct {
-	Kind CaveatKind `json:"kind"`
-	// Detail gives the cause and the next step.
-	Detail string `json:"detail"`
-	FromMs int64  `json:"from_ms"`
-	// UntilMs is 0 while the caveat lasts.
-	UntilMs int64 `json:"until_ms,omitempty"`
-}
-
-// CaveatKind is one of the kinds below.
-type CaveatKind string
-
-// The kinds of caveat. All but NeedsLog are faults that a person should end.
-const (
-	SeveralProcesses CaveatKind = "several_processes"
-	NoTokenCounters  CaveatKind = "no_token_counters"
-	LogNotUnderstood CaveatKind = "log_not_understood"
-	// CountedTwice is for one server that is listed under two addresses.
-	CountedTwice CaveatKind = "counted_twice"
-	// StaleList is for replicas that cannot be listed, so that new ones go unread.
-	StaleList CaveatKind = "stale_list"
-	// NeedsLog is for a server whose counters omit tokens that its log would show.
-	NeedsLog CaveatKind = "needs_log"
-)
-
-// IsGateway reports whether the target has been read as a gateway.
-func (t *Target) IsGateway() bool { return t.GatewayReadMs != 0 }
 
 func (t *Target) isBeingRecorded() bool { return !t.Retired && t.Live != (Span{}) }
 

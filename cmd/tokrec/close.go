@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
@@ -102,7 +103,9 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 	var problems []string
 	err = w.recorder().CloseMonth(ctx, month, func(tx *store.Tx) (err error) {
 		var locked store.ClosedMonth
-		locked, problems, err = query.PrepareClosing(ctx, tx, r, minCoverageOrDefault(c.MinCoverage))
+		var found []problem.Problem
+		locked, found, err = query.PrepareClosing(ctx, tx, r, minCoverageOrDefault(c.MinCoverage))
+		problems = problem.Lines(found)
 		switch {
 		case err != nil:
 			return err

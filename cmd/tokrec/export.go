@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query"
 )
 
@@ -64,7 +65,7 @@ func (c *exportCmd) Run(a *app) error {
 			return err
 		}
 		if len(problems) > 0 {
-			return checkFailedf("nothing was written: %s", listProblems(problems))
+			return checkFailedf("nothing was written: %s", listProblems(problem.Lines(problems)))
 		}
 	}
 	report, err := c.usage(ctx, w, r)

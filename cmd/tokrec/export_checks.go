@@ -67,7 +67,7 @@ func findShortfalls(report *query.Report[query.UsageRow], minCoverage *float64) 
 	err := report.EachRow(func(row query.UsageRow) {
 		s.rows++
 		s.open.addIf(!row.Final, row)
-		s.uncovered.addIf(row.Coverage == nil || *row.Coverage < 1, row)
+		s.uncovered.addIf(row.Coverage == nil || !query.IsCovered(*row.Coverage), row)
 		s.thin.addIf(row.Coverage == nil || *row.Coverage < s.minCoverage, row)
 	})
 	return s, err
@@ -91,7 +91,7 @@ func (s shortfalls) notFullyCovered() string {
 
 func (s shortfalls) belowMinCoverage() string {
 	if s.minCoverage == 1 {
-		return s.notFullyCovered()
+		return s.describe(s.thin, "not fully covered", coverageAdvice(s.thin))
 	}
 	return s.describe(s.thin, fmt.Sprintf("covered less than %v", s.minCoverage), coverageAdvice(s.thin))
 }

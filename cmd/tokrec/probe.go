@@ -14,6 +14,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
@@ -123,7 +124,7 @@ func (c *probeCmd) probe(ctx context.Context, w *workspace, target recorder.Targ
 		Runs: c.Runs, Warmup: c.Warmup, MaxTokens: c.MaxTokens, Prompt: c.Prompt, PromptWords: c.PromptWords,
 		Model: c.Model, Completions: c.API == "completions", NoStream: c.NoStream, Temperature: c.Temperature,
 		Timeout: time.Duration(c.Timeout), Label: c.Label, NoStore: c.NoStore || c.Launch != "",
-		OnWarning: func(warning recorder.Warning) { w.warn("%s: %s", cmp.Or(target.Name, target.Address), warning.Text) },
+		OnProblem: func(p problem.Problem) { w.warn("%s", p) },
 	}
 	var lines io.Writer = w.stdout
 	if c.Show {

@@ -15,6 +15,7 @@ import (
 type queryCmd struct {
 	Report string `arg:"" optional:"" default:"summary" enum:"${reports}" help:"One of ${enum}. Default: summary."`
 	Format string `default:"table" enum:"table,csv,json,markdown" help:"One of ${enum}."`
+	Notes  bool   `help:"Show every note under a table, with its next step."`
 	windowFlags
 	groupFlags
 	Compare     string    `group:"Rows" placeholder:"WHEN" help:"Beside each row, the same row for an earlier window: previous, or as long ago as 7d."`
@@ -58,7 +59,7 @@ func (c *queryCmd) Run(a *app) error {
 	if err := checkRequest(r); err != nil {
 		return err
 	}
-	q := question{request: r, format: query.Format(c.Format)}
+	q := question{request: r, format: query.Format(c.Format), allNotes: c.Notes}
 	if c.Compare != "" {
 		q.earlier, err = c.earlierRequest(w, r)
 		if err != nil {
@@ -166,12 +167,14 @@ func postponeFirstCollection() {
 	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
 }
 
-func printReport[Row any](w *workspace, report *query.Report[Row], format query.Format) error {
-	if err := report.Write(w.stdout, format, w.queryStyle()); err != nil {
+func printReport[Row any](w *workspace, report *query.Report[Row], q question) error {
+	style := w.queryStyle()
+	style.FewNotes = !q.allNotes
+	if err := report.Write(w.stdout, q.format, style); err != nil {
 		return fmt.Errorf("cannot write the report: %w", err)
 	}
-	warnOf(w, report, format)
-	if format == query.CSV {
+	warnOf(w, report, q.format)
+	if q.format == query.CSV {
 		for _, warning := range report.BillWarnings() {
 			w.warn("%s", warning)
 		}

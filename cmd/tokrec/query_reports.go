@@ -40,8 +40,9 @@ type queryReport struct {
 type question struct {
 	request query.Request
 	// earlier, unless nil, is the request to compare with.
-	earlier *query.Request
-	format  query.Format
+	earlier  *query.Request
+	format   query.Format
+	allNotes bool
 }
 
 type reportFunc[Row any] = func(context.Context, store.DB, query.Request) (*query.Report[Row], error)
@@ -52,7 +53,7 @@ func listReport[Row any](name string, ask reportFunc[Row], flags ...string) quer
 		if err != nil {
 			return err
 		}
-		return printReport(w, report, q.format)
+		return printReport(w, report, q)
 	}
 	return queryReport{name: name, isList: true, flags: flags, answer: answer}
 }
@@ -75,7 +76,7 @@ func groupedReport[Row query.GroupedRow](name string, ask reportFunc[Row], flags
 			}
 			report = query.Compare(report, before)
 		}
-		return printReport(w, report, q.format)
+		return printReport(w, report, q)
 	}
 	return queryReport{name: name, flags: flags, answer: answer}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -210,17 +211,13 @@ func (c *recordCmd) tick(ctx context.Context, w *workspace, resolved []recorder.
 	return nil
 }
 
-// printWarnings prints all of an outcome's warnings. With --quiet it prints only
-// those that are new, and a new state that needs a person.
+// printWarnings prints an outcome's problems, but for those that the tick's lines show. With --quiet it prints only the announced ones.
 func (c *recordCmd) printWarnings(w *workspace, outcome recorder.Outcome) {
-	for _, warning := range outcome.Warnings {
-		if warning.Began || !c.Quiet {
-			w.warn("%s: %s", outcome.Target, warning.Text)
-		}
+	problems := outcome.Announced
+	if !c.Quiet {
+		problems = slices.DeleteFunc(outcome.Problems, func(p problem.Problem) bool { return p.Kind == problem.Unreadable || p.Detail == outcome.Detail })
 	}
-	for _, part := range append([]recorder.Outcome{outcome}, outcome.Routed...) {
-		if part.Alert && c.Quiet {
-			w.warn("%s is %s: %s", outcome.Target, part.State, part.Detail)
-		}
+	for _, p := range problems {
+		w.warn("%s", p)
 	}
 }

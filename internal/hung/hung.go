@@ -37,15 +37,6 @@ func (s Stretch) String() string {
 	return fmt.Sprintf("%d running and %d waiting, with no progress for %s", s.Running, s.Waiting, length)
 }
 
-// DescribeSources says that some of a target's replicas or workers are hung.
-func DescribeSources(names []string) string {
-	subject := names[0] + " has"
-	if len(names) > 1 {
-		subject = fmt.Sprintf("%s and %d more have", names[0], len(names)-1)
-	}
-	return fmt.Sprintf("%s had requests, and no progress, for %.0f minutes or more", subject, After.Minutes())
-}
-
 // IsLongEnough reports whether requests that have made no progress for so long are hung.
 func IsLongEnough(stalledMs int64) bool { return stalledMs >= (After - jitter).Milliseconds() }
 

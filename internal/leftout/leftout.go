@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -37,10 +39,10 @@ func Events(t *store.Target, events []store.Event) (leftOut []store.Event) {
 	return leftOut
 }
 
-// hadSeveralProcesses leaves out the tick that ended the caveat, since only one process answered by then.
+// hadSeveralProcesses leaves out the tick that ended the problem, since only one process answered by then.
 func hadSeveralProcesses(t *store.Target, atMs int64) bool {
-	return slices.ContainsFunc(t.Caveats, func(c store.Caveat) bool {
-		return c.Kind == store.SeveralProcesses && c.FromMs <= atMs && (c.UntilMs == 0 || atMs < c.UntilMs)
+	return slices.ContainsFunc(t.Problems, func(p problem.Problem) bool {
+		return p.Kind == problem.SeveralProcesses && p.FromMs <= atMs && (p.Lasts() || atMs < p.UntilMs)
 	})
 }
 
@@ -53,6 +55,50 @@ func dismisses(repair, e store.Event) bool {
 		return repair.FromMs <= e.FromMs && e.FromMs < repair.UntilMs
 	}
 	return repair.FromMs == e.FromMs && repair.Model == e.Model && repair.Source == e.Source
+}
+
+// Switches returns the problems of a target's switched events among those of [Events]: one
+// for the tokens that can be accepted, and one for those of several processes, which cannot.
+func Switches(target string, events []store.Event, zone *time.Location) (all []problem.Problem) {
+	for _, isShared := range []bool{false, true} {
+		var timesMs []int64
+		var tokens int64
+		for _, e := range events {
+			if e.Kind == store.Switched && e.Shared == isShared && HasTokens(e) {
+				timesMs = append(timesMs, e.FromMs)
+				tokens += max(e.PromptTokens, 0) + max(e.GenerationTokens, 0)
+			}
+		}
+		if timesMs != nil {
+			all = append(all, Switch(tokens, timesMs, isShared, zone).On(target))
+		}
+	}
+	return all
+}
+
+// Switch returns the problem of the tokens that the switched events at some times have left out.
+func Switch(tokens int64, timesMs []int64, isShared bool, zone *time.Location) problem.Problem {
+	first := WindowFlags(timesMs[0], timesMs[0], zone)
+	every := WindowFlags(timesMs[0], timesMs[len(timesMs)-1], zone)
+	// A void across several events would take out the usage between them.
+	dismissed := "them"
+	if first != every {
+		dismissed = "the first of " + plain.Count(len(timesMs), "event")
+	}
+	if isShared {
+		return problem.New(problem.Switched, plain.Count(tokens, "token"), "several processes answered at its address").
+			Advising("`tokrec db void --target {target} " + first + "` dismisses " + dismissed)
+	}
+	return problem.New(problem.Switched, plain.Count(tokens, "token"), "another server answered in its place", every, first, dismissed)
+}
+
+// Lost returns the problem of lost events. requests is 0 if their number is not known.
+func Lost(requests int64, eventsCommand string) problem.Problem {
+	what := "some requests"
+	if requests > 0 {
+		what = plain.Count(requests, "request")
+	}
+	return problem.New(problem.Lost, "the records of "+what+" were lost, so tokens are estimated or missing; see "+eventsCommand)
 }
 
 // HasTokens reports whether an event tells of any tokens.

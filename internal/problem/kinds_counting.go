@@ -40,11 +40,12 @@ var StaleList = define(Entry{
 	Check: CheckCounting, Effect: TooLow, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
 })
 
-// Switched takes the tokens that a switched event left out, and the flags of a window that holds only that event.
+// Switched takes the tokens that switched events left out, the reason, the flags of a window
+// with all of those events and of one with the first, and words for what that one holds.
 var Switched = define(Entry{
 	Kind:   "switched",
-	Cause:  "another server answered in its place, and {1} are left out",
-	Next:   "`tokrec db accept --target {target} {2}` counts them, and `tokrec db void --target {target} {2}` dismisses them",
+	Cause:  "{1} are left out, because {2}",
+	Next:   "`tokrec db accept --target {target} {3}` counts them, and `tokrec db void --target {target} {4}` dismisses {5}",
 	Effect: TooLow, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
 
@@ -52,5 +53,6 @@ var Switched = define(Entry{
 var LateTokens = define(Entry{
 	Kind:        "late_tokens",
 	Cause:       "tokens of a closed month have turned up, and are counted with the first reading after it",
+	Next:        "if there will be none, `tokrec db retire {targets}` counts them",
 	NeedsPerson: true,
 })

@@ -17,6 +17,12 @@ var LogNotUnderstood = define(Entry{
 	Check: CheckCounting, Effect: EitherWay, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
 })
 
+// LogUnread is a log that one tick could not read, which may pass. It takes the cause, with its next step.
+var LogUnread = define(Entry{
+	Kind:  "log_unread",
+	Cause: "{1}",
+})
+
 // Lost takes what records were lost, with the next step.
 var Lost = define(Entry{
 	Kind:   "lost",

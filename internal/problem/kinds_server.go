@@ -48,6 +48,14 @@ var FutureTimestamps = define(Entry{
 	Check: CheckRecorder, Effect: TooLow, NeedsPerson: true, Bill: Warns,
 })
 
+// Damaged is a target of which some records cannot be read.
+var Damaged = define(Entry{
+	Kind:   "damaged",
+	Cause:  "its records are damaged",
+	Next:   "run `tokrec db check`",
+	Effect: TooLow,
+})
+
 // Renamed takes the name under which a server was recorded before it had one of its own.
 var Renamed = define(Entry{
 	Kind:        "renamed",

@@ -46,6 +46,23 @@ func (p Problem) On(target string) Problem {
 	return p
 }
 
+// OnEach returns the problem once for each of some targets.
+func (p Problem) OnEach(targets []string) (all []Problem) {
+	for _, target := range targets {
+		all = append(all, p.On(target))
+	}
+	return all
+}
+
+// Advising returns the problem with another next step than its entry's, or with none.
+func (p Problem) Advising(next string) Problem {
+	p.Detail = p.Cause()
+	if next != "" {
+		p.Detail += beforeNextStep + next
+	}
+	return p
+}
+
 // About returns the problem with a subject.
 func (p Problem) About(subject string) Problem {
 	p.Subject = subject

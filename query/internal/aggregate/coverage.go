@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
@@ -103,7 +104,7 @@ func (s *Scope) coverageWith(t *store.Target, events *coverageEvents) (*Coverage
 	attempts := t.Span()
 	c := &Coverage{
 		Span:      timerange.Range{FromMs: attempts.FirstAttemptMs, UntilMs: attempts.LastAttemptMs},
-		rowsEndMs: s.SpanEndMs(t), withoutCounters: caveatTime(t, store.NoTokenCounters),
+		rowsEndMs: s.SpanEndMs(t), withoutCounters: timeWith(t, problem.NoTokenCounters),
 	}
 	addUnseen := func(fromMs, untilMs int64) {
 		events.ofTarget.wholly = append(events.ofTarget.wholly, timerange.Range{FromMs: fromMs, UntilMs: untilMs})
@@ -168,20 +169,20 @@ func (s *Scope) closedTimeOf(t *store.Target) (outside []timerange.Range, unread
 	return outside, unread
 }
 
-// caveatTime returns the time in which a target had a kind of caveat.
-func caveatTime(t *store.Target, kind store.CaveatKind) timerange.Union {
+// timeWith returns the time in which a target had a kind of problem.
+func timeWith(t *store.Target, kind problem.Kind) timerange.Union {
 	var ranges []timerange.Range
-	for _, caveat := range t.Caveats {
-		if caveat.Kind == kind {
-			ranges = append(ranges, CaveatRange(caveat))
+	for _, p := range t.Problems {
+		if p.Kind == kind {
+			ranges = append(ranges, TimeOf(p))
 		}
 	}
 	return timerange.NewUnion(ranges)
 }
 
-// CaveatRange returns a caveat's time, which has no end while the caveat lasts.
-func CaveatRange(c store.Caveat) timerange.Range {
-	return timerange.Range{FromMs: c.FromMs, UntilMs: cmp.Or(c.UntilMs, math.MaxInt64)}
+// TimeOf returns a problem's time, which has no end while it lasts.
+func TimeOf(p problem.Problem) timerange.Range {
+	return timerange.Range{FromMs: p.FromMs, UntilMs: cmp.Or(p.UntilMs, math.MaxInt64)}
 }
 
 // uncoveredOfModel joins a model's own unseen time to the whole target's. It changes neither.

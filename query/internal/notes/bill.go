@@ -4,66 +4,77 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
 )
 
 // ForUsage returns the notes that only a report of cost and finality has.
-func ForUsage(t *aggregate.Table) []Note { return slices.Concat(cachedUnknown(t), notFinal(t)) }
-
-func cachedUnknown(t *aggregate.Table) []Note {
-	if len(t.Undiscounted) == 0 {
-		return nil
+func ForUsage(t *aggregate.Table) []Note {
+	all := Of(slices.Concat(cachedUnknown(t), notFinal(t))...)
+	for i, note := range all {
+		// The usual reason needs no names: the window reaches the present.
+		hasRow := func(p *aggregate.TargetPart) bool { return slices.Contains(note.Targets, p.Target.Name) }
+		if note.Kind == problem.NotFinal && slices.ContainsFunc(t.Targets, hasRow) {
+			all[i].Text = "+ Not final: the next reading can still add to this row."
+		}
 	}
-	var targets []string
-	for _, name := range t.Undiscounted {
-		targets = append(targets, name.Target)
-	}
-	return []Note{New(CachedUnknown, slices.Compact(targets), "cached tokens are unknown for "+listModels(t.Undiscounted)+
-		", so the whole prompt is charged at the prompt price; to accept that, give it a [[price]] without `cached`")}
+	return all
 }
 
-func notFinal(t *aggregate.Table) []Note {
-	if len(t.OpenTargets) == 0 || len(t.Rows) == 0 {
+// BillProblems returns the problems of a table of usage that stop a strict bill. Each is of one target, or of none.
+func BillProblems(t *aggregate.Table) []problem.Problem {
+	all := unpriced(t)
+	if t.HasMixedCurrencies() {
+		all = append(all, problem.New(problem.MixedCurrencies))
+	} else if t.Currency == "" {
+		all = append(all, problem.New(problem.NoPrices))
+	}
+	if t.Scope.Billing.HasOwners(t.Scope.Window()) {
+		all = append(all, unowned(t)...)
+	}
+	all = slices.Concat(all, tableProblems(t), cachedUnknown(t), notFinal(t))
+	return slices.DeleteFunc(all, func(p problem.Problem) bool { return !p.StopsBill() })
+}
+
+func cachedUnknown(t *aggregate.Table) (all []problem.Problem) {
+	for _, m := range t.Undiscounted {
+		all = append(all, problem.New(problem.CachedUnknown, m.Model).On(m.Target))
+	}
+	return all
+}
+
+func notFinal(t *aggregate.Table) []problem.Problem {
+	if len(t.Rows) == 0 {
 		return nil
 	}
-	message := "the next reading of " + List(t.OpenTargets) + " can still add to this window; " +
-		"for a server that is gone for good, run `tokrec db retire " + plain.Arguments(t.OpenTargets...) + "`"
+	open := problem.New(problem.NotFinal)
 	isOpenAndRecorded := func(target *store.Target) bool { return !target.Retired && slices.Contains(t.OpenTargets, target.Name) }
 	if t.Scope.UntilMs > t.Scope.NowMs && !slices.ContainsFunc(t.Scope.Targets, isOpenAndRecorded) {
-		message = "this window has not ended, and " + List(t.OpenTargets) + " can be recorded again before it does"
+		open = open.Advising("it can be recorded again until the window ends")
 	}
-	note := Note{Kind: NotFinal, Targets: t.OpenTargets, Message: "not final: " + message, Text: "+ Not final: " + message + "."}
-	// The usual reason needs no names: the window reaches the present.
-	if slices.ContainsFunc(t.Targets, func(p *aggregate.TargetPart) bool { return slices.Contains(t.OpenTargets, p.Target.Name) }) {
-		note.Text = "+ Not final: the next reading can still add to this row."
-	}
-	return []Note{note}
+	return open.OnEach(t.OpenTargets)
 }
 
 // Unpriced returns a warning if some tokens have no price.
-func Unpriced(t *aggregate.Table) []string {
-	if len(t.Unpriced) == 0 {
-		return nil
-	}
-	return []string{"no price covers tokens of " + listModels(t.Unpriced) +
-		", so their rows have no cost; give each kind of token a price, in a [[price]] or with --price"}
-}
+func Unpriced(t *aggregate.Table) []string { return problem.Lines(unpriced(t)) }
 
 // Unowned returns a warning if some usage has no owner.
-func Unowned(t *aggregate.Table) []string {
-	if len(t.Unowned) == 0 {
+func Unowned(t *aggregate.Table) []string { return problem.Lines(unowned(t)) }
+
+func unpriced(t *aggregate.Table) []problem.Problem { return ofModels(problem.Unpriced, t.Unpriced) }
+
+func unowned(t *aggregate.Table) []problem.Problem { return ofModels(problem.Unowned, t.Unowned) }
+
+// ofModels returns a problem that names some models, or none if there are none.
+func ofModels(kind problem.Kind, models []billing.ModelOnTarget) []problem.Problem {
+	if len(models) == 0 {
 		return nil
 	}
-	return []string{"tokens of " + listModels(t.Unowned) + " have no owner; add an [[owner]] that covers them"}
-}
-
-// listModels names a few models and counts the rest.
-func listModels(models []billing.ModelOnTarget) string {
 	var names []string
 	for _, m := range models {
 		names = append(names, ModelName(m.Target, m.Model))
 	}
-	return List(names)
+	return []problem.Problem{problem.New(kind, plain.List(names))}
 }

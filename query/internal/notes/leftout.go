@@ -1,13 +1,11 @@
 package notes
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
 )
@@ -17,160 +15,84 @@ type tokenSum struct {
 	targets                      []string
 	events                       int
 	prompt, generation, requests int64
-	// firstMs and lastMs are the times of the first target's first and last event.
-	firstMs, lastMs int64
 }
 
 // sumEvents adds up the table's left-out events that pass a test.
 func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
 	for _, part := range t.Targets {
-		before := sum.events
 		for _, e := range part.LeftOut {
-			if !test(e) {
-				continue
+			if test(e) {
+				sum.targets = plain.AppendNew(sum.targets, part.Target.Name)
+				sum.events++
+				sum.prompt += max(e.PromptTokens, 0)
+				sum.generation += max(e.GenerationTokens, 0)
+				sum.requests += max(e.Requests, 0)
 			}
-			if len(sum.targets) == 0 {
-				sum.firstMs = cmp.Or(sum.firstMs, e.FromMs)
-				sum.lastMs = e.FromMs
-			}
-			sum.events++
-			sum.prompt += max(e.PromptTokens, 0)
-			sum.generation += max(e.GenerationTokens, 0)
-			sum.requests += max(e.Requests, 0)
-		}
-		if sum.events > before {
-			sum.targets = append(sum.targets, part.Target.Name)
 		}
 	}
 	return sum
 }
 
-func (s tokenSum) tokens() string { return Counts(s.prompt, s.generation, store.Unknown) }
-
-// repairCommand returns, in backticks, the `db accept` or `db void` that reaches the first target's events up to lastMs.
-func (s tokenSum) repairCommand(verb string, lastMs int64, zone *time.Location) string {
-	return fmt.Sprintf("`tokrec db %s --target %s %s`", verb, plain.Arguments(s.targets[0]), leftout.WindowFlags(s.firstMs, lastMs, zone))
+// ForOpening adds up the opening balances, which the JSON and the events give one by one.
+func ForOpening(t *aggregate.Table) []Note {
+	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Opening && leftout.HasTokens(e) })
+	return Of(problem.New(problem.OpeningBalance, Counts(sum.prompt, sum.generation, store.Unknown)).OnEach(sum.targets)...)
 }
 
-// acceptAdvice says how to count the events' tokens.
-func (s tokenSum) acceptAdvice(zone *time.Location) string {
-	which := "them"
-	if len(s.targets) > 1 {
-		which = "those of " + s.targets[0]
-	}
-	return s.repairCommand("accept", s.lastMs, zone) + " counts " + which
-}
-
-// dismissAdvice names only the first event, since a void across several would take out the usage between them.
-func (s tokenSum) dismissAdvice(zone *time.Location) string {
-	which := "them"
-	if s.firstMs != s.lastMs || len(s.targets) > 1 {
-		which = "the first of " + plain.Count(s.events, "event")
-	}
-	return s.repairCommand("void", s.firstMs, zone) + " dismisses " + which
-}
-
-// ForOpening gives each opening balance while they are few or all that there is to show, and otherwise their sum.
-func ForOpening(t *aggregate.Table) (each []Note) {
-	const advice = "; `tokrec db accept` counts them"
-	isBalance := func(e store.Event) bool { return e.Kind == store.Opening && leftout.HasTokens(e) }
-	const few = 2
-	if sum := sumEvents(t, isBalance); sum.events > few && t.Total.Tokens() > 0 {
-		return []Note{New(OpeningBalance, sum.targets, plain.Count(sum.events, "opening balance")+", in no window: "+sum.tokens()+advice)}
-	}
+func switched(t *aggregate.Table) (all []problem.Problem) {
 	for _, part := range t.Targets {
-		for _, e := range part.LeftOut {
-			if !isBalance(e) {
-				continue
-			}
-			name := part.Target.Name
-			if slices.ContainsFunc(part.LeftOut, func(other store.Event) bool { return other.Kind == store.Opening && other.Model != e.Model }) {
-				name = ModelName(name, e.Model)
-			}
-			each = append(each, New(OpeningBalance, []string{part.Target.Name},
-				"opening balance of "+name+", in no window: "+Counts(e.PromptTokens, e.GenerationTokens, store.Unknown)+advice))
-		}
-	}
-	return each
-}
-
-// switched has a note for the tokens that can be accepted, and one for those that cannot.
-func switched(t *aggregate.Table) (all []Note) {
-	sumSwitches := func(ofSeveralProcesses bool) tokenSum {
-		return sumEvents(t, func(e store.Event) bool {
-			return e.Kind == store.Switched && leftout.HasTokens(e) && e.Shared == ofSeveralProcesses
-		})
-	}
-	zone := t.Scope.Zone
-	if sum := sumSwitches(false); sum.events > 0 {
-		all = append(all, New(Switched, sum.targets, fmt.Sprintf("another server answered in place of %s, and its %s are left out. %s, and %s",
-			List(sum.targets), sum.tokens(), sum.acceptAdvice(zone), sum.dismissAdvice(zone))))
-	}
-	if sum := sumSwitches(true); sum.events > 0 {
-		all = append(all, New(Switched, sum.targets, "several processes answered at the address of "+List(sum.targets)+
-			", and tokens that could not be told apart are left out. "+sum.dismissAdvice(zone)))
+		all = append(all, leftout.Switches(part.Target.Name, part.LeftOut, t.Scope.Zone)...)
 	}
 	return all
 }
 
-func lost(t *aggregate.Table) []Note {
+func lost(t *aggregate.Table) []problem.Problem {
 	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Lost })
-	what := "some requests"
-	if sum.requests > 0 {
-		what = plain.Count(sum.requests, "request")
-	}
-	return aboutTargets(Lost, sum.targets, "the records of "+what+" were lost, so tokens are estimated or missing; see "+EventsCommand(t.Scope))
+	return leftout.Lost(sum.requests, EventsCommand(t.Scope)).OnEach(sum.targets)
 }
 
-func voided(t *aggregate.Table) []Note {
+func voided(t *aggregate.Table) []problem.Problem {
 	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Voided && leftout.HasTokens(e) })
-	return aboutTargets(Voided, sum.targets, "usage in this window was taken out with `tokrec db void`; see "+EventsCommand(t.Scope))
+	return problem.New(problem.Voided, EventsCommand(t.Scope)).OnEach(sum.targets)
 }
 
-// ForCaveats has a note for each lasting reason why tokens of the window are left out. It
-// covers targets with no rows too, since a caveat can be the reason that there are none.
-func ForCaveats(t *aggregate.Table) (all []Note) {
-	// Targets with the same cause share a note, whenever it began.
-	var causes []store.Caveat
-	targets := map[store.Caveat][]string{}
+// ForTicks has the notes of a table with no rows, of which a tick's problem can be the reason.
+func ForTicks(t *aggregate.Table) []Note { return Of(ofTicks(t)...) }
+
+// ofTicks returns the problems that ticks have stored for the window's time.
+func ofTicks(t *aggregate.Table) (all []problem.Problem) {
 	for _, target := range t.Scope.Targets {
-		for _, caveat := range target.Caveats {
-			if !applies(t, target, caveat) {
+		_, isClosed := t.Scope.AtClosing(target)
+		for _, p := range target.Problems {
+			if !p.Kind.Entry().HasHistory || !applies(t, target, p) {
 				continue
 			}
-			cause := store.Caveat{Kind: caveat.Kind, Detail: caveat.Detail}
-			if caveat.UntilMs != 0 && caveat.UntilMs < t.Scope.UntilMs && caveat.UntilMs < target.Span().LastAttemptMs {
-				if caveat.Kind == store.NeedsLog { // its advice has been followed
-					cause.Detail = "it had no log, so cached prompt tokens, embeddings and cancelled output are left out"
-				}
-				cause.Detail = "until " + minute(t.Scope, caveat.UntilMs) + ", " + cause.Detail
+			if !p.Lasts() && p.UntilMs < t.Scope.UntilMs && p.UntilMs < target.Span().LastAttemptMs {
+				p.Detail = "until " + minute(t.Scope, p.UntilMs) + ", " + p.Detail
 			}
-			if targets[cause] == nil {
-				causes = append(causes, cause)
+			if isClosed {
+				p = p.Advising("") // or a closed month's notes would change when the problem ends
 			}
-			targets[cause] = append(targets[cause], target.Name)
+			all = append(all, p.On(target.Name))
 		}
-	}
-	for _, cause := range causes {
-		all = append(all, aboutTargets(Kind(cause.Kind), slices.Compact(targets[cause]), cause.Detail)...)
 	}
 	return all
 }
 
-// applies reports whether a target's caveat can have left tokens out of a table.
-func applies(t *aggregate.Table, target *store.Target, caveat store.Caveat) bool {
-	during := aggregate.CaveatRange(caveat).Within(t.Scope.Window())
+// applies reports whether a target's problem can have changed a table's figures.
+func applies(t *aggregate.Table, target *store.Target, p problem.Problem) bool {
+	during := aggregate.TimeOf(p).Within(t.Scope.Window())
 	if during.Ms() == 0 || !t.Scope.Includes(target.Name, "", during.FromMs) {
 		return false
 	}
-	at := slices.IndexFunc(t.Targets, func(p *aggregate.TargetPart) bool { return p.Target == target })
+	at := slices.IndexFunc(t.Targets, func(part *aggregate.TargetPart) bool { return part.Target == target })
 	switch {
 	case at < 0:
-		return caveat.Kind != store.NeedsLog
-	case caveat.Kind == store.NoTokenCounters && caveat.UntilMs != 0:
+		return p.Kind != problem.NeedsLog
+	case p.Kind == problem.NoTokenCounters && !p.Lasts():
 		// A later reading of the same process may have made up for that time.
 		spanMs, coveredMs := t.Targets[at].Coverage.Observed(during, t.Targets[at].Models)
-		uncounted, err := t.Scope.MiscountedTime(target, caveat)
+		uncounted, err := t.Scope.MiscountedTime(target, p)
 		return coveredMs < spanMs || len(uncounted) > 0 || err != nil
 	}
 	return true

@@ -2,12 +2,10 @@
 package notes
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
-	"github.com/tokrec/tokrec/store"
+	"github.com/tokrec/tokrec/internal/problem"
 )
 
 // Note is one thing to say about a report. Code tells notes apart by Kind, never by their wording.
@@ -19,60 +17,57 @@ type Note struct {
 	Message string
 	// Text is the note as a footnote.
 	Text string
+	// share is as in [problem.Problem].
+	share float64
 }
 
-// Kind names a kind of note. The names are in every report's JSON, so they never change.
-type Kind string
+// Kind is that of a problem, or one of the remarks below. The names are in every report's JSON, so they never change.
+type Kind = problem.Kind
 
-// The kinds that tell of usage which a bill leaves out or charges wrongly. Five are named as caveats are.
+// The kinds of remark, which explain a report and tell of no problem.
 const (
-	OpeningBalance   Kind = "opening_balance"
-	Switched         Kind = "switched"
-	Lost             Kind = "lost"
-	Voided           Kind = "voided"
-	CachedUnknown    Kind = "cached_unknown"
-	SeveralProcesses      = Kind(store.SeveralProcesses)
-	NoTokenCounters       = Kind(store.NoTokenCounters)
-	LogNotUnderstood      = Kind(store.LogNotUnderstood)
-	CountedTwice          = Kind(store.CountedTwice)
-	StaleList             = Kind(store.StaleList)
-	NeedsLog              = Kind(store.NeedsLog)
-)
-
-// BearsOnBill reports whether a kind tells of something wrong with a bill that none of its columns shows.
-func (k Kind) BearsOnBill() bool {
-	return slices.Contains([]Kind{
-		OpeningBalance, Switched, Lost, Voided, CachedUnknown, SeveralProcesses, NoTokenCounters, LogNotUnderstood, CountedTwice, StaleList, NeedsLog,
-	}, k)
-}
-
-// The other kinds.
-const (
-	NoRows         Kind = "no_rows"
-	Overdue        Kind = "overdue"
-	Unobserved     Kind = "unobserved"
-	NotFinal       Kind = "not_final"
-	OneReading     Kind = "one_reading"
-	Estimated      Kind = "estimated"
-	ProbesLeftOut  Kind = "probes_left_out"
-	Rounded        Kind = "rounded"
-	HiddenRestarts Kind = "hidden_restarts"
-	Unreported     Kind = "unreported"
-	Forecast       Kind = "forecast"
-	FewSamples     Kind = "few_samples"
-	FailedProbes   Kind = "failed_probes"
+	Comparison   Kind = "comparison"
+	Incident     Kind = "incident"
+	Forecast     Kind = "forecast"
+	FewSamples   Kind = "few_samples"
+	FailedProbes Kind = "failed_probes"
 	// Method says how a report's figures were worked out.
 	Method Kind = "method"
 )
 
+// The problems that reports also word for themselves.
+var (
+	NoRows     = problem.NoRows
+	OneReading = problem.OneReading
+	Unreported = problem.Unreported
+)
+
+// Of returns the notes of some problems. Targets that have one in the same words share a note.
+func Of(problems ...problem.Problem) (all []Note) {
+	for _, group := range problem.Merge(problems) {
+		note := New(group.Kind, nil, group.String())
+		if group.Targets != nil {
+			note = Verbatim(group.Kind, group.Targets, group.String())
+		}
+		note.share = group.Share
+		all = append(all, note)
+	}
+	return all
+}
+
 // New returns a note from a message that begins with an ordinary word.
 func New(kind Kind, targets []string, message string) Note {
-	return Note{kind, targets, message, strings.ToUpper(message[:1]) + message[1:] + "."}
+	return Note{Kind: kind, Targets: targets, Message: message, Text: strings.ToUpper(message[:1]) + message[1:] + "."}
 }
 
 // Verbatim returns a note from a message that begins with a name or a mark, which keeps its case.
 func Verbatim(kind Kind, targets []string, message string) Note {
-	return Note{kind, targets, message, message + "."}
+	return Note{Kind: kind, Targets: targets, Message: message, Text: message + "."}
+}
+
+// BearsOnBill reports whether a note tells of something wrong with a bill that none of its columns shows.
+func (n Note) BearsOnBill() bool {
+	return n.Kind.Entry().Bill != 0 && n.Kind != problem.NotFinal && n.Kind != problem.NoRows
 }
 
 // Texts returns the notes as footnotes.
@@ -87,16 +82,7 @@ func Texts(all []Note) (texts []string) {
 const MinuteLayout = "2006-01-02 15:04"
 
 // List names a few items and counts the rest.
-func List(items []string) string {
-	const named = 4
-	switch n := len(items); {
-	case n > named:
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:named-1], ", "), n-named+1)
-	case n > 1:
-		return strings.Join(items[:n-1], ", ") + " and " + items[n-1]
-	}
-	return strings.Join(items, "")
-}
+func List(items []string) string { return plain.List(items) }
 
 // ModelName names a model of a target.
 func ModelName(target, model string) string {
@@ -116,7 +102,7 @@ func Counts(promptTokens, generationTokens, requests int64) string {
 		tokens = append(tokens, plain.Int(generationTokens)+" generated")
 	}
 	if tokens != nil {
-		parts = append(parts, List(tokens)+" tokens")
+		parts = append(parts, plain.List(tokens)+" tokens")
 	}
 	if requests >= 0 {
 		parts = append(parts, plain.Count(requests, "request"))

@@ -1,21 +1,31 @@
 package notes
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
 )
 
 // ForTable returns the notes that every grouped report has.
-func ForTable(t *aggregate.Table) []Note {
-	all := slices.Concat(oneReading(t), overdue(t), switched(t), unobserved(t), ForCaveats(t))
+func ForTable(t *aggregate.Table) []Note { return Of(tableProblems(t)...) }
+
+// tableProblems returns what can be wrong with any table. Those that stop a bill do so by being listed here.
+func tableProblems(t *aggregate.Table) []problem.Problem {
+	all := slices.Concat(oneReading(t), overdue(t), switched(t), unobserved(t), ofTicks(t))
 	if t.Spec.Fields.Has(store.GenerationTokens) {
-		all = slices.Concat(all, lost(t), voided(t), ForEstimated(t.EstimatedInRows(), t.Total.Tokens()), probesLeftOut(t), rounded(t), hiddenRestarts(t))
+		all = slices.Concat(all,
+			lost(t),
+			voided(t),
+			Estimated(t.EstimatedInRows(), t.Total.Tokens()),
+			probesLeftOut(t),
+			rounded(t),
+			hiddenRestarts(t),
+		)
 	}
 	return append(all, unreported(t)...)
 }
@@ -30,98 +40,84 @@ func targetsWhere(t *aggregate.Table, test func(*aggregate.TargetPart) bool) (na
 	return names
 }
 
-// aboutTargets returns a note that begins with the names of some targets, or none if there are none.
-func aboutTargets(kind Kind, targets []string, message string) []Note {
-	if len(targets) == 0 {
-		return nil
-	}
-	return []Note{Verbatim(kind, targets, List(targets)+": "+message)}
-}
-
 func hasOneReading(t *store.Target) bool { return t.Span().FirstCountedMs == t.Span().LastReadingMs }
 
-func oneReading(t *aggregate.Table) []Note {
+func oneReading(t *aggregate.Table) []problem.Problem {
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
 		_, isClosed := t.Scope.AtClosing(p.Target)
 		return hasOneReading(p.Target) && !p.Target.Retired && !isClosed
 	})
-	arguments := plain.Arguments(targets...)
-	return aboutTargets(OneReading, targets, "one reading so far. Usage is counted from the next one on: "+
-		"run `tokrec record "+arguments+"` again, or schedule it with `tokrec cron install "+arguments+"`")
+	return problem.New(problem.OneReading).OnEach(targets)
 }
 
-func overdue(t *aggregate.Table) []Note {
-	var targets []string
-	var sinceMs int64
+func overdue(t *aggregate.Table) (all []problem.Problem) {
 	for _, part := range t.Targets {
 		lastMs := part.Target.Span().LastAttemptMs
 		if t.Scope.IsOverdue(part.Target) && lastMs < t.Scope.UntilMs && slices.Contains(t.OpenTargets, part.Target.Name) {
-			targets = append(targets, part.Target.Name)
-			sinceMs = max(sinceMs, lastMs)
+			all = append(all, problem.New(problem.Overdue, minute(t.Scope, lastMs)).On(part.Target.Name))
 		}
 	}
-	if len(targets) == 0 {
-		return nil
-	}
-	return []Note{New(Overdue, targets, fmt.Sprintf("no tick has read %s since %s; see `tokrec status`. "+
-		"For a server that is gone for good, run `tokrec db retire NAME`", List(targets), minute(t.Scope, sinceMs)))}
+	return all
 }
 
-func unobserved(t *aggregate.Table) []Note {
-	if t.Total.CoveredMs >= t.Total.SpanMs {
+func unobserved(t *aggregate.Table) []problem.Problem {
+	isShort := func(r *aggregate.Row) bool {
+		return r.SpanMs > 0 && !render.RoundsToWhole(float64(r.CoveredMs)/float64(r.SpanMs))
+	}
+	if t.Total.CoveredMs >= t.Total.SpanMs || !slices.ContainsFunc(t.Rows, isShort) {
 		return nil
 	}
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
 		spanMs, coveredMs := p.Coverage.Observed(t.Total.Period, p.Models)
 		return coveredMs < spanMs
 	})
-	length := time.Duration(t.Total.SpanMs-t.Total.CoveredMs) * time.Millisecond
-	return []Note{New(Unobserved, targets,
-		plain.Duration(length)+" of server time went unobserved, and tokens may be missing; see "+EventsCommand(t.Scope))}
+	unobservedMs := t.Total.SpanMs - t.Total.CoveredMs
+	length := plain.Duration(time.Duration(unobservedMs) * time.Millisecond)
+	share := float64(unobservedMs) / float64(t.Total.SpanMs)
+	return problem.New(problem.Unobserved, length, EventsCommand(t.Scope)).Touching(share).OnEach(targets)
 }
 
 // isNegligible reports whether some tokens are too few, among all, to change how a figure is read.
 func isNegligible(tokens, allTokens int64) bool { return tokens == 0 || tokens < allTokens/1000 }
 
-// ForEstimated says how many of the rows' tokens are estimated, unless that is negligible.
-func ForEstimated(estimatedTokens, allTokens int64) []Note {
+// Estimated says how many of the rows' tokens are estimated, unless that is negligible.
+func Estimated(estimatedTokens, allTokens int64) []problem.Problem {
 	if isNegligible(estimatedTokens, allTokens) {
 		return nil
 	}
-	return []Note{New(Estimated, nil, fmt.Sprintf("estimated: %s (%s), whose time is not known exactly",
-		plain.Count(estimatedTokens, "token"), render.Percent(float64(estimatedTokens)/float64(allTokens))))}
+	share := float64(estimatedTokens) / float64(allTokens)
+	return []problem.Problem{problem.New(problem.Estimated, plain.Count(estimatedTokens, "token"), render.Percent(share)).Touching(share)}
 }
 
-func probesLeftOut(t *aggregate.Table) []Note {
+func probesLeftOut(t *aggregate.Table) []problem.Problem {
 	if isNegligible(t.Total.ProbeTokens, t.Total.Tokens()) || t.Spec.IncludeProbes {
 		return nil
 	}
-	return []Note{New(ProbesLeftOut, nil,
-		"left out: "+plain.Count(t.Total.ProbeTokens, "token")+" of tokrec's own probes; --include-probes puts them in")}
+	return []problem.Problem{problem.New(problem.ProbesLeftOut, plain.Count(t.Total.ProbeTokens, "token"))}
 }
 
-func rounded(t *aggregate.Table) []Note {
+func rounded(t *aggregate.Table) []problem.Problem {
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
 		if then, isClosed := t.Scope.AtClosing(p.Target); isClosed {
 			return then.Rounded
 		}
 		return p.Target.Rounded
 	})
-	return aboutTargets(Rounded, targets, "the server rounds its counters to six digits")
+	return problem.New(problem.Rounded).OnEach(targets)
 }
 
-func hiddenRestarts(t *aggregate.Table) []Note {
+func hiddenRestarts(t *aggregate.Table) []problem.Problem {
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
 		if then, isClosed := t.Scope.AtClosing(p.Target); isClosed {
 			return then.RestartSign == store.ByCounters
 		}
 		return p.Target.RestartSign == store.ByCounters && !hasOneReading(p.Target)
 	})
-	return aboutTargets(HiddenRestarts, targets, "restarts show only when a counter falls, so one can hide")
+	return problem.New(problem.HiddenRestarts).OnEach(targets)
 }
 
 // unreported names the figures that only some servers report, and the servers that do not.
-func unreported(t *aggregate.Table) []Note {
+func unreported(t *aggregate.Table) []problem.Problem {
 	var names []string
 	var partial store.FieldSet
 	for _, figure := range []struct {
@@ -138,5 +134,5 @@ func unreported(t *aggregate.Table) []Note {
 		}
 	}
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool { return p.Lacking&partial != 0 })
-	return aboutTargets(Unreported, targets, List(names)+" went unreported; sums hold only what was reported")
+	return problem.New(problem.Unreported, plain.List(names)).OnEach(targets)
 }

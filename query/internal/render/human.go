@@ -55,6 +55,9 @@ func Percent(share float64) string {
 	return strconv.FormatFloat(min(share*100, 99.9), 'f', 1, 64) + "%"
 }
 
+// RoundsToWhole reports whether a share is too near to 100% to be worth a warning.
+func RoundsToWhole(share float64) bool { return share >= 0.9995 }
+
 // money rounds to cents, unless that would hide a cost altogether.
 func money(exact string) string {
 	amount, err := decimal.NewFromString(exact)

@@ -39,9 +39,14 @@ func Table(w io.Writer, s *Sheet, style Style) error {
 		}
 	}
 	for _, note := range s.Notes {
-		fmt.Fprintln(out, strings.Join(table.Wrap(plain.Text(note), style.Columns()-2), "\n  "))
+		fmt.Fprintln(out, strings.Join(NoteLines(note, style.Style), "\n  "))
 	}
 	return out.Flush()
+}
+
+// NoteLines wraps a note, leaving room to indent the lines after the first.
+func NoteLines(note string, style table.Style) []string {
+	return table.Wrap(plain.Text(note), style.Columns()-2)
 }
 
 func tableColumn(s *Sheet, nth, column int, style Style) table.Column {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -109,7 +110,7 @@ func (h *History) Clear(result *Result) error {
 	if hasRepairs {
 		result.Warnf("%s: --replace has undone a `db void` or `db accept` in its imported history; repeat that if it is still needed", t.Name)
 	}
-	t.Caveats = slices.DeleteFunc(t.Caveats, func(c store.Caveat) bool { return c.UntilMs != 0 && c.UntilMs <= t.Imported.LastAttemptMs })
+	t.Problems = slices.DeleteFunc(t.Problems, func(c problem.Problem) bool { return c.UntilMs != 0 && c.UntilMs <= t.Imported.LastAttemptMs })
 	if err := h.tx.DropImported(t); err != nil {
 		return err
 	}
@@ -137,7 +138,7 @@ func (h *History) ResumeFrom(last *Observation) {
 	h.Target().Imported = span
 }
 
-// Append stitches an observation, which must be later than the history. Its alerts go into the result.
+// Append stitches an observation, which must be later than the history. Its problems go into the result.
 func (h *History) Append(o *Observation, result *Result) error {
 	batch := &h.stitched.Batch
 	const intervalsPerBlock = 3072 // as many as the store puts in an imported block
@@ -148,8 +149,8 @@ func (h *History) Append(o *Observation, result *Result) error {
 	}
 	rowsBefore := len(batch.Intervals)
 	h.stitched.DefaultModel = o.DefaultModel
-	for _, alert := range h.stitched.Record(o.Observation).Alerts {
-		result.WarnOnce(h.Target().Name, alert.Subject, alert.Text)
+	for _, p := range h.stitched.Record(o.Observation).Problems.Raised {
+		result.WarnOnce(h.Target().Name, string(p.Kind)+p.Subject, p.On(h.Target().Name).Text())
 	}
 	if o.Annotate != nil && len(batch.Intervals) > rowsBefore {
 		o.Annotate(&batch.Intervals[len(batch.Intervals)-1])

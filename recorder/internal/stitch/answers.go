@@ -171,7 +171,7 @@ func (h *History) stepSource(t *tick, s *source, answer observed.Answer, listed 
 		result.Detail = out.Reason
 	}
 	if out.Verdict == Switched && !s.isShared(t.stampMs) {
-		t.alertOfSwitch(h.eventLabelOf(t, s), out)
+		t.raiseSwitch(h.eventLabelOf(t, s), out)
 	}
 	t.result.Sources = append(t.result.Sources, result)
 }

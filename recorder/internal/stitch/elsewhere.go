@@ -1,7 +1,6 @@
 package stitch
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/observed"
@@ -124,19 +123,6 @@ func (s *source) hasRead(identity observed.Identity, shown totals, lastTickMs in
 		return false
 	}
 	return identity.Known() || shown.tokens()-last.tokens() < shown.tokens()/10
-}
-
-// noteRepeatedProcess adds a caveat while two addresses show the same identity and
-// counters. Both are still counted, since two processes could agree by chance.
-func (h *History) noteRepeatedProcess(t *tick) {
-	first, second := h.findRepeatedProcess(t)
-	if first == "" {
-		h.endCaveat(store.CountedTwice, t.stampMs)
-		return
-	}
-	advice := fmt.Sprintf("%s and %s seem to be one server, so it is counted twice; list it once", first, second)
-	h.beginCaveat(store.CountedTwice, advice, h.AttemptMs, t.stampMs)
-	t.result.Alerts = append(t.result.Alerts, Alert{string(store.CountedTwice), advice})
 }
 
 // findRepeatedProcess returns two addresses whose readings in this tick are of one process, or none.

@@ -3,6 +3,7 @@ package stitch
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -89,7 +90,7 @@ func (h *History) Retire() {
 	h.Leases = nil
 	h.setFinal(lastMs)
 	h.Target.Retired = true
-	h.Target.Caveats = endCaveats(h.Target.Caveats, lastMs)
+	h.Target.Problems = problem.EndAll(h.Target.Problems, lastMs)
 }
 
 // CloseUntil makes the history final up to the end of a month, whatever it still waits for.

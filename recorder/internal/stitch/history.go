@@ -70,8 +70,9 @@ type Checkpoint struct {
 	// Log is where the server's log was left, and Import where an import stopped.
 	Log    json.RawMessage `json:"log,omitempty"`
 	Import json.RawMessage `json:"import,omitempty"`
-	// Warned names what the last tick warned of, so that cron hears of it once.
-	Warned []string `json:"warned,omitempty"`
+	// Slept names the processes that have been seen asleep. WasKeptAwake says that ticks have been found to prevent that.
+	Slept        []string `json:"slept,omitempty"`
+	WasKeptAwake bool     `json:"was_kept_awake,omitempty"`
 	// ProbedAddress is the replica that the last tick probed.
 	ProbedAddress string `json:"probed_address,omitempty"`
 }

@@ -1,10 +1,10 @@
 package stitch
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
@@ -45,7 +45,7 @@ func (h *History) chooseUsage(t *tick) {
 	}
 	t.events = append(t.events, t.usage.Events...)
 	for _, loss := range t.usage.Losses {
-		t.result.Alerts = append(t.result.Alerts, Alert{string(store.Lost), loss})
+		t.result.Problems.Raise(problem.Lost, loss)
 	}
 	for _, s := range h.Sources {
 		if booked, found := t.usage.AlreadyBooked[s.Name]; found {
@@ -108,7 +108,7 @@ func (t *tick) reduceLeftOut(s *source, booked requestlog.Tokens) {
 	}
 	leavesTokensOut := func(e store.Event) bool { return e.Kind == store.Switched && e.PromptTokens+e.GenerationTokens > 0 }
 	if !slices.ContainsFunc(t.events, leavesTokensOut) {
-		t.result.Alerts = slices.DeleteFunc(t.result.Alerts, func(a Alert) bool { return a.Subject == string(store.Switched) })
+		t.result.Problems.Raised = slices.DeleteFunc(t.result.Problems.Raised, func(p problem.Problem) bool { return p.Kind == problem.Switched })
 	}
 }
 
@@ -170,19 +170,5 @@ func (h *History) describeWithoutCounters(t *tick) {
 	}
 	if !t.usage.FromLog {
 		h.Unapplied = nil // no row will ever show those probes
-	}
-}
-
-// noteLogCaveat begins or ends the caveat of a log that gives no usage, and alerts a person to it.
-func (h *History) noteLogCaveat(t *tick) {
-	switch detail := t.usage.Problem; {
-	case detail == "":
-		h.endCaveat(store.LogNotUnderstood, t.stampMs)
-	case t.Logged.Problem != "" && !t.hasReading: // a server that is not running need have no log
-	default:
-		t.result.Alerts = append(t.result.Alerts, Alert{string(store.LogNotUnderstood), detail})
-		if !t.usage.ProblemMayPass {
-			h.beginCaveat(store.LogNotUnderstood, detail, cmp.Or(h.AttemptMs, t.stampMs), t.stampMs)
-		}
 	}
 }

@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
@@ -16,8 +17,6 @@ type Observation struct {
 	Answers []observed.Answer
 	// HasReplicas says that the answers are the target's list of replicas.
 	HasReplicas bool
-	// WhyListIsStale is set if the replicas could not be listed, so that the last list was used.
-	WhyListIsStale string
 	// Manual marks an attempt that is no tick, and so says nothing of the schedule.
 	Manual bool
 	// MinIntervalMs is the least time between readings that the target allows.
@@ -35,9 +34,8 @@ type TickResult struct {
 	// Status is the target's. With replicas it is Up if any of them is.
 	observed.Status
 	// Sources has a result for each source that the observation says something of.
-	Sources []SourceResult
-	// Alerts tell of tokens that are being left out. A lasting one is repeated at each tick.
-	Alerts []Alert
+	Sources  []SourceResult
+	Problems problem.Tick
 	// IsLogged says that usage came from the log, not from the counters.
 	IsLogged bool
 }
@@ -71,12 +69,4 @@ type SourceResult struct {
 	Event store.EventKind
 	// The tokens that were new to this reading. An opening or a switch leaves them out of usage.
 	PromptTokens, GenerationTokens int64
-}
-
-// Alert is something that a person should hear of once.
-type Alert struct {
-	// Subject is the same for as long as the problem is.
-	Subject string
-	// Text gives the cause and the next step.
-	Text string
 }

@@ -59,7 +59,7 @@ func (h *History) Record(o Observation) TickResult {
 	h.describeTarget(t)
 	h.chooseUsage(t)
 	h.book(t)
-	h.noteCaveats(t)
+	h.raiseProblems(t)
 	h.noteHungSources(t)
 	h.advanceFinal(t)
 	h.forgetOldSources(t)

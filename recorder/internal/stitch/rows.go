@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -92,8 +93,7 @@ func (h *History) bookLater(t *tick, rows []store.Interval) {
 		h.Late = addToRow(h.Late, &rows[i])
 	}
 	if tokensIn(rows) > 0 {
-		t.result.Alerts = append(t.result.Alerts, Alert{"late", "tokens of a closed month have turned up, and are counted with its first reading " +
-			"after that month; if there will be none, `tokrec db retire` counts them"})
+		t.result.Problems.Raise(problem.LateTokens)
 	}
 	for _, s := range h.Sources {
 		t.events = append(t.events, s.settle()...)

@@ -28,7 +28,7 @@ func (st *stepper) noteProgress() {
 	}
 }
 
-// noteHungSources names the hung ones among a model's several sources in the target, and alerts a person to them.
+// noteHungSources names the hung ones among a model's several sources in the target.
 func (h *History) noteHungSources(t *tick) {
 	if h.Batch.Imported && h.Target.Live != (store.Span{}) {
 		return // the ticks know better
@@ -44,7 +44,4 @@ func (h *History) noteHungSources(t *tick) {
 		}
 	}
 	h.Target.HungSources = slices.Compact(names)
-	if names != nil && !h.Batch.Imported {
-		t.result.Alerts = append(t.result.Alerts, Alert{"hung source", "hung: " + hung.DescribeSources(names) + "; look at its log, or restart it"})
-	}
 }

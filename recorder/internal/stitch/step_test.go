@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -141,12 +142,14 @@ func TestWorkWithNoTokenSeriesIsNoZero(t *testing.T) {
 	working.Working = true
 	var states []string
 	for _, reading := range []*observed.Reading{idle, &working, &working, idle, anonymous(70)} {
-		states = append(states, string(r.read(reading).State))
+		result := r.read(reading)
+		r.Target.Problems, _ = problem.Advance(r.Target.Problems, result.Problems, result.AtMs)
+		states = append(states, string(result.State))
 	}
 	if got := strings.Join(states, " "); got != "up up no_metrics no_metrics up" || r.tokens() != 70 {
 		t.Errorf("%s, and %d tokens", got, r.tokens())
 	}
-	if caveats := r.Target.Caveats; len(caveats) != 1 || caveats[0].Kind != store.NoTokenCounters || caveats[0].UntilMs != r.nowMs {
-		t.Errorf("caveats: %+v", caveats)
+	if problems := r.Target.Problems; len(problems) != 1 || problems[0].Kind != problem.NoTokenCounters || problems[0].UntilMs != r.nowMs {
+		t.Errorf("problems: %+v", problems)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -71,13 +72,14 @@ func (s Snapshot) readingAdvice(t Target, isRecording bool, argument string) str
 
 // caveatAdvice gives each lasting reason why tokens are left out, and the last fault that ended within a day.
 func (s Snapshot) caveatAdvice(t Target) (advice []string) {
-	var ended store.Caveat
-	for _, caveat := range t.Caveats {
+	var ended problem.Problem
+	for _, caveat := range t.Problems {
 		switch {
+		case !caveat.Kind.Entry().HasHistory:
 		case caveat.UntilMs == 0 && caveat.Detail == t.Detail: // readingAdvice gives it
 		case caveat.UntilMs == 0:
 			advice = append(advice, caveat.Detail)
-		case caveat.Kind != store.NeedsLog && caveat.UntilMs > ended.UntilMs:
+		case caveat.Kind != problem.NeedsLog && caveat.UntilMs > ended.UntilMs:
 			ended = caveat
 		}
 	}

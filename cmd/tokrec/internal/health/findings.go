@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -107,7 +107,7 @@ func (t Target) hungDetail() string {
 		}
 	}
 	if len(t.HungSources) > 0 {
-		parts = append(parts, hung.DescribeSources(t.HungSources))
+		parts = append(parts, plain.List(t.HungSources)+" had requests, and no progress")
 	}
 	if parts == nil {
 		return ""
@@ -122,11 +122,11 @@ func (t Target) probesDetail() string {
 	return fmt.Sprintf("the last three probes failed (%s); `tokrec probe %s` shows the server's answer", t.FailedProbe.Error, plain.Arguments(t.Name))
 }
 
-// countingDetail leaves out [store.NeedsLog]: a server with no log is counted as well as it can be.
+// countingDetail leaves out [problem.NeedsLog]: a server with no log is counted as well as it can be.
 func (t Target) countingDetail() string {
 	var parts []string
-	for _, caveat := range t.Caveats {
-		if caveat.UntilMs == 0 && caveat.Kind != store.NeedsLog {
+	for _, caveat := range t.Problems {
+		if caveat.UntilMs == 0 && caveat.Kind.Entry().Check == problem.CheckCounting {
 			parts = append(parts, caveat.Detail)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/cron"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/store"
 )
@@ -32,8 +33,10 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		edit(&t)
 		return []health.Target{t}
 	}
-	withCaveat := func(kind store.CaveatKind, untilMs int64) []health.Target {
-		return edited(func(t *health.Target) { t.Caveats = []store.Caveat{{Kind: kind, Detail: "do this", UntilMs: untilMs}} })
+	withCaveat := func(kind problem.Kind, untilMs int64) []health.Target {
+		return edited(func(t *health.Target) {
+			t.Problems = []problem.Problem{{Kind: kind, Detail: "do this", UntilMs: untilMs}}
+		})
 	}
 	withEvent := func(event store.Event) []health.Target {
 		event.FromMs = now.Add(-time.Hour).UnixMilli()
@@ -63,16 +66,16 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"damaged", targets{{Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
 		{"down for minutes", targets{target("a", store.Down, 0, 5*time.Minute)}, nil, "a: down.", "Failing"},
 		{"replicas", edited(func(t *health.Target) { t.Replicas, t.ReplicasUp = 200, 198 }), nil, "a up 198/200", "a:"},
-		{"a lasting fault", withCaveat(store.NoTokenCounters, 0), nil, "a: do this.", "until"},
-		{"a lasting fault is a finding", withCaveat(store.SeveralProcesses, 0), nil, "Failing checks: counting (a).", "until"},
+		{"a lasting fault", withCaveat(problem.NoTokenCounters, 0), nil, "a: do this.", "until"},
+		{"a lasting fault is a finding", withCaveat(problem.SeveralProcesses, 0), nil, "Failing checks: counting (a).", "until"},
 		{"a fault is told once", edited(func(t *health.Target) {
 			t.State = store.NoMetrics
 			t.Detail = "do this"
-			t.Caveats = []store.Caveat{{Kind: store.NoTokenCounters, Detail: t.Detail}}
+			t.Problems = []problem.Problem{{Kind: problem.NoTokenCounters, Detail: t.Detail}}
 		}), nil, "a: do this.", "this. a: do this"},
-		{"no log is no finding", withCaveat(store.NeedsLog, 0), nil, "a: do this.", "Failing"},
-		{"a fault that has ended", withCaveat(store.SeveralProcesses, now.Add(-time.Hour).UnixMilli()), nil, "a: until 1h ago, do this.", "Failing"},
-		{"a fault of long ago", withCaveat(store.SeveralProcesses, now.Add(-2*day).UnixMilli()), nil, "Recording", "a:"},
+		{"no log is no finding", withCaveat(problem.NeedsLog, 0), nil, "a: do this.", "Failing"},
+		{"a fault that has ended", withCaveat(problem.SeveralProcesses, now.Add(-time.Hour).UnixMilli()), nil, "a: until 1h ago, do this.", "Failing"},
+		{"a fault of long ago", withCaveat(problem.SeveralProcesses, now.Add(-2*day).UnixMilli()), nil, "Recording", "a:"},
 		{
 			"another process", withEvent(store.Event{Kind: store.Switched, PromptTokens: 500, GenerationTokens: 50}), nil,
 			"1,100 tokens that another process had served before it was first read; to count them, " +
