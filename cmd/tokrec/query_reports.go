@@ -89,7 +89,7 @@ func answerOverview(ctx context.Context, w *workspace, q question) error {
 		return err
 	}
 	if q.format != query.Table {
-		return printReport(w, report.Report, q.format)
+		return printReport(w, report.Report, q)
 	}
 	defer warnOf(w, report.Report, q.format)
 	return report.WriteScreen(w.stdout, w.queryStyle())
