@@ -150,6 +150,9 @@ func (tx *Tx) addMonths(months []ClosedMonth) error {
 	return nil
 }
 
+// ReplaceBill stores a month of [Tx.ClosedMonths] again, with another Bill that must give the same amounts.
+func (tx *Tx) ReplaceBill(m ClosedMonth) error { return tx.putMonth(m) }
+
 func (tx *Tx) putMonth(m ClosedMonth) error {
 	summary, err := json.Marshal(monthRecord{m.entry(), m.formerNames})
 	if err != nil {

@@ -67,7 +67,7 @@ func displaced[E entry](t *Terms, table string, entries []E, models []ModelOnTar
 		for _, e := range entries {
 			m := e.match()
 			isMoreExact := isExact(m.Target) && !isExact(wide.Target) || isExact(m.Model) && !isExact(wide.Model)
-			if isMoreExact && m.From.UnixMilli() <= atMs && m.fits(name.Target, name.Model) {
+			if isMoreExact && !m.namesUsers() && m.From.UnixMilli() <= atMs && m.fits(name.Target, name.Model) {
 				warnings = appendNew(warnings, fmt.Sprintf("the [[%s]] for %s is displaced by the one for %s; "+
 					"if that is not meant, give it both a target and a model", table, m.Describe(), wide.Describe()))
 			}

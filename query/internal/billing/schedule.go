@@ -138,6 +138,11 @@ func (s *Schedule) Possible(target string, atMs int64) (tariffs []Tariff) {
 		for _, owner := range candidates(terms, terms.Owners, name, atMs) {
 			tariffs = append(tariffs, Tariff{price, terms.currency(), sharesOf(terms.Owners, owner)})
 		}
+		for _, owner := range terms.Owners {
+			if owner.namesUsers() && owner.fits(name, owner.Model) {
+				tariffs = append(tariffs, Tariff{price, terms.currency(), []Share{{Owner: owner.Name}}})
+			}
+		}
 	}
 	return tariffs
 }

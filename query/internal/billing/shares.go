@@ -123,11 +123,10 @@ func foldLetter(r rune) rune {
 // Describe names what an entry applies to, in the config's words.
 func (m Match) Describe() string {
 	var parts []string
-	if m.Target != "" {
-		parts = append(parts, fmt.Sprintf("target %q", m.Target))
-	}
-	if m.Model != "" {
-		parts = append(parts, fmt.Sprintf("model %q", m.Model))
+	for _, key := range []struct{ name, pattern string }{{"user", m.User}, {"team", m.Team}, {"target", m.Target}, {"model", m.Model}} {
+		if key.pattern != "" {
+			parts = append(parts, fmt.Sprintf("%s %q", key.name, key.pattern))
+		}
 	}
 	text := strings.Join(parts, " and ")
 	if text == "" {

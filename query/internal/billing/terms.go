@@ -26,6 +26,9 @@ type Terms struct {
 type Match struct {
 	Target string `json:"target,omitempty"`
 	Model  string `json:"model,omitempty"`
+	// User and Team are only for owners. An entry with either holds only for what a gateway shows for them.
+	User string `json:"user,omitempty"`
+	Team string `json:"team,omitempty"`
 	// From is when the entry begins; the zero time means always.
 	From time.Time `json:"from,omitzero"`
 }
@@ -47,10 +50,12 @@ type Owner struct {
 	Name string `json:"name"`
 	// Share, unless nil, divides the usage among the entries that have the same Match. Their shares must add up to 1.
 	Share *decimal.Decimal `json:"share,omitempty"`
+	// Forgotten says, in a closed month, whether the pattern User fitted each user whose name has since been replaced.
+	Forgotten map[string]bool `json:"forgotten,omitempty"`
 }
 
 // Check says what is wrong with the entries, without looking at a ledger.
-func (t Terms) Check() error { return cmp.Or(t.checkOwnerNames(), t.checkShares()) }
+func (t Terms) Check() error { return cmp.Or(t.checkOwnerNames(), t.checkShares(), t.checkUsers()) }
 
 // entry is a [Price] or an [Owner].
 type entry interface{ match() Match }
@@ -58,20 +63,20 @@ type entry interface{ match() Match }
 func (m Match) match() Match { return m }
 
 func (m Match) equal(other Match) bool {
-	return m.Target == other.Target && m.Model == other.Model && m.From.Equal(other.From)
+	return m.Target == other.Target && m.Model == other.Model && m.User == other.User && m.Team == other.Team && m.From.Equal(other.From)
 }
 
 func (m Match) fits(target, model string) bool {
 	return (m.Target == "" || wildcard.Match(m.Target, target)) && (m.Model == "" || wildcard.Match(m.Model, model))
 }
 
-// rank returns 2 for a target that passes a test, and adds 1 for a model that does.
+// rank scores the keys that pass a test. Each outweighs all that follow it: user, team, target, model.
 func (m Match) rank(test func(pattern string) bool) (rank int) {
-	if test(m.Target) {
-		rank += 2
-	}
-	if test(m.Model) {
-		rank++
+	for _, pattern := range []string{m.User, m.Team, m.Target, m.Model} {
+		rank *= 2
+		if test(pattern) {
+			rank++
+		}
 	}
 	return rank
 }
@@ -90,12 +95,22 @@ func (t *Terms) displaces(later, earlier Match) bool {
 	return cmp.Or(specificity, exactness, later.From.Compare(earlier.From)) >= 0
 }
 
-// inForce returns the one of the terms' prices or owners that holds for a model at a time, or nil. Of those
-// that fit and have begun, it is the most specific, then the most exact, then the latest, then the last listed.
-func inForce[E entry](t *Terms, entries []E, target, model string, atMs int64) (best *E) {
-	for i, e := range entries {
-		m := e.match()
-		if m.From.UnixMilli() > atMs || !m.fits(target, model) {
+// inForce returns the one of the terms' prices or owners that holds for a model at a time, whoever used it, or nil.
+func inForce[E entry](t *Terms, entries []E, target, model string, atMs int64) *E {
+	return highest(t, entries, atMs, func(e *E) bool {
+		m := (*e).match()
+		return !m.namesUsers() && m.fits(target, model)
+	})
+}
+
+// highest returns, of the entries that fit and have begun, the most specific, then the most exact, the latest, and the last listed.
+func highest[E entry](t *Terms, entries []E, atMs int64, fits func(*E) bool) (best *E) {
+	for i := range entries {
+		if !fits(&entries[i]) {
+			continue
+		}
+		m := entries[i].match()
+		if m.From.UnixMilli() > atMs {
 			continue
 		}
 		if best == nil || t.displaces(m, (*best).match()) {

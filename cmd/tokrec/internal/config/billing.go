@@ -30,6 +30,8 @@ type priceEntry struct {
 type ownerEntry struct {
 	Name string `toml:"name"`
 	matchKeys
+	User  string `toml:"user"`
+	Team  string `toml:"team"`
 	Share digits `toml:"share"`
 }
 
@@ -108,6 +110,8 @@ func (e ownerEntry) ownership(zone *time.Location) (owner query.Ownership, err e
 		owner.Share = &share
 	}
 	owner.Match, err = e.match(zone)
+	owner.User = e.User
+	owner.Team = e.Team
 	return owner, err
 }
 
