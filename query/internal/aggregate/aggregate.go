@@ -3,7 +3,8 @@
 // [Run] cuts the window into slices, at the periods' edges and wherever a price or
 // an owner begins. It then reads the targets side by side (readers.go), each into a
 // cell for each slice and model (cells.go), and adds each cell to the rows that it
-// belongs to (fold.go). Last, it marks the rows that a tick could still change (finality.go).
+// belongs to (fold.go). Last, it finds peak rates (peaks.go), and marks the rows that a
+// tick could still change (finality.go).
 package aggregate
 
 import (
@@ -122,6 +123,9 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 		return nil, err
 	}
 	if err := a.addTargets(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.findPeaks(); err != nil {
 		return nil, err
 	}
 	a.table.Rows = a.sortedRows()

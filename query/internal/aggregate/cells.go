@@ -18,9 +18,6 @@ type cell struct {
 	tally.Sum
 	// estimatedInRow and estimatedInTotal differ, because fewer edges cut the total than cut a row.
 	estimatedInRow, estimatedInTotal int64
-	// flows are the intervals that begin in the slice, or in no earlier one of the window.
-	// carriedFlows are those that an earlier row has too.
-	flows, carriedFlows []tally.Flow
 	// lastEndMs is the end of the cell's latest interval.
 	lastEndMs int64
 
@@ -80,7 +77,7 @@ func (r *cellReader) Read(t *store.Target) (err error) {
 		return err
 	}
 	r.cells.clear()
-	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics, Singly: r.spec.Peak != 0}
+	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics}
 	if !r.spec.CountsOnly {
 		scan.Fields |= tally.UntimedFields()
 	}
@@ -140,22 +137,12 @@ func (r *cellReader) addInterval(target string, i *store.Interval) {
 	}
 
 	options := tally.Options{IncludeProbes: r.spec.IncludeProbes, CountsOnly: r.spec.CountsOnly}
-	flow := r.flowOf(i)
 	for slice := first; slice <= last; slice++ {
 		c := r.cells.at(slice, i.Model)
 		part := c.Add(i, r.sliceRange(slice), options)
 		c.lastEndMs = max(c.lastEndMs, i.EndMs)
 		c.estimatedInRow += estimatedTokens(&part, isCutInRow)
 		c.estimatedInTotal += estimatedTokens(&part, isCutInTotal)
-
-		hasOnlyReading := hasLength && i.EndMs == r.cutsMs[slice]
-		switch {
-		case flow.Count == 0 || hasOnlyReading:
-		case slice == first:
-			c.flows = append(c.flows, flow)
-		case r.changesRow(slice-1, slice, target, i.Model):
-			c.carriedFlows = append(c.carriedFlows, flow)
-		}
 	}
 }
 
@@ -165,18 +152,6 @@ func estimatedTokens(part *tally.Counts, isCut bool) int64 {
 		return part.Tokens()
 	}
 	return part.Of(store.EstimatedTokens)
-}
-
-// flowOf returns an interval's count of the field whose peak is wanted.
-func (a *aggregator) flowOf(i *store.Interval) tally.Flow {
-	if a.spec.Peak == 0 {
-		return tally.Flow{}
-	}
-	flow := tally.Flow{StartMs: i.StartMs, EndMs: i.EndMs, Count: i.Value(a.spec.Peak)}
-	if ofProbes, ok := a.spec.Peak.OfProbes(); ok && a.spec.IncludeProbes {
-		flow.Count += i.Value(ofProbes)
-	}
-	return flow
 }
 
 // addEmptyCells adds cells of zeros, so that a target has a row for all of its

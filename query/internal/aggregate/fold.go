@@ -75,7 +75,6 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	for _, d := range p.destinations {
 		row := a.rowOf(d.group, a.periodOf(slice))
 		row.addPortion(c, cost, d.portion)
-		row.addFlows(c.carriedFlows, d.portion)
 		row.estimatedTokens += d.portion.Count(c.estimatedInRow)
 		part.addMember(row, c.model)
 	}
@@ -118,7 +117,6 @@ func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billi
 // addPortion adds a portion of a cell. Only amounts are divided: restarts, speeds
 // and latencies are the server's, and so the same for all who share it.
 func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
-	r.addFlows(c.flows, portion)
 	if portion == nil {
 		r.Merge(&c.Sum)
 		r.UpHours += c.upHours
@@ -136,13 +134,6 @@ func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
 	r.UpHours += c.upHours * size.InexactFloat64()
 	cost.amount = cost.amount.Mul(size)
 	r.charge.add(cost)
-}
-
-func (r *Row) addFlows(flows []tally.Flow, portion billing.Portion) {
-	for _, flow := range flows {
-		flow.Count = portion.Count(flow.Count)
-		r.flows = append(r.flows, flow)
-	}
 }
 
 func (p *TargetPart) addMember(row *Row, model string) {

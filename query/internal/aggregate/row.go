@@ -25,8 +25,10 @@ type Row struct {
 	UpHours float64
 
 	estimatedTokens int64
-	flows           []tally.Flow
-	charge          charge
+	// flows are held only while peakPerSecond is worked out.
+	flows         []tally.Flow
+	peakPerSecond float64
+	charge        charge
 	// attempts spans the first and last attempts of the row's targets.
 	attempts  timerange.Range
 	pausedMs  int64
@@ -109,5 +111,5 @@ func (r *Row) PeakPer(field store.Field, seconds float64) *float64 {
 		return nil
 	}
 	// A peak is taken over a minute, so in a shorter row it would fall below the mean.
-	return new(max(tally.PeakPerSecond(r.flows)*seconds, *r.Per(r.Count(field), seconds)))
+	return new(max(r.peakPerSecond*seconds, *r.Per(r.Count(field), seconds)))
 }

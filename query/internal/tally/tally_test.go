@@ -35,7 +35,7 @@ func TestShare_AnySplitAddsUpAndIsEven(t *testing.T) {
 	})
 }
 
-func TestPeakPerSecond_IsTheBusiestOfAllMinutes(t *testing.T) {
+func TestRaisePeak_IsTheBusiestOfAllMinutes(t *testing.T) {
 	flows := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Flow {
 		startMs := 1000 * rapid.Int64Range(0, 300).Draw(t, "start")
 		return Flow{startMs, startMs + 1000*rapid.Int64Range(1, 300).Draw(t, "length"), rapid.Int64Range(0, 1e9).Draw(t, "count")}
@@ -51,7 +51,9 @@ func TestPeakPerSecond_IsTheBusiestOfAllMinutes(t *testing.T) {
 			}
 			want = max(want, count/60)
 		}
-		if got := PeakPerSecond(flows); math.Abs(got-want) > 1e-9*want {
+		earlier := want * rapid.SampledFrom([]float64{0, 0.9, 1.1}).Draw(t, "earlier peak")
+		want = max(want, earlier)
+		if got := RaisePeak(earlier, flows); math.Abs(got-want) > 1e-9*want {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
