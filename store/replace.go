@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -146,72 +145,5 @@ func (tx *Tx) replaceRows(t *Target, name seriesName, window closedRange, rows [
 	t.series = slices.DeleteFunc(t.series, func(s series) bool {
 		return s.seriesName == name && s.LastKeyMs == 0 && s.ID != tail.ID
 	})
-	return nil
-}
-
-// maxSeriesPerModel bounds how far repeated replacements grow a target's record.
-const maxSeriesPerModel = 8
-
-// chooseCut returns the key time of the last block that can stay as it is, or 0 if none can.
-func (tx *Tx) chooseCut(t *Target, name seriesName, firstChangeMs int64) (int64, error) {
-	pieces := t.seriesNamed(name)
-	if len(pieces) == 0 {
-		return 0, nil
-	}
-
-	var cutKeyMs int64
-	for _, s := range pieces {
-		keyMs, err := tx.lastKeyBefore(t.Name, s, firstChangeMs)
-		if err != nil {
-			return 0, err
-		}
-		cutKeyMs = max(cutKeyMs, keyMs)
-	}
-
-	// An earlier cut is tidier: it leaves no open blocks behind, and it joins many series into one.
-	var tidyKeyMs int64
-	for _, s := range pieces {
-		tidyKeyMs = max(tidyKeyMs, min(s.SealedKeyMs, cutKeyMs))
-	}
-	if len(pieces) >= maxSeriesPerModel {
-		tidyKeyMs = min(tidyKeyMs, pieces[0].LastKeyMs)
-	}
-	for _, s := range pieces {
-		if tx.walk(t.Name, s, tidyKeyMs+1, math.MaxInt64, func(*codec.Block) error { return nil }) != nil {
-			return cutKeyMs, nil // damage before the change must not stop a tick
-		}
-	}
-	return tidyKeyMs, nil
-}
-
-// lastKeyBefore returns the series' last key time before a time, or 0.
-func (tx *Tx) lastKeyBefore(target string, s *series, timeMs int64) (int64, error) {
-	keyMs := s.LastKeyMs
-	err := tx.walk(target, s, timeMs, math.MaxInt64, func(block *codec.Block) error {
-		keyMs = block.PreviousKeyMs
-		return errStopWalk
-	})
-	if errors.Is(err, errStopWalk) {
-		err = nil
-	}
-	return keyMs, err
-}
-
-// truncate deletes the series' blocks whose key time is after cutKeyMs.
-func (tx *Tx) truncate(target string, s *series, cutKeyMs int64) error {
-	if s.LastKeyMs <= cutKeyMs {
-		return nil
-	}
-	lastKeyMs, err := tx.lastKeyBefore(target, s, cutKeyMs+1)
-	if err != nil {
-		return err
-	}
-	if err := tx.deleteBlocksAfter(s, lastKeyMs); err != nil {
-		return err
-	}
-	s.LastKeyMs = lastKeyMs
-	s.SealedKeyMs = min(s.SealedKeyMs, lastKeyMs)
-	s.OpenRows = 0
-	s.OpenBytes = 0
 	return nil
 }

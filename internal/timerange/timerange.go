@@ -8,7 +8,10 @@ import (
 )
 
 // Range is [FromMs, UntilMs).
-type Range struct{ FromMs, UntilMs int64 }
+type Range struct {
+	FromMs  int64 `json:"from_ms"`
+	UntilMs int64 `json:"until_ms"`
+}
 
 // Within returns the part of r that lies in other; it may have no length.
 func (r Range) Within(other Range) Range {
