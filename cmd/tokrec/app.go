@@ -75,13 +75,20 @@ func (a *app) configPath() string {
 	if named := cmp.Or(a.flags.Config, os.Getenv("TOKREC_CONFIG")); named != "" {
 		return expandHome(named)
 	}
-	folder := paths.XDGFolder("XDG_CONFIG_HOME", ".config")
-	path := filepath.Join(folder, "tokrec", "config.toml")
-	_, err := os.Stat(path)
-	if folder == "" || errors.Is(err, fs.ErrNotExist) {
+	path := defaultConfigPath()
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return ""
 	}
 	return path
+}
+
+// defaultConfigPath returns "" if there is no home folder.
+func defaultConfigPath() string {
+	folder := paths.XDGFolder("XDG_CONFIG_HOME", ".config")
+	if folder == "" {
+		return ""
+	}
+	return filepath.Join(folder, "tokrec", "config.toml")
 }
 
 func (a *app) database() (store.DB, error) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -88,30 +87,45 @@ func (c *cronInstallCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	replaced, err := plan.Installed(ctx)
+	replaced, err := checkPlan(ctx, w, plan, c.Force)
 	if err != nil {
 		return err
 	}
-	objections := plan.Objections(ctx, replaced)
-	if len(objections) > 0 && !c.Force {
-		return usagef("nothing was installed (--force overrides this): %s", strings.Join(objections, "\ntokrec: and "))
+	for _, change := range plan.Changes(replaced) {
+		w.warn("%s", change)
 	}
-	for _, warning := range slices.Concat(objections, plan.Changes(replaced)) {
-		w.warn("%s", warning)
-	}
-
 	if err := c.recordFlags().tick(ctx, w, resolved); err != nil {
 		return fmt.Errorf("nothing was installed, because the trial tick failed: %w", err)
 	}
+	return install(ctx, w, plan, replaced)
+}
+
+// checkPlan returns the entries that a plan would replace. An objection to the plan is an error, or with force a warning.
+func checkPlan(ctx context.Context, w *workspace, plan *schedule.Plan, force bool) ([]schedule.Entry, error) {
+	replaced, err := plan.Installed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	objections := plan.Objections(ctx, replaced)
+	if len(objections) > 0 && !force {
+		return nil, usagef("nothing was installed (--force overrides this): %s", strings.Join(objections, "\ntokrec: and "))
+	}
+	for _, objection := range objections {
+		w.warn("%s", objection)
+	}
+	return replaced, nil
+}
+
+func install(ctx context.Context, w *workspace, plan *schedule.Plan, replaced []schedule.Entry) error {
 	if err := plan.Install(ctx, replaced); err != nil {
 		return err
 	}
 	how := plan.Scheduler.Kind
-	if c.Probe {
+	if plan.Job.Probe {
 		how += ", with probes"
 	}
 	w.printf("Scheduled every %s with %s. `tokrec status` says whether it runs.", plain.Duration(plan.Job.Every), how)
-	if c.Systemd {
+	if plan.Scheduler.Kind == schedule.Systemd {
 		w.printf("To keep it running while you are logged out: loginctl enable-linger")
 	}
 	return nil

@@ -26,18 +26,19 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{"Start", "setup", "Find the servers on this machine, and schedule recording.", &setupCmd{}},
 		{"Start", "demo", "Record a simulated week and show the reports.", &demoCmd{}},
-		{"Start", "record", "Read the servers' counters once.", &recordCmd{}},
-		{"Start", "cron", "Schedule recording with cron or systemd.", &cronCmd{}},
 		{"Start", "status", "Say whether recording is alive.", &statusCmd{}},
-		{"Ask", "check", "Exit 3 if recording has stopped, a server is hung or a limit is passed.", &checkCmd{}},
-		{"Ask", "query", "Show usage, rates, latency, load, incidents or events over a window.", &queryCmd{}},
+		{"Ask", "query", "Show usage, speed, latency, incidents or events over a window.", &queryCmd{}},
+		{"Ask", "report", "Write a page of charts.", &reportCmd{}},
 		{"Ask", "export", "Write the usage CSV to bill from, or OpenMetrics.", &exportCmd{}},
 		{"Ask", "close", "Close a month, so that its bill no longer changes.", &closeCmd{}},
-		{"Ask", "report", "Write a page of charts.", &reportCmd{}},
+		{"Ask", "check", "Exit 3 if recording stopped, a server hangs or a limit is passed.", &checkCmd{}},
+		{"Record", "record", "Read the servers' counters once.", &recordCmd{}},
+		{"Record", "cron", "Schedule recording with cron or systemd.", &cronCmd{}},
+		{"Record", "import", "Bring in history from Prometheus, a log or a file.", &importCmd{}},
 		{"Measure", "probe", "Time real completions.", &probeCmd{}},
 		{"Measure", "stall", "Measure how a long prompt holds up other requests.", &stallCmd{}},
-		{"Maintain", "import", "Bring in history from Prometheus, or from an earlier cron script.", &importCmd{}},
 		{"Maintain", "db", "Check, back up, repair and edit the database.", &dbCmd{}},
 		{"Maintain", "completion", "Print a shell's completion script.", &completionCmd{}},
 	}
@@ -50,13 +51,20 @@ type globalFlags struct {
 	Version  versionFlag     `help:"Show the version."`
 }
 
-const description = `A token ledger for self-hosted LLM servers: vLLM, llama.cpp, SGLang, TGI, Ollama and llama-swap.
+const description = `A token ledger for self-hosted LLM servers.
 
-  tokrec demo                  see it work, with no server
-  tokrec cron install :8000    record a server every five minutes
-  tokrec query --since 7d      see what it served
+  tokrec setup    record this machine's llama.cpp, Ollama, vLLM and others
+  tokrec demo     see it work, with no server
+  tokrec          see what was served, once recording has begun`
 
-Exit status: 0 done, 1 failed, 2 wrong flags or config, 3 a check does not hold.`
+// printHelp ends the program's own help with the exit statuses, which a new user needs last.
+func printHelp(options kong.HelpOptions, parsed *kong.Context) error {
+	err := kong.DefaultHelpPrinter(options, parsed)
+	if err == nil && parsed.Selected() == nil {
+		_, err = fmt.Fprintln(parsed.Stdout, "Exit status: 0 done, 1 failed, 2 wrong flags or config, 3 a check does not hold.")
+	}
+	return err
+}
 
 func main() {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, now: time.Now}
@@ -132,7 +140,7 @@ func (a *app) newParser(firstArg string) (*kong.Kong, error) {
 	}
 	options := []kong.Option{
 		kong.Name("tokrec"), kong.Description(description), kong.Writers(a.stdout, a.stderr), kong.Vars{"reports": reportNames()},
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}), kong.Help(printHelp),
 	}
 	for _, c := range known {
 		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.flags))

@@ -93,15 +93,20 @@ func (s source) withoutBilling() source {
 	return source{s.path, kept.String()}
 }
 
+// headerLines returns the number of each line that begins an entry of a kind, counting from 1.
+func (s source) headerLines(kind string) (numbers []int) {
+	for i, line := range strings.Split(s.text, "\n") {
+		if name, ok := headerName(line); ok && name == kind {
+			numbers = append(numbers, i+1)
+		}
+	}
+	return numbers
+}
+
 // entryError puts the place of an entry before an error: the line of its
 // header, or for an entry in an inline array, its number.
 func (s source) entryError(kind string, index int, err error) error {
-	var headerLines []int
-	for i, line := range strings.Split(s.text, "\n") {
-		if name, ok := headerName(line); ok && name == kind {
-			headerLines = append(headerLines, i+1)
-		}
-	}
+	headerLines := s.headerLines(kind)
 	if index < len(headerLines) {
 		return fmt.Errorf("%s, [[%s]] at line %d: %w", s.path, kind, headerLines[index], err)
 	}

@@ -1,0 +1,73 @@
+package setup
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/recorder"
+)
+
+// Item is a server with its place in the config.
+type Item struct {
+	Server
+	// Target is the server's in the draft. It is zero for one that has an obstacle and is not in the config.
+	Target recorder.Target
+	// IsNew says that the target was added, and HasNewLog that only its log was.
+	IsNew, HasNewLog bool
+}
+
+// IsChanged reports whether the draft has gained anything of the item.
+func (i Item) IsChanged() bool { return i.IsNew || i.HasNewLog }
+
+// Add adds to a draft the servers and the logs that it lacks. A server that is listed twice gives one item.
+func Add(draft *config.Draft, servers []Server) (items []Item, _ error) {
+	for _, server := range servers {
+		address, err := endpoint.Parse(server.Address)
+		if err != nil {
+			server.Obstacle = "has flags that give no address"
+		}
+		// One file with two servers' lines would count both for each.
+		sharesLog := func(other Server) bool { return other.Log == server.Log && !address.Is(other.Address) }
+		isLogTaken := func(t recorder.Target) bool { return t.Log == server.Log }
+		if slices.ContainsFunc(servers, sharesLog) || slices.ContainsFunc(draft.Targets, isLogTaken) {
+			server.Log = ""
+		}
+		item, err := addServer(draft, server, address)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(items, func(earlier Item) bool { return address.Is(earlier.Address) })
+		if at < 0 {
+			items = append(items, item)
+			continue
+		}
+		if item.Obstacle == "" {
+			item.IsNew = item.IsNew || items[at].IsNew
+			item.HasNewLog = item.HasNewLog || items[at].HasNewLog
+			items[at] = item
+		}
+	}
+	return items, nil
+}
+
+func addServer(draft *config.Draft, server Server, address endpoint.Address) (item Item, err error) {
+	item = Item{Server: server}
+	configured := draft.AtAddress(address)
+	switch {
+	case server.Obstacle != "":
+	case configured == nil:
+		name := server.Name
+		if server.Title != "" && draft.Named(name) != nil {
+			name = "" // the name was only a suggestion, so the address stands in for it
+		}
+		item.IsNew = true
+		err = draft.AddTarget(recorder.Target{Name: name, Address: address.String(), Log: server.Log})
+	case configured.Log == "" && server.Log != "" && !config.HasReplicas(*configured):
+		item.HasNewLog = true
+		err = draft.AddLog(configured, server.Log)
+	}
+	item.Target = *cmp.Or(draft.AtAddress(address), &recorder.Target{})
+	return item, err
+}

@@ -1,0 +1,143 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/table"
+	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Describe writes a paragraph for each item. Of those that are changed it takes a
+// trial reading, into a database that it then deletes, to tell how exact each will be.
+func Describe(ctx context.Context, w io.Writer, items []Item, style table.Style) error {
+	trials, err := tryChanged(ctx, items)
+	if err != nil {
+		return err
+	}
+	for _, item := range items {
+		heading := strings.TrimPrefix(item.Title+" at "+item.Address, " at ")
+		var lines []string
+		switch {
+		case item.IsChanged():
+			heading = trials[0].Target + ": " + heading
+			lines = trials[0].describe(item)
+			trials = trials[1:]
+		case targets.Label(item.Target) != "":
+			fmt.Fprintf(w, "%s\n\n", plain.Text(targets.Label(item.Target)+": "+heading+" is in the config already."))
+			continue
+		default:
+			heading = item.Title + " " + item.Obstacle + ", so it is left out."
+			lines = []string{"To add it, check the address and type:"}
+		}
+		fmt.Fprintln(w, style.Paint(table.Bold, plain.Text(heading)))
+		for _, line := range lines {
+			fmt.Fprintln(w, "  "+strings.Join(table.Wrap(plain.Text(line), style.Columns()-4), "\n    "))
+		}
+		if !item.IsChanged() {
+			fmt.Fprintln(w, "    "+plain.Text(item.Command())) // not wrapped, so that it can be copied
+		}
+		fmt.Fprintln(w)
+	}
+	return nil
+}
+
+// trial is what a first reading showed of a target.
+type trial struct {
+	recorder.Outcome
+	restartSign string
+}
+
+// tryChanged returns a trial for each item that is changed, in order.
+func tryChanged(ctx context.Context, items []Item) (trials []trial, _ error) {
+	var changed []recorder.Target
+	for _, item := range items {
+		if item.IsChanged() {
+			changed = append(changed, item.Target)
+		}
+	}
+	if len(changed) == 0 {
+		return nil, nil
+	}
+	folder, err := os.MkdirTemp("", "tokrec-setup-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to one that you can write to", err)
+	}
+	defer os.RemoveAll(folder)
+	db := store.DB{Path: filepath.Join(folder, "trial.db"), Scratch: true}
+	outcomes, err := recorder.Recorder{DB: db}.Record(ctx, changed...)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	err = db.View(ctx, func(tx *store.Tx) error {
+		for _, outcome := range outcomes {
+			stored, err := tx.Target(outcome.Target)
+			if err := cmp.Or(outcome.Err, err); err != nil {
+				return err
+			}
+			trials = append(trials, trial{outcome, stored.RestartSign})
+		}
+		return nil
+	})
+	return trials, err
+}
+
+const logAdvice = "To make it exact, start it with its output in a file of its own, as with `>>server.log 2>&1`, " +
+	"or as a systemd service. Then run `tokrec setup` again."
+
+// describe says what a target serves, how exact its figures will be, and what would make them exact.
+func (t trial) describe(item Item) (lines []string) {
+	if len(t.Models) > 0 {
+		lines = append(lines, "Serves "+plain.List(t.Models)+".")
+	}
+	if item.Target.Log != "" {
+		lines = append(lines, "Log: "+item.Target.Log)
+	}
+	lacksLog := item.CanLog && item.Target.Log == ""
+	var faults []string
+	for _, p := range t.Problems {
+		if p.Kind == problem.NeedsLog && lacksLog {
+			faults = append(faults, "Not exact: "+p.Cause()+".")
+		} else {
+			faults = append(faults, "Not exact: "+p.On(t.Target).Text()+".")
+		}
+	}
+	switch {
+	case t.State != store.Up && t.State != store.Asleep:
+		lines = append(lines, fmt.Sprintf("Cannot be counted yet (%s): %s.", t.State, t.Detail))
+	case len(faults) > 0:
+		lines = append(lines, faults...)
+	default:
+		lines = append(lines, t.exactness(item))
+	}
+	if lacksLog {
+		lines = append(lines, logAdvice)
+	}
+	return lines
+}
+
+// exactness is for a target that was read with no problem.
+func (t trial) exactness(item Item) string {
+	switch {
+	case item.Target.Log != "":
+		return "Exact: each request is counted from the log, also those that it holds already."
+	case t.Engine == "llama.cpp" || t.Router:
+		return "Not exact: with no log, requests are not counted, and tokens only to six digits."
+	case t.Engine == "llama-swap":
+		return "Exact, but for cancelled requests: each is counted from llama-swap's own records."
+	case t.Engine == "litellm":
+		return "A gateway: it tells who used the servers behind it, and has no usage of its own."
+	case t.restartSign == store.ByCounters:
+		return "Exact from now on, but for restarts: it shows no start time, so one can go unseen."
+	}
+	return "Exact from now on, but for what it serves between a tick and a restart."
+}
