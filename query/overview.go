@@ -27,10 +27,17 @@ type OverviewRow struct {
 type OverviewReport struct {
 	*Report[OverviewRow]
 	screen screen.Screen
+	// screenNotes are the notes but for the news, and for opening balances that have become negligible.
+	screenNotes []notes.Note
 }
 
 // WriteScreen writes the overview for a terminal.
 func (r *OverviewReport) WriteScreen(w io.Writer, style Style) error {
+	if style.FewNotes {
+		r.screen.Notes = notes.Weighty(r.screenNotes, style.forRendering().Style)
+	} else {
+		r.screen.Notes = notes.Texts(r.notes[len(r.screen.News):])
+	}
 	return r.screen.Write(w, style.forRendering())
 }
 
@@ -63,12 +70,22 @@ func (s *scope) overview() (*OverviewReport, error) {
 	if err != nil {
 		return nil, err
 	}
+	report.screenNotes = s.tableNotes(allTime, allTime.Total.IsRead())
+	report.addNotes(report.screenNotes...)
 	report.addOpening(allTime)
-	report.addNotes(s.tableNotes(allTime, allTime.Total.IsRead())...)
+	if openingTokens(report.Opening) > allTime.Total.Tokens()/100 {
+		report.screenNotes = report.notes
+	}
 	report.screen.News = notes.Texts(news)
-	report.screen.Notes = report.Notes
 	report.setNotes(slices.Concat(news, report.notes))
 	return report, nil
+}
+
+func openingTokens(balances []Opening) (tokens int64) {
+	for _, o := range balances {
+		tokens += *cmp.Or(o.PromptTokens, new(int64)) + *cmp.Or(o.GenerationTokens, new(int64))
+	}
+	return tokens
 }
 
 // overviewColumns returns the period's name, and then the columns of [Usage].

@@ -26,7 +26,7 @@ type queryCmd struct {
 }
 
 func (*queryCmd) Help() string {
-	return `The window is by default the last 24 hours.
+	return `The window is by default the last 24 hours. The overview, which is also plain ` + "`tokrec`" + `, has its own periods.
 
 Examples:
 
@@ -83,6 +83,9 @@ func (c *queryCmd) checkFlags(a *app, report queryReport) error {
 		if flag.isSet && !slices.Contains(report.flags, flag.name) {
 			return usagef("%s belongs to %s", flag.name, reportsThatTake(flag.name))
 		}
+	}
+	if report.name == overviewName && c.Since+c.Until+c.Month+c.Compare != "" {
+		return usagef("the overview has its own periods; for another window, use `tokrec query` or `tokrec query usage`")
 	}
 	if c.Compare != "" && report.isList {
 		return usagef("--compare needs rows to pair, and %s is a list", report.name)

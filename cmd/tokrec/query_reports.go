@@ -91,8 +91,11 @@ func answerOverview(ctx context.Context, w *workspace, q question) error {
 	if q.format != query.Table {
 		return printReport(w, report.Report, q)
 	}
-	defer warnOf(w, report.Report, q.format)
-	return report.WriteScreen(w.stdout, w.queryStyle())
+	style := w.queryStyle()
+	style.FewNotes = !q.allNotes
+	err = report.WriteScreen(w.stdout, style)
+	warnOf(w, report.Report, q.format)
+	return err
 }
 
 // reportNamed takes one of reportNames.
