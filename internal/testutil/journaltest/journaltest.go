@@ -13,6 +13,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/tokrec/tokrec/internal/testutil/program"
 )
 
 // Journal is a folder of journal files.
@@ -27,26 +29,14 @@ type Journal struct {
 // on PATH that reads it instead of the system's.
 func New(t *testing.T) *Journal {
 	t.Helper()
-	j := &Journal{t: t, writer: program(t, "systemd-journal-remote"), folder: t.TempDir()}
+	j := &Journal{t: t, writer: program.Find(t, "systemd-journal-remote", ""), folder: t.TempDir()}
 	bin := t.TempDir()
-	script := fmt.Sprintf("#!/bin/sh\nexec '%s' --directory '%s' \"$@\"\n", program(t, "journalctl"), j.folder)
+	script := fmt.Sprintf("#!/bin/sh\nexec '%s' --directory '%s' \"$@\"\n", program.Find(t, "journalctl", ""), j.folder)
 	if err := os.WriteFile(filepath.Join(bin, "journalctl"), []byte(script), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return j
-}
-
-func program(t *testing.T, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	switch {
-	case err != nil && os.Getenv("CI") == "true":
-		t.Fatalf("this test needs %s on PATH", name)
-	case err != nil:
-		t.Skipf("this test needs %s on PATH", name)
-	}
-	return path
 }
 
 // Append adds an entry for each message, with a field such as "_SYSTEMD_UNIT=llama.service".

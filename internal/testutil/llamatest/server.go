@@ -15,16 +15,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
+	"github.com/tokrec/tokrec/internal/testutil/program"
 	"github.com/tokrec/tokrec/internal/testutil/tinygguf"
-)
-
-const (
-	startTimeout = time.Minute
-	stopGrace    = 10 * time.Second
 )
 
 // Options choose the server. The zero value serves the tiny model, named
@@ -43,29 +37,17 @@ type Server struct {
 	URL     string       // the base of requests through HTTP, with any --api-prefix
 	HTTP    *http.Client // reaches the server, also over a socket
 	Log     string       // the file to which the output of each of its processes is appended
+	*program.Process
 
-	t       testing.TB
-	dir     string
-	args    []string
-	process *os.Process // nil while stopped
-	exited  chan struct{}
+	t    testing.TB
+	dir  string
+	args []string
 }
 
 // Binary returns the path of llama-server, or skips or fails the test.
 func Binary(t testing.TB) string {
 	t.Helper()
-	if path := os.Getenv("TOKREC_LLAMA_SERVER"); path != "" {
-		return path
-	}
-	path, err := exec.LookPath("llama-server")
-	if err != nil {
-		const reason = "this test needs a real llama-server: put one on PATH or name it in TOKREC_LLAMA_SERVER"
-		if os.Getenv("CI") == "true" {
-			t.Fatal(reason)
-		}
-		t.Skip(reason)
-	}
-	return path
+	return program.Find(t, "llama-server", "TOKREC_LLAMA_SERVER")
 }
 
 // RequireFlag skips the test if this build of llama-server lacks the flag.
@@ -95,10 +77,9 @@ func WriteModel(t testing.TB, path string, slow bool) {
 // FreePort returns a loopback port that nothing listens on.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := program.FreePort()
 	check(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	return port
 }
 
 // Start starts a server and waits until it is healthy.
@@ -109,10 +90,7 @@ func Start(t testing.TB, o Options) *Server {
 	dir, err := os.MkdirTemp("", "llamatest")
 	check(t, err)
 	s := &Server{Log: filepath.Join(dir, "server.log"), t: t, dir: dir, args: []string{binary, "-t", "1", "--offline"}}
-	t.Cleanup(func() {
-		s.Stop()
-		check(t, os.RemoveAll(dir))
-	})
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
 	if !o.NoMetrics {
 		s.args = append(s.args, "--metrics")
 	}
@@ -120,7 +98,7 @@ func Start(t testing.TB, o Options) *Server {
 	s.chooseAddress(o.Socket)
 	s.args = append(s.args, o.Args...)
 	s.URL += s.flagValue("--api-prefix")
-	s.Restart()
+	s.start()
 	return s
 }
 
@@ -173,69 +151,21 @@ func (s *Server) flagValue(flag string) string {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
-	check(s.t, os.RemoveAll(s.socketPath())) // llama-server leaves it behind
-	output, err := os.OpenFile(s.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	check(s.t, err)
-	defer output.Close()
+	s.start()
+}
 
+func (s *Server) start() {
+	s.t.Helper()
+	check(s.t, os.RemoveAll(s.socketPath())) // llama-server leaves it behind
 	cmd := exec.Command(s.args[0], s.args[1:]...)
 	cmd.Env = environment(s.dir)
-	cmd.Stdout = output
-	cmd.Stderr = output
-	check(s.t, cmd.Start())
-	exited := make(chan struct{})
-	s.process = cmd.Process
-	s.exited = exited
-	go func() {
-		_ = cmd.Wait() // the output says more than the status
-		close(exited)
-	}()
-
-	if err := s.waitHealthy(); err != nil {
-		text, _ := os.ReadFile(output.Name())
-		s.t.Fatalf("llama-server did not start: %v\n%s", err, text)
-	}
-}
-
-func (s *Server) waitHealthy() error {
-	deadline := time.After(startTimeout)
-	for {
+	process, err := program.Start(cmd, s.Log, func() error {
 		_, err := s.fetch(http.MethodGet, "/health", nil)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-s.exited:
-			return fmt.Errorf("it exited: %w", err)
-		case <-deadline:
-			return err
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-}
-
-// Stop ends the server and waits until it is gone. A stopped server stays so.
-func (s *Server) Stop() {
-	if s.process == nil {
-		return
-	}
-	if s.process.Signal(syscall.SIGTERM) == nil {
-		select {
-		case <-s.exited:
-		case <-time.After(stopGrace):
-		}
-	}
-	s.Kill()
-}
-
-// Kill ends the server as `kill -9` does, and waits until it is gone.
-func (s *Server) Kill() {
-	if s.process == nil {
-		return
-	}
-	_ = s.process.Kill() // fails if it has exited
-	<-s.exited
-	s.process = nil
+		return err
+	})
+	check(s.t, err)
+	s.Process = process
+	s.t.Cleanup(process.Stop)
 }
 
 // environment keeps the server away from the user's settings and model cache.

@@ -2,31 +2,21 @@ package peers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
-)
-
-const (
-	startTimeout = time.Minute
-	stopGrace    = 30 * time.Second
+	"github.com/tokrec/tokrec/internal/testutil/program"
 )
 
 // Server is a running peer. Stop it when done.
 type Server struct {
 	URL string
-
-	signal func()
-	exited chan struct{}
+	*program.Process
 }
 
 // Start runs the peer on the data in dir and waits until it answers queries.
@@ -35,10 +25,11 @@ func (p Peer) Start(ctx context.Context, dir string) (*Server, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	address, err := freeAddress()
+	port, err := program.FreePort()
 	if err != nil {
 		return nil, err
 	}
+	address := fmt.Sprintf("127.0.0.1:%d", port)
 	readyPath := "/api/v1/query?query=1"
 	args := []string{
 		"-httpListenAddr=" + address, "-storageDataPath=" + storage(dir), "-retentionPeriod=50y", "-search.disableCache",
@@ -55,64 +46,17 @@ func (p Peer) Start(ctx context.Context, dir string) (*Server, error) {
 			"--config.file=" + config,
 		}
 	}
-	log, err := os.Create(filepath.Join(dir, "log"))
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-
-	ctx, cancel := context.WithCancel(ctx)
-	s := &Server{URL: "http://" + address, signal: cancel, exited: make(chan struct{})}
+	s := &Server{URL: "http://" + address}
 	cmd := exec.CommandContext(ctx, string(p), args...)
 	cmd.Dir = dir
-	cmd.Stdout = log
-	cmd.Stderr = log
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = stopGrace
-	if err := cmd.Start(); err != nil {
-		cancel()
+	s.Process, err = program.Start(cmd, filepath.Join(dir, "log"), func() error {
+		_, err := fetch(ctx, http.MethodGet, s.URL+readyPath, nil)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	go func() {
-		_ = cmd.Wait() // the log says more than the status
-		close(s.exited)
-	}()
-	if err := s.waitFor(ctx, readyPath); err != nil {
-		s.Stop()
-		text, _ := os.ReadFile(log.Name())
-		return nil, fmt.Errorf("%s did not start: %w\n%s", p, err, text)
-	}
 	return s, nil
-}
-
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	return listener.Addr().String(), nil
-}
-
-func (s *Server) waitFor(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		select {
-		case <-s.exited:
-			return errors.New("it exited")
-		case <-time.After(20 * time.Millisecond):
-		}
-		if _, err := fetch(ctx, http.MethodGet, s.URL+path, nil); err == nil || ctx.Err() != nil {
-			return err
-		}
-	}
-}
-
-// Stop ends the server and waits until it has saved its data and is gone.
-func (s *Server) Stop() {
-	s.signal()
-	<-s.exited
 }
 
 func fetch(ctx context.Context, method, url string, body io.Reader) ([]byte, error) {
