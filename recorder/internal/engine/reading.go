@@ -49,6 +49,9 @@ func (e *engine) read(found samplesByName) (_ *observed.Reading, err error) {
 	r.LoadMayBeStale = slices.ContainsFunc(e.kvCache, func(name string) bool {
 		return len(found[name]) > 0 && found[name][0].Series.perPID
 	})
+	for _, samples := range found {
+		r.IsPrefill = r.IsPrefill || samples[0].Series.stage == prefillStage
+	}
 	r.Working = !e.hasTokens(found) && slices.ContainsFunc(r.Models, func(m observed.Model) bool { return m.Running > 0 })
 	return r, nil
 }
@@ -190,11 +193,11 @@ func (e *engine) knownFields(found samplesByName) store.FieldSet {
 func readGauge(names []string, found samplesByName, label string, scale float64, combine func(a, b float64) float64) int64 {
 	for _, name := range names {
 		samples := found[name]
-		hasTotal := slices.ContainsFunc(samples, func(s Sample) bool { return s.Series.priority == priorityTotal })
+		hasTotal := slices.ContainsFunc(samples, func(s Sample) bool { return !s.Series.hasPriority })
 		var value float64
 		var known bool
 		for _, s := range samples {
-			isInTotal := hasTotal && s.Series.priority == priorityPart
+			isInTotal := hasTotal && s.Series.hasPriority
 			if s.Series.key.Model == label && isCount(s.Value) && !isInTotal {
 				value = combine(value, s.Value)
 				known = true

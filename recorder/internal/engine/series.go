@@ -28,9 +28,13 @@ type Series struct {
 	// state is the value of finished_reason or sleep_state.
 	state string
 	// boundNs is a bucket's upper bound, infiniteBound or badBound.
-	boundNs  int64
-	priority priorityKind
-	stage    stage
+	boundNs int64
+	// job is Prometheus's label of that name.
+	job string
+	// hasPriority marks one of the parts that SGLang shows beside a gauge's total, with priority
+	// scheduling. The total has priority="", which Prometheus stores as no label.
+	hasPriority bool
+	stage       stage
 	// perPID says that the series is one of several API processes' copies.
 	perPID bool
 	// since is the revision that first gave the series this key, or 0 for the first.
@@ -41,16 +45,6 @@ type Series struct {
 const (
 	infiniteBound = math.MaxInt64
 	badBound      = -1
-)
-
-// priorityKind is SGLang's `priority` label on a gauge. With priority
-// scheduling it shows a total and its parts, which must not be added to it.
-type priorityKind uint8
-
-const (
-	noPriority priorityKind = iota
-	priorityTotal
-	priorityPart
 )
 
 // stage is SGLang's `engine_type` label, where prefill and decode run apart.
@@ -162,10 +156,9 @@ func (s *Series) note(label Label) {
 	case "finished_reason", "sleep_state":
 		s.state = label.Value
 	case "priority":
-		s.priority = priorityPart
-		if label.Value == "" {
-			s.priority = priorityTotal
-		}
+		s.hasPriority = label.Value != ""
+	case "job":
+		s.job = label.Value
 	case "engine_type":
 		switch label.Value {
 		case "prefill":

@@ -70,3 +70,23 @@ sglang:http_requests_total{endpoint="/metrics",method="GET"} 7
 		t.Errorf("a startup time of 0 gives the identity %v", got)
 	}
 }
+
+func TestAGaugesPartsByPriorityAreNotAddedToItsTotal(t *testing.T) {
+	for _, total := range []string{`,priority=""`, ""} {
+		r := mustRead(t, `sglang:num_running_reqs{model_name="m"`+total+`} 2
+sglang:num_running_reqs{model_name="m",priority="0"} 1
+sglang:num_running_reqs{model_name="m",priority="5"} 1
+`)[0].Reading
+		if got := r.Models[0].Running; got != 2 {
+			t.Errorf("with the total under %q, %d are running, want 2", total, got)
+		}
+	}
+}
+
+func TestAPrefillServerByItselfSaysSo(t *testing.T) {
+	for stage, want := range map[string]bool{"prefill": true, "decode": false, "unified": false} {
+		if got := mustRead(t, `sglang:prompt_tokens_total{model_name="m",engine_type="`+stage+`"} 2`+"\n")[0].Reading.IsPrefill; got != want {
+			t.Errorf("IsPrefill is %t for the stage %s", got, stage)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"maps"
@@ -50,7 +51,30 @@ func noMetrics(cause error) observed.Status {
 
 // readSources splits samples by the process that they come from, and reads each.
 func readSources(samples []Sample) ([]observed.Source, error) {
+	separateJobs(samples)
 	return readSortedSources(withoutRepeats(samples))
+}
+
+// separateJobs makes a source for each job, where a Prometheus scrapes one instance under
+// several. As one source their series would be added up, and they may be one process's.
+func separateJobs(samples []Sample) {
+	firstJobs := map[string]string{}
+	hasSeveralJobs := map[string]bool{}
+	for _, s := range samples {
+		source := s.Series.source
+		if source == "" || s.Series.job == "" || s.Series.IsProcessWide() {
+			continue
+		}
+		firstJobs[source] = cmp.Or(firstJobs[source], s.Series.job)
+		if firstJobs[source] != s.Series.job {
+			hasSeveralJobs[source] = true
+		}
+	}
+	for _, s := range samples {
+		if hasSeveralJobs[s.Series.source] {
+			s.Series.source += ",job=" + quoteSource(s.Series.job)
+		}
+	}
 }
 
 func readSortedSources(samples []Sample) ([]observed.Source, error) {

@@ -204,3 +204,17 @@ func TestMetricNamesAreThoseThatAreRead(t *testing.T) {
 		}
 	}
 }
+
+func TestOneInstanceUnderTwoJobsIsTwoSources(t *testing.T) {
+	var got []string
+	for _, source := range mustRead(t, `vllm:prompt_tokens_total{instance="a",job="pods",model_name="m"} 5
+vllm:prompt_tokens_total{instance="a",job="services",model_name="m"} 5
+vllm:prompt_tokens_total{instance="b",job="pods",model_name="m"} 5
+process_start_time_seconds{instance="b",job="node"} 5
+`) {
+		got = append(got, source.Name)
+	}
+	if diff := cmp.Diff([]string{`instance="a",job="pods"`, `instance="a",job="services"`, `instance="b"`}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

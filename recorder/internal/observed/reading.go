@@ -41,6 +41,8 @@ type Reading struct {
 	LacksCounters bool
 	// Working says that the answer shows requests running although it has no token series.
 	Working bool
+	// IsPrefill marks the prefill stage of a server whose decode stage runs apart, and counts the same requests.
+	IsPrefill bool
 	// LoadMayBeStale says that the gauges can stay above 0 while the server is
 	// idle, as those of a vLLM with several API processes do.
 	LoadMayBeStale bool

@@ -55,9 +55,12 @@ func (s *Session) Next(ctx context.Context, timeout time.Duration) (*Lease, erro
 	if s.model == "" {
 		s.model = s.open.firstModel(ctx, timeout)
 	}
-	// Such a server's reading does not say which of its models are loaded now.
-	if engine.QuirksOf(s.open.server.Engine).LoadsOnRequest() && !s.open.isReady(ctx, s.model) {
+	// These servers' readings do not say whether the model is loaded and awake now.
+	switch quirks := engine.QuirksOf(s.open.server.Engine); {
+	case quirks.LoadsOnRequest() && !s.open.isReady(ctx, s.model):
 		return nil, fmt.Errorf("cannot probe %s: %w", s.open.Target, probe.ErrNotLoaded)
+	case quirks.Sleeping.Path != "" && !s.open.isReady(ctx, s.model):
+		return nil, fmt.Errorf("cannot probe %s: %w", s.open.Target, errAsleep)
 	}
 	return s.open, nil
 }
@@ -97,6 +100,8 @@ func (s *Session) choose(snapshot Snapshot) (Server, error) {
 	return Server{}, errors.New("no replica has the model loaded and awake, and tokrec wakes nothing; send it a request first")
 }
 
+var errAsleep = errors.New("it is asleep, and tokrec wakes nothing; wake it first")
+
 // checkProbeable refuses a probe that cannot be sent, or that would wake or load a model.
 func (s *Session) checkProbeable(server Server) error {
 	reading := sourceFor(server.Answer, s.model).Reading
@@ -108,7 +113,7 @@ func (s *Session) checkProbeable(server Server) error {
 	case reading != nil && reading.Dormant && engine.QuirksOf(reading.Engine).LoadsOnRequest():
 		return probe.ErrNotLoaded
 	case server.Answer.State == store.Asleep, reading != nil && reading.Dormant:
-		return errors.New("it is asleep, and tokrec wakes nothing; send it a request first")
+		return errAsleep
 	case server.Answer.Router && reading == nil:
 		return errors.New("the router has no such model loaded, awake and showing metrics, " +
 			"and tokrec loads nothing; send the model a request first")
