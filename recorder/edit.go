@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tokrec/tokrec/recorder/internal/importer"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -14,6 +15,9 @@ func (r Recorder) Rewind(ctx context.Context) (rewound []string, err error) {
 	err = r.DB.Edit(ctx, func(tx *store.Tx) error {
 		nowMs := r.now().UnixMilli()
 		for _, name := range tx.Names() {
+			if err := importer.NoteRewind(tx, name, nowMs); err != nil {
+				return err
+			}
 			h, err := loadHistory(tx, name)
 			if err != nil {
 				return err

@@ -26,6 +26,8 @@ type ImportOptions struct {
 	SkipBad bool
 	// Replace rebuilds each target's imported history from these files alone.
 	Replace bool
+	// TrustRestarts takes every fall for a restart, also where the lines look like those of several processes.
+	TrustRestarts bool
 	// OnProgress, if set, is called now and then with the number of lines read.
 	OnProgress func(lines int)
 }
@@ -56,7 +58,7 @@ func (r Recorder) Import(ctx context.Context, files []ImportFile, o ImportOption
 		sources = append(sources, jsonl.File(file))
 	}
 	result, err := jsonl.Import(ctx, r.DB, sources, jsonl.Options{
-		Options: importer.Options{Prefix: o.Prefix, Models: o.Models, Replace: o.Replace},
+		Options: importer.Options{Prefix: o.Prefix, Models: o.Models, Replace: o.Replace, TrustRestarts: o.TrustRestarts},
 		SkipBad: o.SkipBad, Now: r.now(), OnProgress: o.OnProgress,
 	})
 	if err != nil {

@@ -39,6 +39,8 @@ type PrometheusImport struct {
 	Models map[string]string
 	// Replace rebuilds the imported history of each target that has samples.
 	Replace bool
+	// TrustRestarts takes every fall for a restart, also where an instance looks like several processes.
+	TrustRestarts bool
 	// OnProgress, if set, is called from another goroutine with the time reached and the share, from 0 to 1, that is done.
 	OnProgress func(reached time.Time, share float64)
 }
@@ -52,7 +54,7 @@ func (r Recorder) ImportPrometheus(ctx context.Context, p PrometheusImport) (Imp
 		return Imported{}, errors.New("the step of an import must be a second or longer")
 	}
 	result, err := prometheus.Import(ctx, r.DB, prometheus.Options{
-		Options: importer.Options{Prefix: p.Prefix, Models: p.Models, Replace: p.Replace},
+		Options: importer.Options{Prefix: p.Prefix, Models: p.Models, Replace: p.Replace, TrustRestarts: p.TrustRestarts},
 		URL:     p.URL, APIKey: p.APIKey, Header: p.Header, CAFile: p.CAFile, Transport: r.Transport, Timeout: cmp.Or(p.Timeout, 3*time.Minute),
 		Match: p.Match, NameLabel: cmp.Or(p.NameLabel, "job"), Step: step,
 		Now: r.now(), Since: p.Since, Until: p.Until, OnProgress: p.OnProgress,

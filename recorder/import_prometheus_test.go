@@ -383,9 +383,8 @@ func TestImportPrometheusKeepsApartFromOtherHistory(t *testing.T) {
 	later := request
 	later.Replace = true
 	later.Since = minuteOfScrapes(30)
-	if warnings := mustImportSamples(t, ledger, later).Warnings; !strings.Contains(fmt.Sprint(warnings), "--replace has deleted its history from") {
-		t.Errorf("got the warnings %q", warnings)
-	}
+	forgetBefore(t, ledger, "brain", later.Since)
+	mustImportSamples(t, ledger, later)
 	wantImportedPrompt(t, ledger, "brain", 290)
 	_, err = importTexts(t, ledger, recorder.ImportOptions{}, lines)
 	wantErrorWith(t, err, "has a history from Prometheus")

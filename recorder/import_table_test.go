@@ -88,6 +88,10 @@ func TestImportOntoStoredLines(t *testing.T) {
 			files: []string{jsonLines(12, 7, 13, 9)}, options: recorder.ImportOptions{Replace: true},
 			wantLines: lineCounts{2, 0, 0}, wantPrompt: 2,
 		},
+		"replaced without the older lines": {
+			files: []string{jsonLines(20, 1300, 25, 1350)}, options: recorder.ImportOptions{Replace: true},
+			wantError: "--replace would lose 100 tokens of brain", wantPrompt: 300,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ledger := newImportLedger(t)
@@ -142,15 +146,6 @@ func TestImportNoticesTwoHostsUnderOneName(t *testing.T) {
 	_, err := importTexts(t, ledger, recorder.ImportOptions{SkipBad: true}, gpu1, gpu2)
 	wantErrorWith(t, err, "1.jsonl and 2.jsonl look like two hosts")
 	wantErrorWith(t, err, "--prefix")
-
-	imported := mustImportTexts(t, ledger, gpu1+gpu2)
-	if len(imported.Warnings) != 1 || !strings.Contains(imported.Warnings[0], "--prefix") {
-		t.Errorf("in one file, got the warnings %q", imported.Warnings)
-	}
-	wantImportedPrompt(t, ledger, "brain", 2*23_000)
-	if again := mustImportTexts(t, ledger, gpu1+gpu2); again.Targets[0].AlreadyStored != 48 {
-		t.Errorf("again, got %+v", again)
-	}
 }
 
 func TestImportTakesOneHostFromAlternatingFiles(t *testing.T) {

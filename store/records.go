@@ -42,6 +42,8 @@ const (
 	Accepted EventKind = "accepted"
 	// Voided has the tokens that a person took out of its time.
 	Voided EventKind = "voided"
+	// Unusual is steps that were counted, though they may be a load balancer's.
+	Unusual EventKind = "unusual"
 	// Lost is request records that could not be read, with their number or tokens where known.
 	Lost EventKind = "lost"
 	// Paused is the time from a retired target's last attempt to the tick that

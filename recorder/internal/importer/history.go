@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/returns"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
@@ -22,18 +23,22 @@ type Observation struct {
 	Annotate func(*store.Interval)
 }
 
-// Cursor is what the next import needs in order to go on. At most one field is
-// set, since a history has only one kind of source. Neither is for a history
-// from JSON Lines that was stored in format 1.
+// Cursor is what the next import needs in order to go on. A history has only one
+// kind of source, so at most one of Lines and Prometheus is set. Neither is for
+// a history that has no state, as after a salvage or in format 1.
 type Cursor struct {
 	Lines      *LinesCursor      `json:"lines,omitempty"`
 	Prometheus *PrometheusCursor `json:"prometheus,omitempty"`
+	Returns    returns.Watch     `json:"returns,omitzero"`
 }
 
-// LinesCursor numbers the counters in the order in which the lines first had them; see observed.Counter.Since.
+// LinesCursor is the state of an import of JSON Lines.
 type LinesCursor struct {
+	// Revision and Since number the counters in the order in which the lines first had them; see observed.Counter.Since.
 	Revision int                     `json:"revision"`
 	Since    [store.Requests + 1]int `json:"since"`
+	// RewoundMs are the ascending times, as written, of the stored lines that `db rewind` has moved.
+	RewoundMs []int64 `json:"rewound_ms,omitempty"`
 }
 
 // PrometheusCursor says which query has been imported, and how far.

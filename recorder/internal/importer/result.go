@@ -5,10 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
-	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/store"
 )
@@ -21,6 +19,8 @@ type Options struct {
 	Models map[string]string
 	// Replace deletes the imported history of each target that the source has.
 	Replace bool
+	// TrustRestarts counts a source that looks like several processes as one that restarts.
+	TrustRestarts bool
 }
 
 // TargetName returns the name of the target that a source calls name. Control characters are written as escapes.
@@ -84,34 +84,6 @@ func (r *Result) WarnOnce(target, subject, text string) {
 	}
 	r.warned[key] = true
 	r.Warnf("%s: %s", target, text)
-}
-
-// WarnOfAcceptedOpenings warns of each target that has gained history although its first
-// live reading was counted in full with `db accept`. That reading may hold the same tokens.
-func (r *Result) WarnOfAcceptedOpenings(tx *store.Tx) error {
-	for _, counts := range r.Targets() {
-		t, err := tx.Target(counts.Target)
-		if err != nil {
-			return err
-		}
-		firstMs := t.Live.FirstCountedMs
-		if counts.Taken == 0 || firstMs == 0 {
-			continue
-		}
-		events, err := tx.AppendEvents(nil, t, firstMs, firstMs+1)
-		if err != nil {
-			return err
-		}
-		has := func(kind store.EventKind) bool {
-			return slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind == kind && leftout.HasTokens(e) })
-		}
-		if has(store.Accepted) && !has(store.Voided) {
-			format := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }
-			r.Warnf("%s: its opening balance was accepted; if the imported history ends with the same process, its tokens now count twice, "+
-				"and `tokrec db void --target %s --since %s --until %s` takes the balance out", t.Name, plain.Arguments(t.Name), format(firstMs), format(firstMs+1))
-		}
-	}
-	return nil
 }
 
 // WarnOfOtherNames warns if an imported target that was never recorded overlaps

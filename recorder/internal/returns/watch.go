@@ -11,6 +11,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -70,4 +71,15 @@ func tokensOf(reading *observed.Reading) (sum tokens) {
 		}
 	}
 	return sum
+}
+
+// Description says, for a message, what a suspect source's counters do.
+const Description = "keep returning to earlier values, as if several processes answered in turn"
+
+// Event returns the event that flags a time whose steps were counted, though they may be between two processes.
+func Event(source string, during timerange.Range) store.Event {
+	return store.Event{
+		Kind: store.Unusual, FromMs: during.FromMs, UntilMs: during.UntilMs, Source: source, Detail: "the counters " + Description,
+		PromptTokens: store.Unknown, CachedTokens: store.Unknown, GenerationTokens: store.Unknown, Requests: store.Unknown,
+	}
 }

@@ -60,6 +60,8 @@ type target struct {
 	lines              lineList
 	needsSorting       bool
 	counts             *importer.Counts
+	// rewoundMs are those of its stored history, kept for a rebuild.
+	rewoundMs []int64
 }
 
 // Import adds the files' lines to the ledger. All of them land or none.

@@ -33,20 +33,51 @@ func (r *run) prepare(tx *store.Tx, t *target) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
+	if h.Cursor.Lines != nil && !r.Replace {
+		t.skipRewound(h.Cursor.Lines.RewoundMs)
+	}
 	liveMs := cmp.Or(h.Target().Live.FirstCountedMs, math.MaxInt64)
 	t.counts.Live = count(t.lines.between(liveMs, math.MaxInt64))
 	t.counts.Taken = t.lines.length - t.counts.Live
 	whole := []modelRun{{cmp.Or(t.model, t.nameInLines), t.lines.between(0, liveMs)}}
 	switch {
-	case h.IsEmpty():
+	case h.IsEmpty() || t.lines.length == 0:
 		return plan{runs: whole}, nil
 	case r.Replace:
-		return plan{runs: whole, isRebuild: true}, h.Clear(&r.result.Result)
+		return plan{runs: whole, isRebuild: true}, r.clearForReplacement(h, t)
 	case h.Cursor.Prometheus != nil:
 		return plan{}, fmt.Errorf("%s has a history from Prometheus, which lines cannot join; "+
 			"use --prefix to keep both, or --replace to rebuild it from these files; nothing was stored", t.name)
 	}
 	return r.prepareJoin(storedLines{tx: tx, target: h.Target()}, h, t, liveMs)
+}
+
+// skipRewound takes out the lines that are stored under another time.
+func (t *target) skipRewound(timesMs []int64) {
+	t.rewoundMs = timesMs
+	if len(timesMs) == 0 {
+		return
+	}
+	kept := lineList{spool: t.lines.spool}
+	for line := range t.lines.all() {
+		if _, isStored := slices.BinarySearch(timesMs, line.AtMs); isStored {
+			t.counts.AlreadyStored++
+		} else {
+			kept.add(line)
+		}
+	}
+	t.lines = kept
+}
+
+func (r *run) clearForReplacement(h *importer.History, t *target) error {
+	if err := h.CheckCanReplaceFrom(t.lines.first.AtMs); err != nil {
+		return fmt.Errorf("%w; nothing was stored", err)
+	}
+	if endMs := h.Target().Imported.LastReadingMs; endMs > t.lines.last.AtMs {
+		r.result.Warnf("%s: its history went on to %s, and these files end at %s; import the later lines too",
+			t.name, importer.FormatTime(endMs), importer.FormatTime(t.lines.last.AtMs))
+	}
+	return h.Clear(&r.result.Result)
 }
 
 // prepareJoin is prepare for lines that join stored ones.
@@ -88,7 +119,7 @@ func (r *run) prepareJoin(stored storedLines, h *importer.History, t *target, li
 	if h.Cursor.Lines != nil || last.model == "" {
 		return p, nil
 	}
-	// Format 1 kept no state for an imported history, and its last line has all that the next one needs.
+	// The history has no state, as after a salvage or in format 1. Its last line has all that the next one needs.
 	h.Cursor.Lines = &importer.LinesCursor{}
 	h.ResumeFrom(newObserver(h.Cursor.Lines, last.model).observe(last.Line))
 	return p, h.Save()

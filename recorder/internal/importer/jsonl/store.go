@@ -3,8 +3,12 @@ package jsonl
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/recorder/internal/importer"
+	"github.com/tokrec/tokrec/recorder/internal/returns"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -29,6 +33,15 @@ func (r *run) store(ctx context.Context, db store.DB, targets []*target) error {
 		return err
 	}
 	defer w.Unlock()
+	err = r.storeAllOrNone(ctx, w, targets)
+	if suspect, ok := errors.AsType[*suspectError](err); ok && !r.Replace {
+		// An earlier import may have stored the first few returns.
+		return errors.Join(err, w.Update(ctx, suspect.flagStored))
+	}
+	return err
+}
+
+func (r *run) storeAllOrNone(ctx context.Context, w *store.Writer, targets []*target) error {
 	if r.linesRead <= maxLinesInOneTransaction {
 		return w.Update(ctx, func(tx *store.Tx) error { return r.storeTargets(ctx, within(tx), targets) })
 	}
@@ -50,7 +63,7 @@ func (r *run) storeTargets(ctx context.Context, update updater, targets []*targe
 		if r.Prefix == "" { // with a prefix, the lines are from another host
 			r.result.WarnOfOtherNames(tx, "lines")
 		}
-		return r.result.WarnOfAcceptedOpenings(tx)
+		return nil
 	})
 }
 
@@ -84,7 +97,7 @@ func (r *run) appendPlan(ctx context.Context, update updater, t *target, p plan)
 				if p.followsClosedMonth {
 					h.BookLateTokens()
 				}
-				return r.appendLines(h, run.model, lines)
+				return r.appendLines(h, t, run.model, lines)
 			})
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
@@ -94,15 +107,49 @@ func (r *run) appendPlan(ctx context.Context, update updater, t *target, p plan)
 	return nil
 }
 
-func (r *run) appendLines(h *importer.History, model string, lines []numberedLine) error {
+func (r *run) appendLines(h *importer.History, t *target, model string, lines []numberedLine) error {
+	if err := h.CheckCanAddUntil(lines[len(lines)-1].AtMs); err != nil {
+		return fmt.Errorf("%w; nothing was stored", err)
+	}
 	if h.Cursor.Lines == nil {
-		h.Cursor.Lines = &importer.LinesCursor{}
+		h.Cursor.Lines = &importer.LinesCursor{RewoundMs: t.rewoundMs}
 	}
 	observer := newObserver(h.Cursor.Lines, model)
 	for _, line := range lines {
-		if err := h.Append(observer.observe(line.Line), &r.result.Result); err != nil {
+		o := observer.observe(line.Line)
+		if !r.TrustRestarts && !line.isFailure() {
+			finding := h.Cursor.Returns.Observe(line.AtMs, "", &o.Answers[0].Sources[0])
+			if finding.IsSuspect {
+				return &suspectError{t.name, timerange.Range{FromMs: finding.DoubtFromMs, UntilMs: line.AtMs}}
+			}
+		}
+		if err := h.Append(o, &r.result.Result); err != nil {
 			return err
 		}
+	}
+	return h.Save()
+}
+
+// suspectError refuses a target's lines, which look like those of several processes during a time.
+type suspectError struct {
+	target string
+	during timerange.Range
+}
+
+func (e *suspectError) Error() string {
+	return fmt.Sprintf("from %s to %s, the counters of %s %s; import each host or replica with its own --prefix, "+
+		"or give --trust-restarts if it is one server that kept restarting; no line was stored",
+		importer.FormatTime(e.during.FromMs), importer.FormatTime(e.during.UntilMs), e.target, returns.Description)
+}
+
+// flagStored gives the lines that were stored in that time an event.
+func (e *suspectError) flagStored(tx *store.Tx) error {
+	h, err := importer.Load(tx, e.target)
+	if err != nil || h.IsEmpty() {
+		return err
+	}
+	if err := h.FlagReturns("", e.during); err != nil {
+		return err
 	}
 	return h.Save()
 }

@@ -102,9 +102,8 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	}
 	if !r.seen[name] {
 		if r.Replace && !h.IsEmpty() {
-			if firstMs := h.Target().Imported.FirstAttemptMs; firstMs+r.steps.lengthMs < steps[0].AtMs {
-				r.result.Warnf("%s: --replace has deleted its history from %s on, and the samples that replace it begin only at %s",
-					name, formatTime(firstMs), formatTime(steps[0].AtMs))
+			if err := h.CheckCanReplaceFrom(firstSampleMs(steps[0])); err != nil {
+				return err
 			}
 			if err := h.Clear(&r.result); err != nil {
 				return err
@@ -122,6 +121,9 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	if len(steps) == 0 {
 		return r.advanceCursor(tx, name, untilMs)
 	}
+	if err := h.CheckCanAddUntil(steps[len(steps)-1].AtMs); err != nil {
+		return err
+	}
 	// Only what follows an earlier run is late. A first import of a closed month would change it, and is refused.
 	if r.wasImported[name] || r.isResumed {
 		h.BookLateTokens()
@@ -134,6 +136,10 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 		}
 	}
 	return h.Save()
+}
+
+func firstSampleMs(step *importer.Observation) int64 {
+	return slices.MinFunc(step.Answers, func(a, b observed.Answer) int { return cmp.Compare(a.ClockMs, b.ClockMs) }).ClockMs
 }
 
 // newSteps counts a target's steps, and returns those that are to be stitched.
@@ -166,10 +172,10 @@ func (r *run) warnIfNotStored(h *importer.History, stepEndMs int64) {
 	t := h.Target()
 	switch {
 	case stepEndMs+r.steps.lengthMs <= t.Imported.FirstAttemptMs:
-		r.result.WarnOnce(t.Name, "earlier samples", "its samples before "+formatTime(t.Imported.FirstAttemptMs)+
+		r.result.WarnOnce(t.Name, "earlier samples", "its samples before "+importer.FormatTime(t.Imported.FirstAttemptMs)+
 			" are left out, since an import from Prometheus only adds later ones; to have them, run it again with --replace")
 	case h.Cursor.Prometheus.Query != r.query:
-		r.result.WarnOnce(t.Name, "another query", "its samples up to "+formatTime(h.EndMs())+
+		r.result.WarnOnce(t.Name, "another query", "its samples up to "+importer.FormatTime(h.EndMs())+
 			" are skipped, since that time was imported with another URL, tenant or --match; if these are other servers, give them their own --prefix")
 	}
 }

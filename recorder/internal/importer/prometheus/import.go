@@ -86,7 +86,7 @@ func Import(ctx context.Context, db store.DB, options Options) (*importer.Result
 		if r.committedMs == 0 {
 			return &r.result, fmt.Errorf("%w; nothing was stored", err)
 		}
-		return &r.result, fmt.Errorf("%w; the samples up to %s are stored, and the next run goes on from there", err, formatTime(r.committedMs))
+		return &r.result, fmt.Errorf("%w; the samples up to %s are stored, and the next run goes on from there", err, importer.FormatTime(r.committedMs))
 	}
 	return &r.result, r.finish(ctx)
 }
@@ -179,7 +179,7 @@ func (r *run) fetchAndCommit(ctx context.Context, c *client) error {
 func (r *run) finish(ctx context.Context) error {
 	if len(r.seen) == 0 {
 		noSamples := fmt.Sprintf("the server has no samples of vLLM, llama.cpp, SGLang or TGI from %s to %s",
-			formatTime(r.afterMs+1), formatTime(r.steps.untilMs))
+			importer.FormatTime(r.afterMs+1), importer.FormatTime(r.steps.untilMs))
 		if r.Match != "" {
 			noSamples += " that match " + r.Match
 		}
@@ -196,13 +196,12 @@ func (r *run) finish(ctx context.Context) error {
 			r.result.Warnf("no series has %s=%q, for which --model gives a real name", r.NameLabel, name)
 		}
 	}
+	// A run from cron would repeat this warning for ever.
+	if r.Prefix != "" || r.resumeMs != 0 {
+		return nil
+	}
 	return r.db.View(ctx, func(tx *store.Tx) error {
-		// A run from cron would repeat this warning for ever.
-		if r.Prefix == "" && r.resumeMs == 0 {
-			r.result.WarnOfOtherNames(tx, "samples")
-		}
-		return r.result.WarnOfAcceptedOpenings(tx)
+		r.result.WarnOfOtherNames(tx, "samples")
+		return nil
 	})
 }
-
-func formatTime(timeMs int64) string { return time.UnixMilli(timeMs).UTC().Format(time.RFC3339) }
