@@ -28,11 +28,13 @@ const absent = -1
 type fakeSeries struct {
 	labels map[string]string
 	values []int
+	// delaySeconds is how much later than the others its scraper comes.
+	delaySeconds int
 }
 
 // scraped returns a series with labels written like "job=a instance=b".
 func scraped(name, labels string, values ...int) fakeSeries {
-	series := fakeSeries{map[string]string{"__name__": name}, values}
+	series := fakeSeries{labels: map[string]string{"__name__": name}, values: values}
 	for label := range strings.FieldsSeq(labels) {
 		name, value, _ := strings.Cut(label, "=")
 		series.labels[name] = value
@@ -81,7 +83,7 @@ func (api queryAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, series := range api {
 		var samples []string
 		for i, value := range series.values {
-			if at := scrapedAt + 60*i; at >= from && at <= until && value != absent {
+			if at := scrapedAt + series.delaySeconds + 60*i; at >= from && at <= until && value != absent {
 				samples = append(samples, fmt.Sprintf(`[%d,"%d"]`, at, value))
 			}
 		}
@@ -266,9 +268,13 @@ func TestImportPrometheusLosesNothingToABadAnswer(t *testing.T) {
 		"cut short":        {answering(200, begun), "cut short"},
 		"always too large": {answering(422, `{"error":"too many samples"}`), "too many samples"},
 		"a bad match":      {answering(400, `{"error":"1:9: parse error"}`), "write --match like"},
-		"endless labels":   {endless(begun, "          "), "too large"},
-		"endless samples":  {endless(begun+`{"metric":{},"values":[[1,"1"]`, `,[1,"1.`+strings.Repeat("0", 10)+`"]`), "too large"},
-		"silence":          {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "raise --timeout"},
+		"no patterns for names": {
+			answering(400, `{"error":"=~ is an unsupported matchtype for the __name__ label"}`),
+			"which the import needs: =~ is an unsupported matchtype",
+		},
+		"endless labels":  {endless(begun, "          "), "too large"},
+		"endless samples": {endless(begun+`{"metric":{},"values":[[1,"1"]`, `,[1,"1.`+strings.Repeat("0", 10)+`"]`), "too large"},
+		"silence":         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "raise --timeout"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			api := queryAPI{promptSeries("job=a instance=one", risingBy(10, 200)...)}
@@ -438,4 +444,37 @@ func TestImportPrometheusStopsAtTheFirstLiveReading(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	wantImportedPrompt(t, ledger, "brain", 290+10)
+}
+
+func TestImportPrometheusAsksThanosForItsScrapersApart(t *testing.T) {
+	// The counters rise by 60 a minute, and the server restarts once.
+	scrapedBy := func(labels string, delaySeconds int) queryAPI {
+		labels = "job=a instance=one " + labels
+		values := slices.Concat(risingBy(60, 20), risingBy(60, 20))
+		for i := range values {
+			values[i] += delaySeconds
+		}
+		api := queryAPI{
+			promptSeries(labels, values...), scraped("vllm:generation_tokens_total", "model_name=m "+labels, values...),
+			scraped("up", labels, slices.Repeat([]int{1}, 40)...),
+		}
+		for i := range api {
+			api[i].delaySeconds = delaySeconds
+		}
+		return api
+	}
+	ledger, request := newSampleImport(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		api := slices.Concat(scrapedBy("replica=x", 0), scrapedBy("replica=y", 20))
+		if r.FormValue("dedup") != "false" {
+			api = slices.Concat(scrapedBy("", 0)[:1], scrapedBy("", 20)[1:])
+		}
+		api.ServeHTTP(w, r)
+	}))
+	mustImportSamples(t, ledger, request)
+	sums := storedSums(t, ledger, "a")
+	const want = 1160 + 2160
+	if sums.Get(store.UncachedTokens) != want || sums.Get(store.GenerationTokens) != want || sums.Get(store.Restarts) != 1 {
+		t.Errorf("got %d prompt and %d generated tokens, and %d restarts",
+			sums.Get(store.UncachedTokens), sums.Get(store.GenerationTokens), sums.Get(store.Restarts))
+	}
 }

@@ -82,6 +82,8 @@ func (c *client) newRequest(ctx context.Context, afterMs, untilMs int64) (*http.
 		// These ask VictoriaMetrics and Thanos to fail rather than leave out a part of their storage.
 		"deny_partial_response": {"1"},
 		"partial_response":      {"false"},
+		// Thanos would choose among two scrapers for each series by itself, and so give one scrape two times.
+		"dedup": {"false"},
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.server.Address.BaseURL()+"/api/v1/query", strings.NewReader(form.Encode()))
 	if err != nil {
@@ -116,6 +118,9 @@ func (c *client) statusError(response *http.Response) error {
 		return fmt.Errorf("the server wants a key or a tenant (%s); set TOKREC_API_KEY, or give --header", status)
 	case code == http.StatusTooManyRequests:
 		return fmt.Errorf("the server limits the rate of queries (%s); run again later", status)
+	case refusesNamePatterns(reason):
+		return fmt.Errorf("the server cannot select metrics by a pattern on __name__, which the import needs: %s; "+
+			"import from a Prometheus that scrapes the same servers, or record them", c.quote(reason))
 	case isParseError(reason):
 		return fmt.Errorf("the server cannot parse the query: %s; write --match like '{cluster=\"a\"}'", c.quote(reason))
 	case reason != "":
@@ -124,6 +129,11 @@ func (c *client) statusError(response *http.Response) error {
 		return refusedError{fmt.Errorf("the server answered %s; look at its log", status)}
 	}
 	return fmt.Errorf("the server answered %s; %s", status, checkURL)
+}
+
+// refusesNamePatterns knows the words of Google's managed Prometheus.
+func refusesNamePatterns(reason string) bool {
+	return strings.Contains(reason, "for the __name__ label") || strings.Contains(reason, "exact matcher on __name__")
 }
 
 // isParseError knows the words of Prometheus and of VictoriaMetrics. Any other server's are shown after a few shorter queries.

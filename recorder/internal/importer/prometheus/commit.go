@@ -90,8 +90,20 @@ func (s scrape) answer() observed.Answer {
 	instance := instanceLabel + "=" + strconv.Quote(s.replica.instance)
 	for i, source := range answer.Sources {
 		answer.Sources[i].Name = strings.TrimPrefix(strings.TrimPrefix(source.Name, instance), ",")
+		if source.Reading != nil && hasLostTokenSums(source.Reading) {
+			answer.Status = observed.Status{State: store.NoMetrics, Detail: "the samples have TGI's requests but not its tokens, " +
+				"which are the _sum series of histograms; turn convert_classic_histograms_to_nhcb off for this job, or set always_scrape_classic_histograms"}
+			answer.Sources = nil
+			break
+		}
 	}
 	return answer
+}
+
+// hasLostTokenSums reports whether a TGI has finished requests, and yet no token series was stored.
+func hasLostTokenSums(r *observed.Reading) bool {
+	hasFinished := func(c observed.Counter) bool { return c.Field == store.Requests && c.Value > 0 }
+	return r.Engine == "tgi" && slices.ContainsFunc(r.Counters, hasFinished) && !slices.ContainsFunc(r.Counters, observed.IsToken)
 }
 
 // appendSteps adds the steps that a target lacks, and moves its cursor to untilMs.
