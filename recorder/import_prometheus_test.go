@@ -450,13 +450,13 @@ func TestImportPrometheusAsksThanosForItsScrapersApart(t *testing.T) {
 	// The counters rise by 60 a minute, and the server restarts once.
 	scrapedBy := func(labels string, delaySeconds int) queryAPI {
 		labels = "job=a instance=one " + labels
-		values := slices.Concat(risingBy(60, 20), risingBy(60, 20))
+		values := slices.Concat(risingBy(60, 20), risingBy(60, 10))
 		for i := range values {
 			values[i] += delaySeconds
 		}
 		api := queryAPI{
 			promptSeries(labels, values...), scraped("vllm:generation_tokens_total", "model_name=m "+labels, values...),
-			scraped("up", labels, slices.Repeat([]int{1}, 40)...),
+			scraped("up", labels, slices.Repeat([]int{1}, 30)...),
 		}
 		for i := range api {
 			api[i].delaySeconds = delaySeconds
@@ -472,7 +472,7 @@ func TestImportPrometheusAsksThanosForItsScrapersApart(t *testing.T) {
 	}))
 	mustImportSamples(t, ledger, request)
 	sums := storedSums(t, ledger, "a")
-	const want = 1160 + 2160
+	const want = 1160 + 1560
 	if sums.Get(store.UncachedTokens) != want || sums.Get(store.GenerationTokens) != want || sums.Get(store.Restarts) != 1 {
 		t.Errorf("got %d prompt and %d generated tokens, and %d restarts",
 			sums.Get(store.UncachedTokens), sums.Get(store.GenerationTokens), sums.Get(store.Restarts))
