@@ -6,47 +6,65 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/store"
 )
 
-const mixedCurrencies = "the window has costs in several currencies, which are not added up; ask for one month at a time"
-
 // billingWarnings says what looks wrong with the prices and owners that a table was made with.
 func (s *scope) billingWarnings(table *aggregate.Table) ([]string, error) {
-	warnings := notes.Unpriced(table)
+	problems := s.repeatedEntries(table)
 	if table.HasMixedCurrencies() {
-		warnings = append(warnings, mixedCurrencies)
+		problems = append(problems, problem.New(problem.MixedCurrencies))
 	}
 	entries, err := s.entryWarnings(table)
 	if err != nil {
 		return nil, err
 	}
 	closed, err := s.closedMonthWarnings()
-	return slices.Concat(warnings, entries, closed), err
+	return slices.Concat(notes.Unpriced(table), problem.Lines(problems), entries, closed), err
+}
+
+// openTariffsMs returns the times, up to the present, at which a tariff of the current terms begins in the window.
+func (s *scope) openTariffsMs() []int64 {
+	closed := s.Billing.ClosedTime()
+	return slices.DeleteFunc(append(s.Billing.ChangesMs(s.Window()), s.SinceMs), func(atMs int64) bool {
+		return atMs > s.NowMs || closed.MsWithin(timerange.Range{FromMs: atMs, UntilMs: atMs + 1}) > 0
+	})
+}
+
+func modelsOf(table *aggregate.Table) (models []billing.ModelOnTarget) {
+	for _, part := range table.Targets {
+		for _, model := range part.Models {
+			models = append(models, billing.ModelOnTarget{Target: part.Target.Name, Model: model})
+		}
+	}
+	return models
+}
+
+// repeatedEntries finds the current entries that contradict each other for a model of the table.
+func (s *scope) repeatedEntries(table *aggregate.Table) (problems []problem.Problem) {
+	for _, atMs := range s.openTariffsMs() {
+		problems = append(problems, s.Billing.Current.RepeatedEntries(modelsOf(table), atMs)...)
+	}
+	return problems
 }
 
 // entryWarnings names the current entries that match nothing, or that another displaces.
-func (s *scope) entryWarnings(table *aggregate.Table) ([]string, error) {
+func (s *scope) entryWarnings(table *aggregate.Table) (warnings []string, _ error) {
 	terms := &s.Billing.Current
-	if len(table.Rows) == 0 || !slices.Contains(s.Billing.During(s.Window()), terms) {
+	shown := modelsOf(table)
+	timesMs := s.openTariffsMs()
+	if len(shown) == 0 || len(timesMs) == 0 {
 		return nil, nil
 	}
-	var shown []billing.ModelOnTarget
-	for _, part := range table.Targets {
-		for _, model := range part.Models {
-			shown = append(shown, billing.ModelOnTarget{Target: part.Target.Name, Model: model})
-		}
-	}
-	var warnings []string
-	for _, atMs := range append(s.Billing.ChangesMs(s.Window()), s.SinceMs) {
-		if atMs > s.NowMs {
-			continue
-		}
+	for _, atMs := range timesMs {
 		for _, warning := range terms.DisplacedEntries(shown, atMs) {
-			warnings = appendNew(warnings, warning)
+			warnings = plain.AppendNew(warnings, warning)
 		}
 	}
 	if len(terms.UnmatchedEntries(shown, s.NowMs)) == 0 {
@@ -68,7 +86,7 @@ func (s *scope) everyModel() (all []billing.ModelOnTarget, _ error) {
 			return nil, err
 		}
 		models := append([]string{""}, t.Models...)
-		err = s.Tx.Scan(t, store.Scan{CutsMs: []int64{0, math.MaxInt64}}, func(i *store.Interval) { models = appendNew(models, i.Model) })
+		err = s.Tx.Scan(t, store.Scan{CutsMs: []int64{0, math.MaxInt64}}, func(i *store.Interval) { models = plain.AppendNew(models, i.Model) })
 		if err != nil {
 			return nil, err
 		}
@@ -79,28 +97,50 @@ func (s *scope) everyModel() (all []billing.ModelOnTarget, _ error) {
 	return all, nil
 }
 
-// closedMonthWarnings names the closed months for which the current prices, owners and names would give another bill.
+// closedMonthWarnings names the closed months whose cost is unknown, and those for which the config would give another bill.
 func (s *scope) closedMonthWarnings() (warnings []string, _ error) {
+	var unknown, outdated []string
 	for _, month := range s.Billing.Closed {
-		closed := s.withoutPeriods(Owner, Target, Model)
-		during := month.Within(s.Window())
-		closed.SinceMs, closed.UntilMs = during.FromMs, during.UntilMs
-		asClosed, err := closed.aggregate(usageSpec())
+		if month.HasUnknownCost && s.request.Prices == nil {
+			unknown = append(unknown, month.Name)
+		}
+		wouldChange, err := s.during(month.Within(s.Window())).wouldChangeIfReopened()
 		if err != nil {
 			return nil, err
 		}
-		reopened := *closed
-		reopened.Billing.Closed = nil
-		asConfigured, err := reopened.aggregate(usageSpec())
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Equal(billLines(asClosed), billLines(asConfigured)) {
-			warnings = append(warnings, fmt.Sprintf("%s is closed, and keeps its prices and owners, though the config would now give "+
-				"another bill; to use the config's, run `tokrec close --reopen %[1]s`", month.Name))
+		if wouldChange {
+			outdated = append(outdated, month.Name)
 		}
 	}
+	if len(unknown) > 0 {
+		warnings = append(warnings, plain.List(unknown)+": closed with --force although the cost is unknown; `tokrec close --list` says why")
+	}
+	if len(outdated) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s: closed with prices and owners that still hold, though the config would now give "+
+			"another bill; to use the config's, run `tokrec close --reopen %s`", plain.List(outdated), outdated[0]))
+	}
 	return warnings, nil
+}
+
+// wouldChangeIfReopened reports whether the current prices, owners and names give another bill for a window in a closed month.
+func (s *scope) wouldChangeIfReopened() (bool, error) {
+	month := s.Billing.MonthOf(s.Window())
+	isRenamed := func(t *store.Target) bool { return month.NameAtClosing(t.Name) != t.Name }
+	if month == nil || month.Terms.Equal(s.Billing.Current) && !slices.ContainsFunc(s.Targets, isRenamed) {
+		return false, nil
+	}
+	closed := s.withoutPeriods(Owner, Target, Model)
+	asClosed, err := closed.aggregate(usageSpec())
+	if err != nil {
+		return false, err
+	}
+	reopened := *closed
+	reopened.Billing.Closed = nil
+	asConfigured, err := reopened.aggregate(usageSpec())
+	if err != nil {
+		return false, err
+	}
+	return !slices.Equal(billLines(asClosed), billLines(asConfigured)), nil
 }
 
 // billLine is what an owner has used of one model, and is charged for it.

@@ -3,73 +3,86 @@ package query
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"math"
-	"time"
+	"slices"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
-	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
 )
 
-// monthLayout is how a month is named: 2026-11.
-const monthLayout = "2006-01"
-
-// ClosedMonth is a month whose usage, owners and costs no longer change.
-type ClosedMonth struct {
-	// Name is as in 2026-11.
-	Name string
-	// The times are in the zone in which the month was closed.
-	Since, Until, ClosedAt time.Time
-	// HasOwners says that the month was closed with owners.
-	HasOwners bool
+// MonthName returns the name, as in 2026-11, of the calendar month that the request's window stands
+// for. It goes by the window's middle, since a closed month next to it can have moved an end.
+func (r Request) MonthName() string {
+	return r.Since.Add(r.Until.Sub(r.Since) / 2).In(r.zone()).Format("2006-01")
 }
 
-// ClosedMonths returns the closed months, oldest first.
-func ClosedMonths(ctx context.Context, db store.DB) (months []ClosedMonth, err error) {
-	var stored []billing.ClosedMonth
-	err = db.View(ctx, func(tx *store.Tx) error {
-		stored, err = billing.ClosedMonths(tx, timerange.Range{UntilMs: math.MaxInt64})
-		return err
-	})
-	for _, m := range stored {
-		zone, err := time.LoadLocation(m.Zone)
-		if err != nil {
-			zone = time.Local // the system's zone had a name that only it knew
-		}
-		months = append(months, ClosedMonth{
-			Name: m.Name, HasOwners: len(m.Terms.Owners) > 0,
-			Since: time.UnixMilli(m.FromMs).In(zone), Until: time.UnixMilli(m.UntilMs).In(zone), ClosedAt: time.UnixMilli(m.ClosedAtMs).In(zone),
-		})
-	}
-	return months, err
-}
-
-// PrepareClosing returns the record that closes the request's window, a month that
-// has ended, with the request's billing and zone. It also returns what [CheckBill]
-// finds. It writes nothing, and ignores the request's filters.
-func PrepareClosing(ctx context.Context, tx *store.Tx, r Request, minCoverage float64) (_ store.ClosedMonth, problems []problem.Problem, _ error) {
+// monthScope applies a request for a month to all of a ledger, whatever the request's filters.
+func monthScope(ctx context.Context, tx *store.Tx, r Request) (*scope, error) {
 	r = Request{Since: r.Since, Until: r.Until, Now: r.Now, Zone: r.Zone, Billing: r.Billing}
 	if err := r.Check(); err != nil {
-		return store.ClosedMonth{}, nil, err
+		return nil, err
 	}
-	s, err := newScope(ctx, tx, r, tx.Names())
+	return newScope(ctx, tx, r, tx.Names())
+}
+
+// CheckClosing is [CheckBill] for a month that is about to be closed. It does not wait for a
+// server that has not answered since the month's end, because late tokens go to the next bill.
+func CheckClosing(ctx context.Context, tx *store.Tx, r Request, strictness Strictness) (Verdict, error) {
+	s, err := monthScope(ctx, tx, r)
 	if err != nil {
-		return store.ClosedMonth{}, nil, err
+		return Verdict{}, err
 	}
-	// After a change of zone, the window can begin a few hours before the month does.
-	middle := s.Time((s.SinceMs + s.UntilMs) / 2)
-	month := store.ClosedMonth{Name: middle.Format(monthLayout), SinceMs: s.SinceMs, UntilMs: s.UntilMs, ClosedAtMs: s.NowMs}
-	if s.UntilMs > s.NowMs {
-		return month, nil, fmt.Errorf("%s has not ended yet; close it from %s on", month.Name, s.Time(s.UntilMs).Format(time.DateOnly))
-	}
-	month.Bill, err = json.Marshal(s.bill())
+	problems, err := s.billProblems(strictness)
 	if err != nil {
-		return month, nil, err
+		return Verdict{}, err
 	}
-	problems, err = s.billProblems(minCoverage)
-	return month, problems, err
+	for _, t := range s.Targets {
+		events, err := tx.AppendEvents(nil, t, s.UntilMs, math.MaxInt64)
+		if err != nil {
+			return Verdict{}, err
+		}
+		// One that has never been read has no coverage to hold it to.
+		if t.Span().LastReadingMs != 0 && slices.ContainsFunc(events, isOutage) {
+			problems = slices.DeleteFunc(problems, func(p problem.Problem) bool { return p.Kind == problem.NotFinal && p.Target == t.Name })
+		}
+	}
+	return strictness.judge(problems), nil
+}
+
+// CloseMonth closes the request's window, a month that has ended and is final, with the request's billing
+// and zone. The verdict and the note go into the month's history; with problems that stop it, it is forced.
+func CloseMonth(ctx context.Context, tx *store.Tx, r Request, verdict Verdict, note string) error {
+	s, err := monthScope(ctx, tx, r)
+	if err != nil {
+		return err
+	}
+	entry := Closing{Month: r.MonthName(), AtMs: s.NowMs, Action: Closed, Note: note}
+	if len(verdict.Stopping) > 0 {
+		entry.Action = Forced
+	}
+	for _, p := range verdict.Waived {
+		entry.Waived = plain.AppendNew(entry.Waived, p.Target)
+	}
+	slices.Sort(entry.Waived)
+	for _, group := range problem.Merge(slices.Concat(verdict.Stopping, verdict.Waived)) {
+		entry.Problems = append(entry.Problems, group.Named(group.Cause()))
+	}
+	if entry.Charges, err = s.charges(); err != nil {
+		return err
+	}
+
+	bill := s.bill()
+	bill.HasUnknownCost = entry.HasUnknownCost()
+	month := store.ClosedMonth{Name: entry.Month, SinceMs: s.SinceMs, UntilMs: s.UntilMs, ClosedAtMs: s.NowMs}
+	if month.Bill, err = json.Marshal(bill); err != nil {
+		return err
+	}
+	if err := tx.CloseMonth(month); err != nil {
+		return err
+	}
+	return entry.store(tx)
 }
 
 // bill returns what has to be stored for the window's rows to stay as they are.
@@ -85,4 +98,25 @@ func (s *scope) bill() billing.Bill {
 		}
 	}
 	return bill
+}
+
+// ReopenMonth lets the closed month that is the request's window follow the request's billing
+// again. It returns what that alone moves between owners.
+func ReopenMonth(ctx context.Context, tx *store.Tx, r Request, note string) ([]Move, error) {
+	entry := Closing{Month: r.MonthName(), AtMs: r.Now.UnixMilli(), Action: Reopened, Note: note}
+	// Reopening is also the way out of a bill that cannot be read, so that only leaves the charges unknown.
+	var before []Charge
+	if closed, err := monthScope(ctx, tx, r); err == nil {
+		before, _ = closed.charges()
+		if err := closed.recordFormerClosing(entry.Month, before); err != nil {
+			return nil, err
+		}
+	}
+	if err := tx.ReopenMonth(entry.Month); err != nil {
+		return nil, err
+	}
+	if open, err := monthScope(ctx, tx, r); err == nil {
+		entry.Charges, _ = open.charges()
+	}
+	return movesBetween(before, entry.Charges), entry.store(tx)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
@@ -81,6 +82,13 @@ func (s *scope) withoutPeriods(names ...Dimension) *scope {
 	regrouped := s.by(names...)
 	regrouped.request.Step = 0
 	return regrouped
+}
+
+// during returns the scope with another window, which must lie within its own.
+func (s *scope) during(window timerange.Range) *scope {
+	narrowed := *s
+	narrowed.SinceMs, narrowed.UntilMs = window.FromMs, window.UntilMs
+	return &narrowed
 }
 
 // aggregate adds the scope's intervals up into the rows that the request asks for.

@@ -3,41 +3,99 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
 )
 
-// CheckBill returns all that would make a bill of the request wrong: the problems of its notes
-// that stop a bill, and each target whose tokens were counted for less than minCoverage of the
-// time. How the request groups its rows makes no difference.
-func CheckBill(ctx context.Context, db store.DB, r Request, minCoverage float64) ([]problem.Problem, error) {
-	return view(ctx, db, r, func(s *scope) ([]problem.Problem, error) { return s.billProblems(minCoverage) })
+// Strictness says what a bill is held to.
+type Strictness struct {
+	// MinCoverage is the share of its time for which each target's tokens must have been counted.
+	MinCoverage float64
+	// Waive has patterns for the targets whose problems of coverage, finality and counting are accepted.
+	Waive []string
+	// Untried names the targets that are configured and not in the ledger.
+	Untried []string
+}
+
+// Verdict has the problems that would make a bill wrong.
+type Verdict struct{ Stopping, Waived []problem.Problem }
+
+func (strictness Strictness) judge(problems []problem.Problem) (v Verdict) {
+	for _, p := range problems {
+		if len(strictness.Waive) > 0 && p.IsWaivable() && wildcard.MatchAny(strictness.Waive, p.Target) {
+			v.Waived = append(v.Waived, p)
+		} else {
+			v.Stopping = append(v.Stopping, p)
+		}
+	}
+	return v
+}
+
+// CheckBill finds all that would make a bill of the request wrong, however the request groups its rows.
+// Closed months have been judged already, and pass unless the request replaces their prices.
+func CheckBill(ctx context.Context, db store.DB, r Request, strictness Strictness) (Verdict, error) {
+	problems, err := view(ctx, db, r, func(s *scope) ([]problem.Problem, error) { return s.billProblems(strictness) })
+	return strictness.judge(problems), err
 }
 
 // IsCovered reports whether a coverage rounds to 100%, and so is not warned of.
 func IsCovered(coverage float64) bool { return render.RoundsToWhole(coverage) }
 
-func (s *scope) billProblems(minCoverage float64) ([]problem.Problem, error) {
+func (s *scope) billProblems(strictness Strictness) (problems []problem.Problem, _ error) {
+	whole, err := s.withoutPeriods(Target).aggregate(usageSpec())
+	if err != nil {
+		return nil, err
+	}
+	if len(whole.Rows) == 0 {
+		return []problem.Problem{problem.New(problem.NoRows, notes.ForNoRows(&s.Scope).Message)}, nil
+	}
+	if whole.HasMixedCurrencies() {
+		problems = append(problems, problem.New(problem.MixedCurrencies))
+	}
+	openTime := timerange.Union{s.Window()}
+	if s.request.Prices == nil {
+		openTime = openTime.Without(s.Billing.ClosedTime())
+	}
+	for _, during := range openTime {
+		found, err := s.during(during).openTimeProblems(strictness)
+		if err != nil {
+			return nil, err
+		}
+		problems = append(problems, found...)
+	}
+	return problems, nil
+}
+
+func (s *scope) openTimeProblems(strictness Strictness) ([]problem.Problem, error) {
 	table, err := s.withoutPeriods(Target).aggregate(usageSpec())
 	if err != nil {
 		return nil, err
 	}
-	if len(table.Rows) == 0 {
-		return []problem.Problem{problem.New(problem.NoRows, notes.ForNoRows(&s.Scope).Message)}, nil
+	problems := slices.Concat(notes.BillProblems(table), s.repeatedEntries(table))
+	for _, name := range strictness.Untried {
+		if wildcard.MatchAny(s.Filter.Targets, name) && s.Includes(name, "", s.UntilMs-1) {
+			problems = append(problems, problem.New(problem.Untried).On(name))
+		}
 	}
-	problems := notes.BillProblems(table)
 	hasPrices := table.Currency != "" && len(table.Unpriced) == 0 && !table.HasMixedCurrencies()
 	for i, row := range table.Rows {
-		// Rows and targets are both in order of name.
-		ofTime, err := s.coverageProblems(row, table.Targets[i], minCoverage)
+		part := table.Targets[i] // rows and targets are both in order of name
+		ofCoverage, err := s.coverageProblems(row, part, strictness.MinCoverage)
 		if err != nil {
 			return nil, err
 		}
-		problems = append(problems, ofTime...)
+		ofGaps, err := s.gapProblems(part.Target, row.Tokens())
+		if err != nil {
+			return nil, err
+		}
+		problems = slices.Concat(problems, ofCoverage, ofGaps)
 		if hasPrices && row.Cost() == nil {
 			problems = append(problems, problem.New(problem.UnknownCost).On(row.Target))
 		}

@@ -12,11 +12,11 @@ import (
 
 func problemsOf(s *site, r query.Request, minCoverage float64) []string {
 	s.t.Helper()
-	problems, err := query.CheckBill(s.t.Context(), s.db, r, minCoverage)
+	verdict, err := query.CheckBill(s.t.Context(), s.db, r, query.Strictness{MinCoverage: minCoverage})
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	return problem.Lines(problems)
+	return problem.Lines(verdict.Stopping)
 }
 
 func TestCheckBill_FindsTimeThatWasCoveredButNotCounted(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query"
 )
 
@@ -18,6 +17,7 @@ type exportCmd struct {
 	Strict       bool     `help:"Exit 3, writing nothing, if anything would make the bill wrong."`
 	MinCoverage  *float64 `placeholder:"0.99" help:"Exit 3, writing nothing, if a row has less coverage; with --strict, if a target has."`
 	RequireFinal bool     `help:"Exit 3, writing nothing, if a row can still change."`
+	waiverFlags
 	windowFlags
 	groupFlags
 }
@@ -42,6 +42,9 @@ func (c *exportCmd) Run(a *app) error {
 	if c.Dialect != nil && query.Format(c.Format) != query.CSV {
 		return usagef("--dialect is a kind of CSV; leave out --format %s", c.Format)
 	}
+	if len(c.Waive) > 0 && !c.Strict {
+		return usagef("--waive is for the problems that --strict finds; add that")
+	}
 	if len(c.Owner) > 0 && c.Format == openMetrics {
 		return usagef("the counters of OpenMetrics have no owners; filter them with --target or --model")
 	}
@@ -59,14 +62,12 @@ func (c *exportCmd) Run(a *app) error {
 		return err
 	}
 	// The strict check comes before the rows are read. If it holds, they are final, so no tick can come between.
-	if c.Strict {
-		problems, err := query.CheckBill(ctx, w.db, r, minCoverageOrDefault(c.MinCoverage))
-		if err != nil {
-			return err
-		}
-		if len(problems) > 0 {
-			return checkFailedf("nothing was written: %s", listProblems(problem.Lines(problems)))
-		}
+	verdict, err := c.checkBill(ctx, w, r)
+	if err != nil {
+		return err
+	}
+	if len(verdict.Stopping) > 0 {
+		return checkFailedf("nothing was written: %s", describeStop(verdict.Stopping))
 	}
 	report, err := c.usage(ctx, w, r)
 	if err != nil {
@@ -82,8 +83,20 @@ func (c *exportCmd) Run(a *app) error {
 	if err := w.writeOutput(c.Output, c.writer(ctx, w, r, report)); err != nil {
 		return err
 	}
-	c.printWarnings(w, report, short)
+	c.printWarnings(w, report, short, verdict)
 	return nil
+}
+
+// checkBill finds nothing without --strict.
+func (c *exportCmd) checkBill(ctx context.Context, w *workspace, r query.Request) (query.Verdict, error) {
+	if !c.Strict {
+		return query.Verdict{}, nil
+	}
+	strictness, err := c.strictness(ctx, w, c.MinCoverage)
+	if err != nil {
+		return query.Verdict{}, err
+	}
+	return query.CheckBill(ctx, w.db, r, strictness)
 }
 
 // billRequest applies the flags. A closed month has rows by owner if it had owners then, whatever the config says now.
@@ -159,17 +172,13 @@ func (c *exportCmd) writer(
 	}
 }
 
-func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.UsageRow], short shortfalls) {
+func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.UsageRow], short shortfalls, verdict query.Verdict) {
 	warnings := report.BillWarnings()
 	if c.Format != openMetrics {
 		warnOf(w, report, query.Format(c.Format))
 		warnings = append(warnings, short.notFinal(), short.notFullyCovered())
 	}
-	for _, warning := range append(warnings, endingWarning(c.Output, c.Format)) {
-		if warning != "" {
-			w.warn("%s", warning)
-		}
-	}
+	w.warnOfVerdict(verdict, append(warnings, endingWarning(c.Output, c.Format)))
 }
 
 // endingWarning returns a warning if a file's name ends like that of another format, or "".

@@ -25,18 +25,6 @@ func minCoverageOrDefault(minCoverage *float64) float64 {
 	return *minCoverage
 }
 
-// listProblems gives one problem as it is, and several on a line each.
-func listProblems(problems []string) string {
-	if len(problems) == 1 {
-		return plain.Text(problems[0])
-	}
-	list := "the bill has " + plain.Count(len(problems), "problem")
-	for _, problem := range problems {
-		list += "\n  - " + plain.Text(problem)
-	}
-	return list
-}
-
 // shortfalls counts the rows of a report that are not final or not covered.
 type shortfalls struct {
 	rows                  int

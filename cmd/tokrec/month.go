@@ -12,11 +12,10 @@ import (
 // monthLayout is how a month is named: 2026-11.
 const monthLayout = "2006-01"
 
-// monthStart returns the start of the calendar month that a request's window stands for. It
-// goes by the window's middle, since a closed month next to it can have moved an end.
+// monthStart returns the start, in UTC, of the calendar month that a request's window stands for.
 func monthStart(r query.Request) time.Time {
-	middle := r.Since.Add(r.Until.Sub(r.Since) / 2).In(r.Zone)
-	return time.Date(middle.Year(), middle.Month(), 1, 0, 0, 0, 0, time.UTC)
+	start, _ := time.Parse(monthLayout, r.MonthName())
+	return start
 }
 
 // alignMonth fits a request for a calendar month to the closed months, which matters after
@@ -25,7 +24,7 @@ func monthStart(r query.Request) time.Time {
 // bills or on none. It returns a warning for each end that it moves.
 func alignMonth(r query.Request, closed []query.ClosedMonth) (_ query.Request, warnings []string) {
 	start := monthStart(r)
-	name := start.Format(monthLayout)
+	name := r.MonthName()
 	for _, month := range closed {
 		if month.Name != name {
 			continue
@@ -67,7 +66,7 @@ func (w *workspace) monthRequest(r query.Request, hasZoneFlag bool) (query.Reque
 	}
 	if len(warnings) > 0 {
 		w.warn("with --tz %s, %s does not line up with the months that are closed; for the bill, leave out --tz",
-			r.Zone, monthStart(r).Format(monthLayout))
+			r.Zone, r.MonthName())
 	}
 	return r, nil
 }

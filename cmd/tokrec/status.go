@@ -56,7 +56,9 @@ func readStatus(ctx context.Context, w *workspace) (status show.Status, err erro
 		return status, err
 	}
 	status.AddUsage(usage)
-	status.Unrecorded = targets.Unrecorded(w.config, usage)
+	if status.Unrecorded, err = targets.Unrecorded(ctx, w.db, w.config); err != nil {
+		return status, err
+	}
 	status.HasConfiguredTargets = len(w.config.Targets) > 0
 	status.Database = w.db.Path
 	if info, err := os.Stat(w.db.Path); err == nil {

@@ -26,6 +26,22 @@ var Unowned = define(Entry{
 	Bill:  Stops,
 })
 
+// RepeatedPrice takes what two prices with different amounts both apply to.
+var RepeatedPrice = define(Entry{
+	Kind:   "repeated_price",
+	Cause:  "there is more than one [[price]] for {1}, and only the last holds",
+	Next:   "make them one entry, or give the later one a `from`",
+	Effect: EitherWay, Bill: Stops,
+})
+
+// RepeatedOwner takes two owners, and what they both have with no share.
+var RepeatedOwner = define(Entry{
+	Kind:   "repeated_owner",
+	Cause:  "the owners {1} and {2} both have {3}, and all of it goes to {2}",
+	Next:   "give each a `share`, or the later one a `from`",
+	Effect: EitherWay, Bill: Stops,
+})
+
 // MixedCurrencies is a window whose costs cannot be added up.
 var MixedCurrencies = define(Entry{
 	Kind:  "mixed_currencies",
@@ -39,7 +55,7 @@ var CachedUnknown = define(Entry{
 	Kind:   "cached_unknown",
 	Cause:  "cached tokens of {1} are unknown, so the whole prompt is charged in full",
 	Next:   "to accept that, give it a [[price]] without `cached`",
-	Effect: TooHigh, Bill: Stops,
+	Effect: TooHigh, Bill: Stops, Waivable: true,
 })
 
 // UnknownCost is a target that has prices, and no tokens to apply them to.
@@ -54,13 +70,28 @@ var UnknownCost = define(Entry{
 var LowCoverage = define(Entry{
 	Kind:   "low_coverage",
 	Cause:  "it is covered {1}, less than {2}",
-	Next:   "{3} shows when, and a lower --min-coverage accepts it",
+	Next:   "{3} shows when",
 	Effect: TooLow, Bill: Stops, Waivable: true,
 })
 
 // Miscounted takes the share of the time that was free of [StopsByTime] problems, the least that a bill needs, and the last such problem.
 var Miscounted = define(Entry{
 	Kind:   "miscounted",
-	Cause:  "its tokens were counted correctly for {1} of the time, less than {2}, which a lower --min-coverage accepts: {3}",
+	Cause:  "its tokens were counted correctly for {1} of the time, less than {2}: {3}",
 	Effect: EitherWay, Bill: Stops, Waivable: true,
+})
+
+// Untried is a configured target that the ledger lacks.
+var Untried = define(Entry{
+	Kind:   "untried",
+	Cause:  "it is in the config, but no tick has tried it",
+	Next:   "`tokrec status` shows what is recorded, and `tokrec cron install` schedules every configured target",
+	Effect: TooLow, Bill: Stops, Waivable: true,
+})
+
+// GapAcrossEdge takes the ends of a gap in the ticks, its share of the tokens, and the end of a bill or change of tariff that it spans.
+var GapAcrossEdge = define(Entry{
+	Kind:   "gap_across_edge",
+	Cause:  "no tick ran from {1} to {2}, so {3} of its tokens may lie on either side of {4}",
+	Effect: EitherWay, Bill: Stops, Tolerance: 0.01, Waivable: true,
 })

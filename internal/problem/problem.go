@@ -96,6 +96,9 @@ func (p Problem) StopsBill() bool {
 	return entry.Bill == Stops && (entry.Tolerance == 0 || p.Share > entry.Tolerance)
 }
 
+// IsWaivable reports whether a waiver for the problem's target lets a bill pass.
+func (p Problem) IsWaivable() bool { return p.Target != "" && p.Kind.Entry().Waivable }
+
 // Text gives the cause and, while the problem lasts, the next step.
 func (p Problem) Text() string { return Merge([]Problem{p})[0].Text() }
 

@@ -18,6 +18,8 @@ type Bill struct {
 	// Zone is the IANA name of the zone in which the month was cut.
 	Zone  string `json:"zone"`
 	Terms Terms  `json:"terms"`
+	// HasUnknownCost says that the month was forced shut although some of its usage had no cost.
+	HasUnknownCost bool `json:"unknown_cost,omitempty"`
 	// Targets has those that had been read, by their names at closing.
 	Targets map[string]TargetAtClosing `json:"targets"`
 }

@@ -3,7 +3,11 @@ package billing
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 )
 
 // ModelOnTarget names one model of one target.
@@ -21,27 +25,24 @@ func unmatched[E entry](table string, entries []E, models []ModelOnTarget, nowMs
 			continue
 		}
 		if !slices.ContainsFunc(models, func(name ModelOnTarget) bool { return m.fits(name.Target, name.Model) }) {
-			warnings = appendNew(warnings, fmt.Sprintf("the [[%s]] for %s matches nothing that is recorded; "+
+			warnings = plain.AppendNew(warnings, fmt.Sprintf("the [[%s]] for %s matches nothing that is recorded; "+
 				"`tokrec query usage --since all` shows the names", table, m.Describe()))
 		}
 	}
 	return warnings
 }
 
-// DisplacedEntries returns a warning for each entry that does not hold at a time, though it was probably
-// meant to: one that a later entry repeats, and one with an exact name that a more specific pattern displaces.
+// DisplacedEntries returns a warning for each entry with an exact name that a more specific pattern displaces at a time.
 func (t *Terms) DisplacedEntries(models []ModelOnTarget, atMs int64) []string {
-	return slices.Concat(
-		displaced(t, "price", t.Prices, models, atMs), displaced(t, "owner", t.Owners, models, atMs), t.repeated(models, atMs))
+	return append(displaced(t, "price", t.Prices, models, atMs), displaced(t, "owner", t.Owners, models, atMs)...)
 }
 
-// repeated warns where the entry that holds has the same match as an earlier one, which then never holds.
-func (t *Terms) repeated(models []ModelOnTarget, atMs int64) (warnings []string) {
+// RepeatedEntries finds where the entry that holds at a time contradicts an earlier one with the same match, which never holds.
+func (t *Terms) RepeatedEntries(models []ModelOnTarget, atMs int64) (problems []problem.Problem) {
 	for _, name := range models {
 		price := inForce(t, t.Prices, name.Target, name.Model, atMs)
 		if price != nil && slices.ContainsFunc(t.Prices, func(p Price) bool { return p.equal(price.Match) && p.Rates() != price.Rates() }) {
-			warnings = appendNew(warnings, fmt.Sprintf("there is more than one [[price]] for %s, and only the last holds; "+
-				"make them one entry, or give the later one a `from`", price.Describe()))
+			problems = append(problems, problem.New(problem.RepeatedPrice, price.Describe()))
 		}
 		owner := inForce(t, t.Owners, name.Target, name.Model, atMs)
 		if owner == nil || owner.Share != nil {
@@ -49,12 +50,11 @@ func (t *Terms) repeated(models []ModelOnTarget, atMs int64) (warnings []string)
 		}
 		for _, other := range partnersOf(t.Owners, owner.Match) {
 			if other.Name != owner.Name {
-				warnings = appendNew(warnings, fmt.Sprintf("the owners %q and %q both have %s, and all of it goes to %[2]q; "+
-					"give each a `share`, or the later one a `from`", other.Name, owner.Name, owner.Describe()))
+				problems = append(problems, problem.New(problem.RepeatedOwner, strconv.Quote(other.Name), strconv.Quote(owner.Name), owner.Describe()))
 			}
 		}
 	}
-	return warnings
+	return problems
 }
 
 func displaced[E entry](t *Terms, table string, entries []E, models []ModelOnTarget, atMs int64) (warnings []string) {
@@ -68,7 +68,7 @@ func displaced[E entry](t *Terms, table string, entries []E, models []ModelOnTar
 			m := e.match()
 			isMoreExact := isExact(m.Target) && !isExact(wide.Target) || isExact(m.Model) && !isExact(wide.Model)
 			if isMoreExact && !m.namesUsers() && m.From.UnixMilli() <= atMs && m.fits(name.Target, name.Model) {
-				warnings = appendNew(warnings, fmt.Sprintf("the [[%s]] for %s is displaced by the one for %s; "+
+				warnings = plain.AppendNew(warnings, fmt.Sprintf("the [[%s]] for %s is displaced by the one for %s; "+
 					"if that is not meant, give it both a target and a model", table, m.Describe(), wide.Describe()))
 			}
 		}
@@ -77,10 +77,3 @@ func displaced[E entry](t *Terms, table string, entries []E, models []ModelOnTar
 }
 
 func (m Match) hasPattern() bool { return strings.Contains(m.Target+m.Model, "*") }
-
-func appendNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}

@@ -34,6 +34,13 @@ func (s *Schedule) At(target, model string, atMs int64) Tariff {
 	}
 }
 
+// Changes reports whether a model's price or owners change at a time.
+func (s *Schedule) Changes(target, model string, atMs int64) bool {
+	before, after := s.At(target, model, atMs-1), s.At(target, model, atMs)
+	isSame := func(a, b Share) bool { return a.Owner == b.Owner && a.Portion.Size().Equal(b.Portion.Size()) }
+	return before.Price.Rates() != after.Price.Rates() || !slices.EqualFunc(before.Shares, after.Shares, isSame)
+}
+
 // termsAt returns the terms at a time, and the name that they know a target by.
 func (s *Schedule) termsAt(target string, atMs int64) (terms *Terms, name string) {
 	for i := range s.Closed {

@@ -2,7 +2,9 @@
 package billing
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -56,6 +58,13 @@ type Owner struct {
 
 // Check says what is wrong with the entries, without looking at a ledger.
 func (t Terms) Check() error { return cmp.Or(t.checkOwnerNames(), t.checkShares(), t.checkUsers()) }
+
+// Equal reports whether two terms are written alike, and so give the same bills.
+func (t Terms) Equal(other Terms) bool {
+	own, ownErr := json.Marshal(t)
+	others, othersErr := json.Marshal(other)
+	return cmp.Or(ownErr, othersErr) == nil && bytes.Equal(own, others) && t.RanksPatternsAsNames == other.RanksPatternsAsNames
+}
 
 // entry is a [Price] or an [Owner].
 type entry interface{ match() Match }

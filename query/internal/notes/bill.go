@@ -26,9 +26,7 @@ func ForUsage(t *aggregate.Table) []Note {
 // BillProblems returns the problems of a table of usage that stop a strict bill. Each is of one target, or of none.
 func BillProblems(t *aggregate.Table) []problem.Problem {
 	all := unpriced(t)
-	if t.HasMixedCurrencies() {
-		all = append(all, problem.New(problem.MixedCurrencies))
-	} else if t.Currency == "" {
+	if t.Currency == "" {
 		all = append(all, problem.New(problem.NoPrices))
 	}
 	if t.Scope.Billing.HasOwners(t.Scope.Window()) {

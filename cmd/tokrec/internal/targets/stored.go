@@ -9,7 +9,6 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/wildcard"
-	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -160,12 +159,16 @@ func NotFound(name string, known ...string) error {
 }
 
 // Unrecorded names the configured targets that the database does not have.
-func Unrecorded(c *config.Config, recorded []query.TargetStatus) (labels []string) {
+func Unrecorded(ctx context.Context, db store.DB, c *config.Config) (labels []string, _ error) {
+	stored, err := readCatalog(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	hasName := map[string]bool{}
 	hasAddress := map[*recorder.Target]bool{}
-	for _, t := range recorded {
-		hasName[t.Name] = true
-		if address, err := endpoint.Parse(t.Address); err == nil {
+	for _, t := range *stored {
+		hasName[t.name] = true
+		if address, err := endpoint.Parse(t.address); err == nil {
 			hasAddress[c.AtAddress(address)] = true
 		}
 	}
@@ -175,5 +178,5 @@ func Unrecorded(c *config.Config, recorded []query.TargetStatus) (labels []strin
 			labels = append(labels, Label(t))
 		}
 	}
-	return labels
+	return labels, nil
 }
