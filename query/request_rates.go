@@ -18,6 +18,9 @@ type RequestsRow struct {
 	RequestsPerMinute, PeakRequestsPerMinute *float64
 	FinishedLength, Aborted, Failed          *int64
 	MeanPromptTokens, MeanGenerationTokens   *float64
+	// MaxContextTokens is the largest prompt and output of one request, and OverContext the
+	// requests that were refused or cut short for lack of context. Only request records give them.
+	MaxContextTokens, OverContext *int64
 
 	charted
 }
@@ -26,8 +29,9 @@ type RequestsRow struct {
 func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow], error) {
 	return view(ctx, db, r, func(s *scope) (*Report[RequestsRow], error) {
 		table, err := s.aggregate(aggregate.Spec{
-			Fields: store.Fields(store.GenerationTokens, store.Requests, store.FinishedLength, store.Aborted, store.Failed),
-			Peak:   store.Requests,
+			Fields: store.Fields(store.GenerationTokens, store.Requests, store.FinishedLength, store.Aborted, store.Failed,
+				store.ContextTokens, store.OverContext),
+			Peak: store.Requests,
 		})
 		if err != nil {
 			return nil, err
@@ -42,6 +46,8 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 			render.CountColumn("failed", "Failed", func(r *R) *int64 { return r.Failed }),
 			render.FloatColumn("mean_prompt_tokens", "Mean\nprompt", render.Rate, func(r *R) *float64 { return r.MeanPromptTokens }),
 			render.FloatColumn("mean_generation_tokens", "Mean\nreply", render.Rate, func(r *R) *float64 { return r.MeanGenerationTokens }),
+			render.CountColumn("max_context_tokens", "Largest\ncontext", func(r *R) *int64 { return r.MaxContextTokens }),
+			render.CountColumn("over_context", "Too\nlong", func(r *R) *int64 { return r.OverContext }),
 		)
 		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
 		if len(report.Rows) > 0 && (report.Total.Requests == nil || table.Total.Lacking.Has(store.Requests)) {
@@ -59,5 +65,6 @@ func newRequestsRow(group Group, r *aggregate.Row) RequestsRow {
 		Requests: r.Count(store.Requests), RequestsPerMinute: perMinute, PeakRequestsPerMinute: r.PeakPer(store.Requests, 60),
 		FinishedLength: r.Count(store.FinishedLength), Aborted: r.Count(store.Aborted), Failed: r.Count(store.Failed),
 		MeanPromptTokens: r.Ratio(tally.PromptPerRequest), MeanGenerationTokens: r.Ratio(tally.GeneratedPerRequest),
+		MaxContextTokens: r.LargestContext(), OverContext: r.Count(store.OverContext),
 	}
 }

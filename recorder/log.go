@@ -27,6 +27,10 @@ type logState struct {
 	// Missing says that the file did not exist at the last try, and has never been read.
 	Missing bool `json:"missing,omitempty"`
 	WasRead bool `json:"was_read,omitempty"`
+	// LacksCounters is that of the last reading.
+	LacksCounters bool `json:"lacks_counters,omitempty"`
+	// Break is why the log has lost lines, until it has been whole for a tick.
+	Break breakCause `json:"break,omitempty"`
 	// ReadsWithoutGrowth counts the latest readings of Ollama after which its log had not grown.
 	ReadsWithoutGrowth int `json:"still_reads,omitempty"`
 	// Activity is the cursor in the records of the llama-swap at Address.
@@ -52,10 +56,17 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		return nothing
 	}
 
+	if run.input.Log != "" || state.Path != "" {
+		readWithoutMetrics(&run.observation.Answers[0])
+	}
 	reading := firstReading(run.observation.Answers[0])
 	engineName := run.engineName(reading)
 	quirks := engine.QuirksOf(engineName)
-	path := cmp.Or(run.input.Log, run.rememberedLog(state, quirks))
+	if reading != nil {
+		state.LacksCounters = reading.LacksCounters
+	}
+	state.LacksCounters = state.LacksCounters || quirks.Usage != engine.FromCounters
+	path := cmp.Or(run.input.Log, run.rememberedLog(state))
 	if run.input.Log != "" && reading != nil && !quirks.HasLog {
 		run.problems.Raise(problem.LogIgnored, engineName+" needs none; remove `log` from the config")
 	}
@@ -92,6 +103,21 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 			state.Parser.PromptsWereCounted()
 		}
 		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
+	}
+}
+
+// readWithoutMetrics gives a reading to each llama.cpp in an answer that was
+// started without --metrics, since its log is enough.
+func readWithoutMetrics(answer *observed.Answer) {
+	up := observed.Status{State: store.Up}
+	if answer.WithoutMetrics != nil {
+		answer.Sources = []observed.Source{{Status: answer.Status}}
+		answer.Status = up
+	}
+	for i, source := range answer.Sources {
+		if source.WithoutMetrics != nil {
+			answer.Sources[i] = observed.Source{Name: source.Name, Status: up, Reading: source.WithoutMetrics}
+		}
 	}
 }
 
@@ -137,9 +163,9 @@ func hasCountedReading(result stitch.TickResult) bool {
 // between them that is not: a probe, or a `record` typed by hand. Once a tick
 // with the log is overdue, the log is taken to have been removed, if the engine
 // has counters to go back to.
-func (run *targetRun) rememberedLog(state logState, quirks engine.Quirks) string {
+func (run *targetRun) rememberedLog(state logState) string {
 	isOverdue := store.Overdue(run.observation.AtMs-state.NamedMs, run.history.Target.UsualGapMs)
-	if isOverdue && !run.observation.Manual && quirks.Usage == engine.FromCounters {
+	if isOverdue && !run.observation.Manual && !state.LacksCounters {
 		return ""
 	}
 	return state.Path

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
+	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/recorder/internal/probe"
 	"github.com/tokrec/tokrec/store"
@@ -92,7 +93,7 @@ func TestOllamaIsCountedFromItsLog(t *testing.T) {
 	if err := os.Truncate(target.Log, 0); err != nil {
 		t.Fatal(err)
 	}
-	tickAfter("", "", "the log was truncated")
+	tickAfter("", "", "it was truncated")
 	if coverage := *ledger.usageUntilNow().Total.Coverage; coverage == 1 || !ledger.hasEvent("desk", store.Lost) {
 		t.Errorf("nothing tells of the truncation; the coverage is %v", coverage)
 	}
@@ -179,4 +180,31 @@ func TestLlamaSwapIsCountedFromItsActivity(t *testing.T) {
 	tickWith(3, 1, []string{"old", "old", "old"}, "")
 	tickWith(3, 1, []string{"old", "old", "old", "alpha"}, "")
 	expectModels(t, ledger, map[string]sim.Counters{"alpha": logged(3), "beta": logged(3)})
+}
+
+func TestRequestsWithNoTokensHaveANoteAndStopABill(t *testing.T) {
+	for requests, stops := range map[int]bool{10: true, 200: false} {
+		_, ledger, target := newOllama(t, "0.33.0")
+		ledger.tick(target)
+		reply := `[GIN] 2026/11/01 - 08:00:05 | 200 | 2.5s | 127.0.0.1 | POST     "/api/chat"` + "\n"
+		appendTo(t, target.Log, ollamaLoadLines("a:1", 1)+strings.Repeat(launchLine(0)+finishLines(0)+reply, requests)+reply)
+		ledger.tick(target)
+		if notes := strings.Join(ledger.usage().Notes, "\n"); !strings.Contains(notes, "1 request (") || !strings.Contains(notes, "cloud") {
+			t.Errorf("the notes are:\n%s", notes)
+		}
+		found, err := query.CheckBill(t.Context(), ledger.DB, query.Request{Now: ledger.clock.Now(), Until: ledger.clock.Now()}, 0)
+		if got := slices.ContainsFunc(found, func(p problem.Problem) bool { return p.Kind == problem.TokenlessRequests }); got != stops || err != nil {
+			t.Errorf("one among %d requests gave %v, %v", requests, found, err)
+		}
+	}
+}
+
+func TestSuppressedLinesOfOllamaAreLost(t *testing.T) {
+	_, ledger, target := newOllama(t, "0.33.0")
+	ledger.tick(target)
+	appendTo(t, target.Log, "Suppressed 120 messages from ollama.service\n"+ollamaLoadLines("a:1", 1)+launchLine(0)+finishLines(0))
+	expectTicks(t, ledger, target, "journald has suppressed")
+	if coverage := *ledger.usageUntilNow().Total.Coverage; coverage == 1 || !ledger.hasEvent("desk", store.Lost) {
+		t.Errorf("nothing tells of the loss; the coverage is %v", coverage)
+	}
 }

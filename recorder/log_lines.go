@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -24,7 +25,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 		parser.ExpectOllama()
 	}
 	progress, err := readFrom(ctx, state, read.From, &parser)
-	read.HasCounters = parser.Ollama == nil
+	read.HasCounters = parser.Ollama == nil && !state.LacksCounters
 	state.Missing = errors.Is(err, follow.ErrNotCreated) && !state.WasRead
 	state.WasRead = state.WasRead || err == nil
 	if err != nil {
@@ -42,11 +43,9 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	}
 	state.Cursor = &progress.Cursor
 	state.Parser = parser.State
-	read.Unusable = state.whyUnusable(read.Name, answer)
+	state.noteBreak(read, progress, &parser)
+	read.Unusable = state.whyUnusable(read, answer)
 	read.Interrupted = progress.Interrupted
-	if progress.Gap {
-		read.Gap = "the log was truncated, or rotated twice, so requests may be left out; " + logged.KeepLinesAdvice
-	}
 	read.ModelFile = parser.ModelFile()
 	if read.From != logged.AtEnd && !parser.SharedFile {
 		read.Tally = parser.Tally
@@ -63,7 +62,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 func (s *logState) positionIn(path string) logged.Position {
 	switch {
 	case s.Path != path:
-		*s = logState{Path: path}
+		*s = logState{Path: path, LacksCounters: s.LacksCounters}
 	case s.Cursor != nil:
 		return logged.AtCursor
 	case s.Missing:
@@ -87,22 +86,81 @@ func readFrom(ctx context.Context, state *logState, from logged.Position, parser
 		}
 		return progress, err
 	}
-	return follow.Read(ctx, state.Path, *state.Cursor, parser.Line)
+	progress, err := follow.Read(ctx, state.Path, *state.Cursor, parser.Line)
+	if !progress.Replaced {
+		return progress, err
+	}
+	parser.ExpectRepeats()
+	again, err := follow.Read(ctx, state.Path, follow.Cursor{}, parser.Line)
+	again.Gap = !parser.HasResumed()
+	again.NewFile = progress.NewFile
+	return again, err
+}
+
+// breakCause is why a log lacks lines.
+type breakCause string
+
+const (
+	leftBehind  breakCause = "left_behind"
+	overwritten breakCause = "overwritten"
+	rotatedAway breakCause = "rotated_away"
+	rateLimited breakCause = "rate_limited"
+)
+
+// advice returns the cause in words, with the next step.
+func (c breakCause) advice() string {
+	switch c {
+	case leftBehind:
+		return "rotation has put a new file in its place, which the server does not write to; rotate with `copytruncate`, and restart the server once"
+	case overwritten:
+		return "a restart has emptied it; append the server's output to it, with `>>FILE 2>&1` in place of --log-file or `>FILE`"
+	case rotatedAway:
+		return "it was truncated or rotated, and no plain or gzipped copy beside it has the last lines; " +
+			"rotate with `copytruncate` and `delaycompress`, without `olddir`, and less often than ticks come"
+	case rateLimited:
+		return "journald has suppressed lines; set LogRateLimitIntervalSec=0 in the server's unit"
+	}
+	return "append all of this server's output to it, through no filter or buffer, as with `>>FILE 2>&1`"
+}
+
+// noteBreak tells a read why lines may be missing. The counters take another
+// tick to prove a loss, so the cause is kept until after the next read that has lines.
+func (s *logState) noteBreak(read *logged.Read, progress follow.Progress, parser *llamalog.Parser) {
+	var found breakCause
+	switch {
+	case read.From == logged.AtEnd:
+	case progress.NewFile && progress.ServerLines == 0:
+		found = leftBehind
+	case progress.Gap && len(parser.Tally.Started) > 0:
+		found = overwritten
+	case parser.Suppressed:
+		found = rateLimited
+	case progress.Gap:
+		found = rotatedAway
+	}
+	s.Break = cmp.Or(found, s.Break)
+	read.Advice = s.Break.advice()
+	if found == rateLimited || progress.Gap {
+		read.Gap = "requests may be missing from " + read.Name + ": " + read.Advice
+	}
+	if progress.ServerLines > 0 {
+		s.Break = found
+	}
 }
 
 // whyUnusable says why a log that can be read shows none of the server's requests, or "".
-func (s *logState) whyUnusable(name string, answer observed.Answer) string {
-	switch {
+func (s *logState) whyUnusable(read *logged.Read, answer observed.Answer) string {
+	switch name := read.Name; {
 	case answer.State != store.Up:
 		return ""
 	case s.Parser.Foreign && !s.Parser.Recognised:
 		return name + " is not this kind of server's; name the file that its output is appended to"
 	case s.Parser.SharedFile:
 		return name + " is a router's --log-file, which each model overwrites; append the router's output to it instead, with `>>FILE 2>&1`"
+	case s.Break == leftBehind && !read.HasCounters:
+		return name + " does not grow: " + read.Advice
 	case s.ReadsWithoutGrowth >= maxReadsWithoutGrowth:
 		return name + " does not grow, though Ollama logs each reading; name the log that it writes now"
-	case s.Parser.LacksRequestLines():
-		return "Ollama answers requests but " + name + " has no token counts for them, as for MLX and cloud models; those are not counted"
 	}
 	return ""
 }

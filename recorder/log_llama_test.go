@@ -1,13 +1,21 @@
 package recorder_test
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/tidwall/gjson"
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
+	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -129,6 +137,10 @@ func TestLlamaLogOfEmbeddings(t *testing.T) {
 	}
 	l.waitForLog(0)
 	l.expectExact()
+	notes := strings.Join(l.usage().Notes, "\n")
+	if !strings.Contains(readText(t, l.server.Log), "rm [") && !strings.Contains(notes, "cached tokens") {
+		t.Errorf("the log does not tell the cached tokens, but the notes are:\n%s", notes)
+	}
 }
 
 func TestLlamaLogOutlivesItsProcesses(t *testing.T) {
@@ -179,5 +191,117 @@ func TestLlamaLogOfARouterThatSwapsBetweenTicks(t *testing.T) {
 	l.expectExact()
 	if rows := l.usage().Rows; len(rows) != 2 || rows[1].Model != "beta" || *rows[1].PromptTokens != 70 || *rows[1].GenerationTokens != 7 {
 		t.Errorf("want a row for alpha, and one for beta with its own request: %+v", rows)
+	}
+}
+
+func TestLlamaLogIsEnoughWithoutMetrics(t *testing.T) {
+	t.Parallel()
+	for name, models := range map[string][]string{"one model": nil, "a router": {"alpha", "beta"}} {
+		t.Run(name, func(t *testing.T) {
+			l := startLoggedLlama(t, llamatest.Options{NoMetrics: true, RouterModels: models})
+			model := ""
+			if models != nil {
+				model = "beta"
+			}
+			for turn := 1; turn <= 3; turn++ {
+				l.chat(model, 50*turn, 4)
+				l.waitForLog(0)
+				expectState(t, l.quietTick(), store.Up, "")
+			}
+			l.server.Restart()
+			l.chat(model, 30, 2)
+			l.waitForLog(0)
+			l.expectExact()
+			if rows := l.usage().Rows; len(rows) != 1 || models == nil && rows[0].Restarts != 1 {
+				t.Errorf("want one model, with its restart: %+v", rows)
+			}
+		})
+	}
+}
+
+func TestLlamaLogThatEchoesAPromptWithLogLines(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{Args: []string{"-v"}})
+	prompt := "Why so slow?\n" + launchLine(777) + finishLines(777) + listeningLine
+	l.add(l.server.TryChat("", prompt, 3))
+	// A client that indents its JSON puts the prompt on a line of its own.
+	body, _ := json.MarshalIndent(map[string]any{"prompt": prompt, "max_tokens": 3}, "", "  ")
+	var reply llamatest.Reply
+	err := json.NewDecoder(l.post(t.Context(), string(body))).Decode(&reply)
+	l.add(reply, err)
+	llamatest.WaitUntil(t, "both prompts are echoed", func() bool {
+		return strings.Count(readText(t, l.server.Log), "slot      release") >= 2 &&
+			strings.Count(readText(t, l.server.Log), "task 777 | processing task") >= 2
+	})
+	l.expectExact()
+}
+
+func (l *loggedLlama) post(ctx context.Context, body string) io.Reader {
+	l.t.Helper()
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, l.server.URL+"/v1/completions", strings.NewReader(body))
+	request.Close = true
+	response, err := l.server.HTTP.Do(request)
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	l.t.Cleanup(func() { _ = response.Body.Close() })
+	return response.Body
+}
+
+func (l *loggedLlama) waitForReleases(count int) {
+	llamatest.WaitUntil(l.t, "the requests have ended", func() bool { return strings.Count(readText(l.t, l.server.Log), "stop processing") >= count })
+}
+
+// Each run's speed is that of its finished requests, so cancelling changes nothing between two runs.
+func TestLlamaSpeedWithAThirdOfTheStreamsCancelled(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{Slow: true, Args: []string{"-lv", "4"}})
+	var want []float64
+	requests := 0
+	for run, cancels := range []bool{false, true} {
+		if run > 0 {
+			l.server.Restart()
+		}
+		var tokens, decodeMs float64
+		for i := range 6 {
+			requests++
+			if cancels && i%3 == 0 {
+				ctx, cancel := context.WithCancel(t.Context())
+				_, _ = io.CopyN(io.Discard, l.post(ctx, `{"prompt":"A","max_tokens":4000,"ignore_eos":true,"stream":true}`), 20_000)
+				cancel()
+				l.waitForReleases(requests)
+				continue
+			}
+			reply, _ := io.ReadAll(l.post(t.Context(), `{"prompt":"B","max_tokens":30,"ignore_eos":true}`))
+			tokens += gjson.GetBytes(reply, "timings.predicted_n").Float()
+			decodeMs += gjson.GetBytes(reply, "timings.predicted_ms").Float()
+		}
+		want = append(want, 1000*tokens/decodeMs)
+		l.waitForReleases(requests)
+		l.quietTick()
+	}
+	report, err := query.Runs(t.Context(), l.DB, query.Request{Now: l.clock.Now()})
+	if err != nil || len(report.Rows) != len(want) {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	for i, row := range report.Rows {
+		t.Logf("run %d: %.1f tokens a second of %d; the finished requests saw %.1f", i, *row.DecodeTokensPerSecond, *row.GenerationTokens, want[i])
+		if math.Abs(*row.DecodeTokensPerSecond/want[i]-1) > 0.02 {
+			t.Error("they differ")
+		}
+	}
+}
+
+func TestLlamaLogOfRequestsThatDoNotFit(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{Args: []string{"-c", "256", "-np", "1"}})
+	for _, promptTokens := range []int{20, 250, 400} { // the last two are cut short and refused
+		_, _ = io.ReadAll(l.post(t.Context(), fmt.Sprintf(`{"prompt":%q,"max_tokens":30,"ignore_eos":true}`, strings.Repeat("A", promptTokens))))
+	}
+	l.waitForReleases(3)
+	l.quietTick()
+	report, err := query.Requests(t.Context(), l.DB, query.Request{Now: l.clock.Now()})
+	if err != nil || *report.Total.MaxContextTokens != 256 || *report.Total.OverContext != 2 {
+		t.Errorf("the largest context is %d, and %d did not fit: %v", *report.Total.MaxContextTokens, *report.Total.OverContext, err)
 	}
 }

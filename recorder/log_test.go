@@ -395,7 +395,8 @@ func TestALogWithAnotherServersRequests(t *testing.T) {
 	l.ticks("")
 	for _, warning := range []string{"", "", "may be too high", ""} {
 		l.serve(1)
-		l.write(launchLine(900) + finishLines(900) + launchLine(901) + finishLines(901))
+		l.write(launchLine(l.lastID+1) + finishLines(l.lastID+1) + launchLine(l.lastID+2) + finishLines(l.lastID+2))
+		l.lastID += 2
 		l.ticks(warning)
 	}
 	l.expectProblems(problem.LogNotUnderstood)

@@ -49,6 +49,18 @@ const (
 	UntimedRequests         Field = 39
 )
 
+// What only request records show.
+const (
+	// OverContext are the requests that were refused or cut short for lack of context.
+	OverContext Field = 40
+	// TokenlessRequests ran, but nothing records their tokens, or their output.
+	TokenlessRequests Field = 41
+	// ContextTokens is the largest prompt and output of one request. As for a
+	// gauge, [Tx.Scan] gives the highest among merged intervals, as ContextTokensMax.
+	ContextTokens    Field = 42
+	ContextTokensMax Field = 43
+)
+
 // ExcessLookups is the tokens that were looked up in a prefix cache, less the
 // prompt tokens. The recorder checks cache hits against it, and never stores it.
 const ExcessLookups Field = 47
@@ -141,6 +153,11 @@ var fieldTable = [fieldLimit]fieldInfo{
 	UntimedGenerationTokens: {kind: countField},
 	UntimedRequests:         {kind: countField},
 	ExcessLookups:           {kind: shownField},
+
+	OverContext:       {kind: countField},
+	TokenlessRequests: {kind: countField},
+	ContextTokens:     {kind: readingField, maximum: ContextTokensMax},
+	ContextTokensMax:  {kind: maximumField},
 
 	probeUncachedTokens:   {kind: probeField},
 	probeCachedTokens:     {kind: probeField},

@@ -50,3 +50,10 @@ var UsageSourceChanged = define(Entry{
 	Cause:       "{1}",
 	NeedsPerson: true,
 })
+
+// TokenlessRequests takes how many requests ran without a record of their tokens, and their share.
+var TokenlessRequests = define(Entry{
+	Kind:   "tokenless_requests",
+	Cause:  "{1} ({2}) ran, but some or all of their tokens are unknown and left out",
+	Effect: TooLow, Bill: Stops, Tolerance: 0.01, Waivable: true,
+})

@@ -82,6 +82,8 @@ type TargetPart struct {
 	LeftOut []store.Event
 	// Lacking are the fields that the target served tokens without reporting.
 	Lacking store.FieldSet
+	// Requests are the target's, and TokenlessRequests those of them whose tokens nothing records.
+	Requests, TokenlessRequests int64
 
 	// members are the target's rows in the period that was added last.
 	members []member

@@ -78,6 +78,9 @@ func (r *cellReader) Read(t *store.Target) (err error) {
 	}
 	r.cells.clear()
 	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics}
+	if r.spec.Fields.Has(store.GenerationTokens) {
+		scan.Fields |= store.Fields(store.Requests, store.TokenlessRequests) // for the note on the latter
+	}
 	if !r.spec.CountsOnly {
 		scan.Fields |= tally.UntimedFields()
 	}

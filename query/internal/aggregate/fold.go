@@ -83,6 +83,8 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	total.estimatedTokens += p.kept.Count(c.estimatedInTotal)
 	part.Models = appendNew(part.Models, c.model)
 	part.Lacking |= c.Lacking
+	part.Requests += c.Counts.Of(store.Requests)
+	part.TokenlessRequests += c.Counts.Of(store.TokenlessRequests)
 }
 
 // appendModel appends a model unless it is listed. Targets are added one after the

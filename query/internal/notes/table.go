@@ -20,6 +20,7 @@ func tableProblems(t *aggregate.Table) []problem.Problem {
 	if t.Spec.Fields.Has(store.GenerationTokens) {
 		all = slices.Concat(all,
 			lost(t),
+			tokenless(t),
 			voided(t),
 			Estimated(t.EstimatedInRows(), t.Total.Tokens()),
 			probesLeftOut(t),
@@ -87,6 +88,22 @@ func Estimated(estimatedTokens, allTokens int64) []problem.Problem {
 	}
 	share := float64(estimatedTokens) / float64(allTokens)
 	return []problem.Problem{problem.New(problem.Estimated, plain.Count(estimatedTokens, "token"), render.Percent(share)).Touching(share)}
+}
+
+func tokenless(t *aggregate.Table) (all []problem.Problem) {
+	nextSteps := map[string]string{
+		"llama-swap": "a stream has them only if it ends with its `usage`, which vLLM sends when started with --enable-force-include-usage",
+		"ollama":     "Ollama logs no output for MLX models and nothing for cloud models, so use GGUF models where the count matters",
+	}
+	for _, part := range t.Targets {
+		if part.TokenlessRequests == 0 {
+			continue
+		}
+		share := float64(part.TokenlessRequests) / float64(max(part.Requests, part.TokenlessRequests))
+		p := problem.New(problem.TokenlessRequests, plain.Count(part.TokenlessRequests, "request"), render.Percent(share))
+		all = append(all, p.Advising(nextSteps[part.Target.Engine]).Touching(share).On(part.Target.Name))
+	}
+	return all
 }
 
 func probesLeftOut(t *aggregate.Table) []problem.Problem {

@@ -47,6 +47,8 @@ type statistics struct {
 	ratios     [ratioCount]quotient
 	gaugeMeans [gaugeCount]quotient
 	gaugeMaxes [gaugeCount]int64
+	// largestContext is 0 if no request record gives one.
+	largestContext int64
 	// histograms has one entry for each metric and set of bounds.
 	// Those with an unknown sum are kept apart, and left out of means.
 	histograms []store.Histogram
@@ -58,6 +60,7 @@ func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts
 	for _, h := range i.Histograms {
 		s.addHistogram(h, func(count int64) int64 { return Share(count, i, within.FromMs, within.UntilMs) })
 	}
+	s.largestContext = max(s.largestContext, i.Values[store.ContextTokensMax])
 	if !within.Contains(i.EndMs) {
 		return
 	}
@@ -119,6 +122,7 @@ func (s *statistics) addHistogram(h store.Histogram, share func(int64) int64) {
 }
 
 func (s *statistics) merge(other *statistics) {
+	s.largestContext = max(s.largestContext, other.largestContext)
 	for ratio, q := range other.ratios {
 		s.ratios[ratio].add(q)
 	}
@@ -154,6 +158,14 @@ func (s *Sum) Gauge(f store.Field) (mean *float64, highest *int64) {
 		return nil, nil
 	}
 	return s.statistics.gaugeMeans[gauge].value(), new(s.statistics.gaugeMaxes[gauge])
+}
+
+// LargestContext returns the most prompt and output tokens of one request, or nil if no record gives any.
+func (s *Sum) LargestContext() *int64 {
+	if s.statistics == nil || s.statistics.largestContext == 0 {
+		return nil
+	}
+	return new(s.statistics.largestContext)
 }
 
 // Latencies returns the histograms of a metric, with their number of samples and those samples' mean.

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -76,6 +77,12 @@ func (c *Client) readLlamaCpp(ctx context.Context, routed string, p props, last 
 		woke = !after.IsSleeping // if it does not say, it may be loading its model
 	}
 
+	if metrics.statusCode == http.StatusNotImplemented {
+		model := observed.Model{Label: cmp.Or(storableName(routed), p.modelName()), Running: store.Unknown, Waiting: store.Unknown, KVCacheBasisPoints: store.Unknown}
+		metrics.WithoutMetrics = &observed.Reading{
+			Engine: "llama.cpp", LacksCounters: true, Models: []observed.Model{model}, Version: build, ModelFile: fileName(p.ModelPath),
+		}
+	}
 	reading := onlyReading(metrics.Answer)
 	if reading == nil {
 		if last != nil {

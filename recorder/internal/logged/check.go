@@ -169,27 +169,36 @@ func (r *reconciler) noteLostTokens(model string, lost requestlog.Tokens) {
 	})
 	if !r.Silent {
 		r.usage.Losses = append(r.usage.Losses, plain.Count(lost.Sum(), "token")+" that the counters showed are missing from "+
-			r.read.Name+", and are counted as estimated; "+KeepLinesAdvice)
+			r.read.Name+", and are counted as estimated; "+r.read.Advice)
 	}
 }
 
 func addEstimated(interval *store.Interval, added requestlog.Tokens) {
-	interval.Add(store.UncachedTokens, added.Prompt)
-	interval.Add(store.GenerationTokens, added.Generation)
+	addUntimed(interval, requestlog.Credit{Tokens: added})
 	interval.Add(store.EstimatedTokens, added.Sum())
 }
 
 // subtract takes tokens that are already booked out of an interval, as far as it has them.
 func subtract(interval *store.Interval, booked requestlog.Credit) {
-	take := func(field store.Field, count int64) {
-		if taken := min(count, interval.Value(field)); taken > 0 {
-			interval.Add(field, -taken)
-		}
+	values := &interval.Values
+	var taken requestlog.Credit
+	taken.Prompt = -min(max(booked.Prompt, 0), values[store.UncachedTokens])
+	taken.Cached = -min(booked.Cached, values[store.CachedTokens])
+	taken.Generation = -min(max(booked.Generation, 0), values[store.GenerationTokens])
+	addUntimed(interval, taken)
+	values[store.EstimatedTokens] = min(values[store.EstimatedTokens], tokens(interval))
+}
+
+// addUntimed changes an interval's tokens, and keeps the change out of its speeds.
+func addUntimed(interval *store.Interval, change requestlog.Credit) {
+	interval.Add(store.UncachedTokens, change.Prompt)
+	interval.Values[store.CachedTokens] += change.Cached
+	interval.Add(store.GenerationTokens, change.Generation)
+	if change != (requestlog.Credit{}) && interval.Known.Has(store.PrefillMs) {
+		interval.Add(store.UntimedUncachedTokens, change.Prompt)
+		interval.Add(store.UntimedCachedTokens, change.Cached)
+		interval.Add(store.UntimedGenerationTokens, change.Generation)
 	}
-	take(store.UncachedTokens, booked.Prompt)
-	take(store.CachedTokens, booked.Cached)
-	take(store.GenerationTokens, booked.Generation)
-	take(store.EstimatedTokens, interval.Value(store.EstimatedTokens)-tokens(interval))
 }
 
 // closeCrossCheck is for a row that comes from the counters again. It adds what

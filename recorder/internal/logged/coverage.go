@@ -2,12 +2,10 @@ package logged
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/tokrec/tokrec/store"
 )
-
-// KeepLinesAdvice is the next step for a log that loses lines.
-const KeepLinesAdvice = "append the server's output to the log instead of using --log-file, and rotate it less often than ticks come"
 
 // noteBreak deals with records that are gone. Where there are counters, the
 // cross-check tells what was in them, and the counters what time is covered.
@@ -21,14 +19,6 @@ func (r *reconciler) noteBreak() {
 	}
 	r.usage.ProbesLost = true
 	unseen := store.Event{Kind: store.Uncovered, FromMs: max(r.ReadUntilMs, r.tick.FinalMs), UntilMs: r.tick.AtMs}
-	if r.read.Restarted {
-		r.usage.Events = append(r.usage.Events, store.Event{
-			Kind: store.Restart, FromMs: r.tick.AtMs, UntilMs: r.tick.AtMs, Model: r.Model, Detail: "its list of requests began again",
-		})
-		if len(r.usage.Rows) > 0 {
-			r.usage.Rows[0].Add(store.Restarts, 1)
-		}
-	}
 	if r.read.Gap == "" {
 		unseen.UntilMs = cmp.Or(r.Down.FromMs, r.tick.AtMs) // nothing was served while it was down
 	} else {
@@ -41,6 +31,20 @@ func (r *reconciler) noteBreak() {
 	}
 	if unseen.UntilMs > unseen.FromMs {
 		r.usage.Events = append(r.usage.Events, unseen)
+	}
+}
+
+// noteRestart books a restart that only the log can show, since the server has no counters.
+func (r *reconciler) noteRestart() {
+	isRestart := r.read.Restarted || slices.Contains(r.read.Tally.Started, "") && r.Model != "" && !r.hasStep(FromZero)
+	if r.read.HasCounters || !isRestart {
+		return
+	}
+	r.usage.Events = append(r.usage.Events, store.Event{
+		Kind: store.Restart, FromMs: r.tick.AtMs, UntilMs: r.tick.AtMs, Model: r.Model, Detail: "its requests began again",
+	})
+	if len(r.usage.Rows) > 0 {
+		r.usage.Rows[0].Add(store.Restarts, 1)
 	}
 }
 
@@ -70,8 +74,10 @@ func (r *reconciler) problem() string {
 	case r.read.Unusable != "":
 		return r.read.Unusable
 	case r.Silent:
-		return "tokens are served but " + name + " shows no request, so cached prompts and requests are not counted; " +
-			"append this server's output to it, with -lv 4"
+		return "tokens are served but " + name + " shows no request, so cached prompts and requests are not counted; " + r.read.Advice
+	case r.hasOldLines:
+		return name + " shows old requests or another server's, so cached prompts and requests are not counted; " +
+			"give each server a log of its own, and add no old lines to it"
 	case hasSurplus:
 		return name + " shows requests that this server's counters do not, so its usage may be too high; give each server a log of its own"
 	case r.Untimed && r.read.HasCounters:

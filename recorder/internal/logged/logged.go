@@ -27,6 +27,8 @@ type Read struct {
 	// to do. LostRequests is their number, if that is known.
 	Gap          string
 	LostRequests int64
+	// Advice is the likeliest cause of any lines that are missing, with the next step.
+	Advice string
 	// Restarted says that the server has restarted and forgotten its records.
 	Restarted bool
 

@@ -15,6 +15,8 @@ type reconciler struct {
 	tick  Tick
 	read  *Read
 	usage Usage
+	// hasOldLines says that the counters have shown the read to hold requests that are not new.
+	hasOldLines bool
 }
 
 // Reconcile returns a tick's usage, and moves the state on to that tick.
@@ -27,7 +29,10 @@ func (s *State) Reconcile(t Tick) Usage {
 	if r.read != nil && r.read.From == AtCreation && r.read.Problem == "" {
 		s.account = account{InStep: true, ReadUntilMs: t.LastMs, UnbrokenFromMs: t.LastMs, Checks: r.Checks}
 	}
-	r.usage.FromLog = s.Accepts(r.read) && !r.mayRepeatUsage()
+	if s.Accepts(r.read) {
+		r.hasOldLines = r.exceedsCounters()
+		r.usage.FromLog = !r.hasOldLines && !r.mayHaveBeenMoved()
+	}
 	if r.usage.FromLog {
 		r.takeFromLog()
 	} else {
@@ -45,15 +50,16 @@ func (s *State) Reconcile(t Tick) Usage {
 	return r.usage
 }
 
-// mayRepeatUsage reports whether the read may hold requests that are already booked.
-func (r *reconciler) mayRepeatUsage() bool {
-	if r.read.From == AtCreation {
-		// If the process is not new, the file may have been moved here with its old lines.
-		return r.hasStep(Continued) || !r.hasReading() && !r.isServerGone()
-	}
-	// An excess alone proves nothing, since the log is read a moment after the counters.
+// mayHaveBeenMoved reports whether a file that has appeared may hold old lines, since its process is not new.
+func (r *reconciler) mayHaveBeenMoved() bool {
+	return r.read.From == AtCreation && (r.hasStep(Continued) || !r.hasReading() && !r.isServerGone())
+}
+
+// exceedsCounters reports whether the log has gone back in time, and holds more than a running process has served.
+// An excess alone proves nothing, since the log is read a moment after the counters.
+func (r *reconciler) exceedsCounters() bool {
 	isOutOfOrder := r.read.Gap != "" || r.read.Tally.Rewound
-	return r.read.HasCounters && slices.ContainsFunc(r.tick.Sources, func(s Source) bool {
+	return r.read.HasCounters && r.read.From == AtCursor && slices.ContainsFunc(r.tick.Sources, func(s Source) bool {
 		isSuspect := isOutOfOrder || slices.Contains(r.read.Tally.Started, s.Name)
 		return isSuspect && s.Step == Continued && r.Checks[s.Name].IsExceededBy(&r.read.Tally, s.Name, s.counters())
 	})
@@ -136,14 +142,17 @@ func (r *reconciler) takeFromLog() {
 		corrections = r.crossCheck()
 	} else {
 		r.Checks = nil
-		r.noteUnknownFields()
+	}
+	current := r.currentModel()
+	for _, usage := range r.read.Tally.Usages {
+		r.noteUnknownFields(r.modelOf(usage, current), usage)
 	}
 	for _, row := range r.counterRows() {
 		r.usage.Rows = append(r.usage.Rows, r.emptyRow(row))
 	}
 	r.addIdleRows()
+	r.noteRestart()
 	r.noteBreak()
-	current := r.currentModel()
 	for _, usage := range r.read.Tally.Usages {
 		row := r.rowFor(usage.Model, r.modelOf(usage, current))
 		usage.AddTo(&row.Interval)
@@ -160,10 +169,7 @@ func (r *reconciler) emptyRow(counted Row) Row {
 	for field := range (counted.Known &^ requestlog.Fields()).All() {
 		row.Add(field, counted.Value(field))
 	}
-	row.Known |= requestlog.EmptyRowFields()
-	if !r.read.HasCounters {
-		row.Known &^= r.Unknown[row.Model]
-	}
+	row.Known |= requestlog.EmptyRowFields() &^ r.Unknown[row.Model]
 	new(requestlog.Usage).AddTo(&row.Interval)
 	return row
 }
@@ -198,29 +204,27 @@ func (r *reconciler) addIdleRows() {
 	}
 }
 
-// noteUnknownFields remembers which fields each model's requests do not show, as
-// behind llama-swap some engines' do not, so that its idle rows do not claim them.
-func (r *reconciler) noteUnknownFields() {
-	for _, usage := range r.read.Tally.Usages {
-		var shown store.Interval
-		usage.AddTo(&shown)
-		switch unknown := requestlog.Fields() &^ shown.Known; {
-		case tokens(&shown) == 0:
-		case unknown == 0:
-			delete(r.Unknown, usage.Model)
-		case r.Unknown == nil:
-			r.Unknown = map[string]store.FieldSet{usage.Model: unknown}
-		default:
-			r.Unknown[usage.Model] = unknown
-		}
+// noteUnknownFields remembers which fields a model's finished requests do not show, as
+// embeddings and some engines behind llama-swap do not, so that its idle rows do not claim them.
+func (r *reconciler) noteUnknownFields(model string, usage *requestlog.Usage) {
+	var shown store.Interval
+	usage.AddTo(&shown)
+	switch unknown := requestlog.Fields() &^ shown.Known; {
+	case tokens(&shown) == 0 || !usage.HasFinishedRequests():
+	case unknown == 0:
+		delete(r.Unknown, model)
+	case r.Unknown == nil:
+		r.Unknown = map[string]store.FieldSet{model: unknown}
+	default:
+		r.Unknown[model] = unknown
 	}
 }
 
 // currentModel returns the model of this tick's reading of a single server, or "".
 func (r *reconciler) currentModel() string {
 	for _, s := range r.tick.Sources {
-		if s.Name == "" && s.Step != NotRead && len(r.usage.Rows) > 0 {
-			return r.usage.Rows[0].Model
+		if s.Name == "" && s.Step != NotRead && !r.tick.NoModelLoaded {
+			return s.Intervals[0].Model
 		}
 	}
 	return ""

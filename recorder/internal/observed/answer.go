@@ -51,6 +51,9 @@ type Status struct {
 	Detail string
 	// NeedsPerson marks a problem that will not pass by itself.
 	NeedsPerson bool
+	// WithoutMetrics is set for a llama.cpp whose metrics are switched off. It is
+	// the reading to take if the server's log can give its usage.
+	WithoutMetrics *Reading
 }
 
 // AnswerOf returns the answer of a server that speaks only for itself.

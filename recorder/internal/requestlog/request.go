@@ -34,11 +34,19 @@ type Request struct {
 	CachedUnknown bool
 	// TokensUnknown marks a request whose token counts are in a form that was not understood.
 	TokensUnknown bool
+	// Tokenless marks a request that ran, but whose tokens, or whose output, nothing records.
+	Tokenless bool
+	// ContextTokens are its whole prompt and its output.
+	ContextTokens int64
+	// OverContext says that it was refused or cut short for lack of context.
+	OverContext bool
 
 	// Timed says that Prefill and Decode are known. Neither includes time in a queue.
 	Timed   bool
 	Prefill time.Duration
 	Decode  time.Duration
+	// PrefillTokens were computed in that time. They differ from UncachedTokens if the counters have given the prompt.
+	PrefillTokens int64
 
 	// Counted is what the request added to llama.cpp's counters. MaybeCounted is
 	// the most that it can have added beyond that, which depends on the build.

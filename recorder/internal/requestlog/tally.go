@@ -34,11 +34,12 @@ type Usage struct {
 	// TokensUnknown is the number of requests whose token counts were not understood.
 	TokensUnknown int64
 
-	counts  store.Interval
-	prefill latencies
-	decode  time.Duration
-	perStep latencies
-	whole   latencies
+	counts         store.Interval
+	largestContext int64
+	prefill        latencies
+	decode         time.Duration
+	perStep        latencies
+	whole          latencies
 }
 
 // Add counts one request.
@@ -58,17 +59,29 @@ func (t *Tally) Add(r Request) {
 	if r.TokensUnknown {
 		u.TokensUnknown++
 	}
-	u.decode += r.Decode
+	u.largestContext = max(u.largestContext, r.ContextTokens)
+	if r.Timed {
+		u.decode += r.Decode
+		u.counts.Add(store.UntimedUncachedTokens, r.UncachedTokens-r.PrefillTokens)
+	} else {
+		u.counts.Add(store.UntimedUncachedTokens, r.UncachedTokens)
+		u.counts.Add(store.UntimedCachedTokens, r.CachedTokens)
+		u.counts.Add(store.UntimedGenerationTokens, r.GenerationTokens)
+	}
 	if r.Continuation {
 		return
 	}
 
-	u.counts.Add(store.Requests, 1)
-	switch r.Outcome {
-	case Cancelled:
-		u.counts.Add(store.Aborted, 1)
-	case Failed:
-		u.counts.Add(store.Failed, 1)
+	for _, count := range [...]struct {
+		field store.Field
+		holds bool
+	}{
+		{store.Requests, true}, {store.Aborted, r.Outcome == Cancelled}, {store.Failed, r.Outcome == Failed},
+		{store.OverContext, r.OverContext}, {store.TokenlessRequests, r.Tokenless}, {store.UntimedRequests, !r.Timed},
+	} {
+		if count.holds {
+			u.counts.Add(count.field, 1)
+		}
 	}
 	if r.Timed {
 		u.prefill.add(requestBoundsNs, r.Prefill)
@@ -77,6 +90,13 @@ func (t *Tally) Add(r Request) {
 	// The first token comes from the prefill, so n tokens take n-1 steps.
 	if r.Timed && r.GenerationTokens > 1 {
 		u.perStep.add(tokenBoundsNs, r.Decode/time.Duration(r.GenerationTokens-1))
+	}
+}
+
+// Merge adds the requests of another tally.
+func (t *Tally) Merge(other *Tally) {
+	for _, u := range other.Usages {
+		t.usageOf(u.Model, u.ModelFile, u.Superseded).merge(u)
 	}
 }
 
@@ -117,6 +137,7 @@ func (u *Usage) merge(other *Usage) {
 	for field := range other.counts.Known.All() {
 		u.counts.Add(field, other.counts.Value(field))
 	}
+	u.largestContext = max(u.largestContext, other.largestContext)
 	u.decode += other.decode
 	u.prefill.merge(&other.prefill)
 	u.perStep.merge(&other.perStep)
@@ -126,13 +147,25 @@ func (u *Usage) merge(other *Usage) {
 // Requests returns the number of requests, however they ended.
 func (u *Usage) Requests() int64 { return u.counts.Value(store.Requests) }
 
-// RequestFields returns the fields that count requests.
-func RequestFields() store.FieldSet { return store.Fields(store.Requests, store.Aborted, store.Failed) }
+// HasFinishedRequests reports whether some request was neither cancelled nor failed.
+func (u *Usage) HasFinishedRequests() bool {
+	return u.Requests() > u.counts.Values[store.Aborted]+u.counts.Values[store.Failed]
+}
+
+// RequestFields returns the fields that say something of single requests.
+func RequestFields() store.FieldSet {
+	return store.Fields(store.Requests, store.Aborted, store.Failed, store.OverContext, store.TokenlessRequests, store.ContextTokens)
+}
+
+// TimeFields returns the fields of work time, and those that say what it does not cover.
+func TimeFields() store.FieldSet {
+	return store.Fields(store.PrefillMs, store.DecodeMs,
+		store.UntimedUncachedTokens, store.UntimedCachedTokens, store.UntimedGenerationTokens, store.UntimedRequests)
+}
 
 // Fields returns the fields that request records fill.
 func Fields() store.FieldSet {
-	return RequestFields() | store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.EstimatedTokens,
-		store.PrefillMs, store.DecodeMs)
+	return RequestFields() | TimeFields() | store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens, store.EstimatedTokens)
 }
 
 // EmptyRowFields returns the fields that are zero in a row with no requests. Those
@@ -150,13 +183,16 @@ func EmptyRowFields() store.FieldSet {
 // AddTo adds the usage to an interval. Cached tokens and work time stay
 // unknown if no request showed them.
 func (u *Usage) AddTo(interval *store.Interval) {
-	for field := range (u.counts.Known | RequestFields()).All() {
-		interval.Add(field, u.counts.Value(field))
+	fields := u.counts.Known&^TimeFields() | RequestFields()
+	if u.prefill.sum > 0 || u.decode > 0 || interval.Known.Has(store.PrefillMs) {
+		fields |= TimeFields()
 	}
-	if u.prefill.sum > 0 || u.decode > 0 {
-		interval.Add(store.PrefillMs, roundedMs(u.prefill.sum))
-		interval.Add(store.DecodeMs, roundedMs(u.decode))
+	for field := range fields.All() {
+		interval.Add(field, u.counts.Values[field])
 	}
+	interval.Values[store.PrefillMs] += roundedMs(u.prefill.sum)
+	interval.Values[store.DecodeMs] += roundedMs(u.decode)
+	interval.Values[store.ContextTokens] = max(interval.Values[store.ContextTokens], u.largestContext)
 	u.whole.addTo(histogramOf(interval, store.EndToEnd))
 	u.prefill.addTo(histogramOf(interval, store.Prefill))
 	u.perStep.addTo(histogramOf(interval, store.PerOutputToken))

@@ -20,7 +20,7 @@ func (h *History) chooseUsage(t *tick) {
 	if t.Logged == nil && h.LogAccount.IsSettled() && !t.lacksCounters {
 		return
 	}
-	hasNoModel := t.lacksCounters && !t.HasReplicas && t.Answers[0].Sources[0].Reading.Models[0].Label == ""
+	hasNoModel := t.lacksCounters && !t.HasReplicas && !t.Answers[0].Router && t.Answers[0].Sources[0].Reading.Models[0].Label == ""
 	sources := make([]logged.Source, len(h.Sources))
 	for i, s := range h.Sources {
 		sources[i] = t.asLoggedSource(s)

@@ -89,7 +89,6 @@ func (f *logFile) readFrom(ctx context.Context, from Cursor, each LineFunc) (Pro
 func (f *logFile) identify(ctx context.Context, c Cursor) (_ Cursor, err error) {
 	c.Inode = inode(f.info)
 	c.ModifiedMs = f.info.ModTime().UnixMilli()
-	c.LastRequestSum = f.sumBefore(c.LastRequestOffset)
 	c.Hash, err = f.hash(ctx, c)
 	return c, err
 }

@@ -1,7 +1,6 @@
 // Package follow reads the lines that a log has gained since a stored cursor.
-// A log is a file, which may be rotated, truncated or trimmed, or a part of systemd's
-// journal. None of the server's lines is given twice, and a read that may have
-// missed some says so.
+// A log is a file, which may be rotated or truncated, or a part of systemd's
+// journal. A read that may have missed some lines says so.
 package follow
 
 import (
@@ -24,8 +23,6 @@ type Cursor struct {
 	LastRequestOffset int64 `json:"last_request,omitempty"`
 	// Hash covers samples of the file before Offset.
 	Hash string `json:"hash,omitempty"`
-	// LastRequestSum is a checksum of the bytes just before LastRequestOffset, wherever they may move to.
-	LastRequestSum uint64 `json:"last_request_sum,omitempty"`
 	// Inode is 0 where the system has none.
 	Inode uint64 `json:"inode,omitempty"`
 	// ModifiedMs is the Unix time of the file's last change.
@@ -46,9 +43,13 @@ type Progress struct {
 	Cursor Cursor
 	// Interrupted says that the context ended before the log did.
 	Interrupted bool
-	// Gap says that lines written since the cursor may be gone: the log was
-	// truncated or deleted, or rotated more than once.
+	// Gap says that lines written since the cursor may be gone, as when the log was rotated twice.
 	Gap bool
+	// Replaced says that no file has the cursor's lines where they were, so nothing
+	// was read. The log is to be read from its start, and may repeat some of them.
+	Replaced bool
+	// NewFile says that another file has taken the log's name, which the server may never open.
+	NewFile bool
 	// ServerLines is the number of lines that the server wrote.
 	ServerLines int64
 }

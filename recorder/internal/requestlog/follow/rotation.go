@@ -46,12 +46,7 @@ func readFile(ctx context.Context, path string, from Cursor, each LineFunc) (Pro
 	case errors.Is(ctx.Err(), context.Canceled): // the search was cut short
 		return Progress{Cursor: from, Interrupted: true}, nil
 	}
-	if moved, ok := current.findAfterTrim(ctx, from); ok {
-		return current.readFrom(ctx, moved, each)
-	}
-	progress, err := current.readFrom(ctx, Cursor{}, each)
-	progress.Gap = true
-	return progress, err
+	return Progress{Replaced: true, NewFile: inode(current.info) != from.Inode}, nil
 }
 
 // readAcrossRotation reads the rest of rotated and then current, which is nil if it is missing.
@@ -79,6 +74,7 @@ func readAcrossRotation(ctx context.Context, rotated, current *logFile, from Cur
 		return inRotated, nil
 	}
 	inCurrent.Gap = inRotated.Gap
+	inCurrent.NewFile = !hasMoved && inode(current.info) != from.Inode
 	inCurrent.ServerLines += inRotated.ServerLines
 	return inCurrent, err
 }

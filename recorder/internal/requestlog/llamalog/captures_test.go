@@ -72,7 +72,15 @@ func captures() map[string]map[string]totals {
 			"tiny:latest": {Requests: 3, Prompt: 640, Cached: 376, Generated: 27},
 			"(several)":   totals{Requests: 4, Prompt: 340, Cached: 21, Generated: 61}.plus(cancelled(120, 7, 11)),
 		},
-		// This one is no capture: it has the shape of that server's lines, and no timings but the total.
+		// The rest are no captures, but have the shape of those servers' lines.
+		"log-image-positions.log":          only(totals{Requests: 1, Prompt: 2100, Generated: 40}, cancelled(2300, 2139, 25)),
+		"log-embeddings-cached.log":        only(totals{Requests: 3, Prompt: 246}),
+		"log-ollama-structured-output.log": {"own:8b": {Requests: 1, Prompt: 1125, Cached: 619, Generated: 160}},
+		"log-ollama-some-mlx.log": {
+			"own:8b":    {Requests: 1, Prompt: 120, Generated: 10},
+			"(several)": {Requests: 6, Prompt: 52140, Cached: 40000, Generated: 12},
+		},
+		// This one has no timings but the total.
 		"ik-llama-three-requests.log": only(totals{Requests: 3}),
 	}
 }
@@ -209,6 +217,9 @@ func TestCapturesBehindEachCarrier(t *testing.T) {
 		"compose":            prefixed("llm-1  | "),
 		"compose with times": prefixed("\x1b[36mllm-1  | \x1b[0m2026-11-01T08:00:01.500000000Z "),
 		"Kubernetes":         prefixed("2026-11-01T08:00:01.5Z stderr F "),
+		"kubectl --prefix":   prefixed("[pod/llm-5d9f7c/server] "),
+		"a host named srv":   prefixed("Nov 01 08:00:01 srv llama-server: "),
+		"plain words":        prefixed("llm-0 server "),
 		"byte-order mark":    prefixed("\uFEFF"),
 		"CRLF":               eachLine(func(line string) string { return line + "\r" }),
 		"json-file":          eachLine(dockerJSON),
@@ -229,6 +240,13 @@ func TestCapturesBehindEachCarrier(t *testing.T) {
 			half := len(lines) / 2
 			expectTotals(t, name+" behind "+carrier, readInTicks(t, lines[:half], lines[half:]), want)
 		}
+	}
+}
+
+func TestOtherSpellingsOfOneLog(t *testing.T) {
+	want := map[string]totals{"": {Requests: 3, Prompt: 1190, Cached: 429, Generated: 100}}
+	for _, name := range []string{"log-utf16.log", "log-erase-line.log", "log-local-month.log"} {
+		expectTotals(t, name, readInTicks(t, captureLines(t, name)), want)
 	}
 }
 

@@ -14,8 +14,9 @@ type ollama struct {
 	Loaded []string `json:"loaded,omitempty"`
 	// Loading is the name of the model that is being loaded, once it is logged.
 	Loading string `json:"loading,omitempty"`
-	// Unexplained counts the replies to generation requests since the last request line.
-	Unexplained int `json:"unexplained,omitempty"`
+	// CutsPrompt says that Ollama has shortened the prompt of the task to come.
+	CutsPrompt bool `json:"cuts_prompt,omitempty"`
+	replies
 }
 
 func (o *ollama) soleModel() string {
@@ -28,11 +29,13 @@ func (o *ollama) soleModel() string {
 // parseOllamaLine parses one of Ollama's own lines.
 func (p *Parser) parseOllamaLine(line []byte) {
 	if hasPrefix(line, "[GIN] ") {
-		if p.Ollama != nil && isGenerationReply(line) {
-			p.Ollama.Unexplained++
+		p.noteAccessTime(line)
+		if p.Ollama != nil {
+			p.parseReply(line)
 		}
 		return
 	}
+	p.noteTime(line[len("time="):])
 	message := after(after(line, " source="), " msg=")
 	switch {
 	case hasPrefix(message, `"Listening on `) && contains(message, "(version "):
@@ -43,8 +46,14 @@ func (p *Parser) parseOllamaLine(line []byte) {
 		p.Ollama.Loading = ""
 	case hasPrefix(message, `"template selection"`):
 		p.ExpectOllama()
-		name, _ := cutWord(after(message, " model="))
-		p.Ollama.Loading = shortName(modelName(bytes.Trim(name, `"`)))
+		p.Ollama.Loading = modelIn(message)
+	case hasPrefix(message, `"starting mlx runner subprocess"`):
+		p.ExpectOllama()
+		p.Ollama.Loading = modelIn(message)
+	case p.Ollama != nil && (hasPrefix(message, `"cache hit" total=`) || hasPrefix(message, `"cache miss" total=`)):
+		p.parseMLXPrompt(message)
+	case p.Ollama != nil && hasPrefix(message, `"truncating input prompt"`):
+		p.Ollama.CutsPrompt = true
 	case hasPrefix(message, `"loaded runners"`):
 		p.ExpectOllama()
 		count, _ := numberAfter(message, " count=")
@@ -56,6 +65,8 @@ func (p *Parser) parseOllamaLine(line []byte) {
 func (p *Parser) noteLoad(count int64) {
 	o := p.Ollama
 	p.sawOllamaLoad = true
+	o.JustLoaded = true
+	o.LogsEmbeddings = o.LogsEmbeddings && count > 1
 	if count == 1 {
 		p.removeProcesses(func(*process) bool { return true })
 		o.Loaded = nil
@@ -69,15 +80,9 @@ func (p *Parser) noteLoad(count int64) {
 	o.Loading = ""
 }
 
-// isGenerationReply accepts the access line of a generation request that succeeded.
-func isGenerationReply(line []byte) bool {
-	path := after(after(line, "| 200 |"), "| POST ")
-	for _, suffix := range []string{`/api/chat"`, `/api/generate"`, `/completions"`, `/v1/messages"`, `/v1/responses"`} {
-		if contains(path, suffix) {
-			return true
-		}
-	}
-	return false
+func modelIn(message []byte) string {
+	name, _ := cutWord(after(message, " model="))
+	return shortName(modelName(bytes.Trim(name, `"`)))
 }
 
 // shortName returns a model's name as Ollama's API gives it, which leaves out
@@ -108,12 +113,4 @@ func (p *Parser) OllamaHasLoaded(models []string) {
 	if !p.sawOllamaLoad && len(models) > 0 {
 		p.Ollama.Loaded = slices.Clone(models)
 	}
-}
-
-// LacksRequestLines reports whether Ollama has answered several generation
-// requests in a row without logging their tokens. One or two prove nothing: a
-// request that only loads or unloads a model has none.
-func (s *State) LacksRequestLines() bool {
-	const enough = 8
-	return s.Ollama != nil && s.Ollama.Unexplained >= enough
 }

@@ -9,6 +9,7 @@ package llamalog
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
@@ -22,28 +23,48 @@ type Parser struct {
 	Tally requestlog.Tally
 	// RequestLines counts the lines that were about a request.
 	RequestLines int64
+	// Suppressed says that journald has left lines out.
+	Suppressed bool
+	// Dates, if set, takes the requests in place of the tally.
+	Dates Dates
 
 	serverLines   int64
 	sawOllamaLoad bool
+	// lines counts the lines, and timedLine is the last that had a time, in zone.
+	lines, timedLine int64
+	zone             *time.Location
+	// resumeAfter, unless zero, is the request up to which the lines have been read before.
+	resumeAfter requestMark
+	resumed     bool
 }
 
 // Line parses one line, which it may overwrite.
 func (p *Parser) Line(line []byte) (fromServer, aboutRequest bool) {
 	serverLines := p.serverLines
 	requestLines := p.RequestLines
-	p.unwrap(bytes.TrimSuffix(line, []byte("\r")), 0, 0)
+	p.lines++
+	p.unwrap(line, 0, 0)
 	fromServer = p.serverLines > serverLines
 	p.Recognised = p.Recognised || fromServer
 	p.Foreign = p.Foreign || !fromServer && len(line) > 1
 	return fromServer, p.RequestLines > requestLines
 }
 
+// ExpectRepeats says that the log is read from its start again, because it was
+// replaced. It may have been trimmed, edited or joined to another, so if it holds
+// the last request that was counted, all up to there is left out.
+func (p *Parser) ExpectRepeats() { p.resumeAfter = p.Last }
+
+// HasResumed reports whether that request was found, so that no line is missing.
+func (p *Parser) HasResumed() bool { return p.resumed }
+
 // parseMessage parses a line as the server wrote it, without its time and level.
-func (p *Parser) parseMessage(line []byte, port int64) {
+// It reports whether the line is one of those that are known.
+func (p *Parser) parseMessage(line []byte, port int64) bool {
 	switch {
-	case hasPrefix(line, "slot "):
+	case isHeaded(line, "slot "):
 		p.parseSlotLine(line, port)
-	case hasPrefix(line, "srv "):
+	case isHeaded(line, "srv "):
 		p.parseServerMessage(trimSpaces(after(line, ": ")), port)
 	case hasPrefix(line, "main: "):
 		p.parseServerMessage(line[len("main: "):], port)
@@ -56,10 +77,13 @@ func (p *Parser) parseMessage(line []byte, port int64) {
 		p.parseIKLine(line, port)
 	case hasPrefix(line, "time=") && contains(line, " source="), hasPrefix(line, "[GIN] "):
 		p.parseOllamaLine(line)
+	case hasPrefix(line, "Suppressed ") && contains(line, " messages from "):
+		p.Suppressed = true
 	default:
-		return
+		return false
 	}
 	p.serverLines++
+	return true
 }
 
 // parseSlotLine parses "slot update_slots: id  1 | task 29 | MESSAGE".

@@ -90,7 +90,8 @@ func TestWhatALogProves(t *testing.T) {
 			totals{Requests: 1, Prompt: 24, Cached: 10, Generated: 85},
 		},
 		"a quoted prompt is no request": {
-			[]string{launched(1), released(1, 5), `srv log_server_r: request: {"content":"` + launched(2) + `"}`, "the user said " + released(2, 900)},
+			[]string{launched(1), released(1, 5), `srv log_server_r: request: {"content":"` + launched(2) + `"}`, "the user said " + released(2, 900),
+				`  "content": "see\n ` + launched(3) + `"`, "0.01.100.200 D Parsing input: " + launched(4), listening},
 			totals{Requests: 1, Prompt: 5},
 		},
 	} {
@@ -132,12 +133,59 @@ func TestOllamaTasksWithOneID(t *testing.T) {
 	expectTotals(t, "totals", got, map[string]totals{requestlog.Several: {Requests: 2, Prompt: 520, Cached: 100, Generated: 10}})
 }
 
-func TestAnOldOllamaLacksRequestLines(t *testing.T) {
-	for name, want := range map[string]bool{"ollama-0.24.log": true, "ollama-0.33.log": false} {
-		var parser Parser
-		feed(&parser, captureLines(t, name)...)
-		if got := parser.LacksRequestLines(); got != want {
-			t.Errorf("%s: got %v", name, got)
+func reply(took, path string) string {
+	return `[GIN] 2026/11/01 - 08:00:05 | 200 | ` + took + ` | 127.0.0.1 | POST     "` + path + `"`
+}
+
+func sumOf(lines ...string) (sum store.Interval) {
+	var parser Parser
+	feed(&parser, lines...)
+	for _, usage := range parser.Tally.Usages {
+		usage.AddTo(&sum)
+	}
+	return sum
+}
+
+func TestWhatRecordsShowBesideTokens(t *testing.T) {
+	load := loaded("h/library/a", 1)
+	request := strings.Join([]string{launched(1), sized(1, 10, 0), timed(1, 10, 2), released(1, 11), reply("3s", "/api/chat")}, "\n")
+	preloads := strings.Repeat(load+"\n"+reply("4.2s", "/api/generate")+"\n"+reply("80ms", "/api/generate")+"\n", 8)
+	embedding := strings.Join([]string{launched(1), sized(1, 10, 0), released(1, 10)}, "\n")
+	type fields = map[store.Field]int64
+	for name, c := range map[string]struct {
+		log  []string
+		want fields
+	}{
+		"MLX":                 {captureLines(t, "log-ollama-some-mlx.log"), fields{store.TokenlessRequests: 5}},
+		"unlogged embeddings": {captureLines(t, "log-ollama-embeddings-unlogged.log"), fields{store.TokenlessRequests: 30}},
+		"a real Ollama":       {captureLines(t, "ollama-0.33.log"), fields{store.TokenlessRequests: 0}},
+		"preloads":            {[]string{preloads, request}, fields{store.Requests: 1, store.TokenlessRequests: 0}},
+		"one cloud request after a batch of embeddings": {
+			[]string{load, request, embedding, embedding, reply("2s", "/api/embed"), reply("2s", "/api/chat"), request},
+			fields{store.Requests: 5, store.TokenlessRequests: 1},
+		},
+		"a cancel that is logged before its reply": {
+			[]string{load, launched(1), sized(1, 10, 0), cancelLine(1), released(1, 12), reply("3s", "/api/chat"), request},
+			fields{store.Requests: 2, store.Aborted: 1, store.TokenlessRequests: 0},
+		},
+		"a killed server":            {captureLines(t, "llama-9222-lv4-killed.log"), fields{store.TokenlessRequests: 1}},
+		"embeddings, cache not told": {captureLines(t, "log-embeddings-cached.log"), fields{store.CachedTokens: store.Unknown}},
+		"a refused prompt":           {captureLines(t, "llama-9222-lv4-cases.log"), fields{store.OverContext: 1, store.ContextTokens: 2055}},
+		"a context shift":            {captureLines(t, "llama-9222-context-shift.log"), fields{store.OverContext: 1, store.ContextTokens: 520}},
+		"a prompt that Ollama cut": {
+			[]string{load, `time=x level=WARN source=a.go:1 msg="truncating input prompt" limit=10 prompt=90`, request, request},
+			fields{store.OverContext: 1},
+		},
+		"a cancelled stream is not timed": {
+			[]string{launched(1), timed(1, 50, 10), released(1, 59), launched(2), sized(2, 80, 30), cancelLine(2), released(2, 99)},
+			fields{store.UntimedUncachedTokens: 50, store.UntimedCachedTokens: 30, store.UntimedGenerationTokens: 20, store.UntimedRequests: 1},
+		},
+	} {
+		sum := sumOf(c.log...)
+		for field, want := range c.want {
+			if got := sum.Get(field); got != want {
+				t.Errorf("%s: field %d is %d, want %d", name, field, got, want)
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package llamalog
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
@@ -23,6 +24,9 @@ type process struct {
 	HasHeader bool    `json:"has_header,omitempty"`
 	// SlotTokens are the tokens that each slot held at its last release.
 	SlotTokens []int64 `json:"slot_tokens,omitempty"`
+	// HighestID is that of any task so far, and highestIDBefore the same at the last read.
+	HighestID       int64 `json:"highest_id,omitempty"`
+	highestIDBefore int64
 }
 
 type taskKey struct {
@@ -59,6 +63,9 @@ func (p *Parser) parseTaskMessage(process *process, key taskKey, message []byte)
 		if !ok {
 			size, _ = numberAfter(message, "n_past = ")
 		}
+		if t := process.find(key, (*task).hasEnded); t != nil && contains(message, "truncated = 1") {
+			t.OverContext = true
+		}
 		p.release(process, key, size, timingsMayFollow)
 	default:
 		t := process.find(key, func(t *task) bool { return !t.Started })
@@ -75,17 +82,23 @@ func (p *Parser) launch(process *process, key taskKey, isChild bool) {
 		// The end of the slot's last task was lost. The counters will show its tokens.
 		process.Tasks = slices.DeleteFunc(process.Tasks, func(t task) bool { return t.Slot == key.Slot })
 	}
-	p.addTask(process, key).Continuation = isChild
+	p.Tally.Rewound = p.Tally.Rewound || key.ID < process.highestIDBefore
+	process.HighestID = max(process.HighestID, key.ID)
+	t := p.addTask(process, key)
+	t.Continuation = isChild
+	t.Child = isChild
 }
 
 func (p *Parser) addTask(process *process, key taskKey) *task {
 	if len(process.Tasks) >= maxTasks {
 		process.Tasks = slices.Delete(process.Tasks, 0, 1)
 	}
-	added := task{taskKey: key}
+	added := task{taskKey: key, firstLine: p.lines}
 	if p.Ollama != nil {
 		added.Model = p.Ollama.soleModel()
-		p.Ollama.Unexplained = 0
+		added.OverContext = p.Ollama.CutsPrompt
+		p.Ollama.CutsPrompt = false
+		p.Ollama.noteTask()
 	}
 	process.Tasks = append(process.Tasks, added)
 	return &process.Tasks[len(process.Tasks)-1]
@@ -142,7 +155,7 @@ func (p *Parser) noteDecode(process *process, key taskKey, message []byte) {
 func (p *Parser) release(process *process, key taskKey, slotTokens int64, timingsMayFollow bool) {
 	p.finishReleased(process)
 	unchanged := process.swapSlotTokens(key.Slot, slotTokens) == slotTokens
-	t := process.find(key, func(t *task) bool { return t.Decode.Known || t.Outcome != requestlog.Finished })
+	t := process.find(key, (*task).hasEnded)
 	if t == nil {
 		return // nothing says what this was
 	}
@@ -203,14 +216,31 @@ func (p *Parser) report(process *process, t *task) {
 	request := t.request(p.Ollama == nil)
 	request.Model = process.Model
 	switch {
-	case p.Ollama != nil && t.Model != "":
-		request.Model = t.Model
 	case p.Ollama != nil:
-		request.Model = requestlog.Several
+		request.Model = cmp.Or(t.Model, requestlog.Several)
+		p.Ollama.noteEnd(t, &request)
 	case process.Port == 0:
 		request.ModelFile = process.ModelFile
 	}
-	p.Tally.Add(request)
+	// A request that never ended belongs to the last time before its server's end.
+	p.add(request, p.timedLine >= t.firstLine || !t.Released)
+	if !t.Released {
+		return
+	}
+	p.Last = requestMark{t.ID, t.SlotTokens, t.Decode.Time}
+	if p.Last == p.resumeAfter && p.Last.Tokens > 0 && !p.resumed {
+		p.resumed = true
+		p.Tally = requestlog.Tally{}
+		p.Suppressed = false
+	}
+}
+
+func (p *Parser) add(request requestlog.Request, isDated bool) {
+	if p.Dates != nil {
+		p.Dates.Add(request, isDated)
+	} else {
+		p.Tally.Add(request)
+	}
 }
 
 // cancel marks a task whose client has left. An error is followed by such a line too, and wins.
@@ -229,6 +259,7 @@ func (process *process) fail(id int64, reason []byte) {
 		return
 	}
 	t.Outcome = requestlog.Failed
+	t.OverContext = contains(reason, "ontext size") // "exceeds the available context size", "Context size has been exceeded"
 	for _, whileComputing := range []string{"Context size has been exceeded", "Compute error", "Invalid input batch"} {
 		t.Started = t.Started || hasPrefix(reason, whileComputing)
 	}

@@ -3,6 +3,7 @@ package llamalog
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
@@ -21,6 +22,16 @@ type State struct {
 	SharedFile bool `json:"shared_file,omitempty"`
 	// EarlierPromptsCounted says that the counters have given the prompt of any request whose launch was not seen.
 	EarlierPromptsCounted bool `json:"earlier_prompts_counted,omitempty"`
+	// Last is the last request that was released.
+	Last requestMark `json:"last,omitzero"`
+}
+
+// requestMark is enough of a request to know it again. Task numbers alone begin
+// again with each process, but no other request has taken the same microseconds too.
+type requestMark struct {
+	ID     int64         `json:"id"`
+	Tokens int64         `json:"tokens"`
+	Decode time.Duration `json:"decode_ns,omitempty"`
 }
 
 // ForNextRead returns a copy that a parser can change without changing s, with
@@ -34,6 +45,7 @@ func (s *State) ForNextRead() State {
 		for i := range copied.Tasks {
 			copied.Tasks[i].wasOpen = true
 		}
+		copied.highestIDBefore = original.HighestID
 		copied.SlotTokens = slices.Clone(original.SlotTokens)
 		clone.Processes = append(clone.Processes, &copied)
 	}

@@ -15,10 +15,16 @@ type task struct {
 	// Continuation says that the request and its prompt are counted by another
 	// record: this is a further choice, or was reported when the server seemed to be gone.
 	Continuation bool `json:"continuation,omitempty"`
+	// Child says that another task started this one.
+	Child bool `json:"child,omitempty"`
+	// Answered says that Ollama has sent some reply since the task began.
+	Answered bool `json:"answered,omitempty"`
 	// PromptCounted says that the computed part of the prompt was booked from the counters.
 	PromptCounted bool `json:"prompt_counted,omitempty"`
 	// wasOpen says that the task comes from the state that the last read left.
 	wasOpen bool
+	// firstLine is the number of the line that began it, within this read.
+	firstLine int64
 
 	// PromptTokens is the size of the whole prompt, or 0 at a verbosity that hides it.
 	PromptTokens int64 `json:"prompt_tokens,omitempty"`
@@ -31,6 +37,8 @@ type task struct {
 	Drafted bool `json:"drafted,omitempty"`
 	// Discarded are the tokens that context shifts took out of the slot.
 	Discarded int64 `json:"discarded,omitempty"`
+	// OverContext says that the context was too small for it.
+	OverContext bool `json:"over_context,omitempty"`
 
 	Prefill phase `json:"prefill,omitzero"`
 	Decode  phase `json:"decode,omitzero"`
@@ -46,6 +54,8 @@ type phase struct {
 	Tokens int64         `json:"tokens"`
 	Time   time.Duration `json:"time_ns"`
 }
+
+func (t *task) hasEnded() bool { return t.Decode.Known || t.Outcome != requestlog.Finished }
 
 // noteProgress parses a message from between a task's launch and its end.
 func (t *task) noteProgress(message []byte) (used bool) {
@@ -64,6 +74,10 @@ func (t *task) noteProgress(message []byte) (used bool) {
 		hit, ok := numberAfter(message, "rm [") // "memory_seq_rm [157, end)", or "kv cache rm [157, end)"
 		if !ok {
 			return false
+		}
+		// After an image that number is a position, so the tokens are taken where they are given.
+		if tokens, ok := numberAfter(message, "n_tokens = "); ok {
+			hit = tokens
 		}
 		t.CacheHit = hit
 	}
@@ -84,6 +98,7 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r = t.brokenOffRequest()
 	case !t.Generates:
 		r = t.promptOnly(t.promptOr(t.SlotTokens)) // an embedding
+		r.CachedUnknown = !t.Started
 	case hasCounters:
 		r = requestlog.Request{TokensUnknown: true}
 	default:
@@ -91,9 +106,13 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r.TokensUnknown = true
 	}
 
-	if t.PromptCounted {
+	r.ContextTokens = r.UncachedTokens + r.CachedTokens + r.GenerationTokens
+	r.OverContext = t.OverContext
+	// A further choice repeats its parent's prompt. A child that has a prompt of its own
+	// is left to the cross-check, as is a task that was still in prefill at a counted reading.
+	hasOwnPrompt := t.Child && (t.PromptTokens > 0 || !t.Generates && t.Outcome == requestlog.Finished)
+	if t.PromptCounted || hasOwnPrompt {
 		r.UncachedTokens = 0
-		// If it was still in prefill then, the cross-check will find its prompt missing, and book it.
 		r.Counted.Prompt = 0
 		r.MaybeCounted.Prompt = 0
 	}
@@ -101,6 +120,7 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r.Continuation = true
 		r.UncachedTokens = 0
 		r.CachedTokens = 0
+		r.PrefillTokens = 0
 	}
 	r.EstimatedTokens = min(r.EstimatedTokens, r.UncachedTokens+r.CachedTokens)
 	r.WasOpen = t.wasOpen
@@ -128,6 +148,7 @@ func (t *task) timedRequest() requestlog.Request {
 		GenerationTokens: t.Decode.Tokens,
 		Timed:            true,
 		Prefill:          t.Prefill.Time,
+		PrefillTokens:    computed,
 		Decode:           t.Decode.Time,
 		Counted:          requestlog.Tokens{Prompt: computed, Generation: t.Decode.Tokens},
 	}
@@ -145,6 +166,7 @@ func (t *task) timedRequest() requestlog.Request {
 func (t *task) killedRequest() requestlog.Request {
 	r := t.promptOnly(t.promptOr(t.Prefill.Tokens))
 	r.Outcome = requestlog.Failed
+	r.Tokenless = true
 	return r
 }
 

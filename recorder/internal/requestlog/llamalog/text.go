@@ -24,6 +24,20 @@ func contains(text []byte, part string) bool { return bytes.Contains(text, []byt
 
 func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
+func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+func isInWord(c byte) bool { return isLetter(c) || isDigit(c) || c == '_' }
+
+// isHeaded reports whether text begins with a label and the name of a function, as
+// in "srv  update_slots: ". Syslog's "srv llama-server[412]: " names a host instead.
+func isHeaded(text []byte, label string) bool {
+	if !hasPrefix(text, label) {
+		return false
+	}
+	function, _ := cutWord(trimSpaces(text[len(label):]))
+	return bytes.HasSuffix(function, []byte(":")) && bytes.IndexByte(function, '-') < 0 && bytes.IndexByte(function, '[') < 0
+}
+
 func trimSpaces(text []byte) []byte {
 	for len(text) > 0 && text[0] == ' ' {
 		text = text[1:]

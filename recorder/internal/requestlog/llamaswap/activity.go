@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
+	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
@@ -30,7 +32,8 @@ type Cursor struct {
 	// SinceUnix, in a cursor with no Last, leaves out the rows from before that time.
 	SinceUnix int64 `json:"since_unix,omitempty"`
 	// Backlog is set while a read has run out of time on its way down to Last.
-	Backlog *backlog `json:"backlog,omitempty"`
+	Backlog   *backlog  `json:"backlog,omitempty"`
+	Upstreams upstreams `json:"upstreams,omitempty"`
 }
 
 // SkipBacklog returns the cursor after the newest row that has been seen.
@@ -75,6 +78,8 @@ type Server struct {
 	HTTP *http.Client
 	// URL is the base to which the API's path is added.
 	URL string
+	// Each, if set, takes the requests with their times, newest first, in place of the tally.
+	Each func(requestlog.Request, time.Time)
 }
 
 // Begin returns a cursor after the newest row.
@@ -88,7 +93,8 @@ func (s Server) Begin(ctx context.Context) (Cursor, error) {
 
 // Read counts the rows after the cursor, paging down from the newest.
 func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
-	r := reader{last: from.Last, sinceUnix: from.SinceUnix, backlog: backlog{LowestID: math.MaxInt64}}
+	r := reader{last: from.Last, sinceUnix: from.SinceUnix, backlog: backlog{LowestID: math.MaxInt64}, each: s.Each, upstreams: upstreams{}}
+	maps.Copy(r.upstreams, from.Upstreams)
 	if from.Backlog != nil {
 		r.backlog = *from.Backlog
 		r.resumed = true
@@ -100,10 +106,14 @@ func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
 			size = firstPageRows
 		}
 		page, err := s.page(ctx, number, size)
+		if pages == 0 && len(page.Rows) > 0 && page.Rows[0].mark() != from.Last {
+			r.upstreams.learnFromCommands(ctx, s)
+		}
+		r.upstreams.learnFromRows(page.Rows)
 		switch {
 		case err != nil && pages > 0 && ctx.Err() != nil:
 			r.Interrupted = true
-			r.Cursor = Cursor{Last: r.last, SinceUnix: r.sinceUnix, Backlog: &r.backlog}
+			r.Cursor = Cursor{Last: r.last, SinceUnix: r.sinceUnix, Backlog: &r.backlog, Upstreams: r.upstreams}
 			return r.Progress, nil
 		case err != nil:
 			return Progress{}, err
@@ -114,7 +124,7 @@ func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
 			r.Page++
 			continue
 		}
-		r.Cursor = Cursor{Last: r.Newest}
+		r.Cursor = Cursor{Last: r.Newest, Upstreams: r.upstreams}
 		// Rows that came after the backlog's newest are left for the next read.
 		r.Interrupted = r.resumed
 		return r.Progress, nil
@@ -128,6 +138,8 @@ type reader struct {
 	last      rowMark
 	sinceUnix int64
 	resumed   bool
+	upstreams upstreams
+	each      func(requestlog.Request, time.Time)
 }
 
 // take counts the rows of a page that are new, and reports whether the read is done.
@@ -154,7 +166,11 @@ func (r *reader) take(rows []row) (done bool) {
 		}
 		r.LowestID = row.ID
 		r.LowestUnix = row.Time.Unix()
-		if request, ok := row.request(); ok {
+		switch request, ok := row.request(r.upstreams[row.Model]); {
+		case !ok:
+		case r.each != nil:
+			r.each(request, row.Time)
+		default:
 			r.Tally.Add(request)
 		}
 	}
@@ -181,38 +197,43 @@ type page struct {
 	TotalPages int   `json:"total_pages"`
 }
 
+var errNoPage = errors.New("its answer is not a whole page of activity; check the target's address")
+
 func (s Server) page(ctx context.Context, number, size int) (page, error) {
-	p, err := s.fetch(ctx, fmt.Sprintf("%s%s?limit=%d&page=%d", s.URL, activityPath, size, number))
+	// Any other JSON object must not pass for an empty list, which means a restart.
+	p := page{TotalPages: -1}
+	err := s.get(ctx, fmt.Sprintf("%s?limit=%d&page=%d", activityPath, size, number), &p)
+	if err == nil && p.TotalPages < 0 {
+		err = errNoPage
+	}
 	if err != nil {
 		return page{}, fmt.Errorf("cannot read llama-swap's %s: %w", activityPath, err)
 	}
 	return p, nil
 }
 
-func (s Server) fetch(ctx context.Context, url string) (page, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+// get decodes the JSON at a path.
+func (s Server) get(ctx context.Context, path string, into any) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+path, nil)
 	if err != nil {
-		return page{}, err
+		return err
 	}
 	response, err := s.HTTP.Do(request)
 	if err != nil {
-		return page{}, errors.Unwrap(err) // without the URL, which the caller knows
+		return errors.Unwrap(err) // without the URL, which the caller knows
 	}
 	defer response.Body.Close()
 	switch response.StatusCode {
 	case http.StatusOK:
 	case http.StatusNotFound:
-		return page{}, errors.New("it is not there; upgrade to llama-swap v236 or later")
+		return errors.New("it is not there; upgrade to llama-swap v236 or later")
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return page{}, errors.New("it needs a key; give the target one of llama-swap's apiKeys")
+		return errors.New("it needs a key; give the target one of llama-swap's apiKeys")
 	default:
-		return page{}, fmt.Errorf("it answered with status %d; see llama-swap's own log", response.StatusCode)
+		return fmt.Errorf("it answered with status %d; see llama-swap's own log", response.StatusCode)
 	}
-	// Any other JSON object must not pass for an empty list, which means a restart.
-	p := page{TotalPages: -1}
-	err = json.NewDecoder(io.LimitReader(response.Body, maxPageBytes)).Decode(&p)
-	if err != nil || p.TotalPages < 0 {
-		return page{}, errors.New("its answer is not a whole page of activity; check the target's address")
+	if json.NewDecoder(io.LimitReader(response.Body, maxPageBytes)).Decode(into) != nil {
+		return errNoPage
 	}
-	return p, nil
+	return nil
 }

@@ -3,6 +3,7 @@ package llamaswap
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -25,6 +26,8 @@ type fakeSwap struct {
 	// beforePage, if set, runs before each answer.
 	beforePage func()
 	cursor     Cursor
+	// command is that of the model own-32b.
+	command string
 }
 
 func newFakeSwap(t *testing.T) *fakeSwap {
@@ -36,6 +39,10 @@ func newFakeSwap(t *testing.T) *fakeSwap {
 }
 
 func (f *fakeSwap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/running" {
+		_, _ = fmt.Fprintf(w, `{"running":[{"model":"beta","cmd":"llama-server"},{"model":"own-32b","cmd":%q}]}`, f.command)
+		return
+	}
 	if f.beforePage != nil {
 		f.beforePage()
 	}
@@ -120,7 +127,7 @@ func TestCapturedActivityWhereverATickCutsIt(t *testing.T) {
 		}
 		// 13 requests finished. Their usage had 81 generated tokens, of which llama-swap missed a second choice's 5.
 		want := map[store.Field]int64{
-			store.Requests: 16, store.Aborted: 1, store.Failed: 2,
+			store.Requests: 16, store.Aborted: 1, store.Failed: 2, store.TokenlessRequests: 2,
 			store.UncachedTokens: 1302 - 718, store.CachedTokens: 718, store.GenerationTokens: 76,
 		}
 		for field, value := range want {
@@ -179,7 +186,9 @@ func TestAnInterruptedReadGoesOnAtTheNextTick(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	pages := 0
 	f.server.HTTP = &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
-		pages++
+		if r.URL.Path == activityPath {
+			pages++
+		}
 		if pages == 3 {
 			cancel()
 			return nil, ctx.Err()
@@ -210,5 +219,69 @@ func TestOtherAnswersAreErrors(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+// sumOf reads rows, oldest first, as those of a model that was started with a command.
+func sumOf(t *testing.T, command string, rows ...row) (sum store.Interval) {
+	f := newFakeSwap(t)
+	f.command = command
+	f.rows = rows
+	progress, err := f.server.Read(t.Context(), Cursor{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, usage := range progress.Tally.Usages {
+		usage.AddTo(&sum)
+	}
+	return sum
+}
+
+func savedRows(t *testing.T, name string) []row {
+	text, err := os.ReadFile("testdata/" + name + ".json")
+	var saved page
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	slices.Reverse(saved.Rows)
+	return saved.Rows
+}
+
+func TestRowsOfOtherServers(t *testing.T) {
+	queued := savedRows(t, "swap-vllm-timed")
+	queued[1].DurationMs = 60_000 // so that only the command tells
+	twoTokens := row{ID: 1, Time: queued[0].Time, Model: "own-32b", Status: http.StatusOK}
+	twoTokens.Tokens.Input, twoTokens.Tokens.InputPerSecond = 5, 100
+	twoTokens.Tokens.Output, twoTokens.Tokens.OutputPerSecond = 2, 10
+	tooLong := row{ID: 1, Time: queued[0].Time, Model: "own-32b", Status: http.StatusBadRequest, Error: "request (9020 tokens) exceeds the available context size"}
+
+	type fields = map[store.Field]int64
+	behindVLLM := fields{store.UncachedTokens: 1160, store.CachedTokens: 1040, store.GenerationTokens: 80, store.ContextTokens: 1230}
+	for name, c := range map[string]struct {
+		got  store.Interval
+		want fields
+	}{
+		"vLLM, told by its prefill": {sumOf(t, "", savedRows(t, "swap-vllm-timed")...), behindVLLM},
+		"vLLM, told by its command": {sumOf(t, "vllm serve own", queued...), behindVLLM},
+		"streams without usage": {
+			sumOf(t, "vllm serve own", savedRows(t, "swap-streams-without-usage")...),
+			fields{store.Requests: 5, store.TokenlessRequests: 4, store.Aborted: 0, store.UncachedTokens: 20},
+		},
+		"counting tokens":        {sumOf(t, "", savedRows(t, "swap-count-tokens")...), fields{store.Requests: 1, store.TokenlessRequests: 0}},
+		"a rate of n - 1 tokens": {sumOf(t, "", twoTokens), fields{store.DecodeMs: 100}},
+		"a prompt too long":      {sumOf(t, "", tooLong), fields{store.OverContext: 1, store.TokenlessRequests: 0}},
+	} {
+		for field, want := range c.want {
+			if got := c.got.Get(field); got != want {
+				t.Errorf("%s: field %d is %d, want %d", name, field, got, want)
+			}
+		}
+	}
+	// A captured row of an older llama.cpp, whose rate is of all 10 tokens.
+	if got := decodeTime(10, 3166.5611146295123).Round(time.Microsecond); got != 3158*time.Microsecond {
+		t.Errorf("an older llama.cpp took %v", got)
 	}
 }

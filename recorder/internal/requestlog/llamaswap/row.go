@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +30,7 @@ type row struct {
 	ContentType string    `json:"resp_content_type"`
 	Status      int       `json:"resp_status_code"`
 	DurationMs  int64     `json:"duration_ms"`
+	Error       string    `json:"error_msg"`
 	Tokens      struct {
 		Cached          int64   `json:"cache_tokens"`
 		Input           int64   `json:"input_tokens"`
@@ -42,44 +45,72 @@ func (r row) mark() rowMark {
 	return rowMark{r.ID, hex.EncodeToString(sum[:8])}
 }
 
-// request returns the row's record, or false for a request to a model that
-// does not exist: such a row has whatever name the client sent.
-func (r row) request() (requestlog.Request, bool) {
+// request returns the row's record. It returns false for a request that runs no
+// model, and for one to a model that does not exist, which has whatever name the client sent.
+func (r row) request(server upstream) (requestlog.Request, bool) {
 	request := requestlog.Request{Model: r.Model, CachedUnknown: true}
 	input := tokenCount(r.Tokens.Input)
 	cached := tokenCount(r.Tokens.Cached)
 	output := tokenCount(r.Tokens.Output)
+	hasTokens := input+cached+output > 0
 	switch {
-	case r.Status == http.StatusNotFound || r.Model == "":
+	case r.Status == http.StatusNotFound || r.Model == "" || r.hasPath("/count_tokens", "/input_tokens", "tokenize"):
 		return request, false
 	case r.Status == statusClientClosed:
 		request.Outcome = requestlog.Cancelled
 	case r.Status != http.StatusOK:
 		request.Outcome = requestlog.Failed
-	case input+cached+output == 0 && strings.HasPrefix(r.ContentType, "text/event-stream"):
-		request.Outcome = requestlog.Cancelled // a stream's counts come at its end
+		request.OverContext = strings.Contains(r.Error, "context size") || strings.Contains(r.Error, "context length")
+	case !hasTokens && server == llamaCpp && strings.HasPrefix(r.ContentType, "text/event-stream"):
+		request.Outcome = requestlog.Cancelled // its streams always end with their counts; those of others do only on request
 	}
-	if input+cached+output == 0 {
+	if !hasTokens {
+		// A client that leaves before the reply begins shows as 502.
+		hasRun := r.Status == http.StatusOK || r.Status == statusClientClosed || r.Status == http.StatusBadGateway
+		request.Tokenless = hasRun && r.hasPath("/completions", "/completion", "/infill", "/messages", "/responses", "/embeddings")
 		return request, true
 	}
 
 	// The input leaves out cached tokens if it comes from llama.cpp's timings,
 	// which also give the speeds, or from Anthropic's form of usage.
 	hasTimings := r.Tokens.InputPerSecond > 0
-	if !hasTimings && !strings.HasSuffix(r.Path, "/messages") && cached <= input {
+	if (!hasTimings || server == vLLM) && !r.hasPath("/messages") && cached <= input {
 		input -= cached
 	}
 	request.UncachedTokens = input
 	request.CachedTokens = cached
-	request.CachedUnknown = r.Tokens.Cached < 0 && output > 0 // an embedding has no cached part
+	request.CachedUnknown = r.Tokens.Cached < 0
 	request.GenerationTokens = output
+	request.ContextTokens = input + cached + output
 	// The row's own duration is not used, since it includes the queue and loading the model.
-	if hasTimings && r.Tokens.OutputPerSecond > 0 {
+	if hasTimings && (r.Tokens.OutputPerSecond > 0 || output == 1) {
 		request.Timed = true
+		request.PrefillTokens = input
 		request.Prefill = timeFor(input, r.Tokens.InputPerSecond)
-		request.Decode = timeFor(output, r.Tokens.OutputPerSecond)
+		request.Decode = decodeTime(output, r.Tokens.OutputPerSecond)
 	}
 	return request, true
+}
+
+func (r row) hasPath(endings ...string) bool {
+	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(r.Path, ending) })
+}
+
+// decodeTime returns the time behind a rate of output. The first token comes from
+// the prefill, so the rate is of the others. llama.cpp before August 2026 counted
+// it in, which shows in that only then the time is in whole microseconds.
+func decodeTime(output int64, perSecond float64) time.Duration {
+	isWhole := func(tokens int64) bool {
+		microseconds := float64(tokens) / perSecond * 1e6
+		return math.Abs(microseconds-math.Round(microseconds)) < 1e-6
+	}
+	switch {
+	case output <= 1:
+		return 0
+	case isWhole(output) && !isWhole(output-1):
+		return timeFor(output, perSecond)
+	}
+	return timeFor(output-1, perSecond)
 }
 
 func tokenCount(reported int64) int64 {

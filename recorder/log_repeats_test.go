@@ -1,0 +1,235 @@
+package recorder_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/store"
+)
+
+func readText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// replaceFile puts another file at a path, as editors and `mv` do.
+func replaceFile(t *testing.T, path, text string) {
+	t.Helper()
+	appendTo(t, path+".new", text)
+	if err := os.Rename(path+".new", path); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// holdLines keeps the server's lines from the log, until the function returned is called.
+func (l *loggedSim) holdLines() (flush func()) {
+	var held string
+	write := l.write
+	l.write = func(text string) { held += text }
+	return func() {
+		write(held)
+		held = ""
+	}
+}
+
+func (l *loggedSim) expectServed(requests int64) {
+	l.t.Helper()
+	for range 3 {
+		l.tick(l.target)
+	}
+	if got := l.total(); got != logged(requests) {
+		l.t.Errorf("got %+v, want %+v", got, logged(requests))
+	}
+}
+
+func TestLateLinesAreCredited(t *testing.T) {
+	for _, ticksPerFlush := range []int{2, 3, 5} {
+		for name, end := range map[string]func(*loggedSim){
+			"running": func(*loggedSim) {},
+			"stopped": func(l *loggedSim) { l.server.Stop() },
+			"restarted a tick before its lines": func(l *loggedSim) {
+				l.server.Restart()
+				l.write(listeningLine)
+				l.tick(l.target)
+			},
+		} {
+			t.Run(fmt.Sprint(name, ticksPerFlush), func(t *testing.T) {
+				l := newLoggedSim(t)
+				l.ticks("")
+				flush := l.holdLines()
+				for tick := 1; tick <= 14; tick++ {
+					l.serve(1)
+					if tick%ticksPerFlush == 0 {
+						flush()
+					}
+					l.tick(l.target)
+				}
+				end(l)
+				flush()
+				l.expectServed(14)
+			})
+		}
+	}
+}
+
+func TestLinesThatAreReadAgainAreNoUsage(t *testing.T) {
+	lastLines := func(text string, count int) string {
+		lines := strings.SplitAfter(text, "\n")
+		return strings.Join(lines[len(lines)-count-1:], "")
+	}
+	for name, rewrite := range map[string]func(rotated, current string) string{
+		"joined":  func(rotated, current string) string { return rotated + current },
+		"edited":  func(_, current string) string { return strings.ReplaceAll(current, "(x)", "(edited)") },
+		"trimmed": func(_, current string) string { return lastLines(current, 10) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLoggedSim(t)
+			l.ticks("")
+			l.serve(4)
+			l.ticks("")
+			rotated := readText(t, l.target.Log)
+			replaceFile(t, l.target.Log, "")
+			l.serve(4)
+			l.ticks("")
+			l.serve(1)
+			replaceFile(t, l.target.Log, rewrite(rotated, readText(t, l.target.Log)))
+			l.ticks("")
+			l.serve(1)
+			l.expectServed(10)
+			if l.hasEvent("attic", store.Lost) {
+				t.Error("lines are said to be lost")
+			}
+		})
+	}
+}
+
+func TestOldLinesAtTheEndOfALogGiveWayToTheCounters(t *testing.T) {
+	for _, start := range []string{"", listeningLine} {
+		l := newLoggedSim(t)
+		l.ticks("")
+		l.serve(4)
+		l.ticks("")
+		l.write(start + launchLine(1) + finishLines(1) + launchLine(2) + finishLines(2))
+		l.serve(1)
+		l.ticks("shows old requests")
+		l.serve(1)
+		l.ticks("", "", "")
+		l.expect(logged(5).Plus(counted(1)), 0)
+	}
+}
+
+func TestAdviceNamesWhyLinesAreMissing(t *testing.T) {
+	compress := func(l *loggedSim) {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		_, _ = w.Write([]byte(readText(t, l.target.Log)))
+		_ = w.Close()
+		appendTo(t, l.target.Log+".1.gz", packed.String())
+	}
+	for name, c := range map[string]struct {
+		disturb func(*loggedSim)
+		advice  string
+	}{
+		"create and compress": {func(l *loggedSim) {
+			compress(l)
+			replaceFile(t, l.target.Log, "")
+			l.holdLines()
+		}, "does not write to; rotate with `copytruncate`"},
+		"create, and xz or olddir": {func(l *loggedSim) {
+			replaceFile(t, l.target.Log, "")
+			l.holdLines()
+		}, "does not write to; rotate with `copytruncate`"},
+		"copytruncate, and xz or olddir": {func(l *loggedSim) {
+			l.serve(1)
+			_ = os.Truncate(l.target.Log, 0)
+		}, "`delaycompress`, without `olddir`"},
+		"journald": {func(l *loggedSim) {
+			l.serveUnlogged(1)
+			l.write("Suppressed 5 messages from llama.service\n")
+		}, "LogRateLimitIntervalSec"},
+	} {
+		l := newLoggedSim(t)
+		l.ticks("")
+		l.serve(1)
+		l.ticks("")
+		c.disturb(l)
+		var said string
+		for range 4 {
+			l.serve(1)
+			for _, p := range l.tick(l.target).Announced {
+				said += p.Detail + "\n"
+			}
+		}
+		if said == "" || strings.Count(said, c.advice) != strings.Count(said, "\n") {
+			t.Errorf("%s: each warning should say %q:\n%s", name, c.advice, said)
+		}
+	}
+}
+
+func TestLostLinesAreInNoSpeed(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("")
+	for range 2 {
+		l.serve(1)
+		l.serveUnlogged(3)
+		l.tick(l.target)
+	}
+	l.serve(1)
+	l.tick(l.target)
+	l.expect(logged(3).Plus(counted(6)), 300)
+	if got := l.decodeSpeed(); got < 55 || got > 56 {
+		t.Errorf("%.1f tokens a second, want 10 in 180 ms", got)
+	}
+}
+
+func (ledger *testLedger) decodeSpeed() float64 {
+	ledger.t.Helper()
+	report, err := query.Throughput(context.Background(), ledger.DB, query.Request{Now: ledger.clock.Now()})
+	if err != nil || report.Total.DecodeTokensPerSecond == nil {
+		ledger.t.Fatalf("no speed: %v", err)
+	}
+	return *report.Total.DecodeTokensPerSecond
+}
+
+func TestALogAcrossRestartsWithAndWithoutMetrics(t *testing.T) {
+	l := newLoggedSim(t)
+	var lacksMetrics atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metrics" && lacksMetrics.Load() {
+			w.WriteHeader(http.StatusNotImplemented)
+			return
+		}
+		l.server.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	l.Transport = nil
+	l.target.Address = server.URL
+	l.ticks("")
+	for range 4 {
+		l.serve(1)
+		lacksMetrics.Store(!lacksMetrics.Load())
+		l.server.Restart()
+		l.write(listeningLine)
+		for range 2 {
+			l.serve(1)
+			l.ticks("")
+		}
+	}
+	l.expectServed(12)
+	if usage := l.usageUntilNow(); len(usage.Rows) != 1 || usage.Total.Restarts != 4 || *usage.Total.Coverage != 1 {
+		t.Errorf("got %+v", usage.Rows)
+	}
+}
