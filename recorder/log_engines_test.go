@@ -192,8 +192,8 @@ func TestRequestsWithNoTokensHaveANoteAndStopABill(t *testing.T) {
 		if notes := strings.Join(ledger.usage().Notes, "\n"); !strings.Contains(notes, "1 request (") || !strings.Contains(notes, "cloud") {
 			t.Errorf("the notes are:\n%s", notes)
 		}
-		found, err := query.CheckBill(t.Context(), ledger.DB, query.Request{Now: ledger.clock.Now(), Until: ledger.clock.Now()}, 0)
-		if got := slices.ContainsFunc(found, func(p problem.Problem) bool { return p.Kind == problem.TokenlessRequests }); got != stops || err != nil {
+		found, err := query.CheckBill(t.Context(), ledger.DB, query.Request{Now: ledger.clock.Now(), Until: ledger.clock.Now()}, query.Strictness{})
+		if got := slices.ContainsFunc(found.Stopping, func(p problem.Problem) bool { return p.Kind == problem.TokenlessRequests }); got != stops || err != nil {
 			t.Errorf("one among %d requests gave %v, %v", requests, found, err)
 		}
 	}
