@@ -58,6 +58,8 @@ func checkSyntax(text string) error {
 	// gjson does not say what is wrong.
 	err := json.NewDecoder(strings.NewReader(text)).Decode(new(json.RawMessage))
 	switch {
+	case err == nil && strings.Contains(text, "}\r{"):
+		return errors.New(`the lines end in CR alone; convert the file with tr '\r' '\n'`)
 	case err == nil:
 		return errors.New("text follows the JSON object; write one object a line, with no comma after it")
 	case errors.Is(err, io.ErrUnexpectedEOF):

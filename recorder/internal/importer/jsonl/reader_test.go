@@ -139,6 +139,7 @@ func refusals() [][2]string {
 		{`{"ts": 1798100000, "model": "a", "num_requests_running": 1}`, "no counter"},
 		{"[" + sample + "]", "jq -c '.[]'"},
 		{sample + sample, "text follows"},
+		{sample + "\r" + sample, "CR alone"},
 		{sample[:40], "incomplete"},
 		{"ts,model\x1b[2J", `not a JSON object: ts,model\x1b[2J`},
 	}
