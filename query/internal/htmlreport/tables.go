@@ -80,9 +80,10 @@ func describeKind(i *incident.Incident) string {
 	return string(i.Kind) + ": " + i.Cause.Words()
 }
 
-// incidentMarks marks the longest incidents, so that the page's size does not grow with the history.
+// mostMarked is how many incidents the charts mark, so that the page's size does not grow with the history.
+const mostMarked = 100
+
 func (b *builder) incidentMarks(incidents []incident.Incident) (marks []page.Period) {
-	const mostMarked = 100
 	for _, i := range incident.Longest(incidents, mostMarked) {
 		span := spanOf(b.Scope, timerange.Range{FromMs: i.FromMs, UntilMs: i.UntilMs})
 		marks = append(marks, page.Period{Span: span, Label: describeKind(&i)})
@@ -98,12 +99,13 @@ func (b *builder) incidentSection(incidents []incident.Incident) page.Section {
 		section.Notes = []string{fmt.Sprintf("The %d longest of %s. `tokrec query incidents` lists them all.",
 			mostListed, plain.Count(len(incidents), "incident"))}
 	}
-	listed := incident.Longest(incidents, mostListed)
-	for i := range listed {
-		listed[i].ProbeError = ""
+	marked := incident.Longest(incidents, mostMarked)
+	for i := range marked {
+		marked[i].ProbeError = ""
 	}
+	listed := incident.Longest(marked, mostListed)
 	section.Table = render.SheetOf(listed, nil, []render.ColumnOf[R]{
-		render.TextColumn("", "Target", func(r *R) string { return r.Target }).AsKey(),
+		render.TextColumn("", "Incident", func(r *R) string { return fmt.Sprintf("%d. %s", slices.Index(marked, *r)+1, r.Target) }).AsKey(),
 		render.TextColumn("", "Time", func(r *R) string { return b.Scope.Time(r.FromMs).Format(listedTimeLayout) }).AsKey(),
 		render.TextColumn("", "For", func(r *R) string { return plain.Duration(r.Length()) }),
 		render.NewColumn("", "What happened", render.Text, func(r *R) render.Cell { return render.Cell{Known: true, Text: describeKind(r), Flagged: true} }),

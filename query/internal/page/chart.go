@@ -111,36 +111,6 @@ func (w writer) plot(c Chart, t *Timeline, vertical scale) {
 	w.printf("</svg>\n")
 }
 
-// incidentLabels writes each incident's label above its band, unless it would run into
-// the one before. A narrow chart has room only for those that are not "minor".
-func (w writer) incidentLabels(t *Timeline) {
-	// The room that a label may need on a wide and on a narrow chart, in percent.
-	const wide, narrow = 22, 70
-	lastWide, lastNarrow := math.Inf(-1), math.Inf(-1)
-	for _, incident := range t.Incidents {
-		left, right := t.x(incident.From), t.x(incident.Until)
-		// The bars may hide the band, so a stripe stands above them.
-		w.printf(`<rect class="cause" x="%g%%" width="%g%%" y="-4" height="3"/>`, left, max(right-left, finest))
-		middle := (left + right) / 2
-		if middle-lastWide < wide {
-			continue
-		}
-		lastWide = middle
-		class := "minor"
-		if middle-lastNarrow >= narrow {
-			lastNarrow = middle
-			class = ""
-		}
-		anchor, x := "middle", middle
-		if middle > 75 {
-			anchor, x = "end", right
-		} else if middle < 25 {
-			anchor, x = "start", left
-		}
-		w.printf(`<g class="%s"><text class="cause" text-anchor="%s" x="%g%%" y="-9">%s</text></g>`, class, anchor, x, incident.Label)
-	}
-}
-
 func (w writer) bars(c Chart, t *Timeline, vertical scale) {
 	stacks := make([]float64, len(t.Periods))
 	for i, s := range c.Series {

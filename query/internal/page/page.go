@@ -76,12 +76,12 @@ func (p *Page) Write(out io.Writer) error {
 	}
 	w.printf("<main>\n")
 	w.body(p)
-	w.printf("</main>\n<footer>%s</footer>\n</body>\n</html>\n", p.Footer)
+	w.printf("</main>\n<footer>%s</footer>\n</body>\n</html>\n", prose(p.Footer))
 	return w.out.Flush()
 }
 
 func (w writer) body(p *Page) {
-	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n", p.Title, p.Subtitle, p.Scope)
+	w.printf("<header><h1>%s <span>%s</span></h1><p>%s</p></header>\n", p.Title, prose(p.Subtitle), prose(p.Scope))
 	for _, notice := range p.Notices {
 		w.printf(`<p class="notice">%s</p>`+"\n", withCommands(sentence(notice)))
 	}
@@ -98,7 +98,7 @@ func (w writer) figures(figures []Figure) {
 	w.printf(`<dl class="figures">` + "\n")
 	for _, f := range figures {
 		w.printf(`<div%s><dt>%s</dt><dd><b>%s</b> %s</dd><dd>%s</dd></div>`+"\n",
-			classIf(f.Flagged, "flagged"), f.Label, f.Value, f.Unit, f.Detail)
+			classIf(f.Flagged, "flagged"), f.Label, f.Value, f.Unit, prose(f.Detail))
 	}
 	w.printf("</dl>\n")
 }
@@ -147,5 +147,5 @@ func sentence(notice string) string {
 // withCommands sets a note's `tokrec ...` and --flags as code. Other backticks may be part of a name, and stay.
 func withCommands(note string) markup {
 	command := regexp.MustCompile("`(tokrec [^`]*)`|\\B(--[a-z][a-z-]+)")
-	return markup(command.ReplaceAllString(string(escape(note)), "<code>$1$2</code>"))
+	return markup(command.ReplaceAllString(string(prose(note)), "<code>$1$2</code>"))
 }

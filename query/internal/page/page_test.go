@@ -1,9 +1,11 @@
 package page
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -169,5 +171,35 @@ func TestAFailedWriteIsReported(t *testing.T) {
 	reader.Close()
 	if err := crowdedPage("x", 2).Write(writer); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestProseKeepsADateTogether(t *testing.T) {
+	for text, want := range map[string]string{
+		"Mon 2026-11-02 08:00":            "[Mon 2026-11-02 08:00]",
+		"25 December – 1 January 2027":    "[25 December] – [1 January 2027]",
+		"2–8 November 2026":               "[2–8 November 2026]",
+		"on 1 January 2027 at 06:17, <b>": "on [1 January 2027 at 06:17], &lt;b&gt;",
+		"November 2026, 12 requests":      "[November 2026], 12 requests",
+	} {
+		if got := strings.NewReplacer(`<span class="date">`, "[", "</span>", "]").Replace(string(prose(text))); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestEveryIncidentHasALabel(t *testing.T) {
+	start := time.Date(2026, 11, 2, 0, 0, 0, 0, time.UTC)
+	timeline := Timeline{Span: Span{start, start.Add(100 * time.Hour)}}
+	for _, hour := range []time.Duration{1, 2, 3, 10, 40, 50, 98} {
+		timeline.Incidents = append(timeline.Incidents, Period{Span{start.Add(hour * time.Hour), start.Add((hour + 1) * time.Hour)}, "slow"})
+	}
+	var out strings.Builder
+	w := writer{bufio.NewWriter(&out)}
+	w.incidentLabels(&timeline)
+	_ = w.out.Flush() // a builder takes every write
+	got := regexp.MustCompile("<[^>]*>").ReplaceAllString(strings.ReplaceAll(out.String(), "</text>", "|"), "")
+	if want := "1–3|4 slow|5|6 slow|7 slow|"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

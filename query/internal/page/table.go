@@ -25,9 +25,9 @@ func (w writer) table(s *render.Sheet) {
 			c := s.Columns[column]
 			switch {
 			case c.Key:
-				w.printf(`<th scope="row">%s</th>`, text)
+				w.printf(`<th scope="row">%s</th>`, prose(text))
 			case !c.Kind.IsNumber():
-				w.printf(`<td%s data-title="%s">%s</td>`, classIf(cell.Flagged, "flagged"), title(column), text)
+				w.printf(`<td%s data-title="%s">%s</td>`, classIf(cell.Flagged, "flagged"), title(column), prose(text))
 			default:
 				w.printf(`<td class="number" data-title="%s"><span%s>%s<i>%s</i></span></td>`,
 					title(column), classIf(cell.Flagged, "flagged"), text, cell.After)

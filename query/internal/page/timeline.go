@@ -25,7 +25,7 @@ type Timeline struct {
 	Gaps []Span
 	// Restarts are in order.
 	Restarts []time.Time
-	// Incidents are in order of their start. Each chart shades them, and the bar chart names them.
+	// Incidents are in order of their start. Each chart shades them, and the bar chart numbers them from 1.
 	Incidents []Period
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"html"
 	"math"
+	"regexp"
+	"sync"
 
 	"github.com/tokrec/tokrec/internal/plain"
 )
@@ -31,6 +33,18 @@ func (w writer) printf(format string, values ...any) {
 		}
 	}
 	fmt.Fprintf(w.out, format, values...)
+}
+
+// datePattern matches the dates that a page has, with their weekdays and times: "Mon 2026-11-02 08:00", "2–8 November 2026".
+var datePattern = sync.OnceValue(func() *regexp.Regexp {
+	const month = `(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*`
+	const date = `\d{4}-\d\d-\d\d|(\d\d?–)?\d\d? ` + month + `( \d{4})?|` + month + ` \d{4}`
+	return regexp.MustCompile(`\b((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]* )?(` + date + `)(,? (at )?\d\d:\d\d)?\b`)
+})
+
+// prose is escape for the text of an HTML element. It keeps each date on one line.
+func prose(text string) markup {
+	return markup(datePattern().ReplaceAllString(string(escape(text)), `<span class="date">$0</span>`))
 }
 
 func classIf(holds bool, class markup) markup {
