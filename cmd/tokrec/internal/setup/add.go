@@ -14,12 +14,9 @@ type Item struct {
 	Server
 	// Target is the server's in the draft. It is zero for one that has an obstacle and is not in the config.
 	Target recorder.Target
-	// IsNew says that the target was added, and HasNewLog that only its log was.
-	IsNew, HasNewLog bool
+	// IsChanged says that the draft has gained the target, or its log.
+	IsChanged bool
 }
-
-// IsChanged reports whether the draft has gained anything of the item.
-func (i Item) IsChanged() bool { return i.IsNew || i.HasNewLog }
 
 // Add adds to a draft the servers and the logs that it lacks. A server that is listed twice gives one item.
 func Add(draft *config.Draft, servers []Server) (items []Item, _ error) {
@@ -38,16 +35,13 @@ func Add(draft *config.Draft, servers []Server) (items []Item, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		at := slices.IndexFunc(items, func(earlier Item) bool { return address.Is(earlier.Address) })
-		if at < 0 {
+		at := slices.IndexFunc(items, func(earlier Item) bool { return earlier.Obstacle == "" && address.Is(earlier.Address) })
+		if at < 0 || item.Obstacle != "" {
 			items = append(items, item)
 			continue
 		}
-		if item.Obstacle == "" {
-			item.IsNew = item.IsNew || items[at].IsNew
-			item.HasNewLog = item.HasNewLog || items[at].HasNewLog
-			items[at] = item
-		}
+		item.IsChanged = item.IsChanged || items[at].IsChanged
+		items[at] = item
 	}
 	return items, nil
 }
@@ -62,10 +56,10 @@ func addServer(draft *config.Draft, server Server, address endpoint.Address) (it
 		if server.Title != "" && draft.Named(name) != nil {
 			name = "" // the name was only a suggestion, so the address stands in for it
 		}
-		item.IsNew = true
+		item.IsChanged = true
 		err = draft.AddTarget(recorder.Target{Name: name, Address: address.String(), Log: server.Log})
 	case configured.Log == "" && server.Log != "" && !config.HasReplicas(*configured):
-		item.HasNewLog = true
+		item.IsChanged = true
 		err = draft.AddLog(configured, server.Log)
 	}
 	item.Target = *cmp.Or(draft.AtAddress(address), &recorder.Target{})

@@ -28,7 +28,7 @@ func Describe(ctx context.Context, w io.Writer, items []Item, style table.Style)
 		heading := strings.TrimPrefix(item.Title+" at "+item.Address, " at ")
 		var lines []string
 		switch {
-		case item.IsChanged():
+		case item.IsChanged:
 			heading = trials[0].Target + ": " + heading
 			lines = trials[0].describe(item)
 			trials = trials[1:]
@@ -43,7 +43,7 @@ func Describe(ctx context.Context, w io.Writer, items []Item, style table.Style)
 		for _, line := range lines {
 			fmt.Fprintln(w, "  "+strings.Join(table.Wrap(plain.Text(line), style.Columns()-4), "\n    "))
 		}
-		if !item.IsChanged() {
+		if !item.IsChanged {
 			fmt.Fprintln(w, "    "+plain.Text(item.Command())) // not wrapped, so that it can be copied
 		}
 		fmt.Fprintln(w)
@@ -61,7 +61,7 @@ type trial struct {
 func tryChanged(ctx context.Context, items []Item) (trials []trial, _ error) {
 	var changed []recorder.Target
 	for _, item := range items {
-		if item.IsChanged() {
+		if item.IsChanged {
 			changed = append(changed, item.Target)
 		}
 	}
@@ -105,9 +105,12 @@ func (t trial) describe(item Item) (lines []string) {
 	lacksLog := item.CanLog && item.Target.Log == ""
 	var faults []string
 	for _, p := range t.Problems {
-		if p.Kind == problem.NeedsLog && lacksLog {
+		switch {
+		case p.Kind == problem.NeedsLog && lacksLog:
 			faults = append(faults, "Not exact: "+p.Cause()+".")
-		} else {
+		case p.Kind == problem.NoTokenCounters:
+			faults = append(faults, "Cannot be counted yet: "+p.On(t.Target).Text()+".")
+		default:
 			faults = append(faults, "Not exact: "+p.On(t.Target).Text()+".")
 		}
 	}
