@@ -16,6 +16,7 @@ type clientPool struct {
 	// apiKey reads the target's key once.
 	apiKey    func() (string, error)
 	caFile    string
+	userLabel string
 	transport http.RoundTripper
 
 	mutex sync.Mutex
@@ -24,7 +25,7 @@ type clientPool struct {
 
 func newClientPool(target Target, transport http.RoundTripper) *clientPool {
 	return &clientPool{
-		apiKey: sync.OnceValues(target.apiKey), caFile: target.CAFile, transport: transport,
+		apiKey: sync.OnceValues(target.apiKey), caFile: target.CAFile, userLabel: target.UserLabel, transport: transport,
 		byKey: map[string]*fetch.Client{},
 	}
 }
@@ -47,6 +48,7 @@ func (p *clientPool) get(address endpoint.Address) (*fetch.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	client.UserLabel = p.userLabel
 	p.byKey[address.Key()] = client
 	return client, nil
 }

@@ -39,6 +39,9 @@ type Outcome struct {
 	// Groups is set for replicas, and for a body that merges several processes.
 	// The tokens above are then the sum of those that count as usage.
 	Groups []SourceGroup
+	// IsGateway says that a gateway answered, which has Users and no tokens of its own.
+	IsGateway bool
+	Users     int
 	// Probe is the tick's probe, if one was sent.
 	Probe *store.Probe
 }

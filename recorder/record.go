@@ -21,6 +21,10 @@ type Recorder struct {
 	DB store.DB
 	// Now is the clock; nil means the system's.
 	Now func() time.Time
+	// Zone is where the hours and days of users' weights begin; nil means time.Local.
+	Zone *time.Location
+	// Aliases holds, by a target's name, other addresses by which a gateway knows it.
+	Aliases map[string][]string
 	// Transport carries all requests; nil means the network.
 	Transport http.RoundTripper
 	// LookupHost returns the IP addresses of a "dns+" target's host; nil means

@@ -88,7 +88,7 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	if run.input.Saved != nil {
 		run.observation = stitch.Observation{
 			AtMs:    cmp.Or(run.input.SavedAt, run.recorder.now()).UnixMilli(),
-			Answers: []observed.Answer{fetch.Saved(run.input.Saved)},
+			Answers: []observed.Answer{fetch.Saved(run.input.Saved, run.input.UserLabel)},
 		}
 		return nil
 	}

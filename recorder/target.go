@@ -40,6 +40,8 @@ type Target struct {
 	Log string
 	// Probe sends one small probe after each reading.
 	Probe bool
+	// UserLabel is the label that names a gateway's users, ahead of `user` and `api_key_alias`.
+	UserLabel string
 
 	// Saved, unless nil, is a saved scrape to read instead of Address, and
 	// SavedAt its time; the zero time means now.

@@ -38,6 +38,9 @@ func parseTargets(targets []Target) ([]parsedTarget, error) {
 
 func parseTarget(t Target) (parsed parsedTarget, err error) {
 	parsed.Target = t
+	if err := CheckUserLabel(t.UserLabel); err != nil {
+		return parsed, err
+	}
 	switch {
 	case t.Saved != nil:
 		return parsed, endpoint.CheckName(t.Name)

@@ -103,7 +103,9 @@ func (a *app) database() (store.DB, error) {
 	return store.DB{Path: path, LockWait: time.Duration(a.flags.LockWait)}, nil
 }
 
-func (w *workspace) recorder() recorder.Recorder { return recorder.Recorder{DB: w.db, Now: w.now} }
+func (w *workspace) recorder() recorder.Recorder {
+	return recorder.Recorder{DB: w.db, Now: w.now, Zone: w.config.Zone, Aliases: w.config.Aliases}
+}
 
 // resolver returns the resolver for a command's target arguments.
 func (w *workspace) resolver(command string) *targets.Resolver {

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/endpoint"
@@ -116,58 +113,6 @@ func (c *dbRetireCmd) Run(a *app) error {
 			pronoun = "them"
 		}
 		a.printf("Retired %s. Take %s out of the config and the schedule, or the next tick records %[2]s again.", strings.Join(names, ", "), pronoun)
-		return nil
-	})
-}
-
-type dbForgetCmd struct {
-	Target []string `sep:"none" placeholder:"NAME" help:"Only this target; repeatable."`
-	// A pointer, so that --before "$UNSET" is an error and not the whole history.
-	Before *string `placeholder:"TIME" help:"Only what ended before this time."`
-	Yes    bool    `help:"Really delete; this cannot be undone."`
-}
-
-func (*dbForgetCmd) Help() string {
-	return "Without --yes it only says what it would delete.\n\n" +
-		example("tokrec db forget --target localhost:8001 --yes\n  tokrec db forget --before 2025-01-01 --yes")
-}
-
-func (c *dbForgetCmd) Run(a *app) error {
-	w, err := a.workspace()
-	if err != nil {
-		return err
-	}
-	if len(c.Target) == 0 && c.Before == nil {
-		return usagef("say what to forget, with --target, --before or both")
-	}
-	names, err := targets.Filter(context.Background(), w.db, c.Target)
-	if err != nil {
-		return err
-	}
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	whose := cmp.Or(strings.Join(names, ", "), "every target")
-	what := "the whole history of " + whose
-	forget := (*store.Tx).Delete
-	if c.Before != nil {
-		before, err := w.parseTime("--before", *c.Before)
-		if err != nil {
-			return err
-		}
-		what = "the history of " + whose + " before " + before.Format(time.RFC3339)
-		forget = func(tx *store.Tx, t *store.Target) error { return tx.Forget(t, before.UnixMilli()) }
-	}
-	return a.withDatabase(func(ctx context.Context, db store.DB) error {
-		if !c.Yes {
-			if err := db.Rehearse(ctx, eachTarget(names, forget)); err != nil {
-				return dryRunError(err)
-			}
-			return usagef("this would delete %s for good; add --yes, perhaps after `tokrec db backup FILE`", what)
-		}
-		if err := db.Edit(ctx, eachTarget(names, forget)); err != nil {
-			return err
-		}
-		a.compactAfterEdit(ctx, db)
-		a.printf("Deleted %s. The file is now %s.", what, fileSize(db.Path))
 		return nil
 	})
 }

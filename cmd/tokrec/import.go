@@ -17,6 +17,7 @@ type importCmd struct {
 	Prefix  string   `placeholder:"TEXT" help:"Goes before each target's name, to tell hosts or clusters apart."`
 	SkipBad bool     `help:"Pass over bad lines instead of stopping at the first."`
 	Replace bool     `help:"Rebuild each target's imported history from this source alone."`
+	Users   string   `placeholder:"FILE" help:"A CSV file of who used what, from a gateway, to divide the servers' tokens by; - is standard input."`
 
 	prometheusFlags `group:"From Prometheus"`
 }
@@ -26,15 +27,21 @@ func (*importCmd) Help() string {
 
 With --prometheus it reads raw samples instead, and each run goes on from the last.
 
+The file of --users has the columns time, user, prompt_tokens, generation_tokens, target or model, and optionally team. It replaces the weights of the targets and days that it covers.
+
 Examples:
 
   tokrec import usage.jsonl usage.jsonl.1.gz
   tokrec import --model brain=Qwen/Qwen3-32B usage.jsonl
   ssh lab2 cat usage.jsonl | tokrec import --prefix lab2/ -
-  tokrec import --prometheus http://prometheus:9090 --match '{cluster="a"}'`
+  tokrec import --prometheus http://prometheus:9090 --match '{cluster="a"}'
+  tokrec import --users november.csv`
 }
 
 func (c *importCmd) Run(a *app) error {
+	if c.Users != "" {
+		return c.importUsers(a)
+	}
 	if err := c.checkOneSource(); err != nil {
 		return err
 	}

@@ -19,7 +19,9 @@ type Client struct {
 	Address endpoint.Address
 	// HTTP adds the key, uses no proxy and follows no redirect to another server.
 	HTTP *http.Client
-	key  string
+	// UserLabel is as for [gateway.ReadLiteLLM].
+	UserLabel string
+	key       string
 }
 
 // NewClient returns a client for an address. key and caFile may be empty, and

@@ -14,7 +14,7 @@ import (
 )
 
 // Saved reads a saved scrape, with or without the headers that `curl -i` puts before it.
-func Saved(content []byte) observed.Answer {
+func Saved(content []byte, userLabel string) observed.Answer {
 	text, _ := io.ReadAll(textfile.NewReader(bytes.NewReader(content))) // reading from memory cannot fail
 	response := &http.Response{StatusCode: http.StatusOK}
 	// With -L, or through a proxy, several responses' headers come before the body.
@@ -32,7 +32,7 @@ func Saved(content []byte) observed.Answer {
 		response.Header = http.Header(header)
 	}
 	response.Body = io.NopCloser(bytes.NewReader(bytes.TrimSpace(text)))
-	return new(Client).interpret(response, true)
+	return (&Client{UserLabel: userLabel}).interpret(response, true)
 }
 
 // cutHead splits a response at its first blank line. Unlike HTTP, it allows

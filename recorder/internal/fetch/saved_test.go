@@ -41,7 +41,7 @@ func TestAnswersOfRealLlamaServers(t *testing.T) {
 		"b9222-metrics-no-api-key-401":   {State: store.Unauthorized},
 		"b9222-metrics-wrong-prefix-404": {State: store.NoMetrics},
 	} {
-		o := Saved([]byte(capture(t, name)))
+		o := Saved([]byte(capture(t, name)), "")
 		got := summary{State: o.State}
 		for _, source := range o.Sources {
 			r := source.Reading
@@ -62,7 +62,7 @@ func TestAScrapeReadsTheSameHoweverItWasSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Saved([]byte(clean))
+	want := Saved([]byte(clean), "")
 	for name, saved := range map[string]string{
 		"CRLF":                strings.ReplaceAll(clean, "\n", "\r\n"),
 		"a byte-order mark":   "\uFEFF" + clean,
@@ -73,7 +73,7 @@ func TestAScrapeReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"after a redirect":    "HTTP/1.1 307 Temporary Redirect\nLocation: /metrics/\n\n" + clean,
 		"HTTP/2's lower case": strings.NewReplacer("HTTP/1.1 200 OK", "HTTP/2 200", "Process-Start-Time-Unix", "process-start-time-unix").Replace(clean),
 	} {
-		if diff := cmp.Diff(want, Saved([]byte(saved))); diff != "" || want.Sources == nil {
+		if diff := cmp.Diff(want, Saved([]byte(saved), "")); diff != "" || want.Sources == nil {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}

@@ -22,6 +22,8 @@ type Config struct {
 	// Zone may be nil for the system's; ZoneOrSystem never is.
 	Zone    *time.Location
 	Targets []recorder.Target
+	// Aliases holds, by a target's name, other addresses by which a gateway knows it.
+	Aliases map[string][]string
 	Billing query.Billing
 	APIs    []query.API
 	// BillingErr is a mistake in a price, an owner or an api. Billing is then empty, and

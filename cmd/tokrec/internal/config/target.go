@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ type targetEntry struct {
 	Timeout     string   `toml:"timeout"`
 	MinInterval string   `toml:"min_interval"`
 	Log         string   `toml:"log"`
+	Aliases     []string `toml:"aliases"`
+	UserLabel   string   `toml:"user_label"`
 }
 
 func (c *Config) addTarget(entry targetEntry) (err error) {
@@ -35,7 +38,7 @@ func (c *Config) addTarget(entry targetEntry) (err error) {
 		return fmt.Errorf("name: an earlier target is named %q too; give each its own name", entry.Name)
 	}
 	target := recorder.Target{
-		Name: entry.Name, FileSD: c.resolveGlob(entry.FileSD), Probe: entry.Probe, Log: entry.Log,
+		Name: entry.Name, FileSD: c.resolveGlob(entry.FileSD), Probe: entry.Probe, Log: entry.Log, UserLabel: entry.UserLabel,
 		APIKeyFile: c.resolve(entry.APIKeyFile), APIKeyEnv: entry.APIKeyEnv, CAFile: c.resolve(entry.CAFile),
 	}
 	if !IsJournal(entry.Log) {
@@ -68,6 +71,25 @@ func (c *Config) addTarget(entry targetEntry) (err error) {
 		return errors.New("a log belongs to one server, and this target has replicas; leave out log, or give each server a [[target]]")
 	}
 	c.Targets = append(c.Targets, target)
+	return c.addAliases(entry)
+}
+
+func (c *Config) addAliases(entry targetEntry) error {
+	for _, alias := range entry.Aliases {
+		address, err := endpoint.Parse(strings.TrimSpace(alias))
+		if err != nil {
+			return fmt.Errorf("aliases: %w", err)
+		}
+		for name, others := range c.Aliases {
+			if name != entry.Name && slices.ContainsFunc(others, address.Is) {
+				return fmt.Errorf("aliases: %s is an alias of %s too; remove one", address, name)
+			}
+		}
+		if c.Aliases == nil {
+			c.Aliases = map[string][]string{}
+		}
+		c.Aliases[entry.Name] = append(c.Aliases[entry.Name], address.String())
+	}
 	return nil
 }
 
@@ -86,6 +108,8 @@ func (e targetEntry) checkKeys() error {
 		return errors.New("it has more than one of url, urls and file_sd; keep one")
 	case e.URL == "" && e.Name == "":
 		return errors.New(`it has replicas and no name; add one like name = "qwen"`)
+	case len(e.Aliases) > 0 && e.Name == "":
+		return errors.New(`it has aliases and no name; add one like name = "qwen"`)
 	case e.APIKeyFile != "" && e.APIKeyEnv != "":
 		return errors.New("it has both api_key_file and api_key_env; keep one")
 	case !isVariableName(e.APIKeyEnv):
@@ -94,6 +118,9 @@ func (e targetEntry) checkKeys() error {
 	}
 	if _, err := filepath.Match(e.FileSD, ""); err != nil {
 		return fmt.Errorf(`file_sd: %q is not a pattern for files; write it like "targets/qwen*.json"`, e.FileSD)
+	}
+	if err := recorder.CheckUserLabel(e.UserLabel); err != nil {
+		return err
 	}
 	if e.Name == "" {
 		return nil

@@ -152,13 +152,17 @@ func (r *Resolver) savedScrape(name, file string) (recorder.Target, error) {
 		source = f
 		defaultName = plain.Text(filepath.Base(file))
 	}
-	// Twice a body's limit leaves room for UTF-16; a longer file is refused as a body is.
-	const maxBytes = 65 << 20
+	// This is over the limit of any body, a gateway's included, so a longer file is refused as a body is.
+	const maxBytes = 257 << 20
 	content, err := io.ReadAll(io.LimitReader(source, maxBytes))
 	if err != nil {
 		return recorder.Target{}, fmt.Errorf("cannot read the saved scrape: %w", err)
 	}
-	return recorder.Target{Name: cmp.Or(name, defaultName), Saved: content}, nil
+	target := recorder.Target{Name: cmp.Or(name, defaultName), Saved: content}
+	if configured := r.Config.Named(target.Name); configured != nil {
+		target.UserLabel = configured.UserLabel
+	}
+	return target, nil
 }
 
 // Label is what a message calls a target that may have no name yet.

@@ -1,0 +1,130 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/internal/wallclock"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Imported is what a file of users held.
+type Imported struct {
+	Rows, Users int
+	// Targets and Models are sorted. Models are those of the rows that name no target.
+	Targets, Models []string
+	// First and Last lie in the first and the last day.
+	First, Last time.Time
+}
+
+// Import stores a file's weights in place of those of the targets and days that it covers. All of it lands or none.
+func Import(ctx context.Context, db store.DB, content io.Reader, now time.Time, o Options) (Imported, error) {
+	var known servers
+	err := db.View(ctx, func(tx *store.Tx) error {
+		known = loadServers(tx, o.Aliases)
+		return nil
+	})
+	if err != nil {
+		return Imported{}, err
+	}
+	c := collector{servers: known, zone: o.Zone, targets: map[string]string{}, users: map[place]map[string]bool{}, covered: map[placeOnDay]bool{}}
+	if err := readRows(content, now.In(o.Zone), c.add); err != nil {
+		return Imported{}, err
+	}
+	if c.rows == 0 {
+		return Imported{}, errors.New("it has no rows below its header")
+	}
+
+	// Sorted, the weights divide ties in the same way whatever the file's order.
+	weights := c.sums.Weights
+	slices.SortFunc(weights, func(a, b store.Weight) int {
+		return cmp.Or(cmp.Compare(a.FromMs, b.FromMs), cmp.Compare(a.UntilMs, b.UntilMs), cmp.Compare(a.User, b.User),
+			cmp.Compare(a.Team, b.Team), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Model, b.Model))
+	})
+	err = db.Edit(ctx, func(tx *store.Tx) error {
+		return tx.ReplaceWeights(c.days, func(w *store.Weight) bool { return c.covered[c.placeOnDayOf(&w.WeightKey)] }, weights)
+	})
+	return c.summary(), err
+}
+
+// place is where a weight was served: a target, or a model on any target.
+type place struct{ target, model string }
+
+type placeOnDay struct {
+	place
+	dayMs int64
+}
+
+// collector adds up a file's rows.
+type collector struct {
+	servers servers
+	zone    *time.Location
+	// targets holds the name of the target that each text of the file stands for.
+	targets map[string]string
+
+	rows    int
+	sums    store.WeightSums
+	users   map[place]map[string]bool
+	covered map[placeOnDay]bool
+	days    timerange.Range
+}
+
+func (c *collector) placeOnDayOf(k *store.WeightKey) placeOnDay {
+	dayMs := wallclock.Day(k.FromMs, c.zone).FromMs
+	if k.Target != "" {
+		return placeOnDay{place{target: k.Target}, dayMs}
+	}
+	return placeOnDay{place{model: k.Model}, dayMs}
+}
+
+func (c *collector) add(w store.Weight) error {
+	if text := w.Target; text != "" {
+		if c.targets[text] == "" {
+			c.targets[text] = c.servers.find(text)
+		}
+		w.Target = c.targets[text]
+		if w.Target == "" {
+			return fmt.Errorf("the database has no server %q, only %s; give a target's name or address, or add the address to its `aliases`",
+				plain.Excerpt(cmp.Or(addressKey(text), text)), cmp.Or(strings.Join(c.servers.names, ", "), "gateways"))
+		}
+	}
+	at := c.placeOnDayOf(&w.WeightKey)
+	if c.users[at.place] == nil {
+		c.users[at.place] = map[string]bool{}
+	}
+	c.users[at.place][w.User] = true
+	if len(c.users[at.place]) > maxUsers {
+		return fmt.Errorf("%s has over 10,000 users; import teams or keys as the users", plain.Text(at.target+at.model))
+	}
+	c.rows++
+	c.covered[at] = true
+	c.days = c.days.Hull(wallclock.Day(w.FromMs, c.zone))
+	c.sums.Add(w)
+	return nil
+}
+
+func (c *collector) summary() Imported {
+	imported := Imported{Rows: c.rows, First: time.UnixMilli(c.days.FromMs).In(c.zone), Last: time.UnixMilli(c.days.UntilMs - 1).In(c.zone)}
+	all := map[string]bool{}
+	for at, users := range c.users {
+		maps.Copy(all, users)
+		if at.target != "" {
+			imported.Targets = append(imported.Targets, at.target)
+		} else {
+			imported.Models = append(imported.Models, at.model)
+		}
+	}
+	imported.Users = len(all)
+	slices.Sort(imported.Targets)
+	slices.Sort(imported.Models)
+	return imported
+}
