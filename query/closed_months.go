@@ -19,8 +19,6 @@ type ClosedMonth struct {
 	Name string
 	// The times are in the zone in which the month was closed.
 	Since, Until, ClosedAt time.Time
-	// HasOwners says that the month was closed with owners.
-	HasOwners bool
 }
 
 // ClosedMonths returns the closed months, oldest first.
@@ -40,11 +38,16 @@ func readClosedMonths(tx *store.Tx) (months []ClosedMonth, _ error) {
 			zone = time.Local // format 2 took a name that only the system knew
 		}
 		months = append(months, ClosedMonth{
-			Name: m.Name, HasOwners: len(m.Terms.Owners) > 0,
+			Name:  m.Name,
 			Since: time.UnixMilli(m.FromMs).In(zone), Until: time.UnixMilli(m.UntilMs).In(zone), ClosedAt: time.UnixMilli(m.ClosedAtMs).In(zone),
 		})
 	}
 	return months, err
+}
+
+// HasOwners reports whether there are owners for some of the request's window: its own, or those of a closed month.
+func HasOwners(ctx context.Context, db store.DB, r Request) (bool, error) {
+	return view(ctx, db, r, func(s *scope) (bool, error) { return s.Billing.HasOwners(s.Window()), nil })
 }
 
 // MonthHistory is a month that is closed, or has been.

@@ -48,8 +48,7 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 		input.UsageByOwner = byOwner.sheet()
 	}
 	if s.request.Statements && s.Billing.Currency(s.Window()) != "" {
-		input.Standing = s.standing(usage.WhyNotFinal() == "")
-		input.Statements, err = s.statements()
+		input.Statements, err = s.statementsInput(usage.WhyNotFinal() == "")
 		if err != nil {
 			return nil, err
 		}

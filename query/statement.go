@@ -1,7 +1,9 @@
 package query
 
 import (
-	"github.com/tokrec/tokrec/query/internal/page"
+	"slices"
+
+	"github.com/tokrec/tokrec/query/internal/htmlreport"
 	"github.com/tokrec/tokrec/query/internal/statement"
 )
 
@@ -16,18 +18,25 @@ func (s *scope) statements() ([]statement.Statement, error) {
 	return statement.Of(table), nil
 }
 
-// standing says whether the window's statements are the bill of a closed month.
-func (s *scope) standing(isFinal bool) page.Figure {
-	figure := page.Figure{Label: "The month is", Value: "open", Detail: "the amounts can still change", Flagged: true}
-	month := s.Billing.MonthOf(s.Window())
-	r := s.request
-	switch {
-	case len(r.Targets)+len(r.Models) > 0 || r.Prices != nil || r.IncludeProbes:
-		return page.Figure{Label: "This is", Value: "no bill", Detail: "it was made with a filter, other prices or probes", Flagged: true}
-	case month != nil:
-		return page.Figure{Label: figure.Label, Value: "closed", Detail: "since " + s.Time(month.ClosedAtMs).Format("2 January 2006")}
-	case isFinal:
-		figure.Detail = "usage is final, but prices and owners can still change"
+// statementsInput returns the statements, and says whether they are the bill of a closed month.
+func (s *scope) statementsInput(isFinal bool) (input htmlreport.Statements, err error) {
+	if input.All, err = s.statements(); err != nil {
+		return input, err
 	}
-	return figure
+	r := s.request
+	input.IsFinal = isFinal
+	input.IsNoBill = len(r.Targets)+len(r.Models) > 0 || r.Prices != nil || r.IncludeProbes
+	month := s.Billing.MonthOf(s.Window())
+	if month == nil {
+		return input, nil
+	}
+	input.ClosedAt = s.Time(month.ClosedAtMs)
+	history, err := readClosings(s.Tx)
+	if entries := history[month.Name]; len(entries) > 0 {
+		closing := entries[len(entries)-1]
+		input.IsForced = closing.Action == Forced
+		input.IsWaived = func(target string) bool { return slices.Contains(closing.Waived, month.NameAtClosing(target)) }
+		input.Note = closing.Note
+	}
+	return input, err
 }

@@ -106,28 +106,14 @@ func (c *exportCmd) billRequest(ctx context.Context, w *workspace) (query.Reques
 		defaults = windowFlags{Since: "all"}
 	}
 	r, err := c.request(w, c.groupFlags, defaults)
-	if err != nil || c.Format == openMetrics {
+	if err != nil || c.Format == openMetrics || len(r.By) > 0 {
 		return r, err
 	}
-	months, err := query.ClosedMonths(ctx, w.db)
-	if err != nil {
-		return r, err
-	}
-	hasOwners := len(r.Billing.Owners) > 0
-	for _, month := range months {
-		startsInside := !r.Since.Before(month.Since)
-		endsInside := !r.Until.IsZero() && !r.Until.After(month.Until)
-		overlaps := r.Since.Before(month.Until) && (r.Until.IsZero() || r.Until.After(month.Since))
-		if startsInside && endsInside {
-			hasOwners = month.HasOwners
-		} else if overlaps && month.HasOwners {
-			hasOwners = true
-		}
-	}
-	if len(r.By) == 0 && hasOwners {
+	hasOwners, err := query.HasOwners(ctx, w.db, r)
+	if hasOwners {
 		r.By = []query.Dimension{query.Owner, query.Target, query.Model}
 	}
-	return r, nil
+	return r, err
 }
 
 // usage returns the rows to write. For OpenMetrics they serve only the checks and warnings.

@@ -14,7 +14,6 @@ import (
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
-	"github.com/tokrec/tokrec/query/internal/statement"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
@@ -29,11 +28,9 @@ type Input struct {
 	Usage, UsageByOwner  *render.Sheet
 	UsageNotes, Warnings []string
 	// NoRows, unless nil, says why Usage is empty.
-	NoRows *notes.Note
-	Events []Event
-	// Statements, if any, are those of all owners. Standing says whether they can still change.
-	Statements []statement.Statement
-	Standing   page.Figure
+	NoRows     *notes.Note
+	Events     []Event
+	Statements Statements
 }
 
 // Event is a restart, an outage or the like.

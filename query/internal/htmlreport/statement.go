@@ -3,6 +3,7 @@ package htmlreport
 import (
 	"cmp"
 	"strconv"
+	"time"
 
 	"github.com/shopspring/decimal"
 
@@ -13,13 +14,25 @@ import (
 	"github.com/tokrec/tokrec/query/internal/statement"
 )
 
+// Statements are those of all owners, and what is known of their month.
+type Statements struct {
+	All []statement.Statement
+	// IsNoBill says that they are of a part of the usage, or at other prices.
+	IsFinal, IsNoBill bool
+	// ClosedAt is zero for an open month. The fields after it describe the closing, and IsWaived may be nil.
+	ClosedAt time.Time
+	IsForced bool
+	IsWaived func(target string) bool
+	Note     string
+}
+
 // statementPages returns a page for each statement whose owner passes the filter.
 func (b *builder) statementPages(month string) (pages []page.Page) {
-	for _, s := range b.Statements {
+	for _, s := range b.Statements.All {
 		if wildcard.MatchAny(b.Scope.Filter.Owners, s.Owner) {
 			pages = append(pages, page.Page{
 				Title: "Statement for " + cmp.Or(s.Owner, "no owner"), Subtitle: month, Scope: b.Window,
-				Figures:  []page.Figure{b.totalFigure(s), b.Standing},
+				Figures:  []page.Figure{b.totalFigure(s), b.Statements.monthFigure(s)},
 				Sections: []page.Section{b.chargesSection(s)},
 			})
 		}
@@ -34,6 +47,35 @@ func (b *builder) totalFigure(s statement.Statement) page.Figure {
 	return page.Figure{
 		Label: "Total", Value: plain.Grouped(s.Total.StringFixed(2)), Unit: b.models.Currency, Detail: "for " + plain.Count(s.Tokens, "token"),
 	}
+}
+
+// monthFigure says whether a statement can still change, and what its month was closed in spite of.
+func (month Statements) monthFigure(s statement.Statement) page.Figure {
+	const label = "The month is"
+	switch {
+	case month.IsNoBill:
+		return page.Figure{Label: "This is", Value: "no bill", Detail: "it was made with a filter, other prices or probes", Flagged: true}
+	case month.ClosedAt.IsZero() && month.IsFinal:
+		return page.Figure{Label: label, Value: "open", Detail: "usage is final, but prices and owners can still change", Flagged: true}
+	case month.ClosedAt.IsZero():
+		return page.Figure{Label: label, Value: "open", Detail: "the amounts can still change", Flagged: true}
+	}
+	var waived []string
+	for _, line := range s.Lines {
+		for _, target := range line.Targets {
+			if month.IsWaived != nil && month.IsWaived(target) {
+				waived = plain.AppendNew(waived, target)
+			}
+		}
+	}
+	detail := "since " + month.ClosedAt.Format("2 January 2006")
+	reason := cmp.Or(month.Note, "no reason was given")
+	if month.IsForced {
+		detail += ", in spite of problems: " + reason
+	} else if len(waived) > 0 {
+		detail += ", with a waiver for " + plain.List(waived) + ": " + reason
+	}
+	return page.Figure{Label: label, Value: "closed", Detail: detail}
 }
 
 func (b *builder) chargesSection(s statement.Statement) page.Section {
@@ -59,7 +101,7 @@ func (b *builder) chargesSection(s statement.Statement) page.Section {
 	return page.Section{
 		Title: "Charges", Table: render.SheetOf(s.Lines, &L{Amount: s.Total}, columns),
 		Notes: []string{"Billed is this owner's share of what was served. Amounts are rounded to cents so that the lines add up to " +
-			"the total, and all owners' totals to the month's. Each can so be a cent from the exact cost, which `tokrec export` gives."},
+			"the total, and all owners' totals to the month's. An amount can therefore be a cent from the exact cost, which `tokrec export` gives."},
 	}
 }
 

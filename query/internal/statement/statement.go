@@ -49,7 +49,7 @@ type Line struct {
 }
 
 // mostLines is how many lines fit on a printed page. A longer statement has one line for each item and price.
-const mostLines = 40
+const mostLines = 30
 
 // Of returns a statement for each owner of a table of costs, whose rows are by owner, target, model and price.
 // The totals add up to the table's cost, rounded to cents, and so depend on it having every owner.

@@ -118,7 +118,7 @@ func (e ownerEntry) ownership(zone *time.Location) (owner query.Ownership, err e
 // match takes a date with or without a time of day. A bill must not move, so
 // nothing relative, such as "yesterday", will do.
 func (k matchKeys) match(zone *time.Location) (query.Match, error) {
-	match := query.Match{Target: k.Target, Model: k.Model}
+	match := query.Match{Target: withoutLoneStar(k.Target), Model: withoutLoneStar(k.Model)}
 	if k.From == nil || k.From == "" {
 		return match, nil
 	}
@@ -135,4 +135,12 @@ func (k matchKeys) match(zone *time.Location) (query.Match, error) {
 		return match, fmt.Errorf("from: %q is not a date; write it like 2026-11-01 or 2026-11-01 08:00:00", text)
 	}
 	return match, nil
+}
+
+// withoutLoneStar makes a pattern that matches everything the same as none, so that it outranks no entry.
+func withoutLoneStar(pattern string) string {
+	if pattern == "*" {
+		return ""
+	}
+	return pattern
 }
