@@ -37,10 +37,10 @@ func TestStatement_ShowsEachLineAndWhetherTheMonthIsClosed(t *testing.T) {
 	pageHas(t, "figures", statement.figures(),
 		"Total 0.88 EUR for 440,000 tokens", "The month is open usage is final, but prices and owners can still change")
 	pageHas(t, "lines", statement.rows(),
-		"brain qwen Prompt tokens 400,000 40.0% 160,000 2.00 per 1M 0.32",
-		"brain qwen Cached tokens 100,000 40.0% 40,000 0.125 per 1M 0.00",
-		"brain qwen Generated tokens 50,000 40.0% 20,000 10.00 per 1M 0.20",
-		"brain qwen Hours up from 2 Nov 0.500 40.0% 0.200 1.80 an hour 0.36",
+		"qwen on brain Prompt tokens 400,000 40.0% 160,000 2.00 per 1M 0.32",
+		"Cached tokens 100,000 40.0% 40,000 0.125 per 1M 0.00",
+		"Generated tokens 50,000 40.0% 20,000 10.00 per 1M 0.20",
+		"Hours up from 2 Nov 0.500 40.0% 0.200 1.80 an hour 0.36",
 		"Total 0.88")
 
 	request.Models = []string{"qwen"}
@@ -61,7 +61,7 @@ func TestStatement_OfManyServersHasALineForEachPrice(t *testing.T) {
 	request := s.between("10:00", "11:00")
 	request.Now = timeOfDay("12:00")
 	request.Billing = query.Billing{Prices: []query.Price{{Hour: priceOf("1")}}, Owners: []query.Ownership{{Name: "lab"}}}
-	pageHas(t, "lines", statementsOf(s, request, "lab")[0].rows(), "41 servers qwen Hours up 41.000 100% 41.000 1.00 an hour 41.00")
+	pageHas(t, "lines", statementsOf(s, request, "lab")[0].rows(), "qwen on 41 servers Hours up 41.000 100% 41.000 1.00 an hour 41.00")
 }
 
 func TestStatements_AddUpInCents(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/wildcard"
+	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/query/internal/statement"
@@ -88,9 +89,15 @@ func (b *builder) chargesSection(s statement.Statement) page.Section {
 			return render.TextCell(text(l))
 		})
 	}
+	// Only the first of a model's lines has its name, which is often long.
+	names := map[*L]string{}
+	for i := range s.Lines {
+		if i == 0 || describeModels(s.Lines[i]) != describeModels(s.Lines[i-1]) {
+			names[&s.Lines[i]] = describeModels(s.Lines[i])
+		}
+	}
 	columns := []render.ColumnOf[L]{
-		render.TextColumn("", "Target", func(l *L) string { return describeNames(l.Targets, "server") }).AsKey(),
-		render.TextColumn("", "Model", func(l *L) string { return describeNames(l.Models, "model") }).AsKey(),
+		render.NewColumn("", "Model and server", render.Text, func(l *L) render.Cell { return render.Cell{Known: true, Text: names[l]} }).AsKey(),
 		render.TextColumn("", "Item", b.describeItem).AsKey(),
 		number("Served", func(l *L) string { return describeQuantity(l.Served, l.Item) }),
 		number("Share", describeShare),
@@ -105,6 +112,10 @@ func (b *builder) chargesSection(s statement.Statement) page.Section {
 	}
 }
 
+func describeModels(l statement.Line) string {
+	return notes.ModelName(describeNames(l.Targets, "server"), describeNames(l.Models, "model"))
+}
+
 func describeNames(names []string, noun string) string {
 	if len(names) == 1 {
 		return names[0]
@@ -116,7 +127,7 @@ func (b *builder) describeItem(l *statement.Line) string {
 	if l.FromMs == 0 {
 		return string(l.Item)
 	}
-	return string(l.Item) + " from " + b.Scope.Time(l.FromMs).Format("2\u00a0Jan")
+	return string(l.Item) + " from " + b.Scope.Time(l.FromMs).Format("2 Jan")
 }
 
 func describeQuantity(quantity float64, item statement.Item) string {
