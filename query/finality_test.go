@@ -149,7 +149,7 @@ func TestNotes_TellOfLeftOutTokensUntilTheyAreDismissed(t *testing.T) {
 	s.wantLine([]string{reportOf(s, query.Events, s.between("10:10", "10:11")).Rows[0].Detail}, "qwen at b: 20 prompt")
 
 	statuses, err := query.Status(t.Context(), s.db, s.clock.Now())
-	if err != nil || len(statuses[0].LeftOut) != 2 || statuses[0].LeftOut[0].PromptTokens != 300 {
+	if err != nil || len(statuses[0].Lasting) != 2 || !strings.HasPrefix(statuses[0].Lasting[0].Text(), "300 tokens are left out") {
 		t.Errorf("got %+v, %v", statuses, err)
 	}
 }

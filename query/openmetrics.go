@@ -39,8 +39,8 @@ func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) 
 		return err
 	}
 	out := bufio.NewWriterSize(w, 64<<10)
-	for _, family := range counterFamilies() {
-		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s counter\n", family.name, family.help)
+	for _, family := range CounterFamilies() {
+		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s counter\n", family.Name, family.Help)
 		reader := counterReader{request: r, family: family, unread: names}
 		for len(reader.unread) > 0 {
 			if err := db.View(ctx, reader.readBatch); err != nil {
@@ -55,26 +55,38 @@ func WriteOpenMetrics(ctx context.Context, w io.Writer, db store.DB, r Request) 
 	return out.Flush()
 }
 
-// counterFamily is one counter of every model.
-type counterFamily struct {
-	name, help string
+// CounterFamily is one counter of every model.
+type CounterFamily struct {
+	Name, Help string
+	// Of returns the counter's value in a row of usage.
+	Of func(UsageRow) *int64
 	// The counter is the sum of fields, and is known where the first of them is.
 	fields []store.Field
 }
 
-func counterFamilies() []counterFamily {
-	return []counterFamily{
-		{"tokrec_prompt_tokens", "Prompt tokens, cached ones included.", []store.Field{store.UncachedTokens, store.CachedTokens}},
-		{"tokrec_cached_tokens", "Prompt tokens that a cache served.", []store.Field{store.CachedTokens}},
-		{"tokrec_generation_tokens", "Generated tokens.", []store.Field{store.GenerationTokens}},
-		{"tokrec_requests", "Finished requests.", []store.Field{store.Requests}},
+// CounterFamilies returns the counters that tokrec gives to Prometheus.
+func CounterFamilies() []CounterFamily {
+	return []CounterFamily{
+		{
+			"tokrec_prompt_tokens", "Prompt tokens, cached ones included.",
+			func(r UsageRow) *int64 { return r.PromptTokens }, []store.Field{store.UncachedTokens, store.CachedTokens},
+		},
+		{
+			"tokrec_cached_tokens", "Prompt tokens that a cache served.",
+			func(r UsageRow) *int64 { return r.CachedTokens }, []store.Field{store.CachedTokens},
+		},
+		{
+			"tokrec_generation_tokens", "Generated tokens.",
+			func(r UsageRow) *int64 { return r.GenerationTokens }, []store.Field{store.GenerationTokens},
+		},
+		{"tokrec_requests", "Finished requests.", func(r UsageRow) *int64 { return r.Requests }, []store.Field{store.Requests}},
 	}
 }
 
-func (f counterFamily) write(out *bufio.Writer, batch []*counterSeries) error {
+func (f CounterFamily) write(out *bufio.Writer, batch []*counterSeries) error {
 	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	for _, series := range batch {
-		name := fmt.Sprintf(`%s_total{target="%s",model="%s"} `, f.name, escaper.Replace(series.target), escaper.Replace(series.model))
+		name := fmt.Sprintf(`%s_total{target="%s",model="%s"} `, f.Name, escaper.Replace(series.target), escaper.Replace(series.model))
 		total := series.before
 		for _, point := range series.points {
 			total += point.increase
@@ -133,7 +145,7 @@ func (c *counterSeries) sort() {
 // counterReader reads one family's series, a batch of targets at a time.
 type counterReader struct {
 	request Request
-	family  counterFamily
+	family  CounterFamily
 	// unread names the targets that are still to be read.
 	unread []string
 	batch  []*counterSeries

@@ -6,33 +6,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/internal/leftout"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/store"
 )
 
-// TargetStatus says whether a target is being recorded.
+// TargetStatus is a stored target with what its recent history shows.
 type TargetStatus struct {
-	// These are as in [store.Target].
-	Name, Address, Engine, RestartSign string
-	Models                             []string
-	State                              store.State
-	Detail                             string
-	Retired                            bool
-	// Each time is 0 where there is none.
-	LastAttemptMs, LastReadingMs, LastTickMs, UsualGapMs int64
-	// Overdue says that a tick should have come by now.
-	Overdue bool
+	store.Target
 	// Today's tokens are nil for a target that has not been read today.
 	PromptTokensToday, GenerationTokensToday *int64
-	// Replicas, ReplicasUp and Problems are as in [store.Target].
-	Replicas, ReplicasUp int
-	Problems             []problem.Problem
-	// LeftOut are the switched events of the last 31 days whose tokens nobody
-	// has accepted or voided, and the lost events of that time, oldest first.
-	LeftOut []store.Event
+	// Lasting are the problems that the last tick raised, and those of recent events that nobody has settled.
+	Lasting []problem.Problem
 	// Damage, unless nil, kept the figures or the whole target from being read.
 	Damage *store.Damage
 }
@@ -43,7 +32,7 @@ func Status(ctx context.Context, db store.DB, now time.Time) (all []TargetStatus
 	today := Request{Now: now, Zone: zone, Since: calendar.Midnight(now.Year(), now.Month(), now.Day(), zone), By: []Dimension{None}}
 	err = db.View(ctx, func(tx *store.Tx) error {
 		for _, name := range tx.Names() {
-			status := TargetStatus{Name: name}
+			status := TargetStatus{Target: store.Target{Name: name}}
 			err := status.read(ctx, tx, today)
 			if damage, ok := errors.AsType[*store.Damage](err); ok {
 				status.Damage = damage
@@ -63,13 +52,8 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 		return err
 	}
 	t := s.Targets[0]
-	*status = TargetStatus{
-		Name: t.Name, Address: t.Address, Engine: t.Engine, RestartSign: t.RestartSign, Models: t.Models,
-		State: t.State, Detail: t.Detail, Retired: t.Retired, Overdue: t.Live.LastAttemptMs != 0 && s.IsOverdue(t),
-		LastAttemptMs: t.Span().LastAttemptMs, LastReadingMs: t.Span().LastReadingMs, LastTickMs: t.LastTickMs, UsualGapMs: t.UsualGapMs,
-		Replicas: t.Replicas, ReplicasUp: t.ReplicasUp, Problems: t.Problems,
-	}
-	status.LeftOut, err = s.recentlyLeftOut(t)
+	status.Target = *t
+	status.Lasting, err = s.lastingProblems(t)
 	if err != nil {
 		return err
 	}
@@ -80,7 +64,7 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 		}
 		status.Models = []string{model}
 	}
-	if status.LastReadingMs < s.SinceMs {
+	if t.Span().LastReadingMs < s.SinceMs {
 		return nil
 	}
 	table, err := s.aggregate(aggregate.Spec{CountsOnly: true})
@@ -92,11 +76,48 @@ func (status *TargetStatus) read(ctx context.Context, tx *store.Tx, today Reques
 	return nil
 }
 
-// recentlyLeftOut returns the events for [TargetStatus.LeftOut]. A month is long enough for them to be seen before its bill.
-func (s *scope) recentlyLeftOut(t *store.Target) ([]store.Event, error) {
+func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
+	all, err := hung.Problems(s.Tx, t)
+	if err != nil {
+		return nil, err
+	}
+	// The history tells of these better than the last tick does.
+	fromHistory := []problem.Kind{problem.Hung, problem.ProbesFailing, problem.Switched, problem.Lost}
+	for _, p := range t.Problems {
+		if p.Lasts() && !slices.Contains(fromHistory, p.Kind) {
+			all = append(all, p)
+		}
+	}
+	all = append(all, unreadReplicas(t)...)
+
+	// A month is long enough for an event to be seen before its bill.
 	const recent = 31 * 24 * time.Hour
 	events, err := s.Tx.AppendEvents(nil, t, s.NowMs-recent.Milliseconds(), s.UntilMs)
-	return slices.DeleteFunc(leftout.Events(t, events), func(e store.Event) bool {
-		return e.Kind != store.Lost && (e.Kind != store.Switched || !leftout.HasTokens(e))
-	}), err
+	events = leftout.Events(t, events)
+	all = append(all, leftout.Switches(t.Name, events, s.Zone)...)
+	if at := slices.IndexFunc(events, func(e store.Event) bool { return e.Kind == store.Lost }); at >= 0 {
+		since := s.Time(events[at].FromMs).Format(time.DateOnly)
+		all = append(all, leftout.Lost(0, "`tokrec query events --target {target} --since "+since+"`"))
+	}
+	for i := range all {
+		all[i].Target = t.Name
+	}
+	return all, err
+}
+
+// unreadReplicas returns a problem for each replica that has gone unobserved until now,
+// for so long that its share of a month's time is more than a bill may lack by default.
+func unreadReplicas(t *store.Target) (all []problem.Problem) {
+	const hundredthOfMonth = 30 * 24 * time.Hour / 100
+	if t.Retired || t.State != store.Up {
+		return nil // with no replica up, the target itself is unread
+	}
+	for _, e := range t.Pending {
+		length := time.Duration(e.UntilMs-e.FromMs) * time.Millisecond
+		lasts := e.Kind == store.Uncovered && e.Source != "" && e.UntilMs >= t.Live.LastAttemptMs
+		if lasts && length/time.Duration(max(e.Sources, 1)) > hundredthOfMonth {
+			all = append(all, problem.New(problem.ReplicaUnread, e.Source, plain.Duration(length)))
+		}
+	}
+	return all
 }

@@ -224,7 +224,7 @@ func TestNoReportAdvisesAnAcceptThatIsRefused(t *testing.T) {
 		t.Errorf("the bill warns of %s", warnings)
 	}
 	status, err := query.Status(t.Context(), s.DB, s.clock.Now())
-	if s.must(err); len(status[0].LeftOut) != 1 || !status[0].LeftOut[0].Shared {
-		t.Errorf("status has %+v", status[0].LeftOut)
+	if s.must(err); strings.Contains(fmt.Sprint(status[0].Lasting), "db accept") || !strings.Contains(fmt.Sprint(status[0].Lasting), "db void") {
+		t.Errorf("status has %+v", status[0].Lasting)
 	}
 }

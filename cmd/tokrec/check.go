@@ -12,13 +12,14 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query"
 )
 
 type checkCmd struct {
-	Ignore []health.Check `enum:"recorder,unread,hung,probes,counting,ttft,waiting,cost,tokens" placeholder:"CHECK" help:"Leave out any of ${enum}."`
-	Format string         `default:"table" enum:"table,json" help:"One of ${enum}."`
+	Ignore []problem.Check `enum:"recorder,unread,hung,probes,counting,ttft,waiting,cost,tokens" placeholder:"CHECK" help:"Leave out any of ${enum}."`
+	Format string          `default:"table" enum:"table,json" help:"One of ${enum}."`
 
 	TTFTP95   *config.Duration `group:"Limits" name:"ttft-p95" placeholder:"2s" help:"Fail if the p95 time to first token is longer: of real traffic, or else of probes."`
 	Waiting   *int64           `group:"Limits" placeholder:"20" help:"Fail if more requests were waiting at any reading."`
@@ -76,17 +77,17 @@ func (c *checkCmd) Run(a *app) error {
 	return checkFailedf("the check has %s", plain.Count(len(findings), "finding"))
 }
 
-func (c *checkCmd) findings(ctx context.Context, w *workspace, snapshot health.Snapshot, request query.Request) ([]health.Finding, error) {
+func (c *checkCmd) findings(ctx context.Context, w *workspace, snapshot health.Snapshot, request query.Request) ([]problem.Problem, error) {
 	selected, err := selectedTargets(ctx, w, snapshot, request)
 	if err != nil {
 		return nil, err
 	}
-	overLimits, err := c.limits().Findings(ctx, w.db, request)
+	overLimits, err := c.limits().Problems(ctx, w.db, request)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(append(snapshot.Findings(), overLimits...), func(f health.Finding) bool {
-		return slices.Contains(c.Ignore, f.Check) || f.Target != "" && !slices.Contains(selected, f.Target)
+	return slices.DeleteFunc(append(health.Failing(snapshot.Problems()), overLimits...), func(p problem.Problem) bool {
+		return slices.Contains(c.Ignore, p.Kind.Entry().Check) || p.Target != "" && !slices.Contains(selected, p.Target)
 	}), nil
 }
 

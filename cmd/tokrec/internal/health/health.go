@@ -3,13 +3,10 @@
 package health
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
@@ -23,70 +20,12 @@ type Snapshot struct {
 }
 
 // Target is a stored target with what its recent history shows.
-type Target struct {
-	store.Target
-	// Damage, unless nil, kept some or all of the rest from being read.
-	Damage *store.Damage
-	// Hung has the models that were hung at the last reading.
-	Hung []hung.Stretch
-	// FailedProbe is the last probe if the last three failed, and otherwise nil.
-	FailedProbe *store.Probe
+type Target = query.TargetStatus
 
-	// The fields below are set by [Snapshot.AddUsage], and are as in [query.TargetStatus].
-	PromptTokensToday, GenerationTokensToday *int64
-	LeftOut                                  []store.Event
-}
-
-// Read opens the database once, and decodes only each target's recent history.
+// Read opens the database once, and decodes only each target's recent history. Today is cut in now's zone.
 func Read(ctx context.Context, db store.DB, now time.Time) (Snapshot, error) {
-	snapshot := Snapshot{Now: now}
-	err := db.View(ctx, func(tx *store.Tx) error {
-		for _, name := range tx.Names() {
-			target := Target{Target: store.Target{Name: name}}
-			err := target.read(tx)
-			if damage, ok := errors.AsType[*store.Damage](err); ok {
-				target.Damage = damage
-			} else if err != nil {
-				return err
-			}
-			snapshot.Targets = append(snapshot.Targets, target)
-		}
-		return nil
-	})
-	return snapshot, err
-}
-
-func (t *Target) read(tx *store.Tx) error {
-	stored, err := tx.Target(t.Name)
-	if err != nil {
-		return err
-	}
-	t.Target = *stored
-	// A server that is not up now is reported as unread, whatever it did before. An imported one has no state.
-	if t.Retired || t.State != store.Up && t.State != "" {
-		return nil
-	}
-	if t.Hung, err = hung.Current(tx, stored); err != nil {
-		return err
-	}
-	t.FailedProbe, err = hung.FailingProbes(tx, stored)
-	return err
-}
-
-// AddUsage adds the figures that only `status` shows.
-func (s *Snapshot) AddUsage(statuses []query.TargetStatus) {
-	for _, status := range statuses {
-		at := slices.IndexFunc(s.Targets, func(t Target) bool { return t.Name == status.Name })
-		if at < 0 {
-			continue // a tick added it between the two reads
-		}
-		t := &s.Targets[at]
-		t.Models = status.Models
-		t.PromptTokensToday = status.PromptTokensToday
-		t.GenerationTokensToday = status.GenerationTokensToday
-		t.LeftOut = status.LeftOut
-		t.Damage = cmp.Or(t.Damage, status.Damage)
-	}
+	targets, err := query.Status(ctx, db, now)
+	return Snapshot{Now: now, Targets: targets}, err
 }
 
 // Damage returns the first target's damage, or nil.

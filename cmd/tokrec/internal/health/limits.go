@@ -2,14 +2,13 @@ package health
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
@@ -22,8 +21,8 @@ type Limits struct {
 	Tokens  *int64
 }
 
-// Findings runs the queries that the limits need, over the request's window and filters.
-func (l Limits) Findings(ctx context.Context, db store.DB, request query.Request) (findings []Finding, _ error) {
+// Problems runs the queries that the limits need, over the request's window and filters.
+func (l Limits) Problems(ctx context.Context, db store.DB, request query.Request) (problems []problem.Problem, _ error) {
 	if l.TTFTP95 != nil {
 		latency := request
 		latency.Metrics = []string{"ttft"}
@@ -32,28 +31,28 @@ func (l Limits) Findings(ctx context.Context, db store.DB, request query.Request
 		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, ttftFindings(report.Rows, *l.TTFTP95)...)
+		problems = append(problems, ttftProblems(report.Rows, *l.TTFTP95)...)
 	}
 	if l.Waiting != nil {
 		report, err := query.Load(ctx, db, request)
 		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, waitingFindings(report.Rows, *l.Waiting)...)
+		problems = append(problems, waitingProblems(report.Rows, *l.Waiting)...)
 	}
 	if l.Cost != nil || l.Tokens != nil {
 		report, err := query.Usage(ctx, db, request)
 		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, l.costFindings(report)...)
-		findings = append(findings, l.tokenFindings(report.Rows)...)
+		problems = append(problems, l.costProblems(report)...)
+		problems = append(problems, l.tokenProblems(report.Rows)...)
 	}
-	return findings, nil
+	return problems, nil
 }
 
-// ttftFindings judges a model by its real traffic if the window has any, and otherwise by its probes.
-func ttftFindings(rows []query.LatencyRow, limit time.Duration) (findings []Finding) {
+// ttftProblems judges a model by its real traffic if the window has any, and otherwise by its probes.
+func ttftProblems(rows []query.LatencyRow, limit time.Duration) (problems []problem.Problem) {
 	for _, row := range rows {
 		isTrafficOfRow := func(other query.LatencyRow) bool {
 			return other.Target == row.Target && other.Model == row.Model && other.Source == store.FromServer && other.Count > 0
@@ -72,25 +71,23 @@ func ttftFindings(rows []query.LatencyRow, limit time.Duration) (findings []Find
 		}
 		value := time.Duration(*p95.Ms * float64(time.Millisecond))
 		if value > limit || value == limit && p95.Above {
-			findings = append(findings, Finding{TTFT, row.Target, fmt.Sprintf("the p95 time to first token of %s is %s ms in %s, and the limit is %s",
-				row.Model, plain.Number(*p95.Ms), source, limit)})
+			problems = append(problems, problem.New(problem.SlowFirstToken, row.Model, plain.Number(*p95.Ms), source, limit.String()).On(row.Target))
 		}
 	}
-	return findings
+	return problems
 }
 
-func waitingFindings(rows []query.LoadRow, limit int64) (findings []Finding) {
+func waitingProblems(rows []query.LoadRow, limit int64) (problems []problem.Problem) {
 	for _, row := range rows {
 		if row.WaitingMax != nil && *row.WaitingMax > limit {
-			findings = append(findings, Finding{Waiting, row.Target, fmt.Sprintf("%s had %s waiting, and the limit is %s",
-				row.Model, plain.Count(*row.WaitingMax, "request"), plain.Int(limit))})
+			problems = append(problems, problem.New(problem.LongQueue, row.Model, plain.Count(*row.WaitingMax, "request"), plain.Int(limit)).On(row.Target))
 		}
 	}
-	return findings
+	return problems
 }
 
-// costFindings also fails if a cost is unknown, since the total may then be over the limit unseen.
-func (l Limits) costFindings(report *query.Report[query.UsageRow]) []Finding {
+// costProblems also fails if a cost is unknown, since the total may then be over the limit unseen.
+func (l Limits) costProblems(report *query.Report[query.UsageRow]) []problem.Problem {
 	if l.Cost == nil {
 		return nil
 	}
@@ -103,23 +100,27 @@ func (l Limits) costFindings(report *query.Report[query.UsageRow]) []Finding {
 		case tokensOf(row) > 0:
 			unpriced = append(unpriced, row.Model+" on "+row.Target)
 		case row.Currency != "":
-			uncounted = append(uncounted, row.Target)
+			uncounted = plain.AppendNew(uncounted, row.Target)
 		}
 	}
+	var whyUnknown string
 	switch {
+	case slices.Contains(report.Warnings, problem.New(problem.MixedCurrencies).Text()):
+		whyUnknown = "the window has costs in several currencies; check one month at a time"
 	case cost.GreaterThan(*l.Cost):
-		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2))
-		return []Finding{{Cost, "", fmt.Sprintf("the cost is %s %s, and the limit is %s", amount, report.Total.Currency, plain.Grouped(l.Cost.String()))}}
+		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2)) + " " + report.Total.Currency
+		return []problem.Problem{problem.New(problem.OverBudget, amount, plain.Grouped(l.Cost.String()))}
 	case len(unpriced) > 0:
-		return []Finding{{Cost, "", "the cost is unknown, because there is no price for " + strings.Join(unpriced, ", ") + "; add a [[price]] to the config"}}
+		whyUnknown = "there is no price for " + plain.List(unpriced) + "; add a [[price]] to the config"
 	case len(uncounted) > 0:
-		return []Finding{{Cost, "", "the cost is unknown, because the tokens of " + strings.Join(slices.Compact(uncounted), ", ") +
-			" were not counted; `tokrec query usage` says why"}}
+		whyUnknown = "the tokens of " + plain.List(uncounted) + " were not counted; `tokrec query usage` says why"
+	default:
+		return nil
 	}
-	return nil
+	return []problem.Problem{problem.New(problem.BudgetUnknown, whyUnknown)}
 }
 
-func (l Limits) tokenFindings(rows []query.UsageRow) []Finding {
+func (l Limits) tokenProblems(rows []query.UsageRow) []problem.Problem {
 	var tokens int64
 	for _, row := range rows {
 		tokens += tokensOf(row)
@@ -127,7 +128,7 @@ func (l Limits) tokenFindings(rows []query.UsageRow) []Finding {
 	if l.Tokens == nil || tokens <= *l.Tokens {
 		return nil
 	}
-	return []Finding{{Tokens, "", fmt.Sprintf("the usage is %s, and the limit is %s", plain.Count(tokens, "token"), plain.Int(*l.Tokens))}}
+	return []problem.Problem{problem.New(problem.OverTokens, plain.Count(tokens, "token"), plain.Int(*l.Tokens))}
 }
 
 // tokensOf adds up a row's prompt and generated tokens, as far as they are known.

@@ -4,18 +4,14 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 )
 
-// Findings writes one line for each: "CHECK: TARGET: DETAIL", or with no target "CHECK: DETAIL".
-func Findings(w io.Writer, findings []health.Finding) error {
-	for _, f := range findings {
-		line := f.Detail
-		if f.Target != "" {
-			line = f.Target + ": " + line
-		}
-		if _, err := fmt.Fprintf(w, "%s: %s\n", f.Check, plain.Text(line)); err != nil {
+// Findings writes a line for each problem that fails a check: "CHECK: TARGET: DETAIL", or with no target "CHECK: DETAIL".
+func Findings(w io.Writer, findings []problem.Problem) error {
+	for _, p := range findings {
+		if _, err := fmt.Fprintf(w, "%s: %s\n", p.Kind.Entry().Check, plain.Text(p.String())); err != nil {
 			return err
 		}
 	}
@@ -28,20 +24,20 @@ type checkJSON struct {
 }
 
 type findingJSON struct {
-	Check  health.Check `json:"check"`
-	Target *string      `json:"target"`
-	Detail string       `json:"detail"`
+	Check  problem.Check `json:"check"`
+	Target *string       `json:"target"`
+	Detail string        `json:"detail"`
 }
 
 // FindingsJSON writes the result of `tokrec check` for scripts.
-func FindingsJSON(w io.Writer, ok bool, findings []health.Finding) error {
+func FindingsJSON(w io.Writer, ok bool, findings []problem.Problem) error {
 	return JSON(w, checkJSON{ok, findingsJSON(findings)})
 }
 
-func findingsJSON(findings []health.Finding) []findingJSON {
+func findingsJSON(findings []problem.Problem) []findingJSON {
 	out := []findingJSON{}
-	for _, f := range findings {
-		out = append(out, findingJSON{f.Check, orNull(f.Target), f.Detail})
+	for _, p := range findings {
+		out = append(out, findingJSON{p.Kind.Entry().Check, orNull(p.Target), p.Text()})
 	}
 	return out
 }

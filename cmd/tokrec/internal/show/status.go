@@ -11,6 +11,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/schedule"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/store"
 )
@@ -41,7 +42,7 @@ func (s Status) Write(w io.Writer, style table.Style) error {
 		}
 		fmt.Fprintln(w)
 	}
-	for _, line := range s.adviceLines() {
+	for _, line := range s.problemLines() {
 		paragraph(w, line, style)
 	}
 	paragraph(w, s.scheduleLine(), style)
@@ -101,18 +102,12 @@ func (s Status) headline() (string, table.Colour) {
 // failingChecks lists the findings in short: "recorder, unread (attic, brain)".
 func (s Status) failingChecks() string {
 	const maxNames = 3
-	findings := s.Findings()
 	var parts []string
-	for _, check := range append([]health.Check{health.Recorder}, health.TargetChecks()...) {
-		var names []string
-		for _, f := range findings {
-			if f.Check == check {
-				names = append(names, f.Target)
-			}
-		}
+	for _, check := range stateChecks() {
+		names := s.failingTargets(check)
 		switch {
 		case len(names) == 0:
-		case check == health.Recorder:
+		case check == problem.CheckRecorder:
 			parts = append(parts, string(check))
 		case len(names) > maxNames:
 			parts = append(parts, fmt.Sprintf("%s (%s)", check, plain.Count(len(names), "target")))
@@ -123,10 +118,25 @@ func (s Status) failingChecks() string {
 	return strings.Join(parts, ", ")
 }
 
+// stateChecks returns the checks that are always made.
+func stateChecks() []problem.Check {
+	return []problem.Check{problem.CheckRecorder, problem.CheckUnread, problem.CheckHung, problem.CheckProbes, problem.CheckCounting}
+}
+
+// failingTargets returns the targets that fail a check. The recorder has the empty name.
+func (s Status) failingTargets(check problem.Check) (names []string) {
+	for _, p := range s.Problems() {
+		if p.Kind.Entry().Check == check {
+			names = plain.AppendNew(names, p.Target)
+		}
+	}
+	return names
+}
+
 func (s Status) columns(style table.Style) []table.Column {
 	columns := []table.Column{
 		{Title: "Target", Key: true, Name: true}, {Title: "State"}, {Title: "Last\nreading"}, {Title: "Engine"}, {Title: "Model", Name: true},
-		{Title: "Restarts\ntold by"}, {Title: "Prompt\ntoday", Right: true}, {Title: "Generated\ntoday", Right: true},
+		{Title: "Prompt\ntoday", Right: true}, {Title: "Generated\ntoday", Right: true},
 	}
 	const stateColumn = 1
 	text := func(text string) string { return cmp.Or(text, unknown(style)) }
@@ -139,7 +149,7 @@ func (s Status) columns(style table.Style) []table.Column {
 	for i, t := range s.Targets {
 		state := stateCell(t)
 		addRow(columns, t.Name, state.Text, s.ago(t.Span().LastReadingMs), text(t.Engine), text(strings.Join(t.Models, ", ")),
-			text(strings.ReplaceAll(t.RestartSign, "_", " ")), count(t.PromptTokensToday), count(t.GenerationTokensToday))
+			count(t.PromptTokensToday), count(t.GenerationTokensToday))
 		columns[stateColumn].Cells[i].Colour = state.Colour
 	}
 	return columns
@@ -162,7 +172,7 @@ func stateCell(t health.Target) table.Cell {
 	if t.Retired || t.State == "" {
 		return cell
 	}
-	if len(t.Hung) > 0 {
+	if slices.ContainsFunc(t.Lasting, func(p problem.Problem) bool { return p.Kind == problem.Hung }) && t.ReplicasUp <= 1 {
 		cell.Text = "hung"
 	}
 	cell.Colour = stateColour(store.State(cell.Text))
@@ -185,34 +195,32 @@ func (s Status) ago(ms int64) string {
 	}
 }
 
-// adviceLines returns each advice once, after the names of all the targets that it is for.
-func (s Status) adviceLines() (lines []string) {
-	isRecording := s.IsRecording()
-	namesByAdvice := map[string][]string{}
+// problemLines returns each problem once, after the names of all the targets that have it.
+func (s Status) problemLines() (lines []string) {
+	var all []problem.Problem
 	for _, t := range s.Targets {
-		for _, advice := range s.Advice(t, isRecording, plain.AnyName) {
-			namesByAdvice[advice] = append(namesByAdvice[advice], t.Name)
-		}
+		all = append(all, s.shownProblems(t)...)
 	}
-	for _, t := range s.Targets {
-		named := s.Advice(t, isRecording, plain.Arguments(t.Name))
-		for i, shared := range s.Advice(t, isRecording, plain.AnyName) {
-			switch names := namesByAdvice[shared]; {
-			case len(names) == 1:
-				lines = append(lines, t.Name+": "+named[i]+".")
-			case names[0] == t.Name:
-				lines = append(lines, strings.Join(names, ", ")+": "+shared+".")
-			}
-		}
+	for _, line := range problem.Lines(all) {
+		lines = append(lines, line+".")
 	}
 	if len(s.Unrecorded) > 0 {
 		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
 			"`tokrec cron install` with no target schedules all that are there.")
 	}
-	if slices.ContainsFunc(s.Targets, func(t health.Target) bool { return t.RestartSign == store.ByCounters && !t.Retired }) {
-		lines = append(lines, "Where only counters tell of a restart, one can be missed; shorter gaps between ticks make that rarer.")
-	}
 	return lines
+}
+
+// shownProblems leaves out those of a target's problems that the headline or another one tells of.
+func (s Status) shownProblems(t health.Target) (shown []problem.Problem) {
+	for _, p := range s.ProblemsOf(t) {
+		isOnlyUntried := p.Kind == problem.Unread && t.State == store.Up && !s.IsRecording()
+		isRepeated := slices.ContainsFunc(shown, func(other problem.Problem) bool { return strings.Contains(other.Detail, p.Detail) })
+		if !isOnlyUntried && !isRepeated {
+			shown = append(shown, p)
+		}
+	}
+	return shown
 }
 
 func (s Status) scheduleLine() string {
@@ -226,8 +234,8 @@ func (s Status) scheduleLine() string {
 	if s.Schedule.Probe {
 		line += ", with probes"
 	}
-	if advice := s.ScheduleAdvice(s.Schedule); advice != "" {
-		line += "; " + advice
+	if warning := s.ScheduleWarning(s.Schedule); warning != "" {
+		line += "; " + warning
 	}
 	return line + "."
 }

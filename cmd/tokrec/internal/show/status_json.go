@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
-	"github.com/tokrec/tokrec/internal/plain"
 )
 
 type statusJSON struct {
@@ -56,17 +55,17 @@ func orNull(text string) *string {
 func (s Status) WriteJSON(w io.Writer) error {
 	out := statusJSON{
 		Alive: s.IsRecording(), Targets: []targetJSON{}, Unrecorded: append([]string{}, s.Unrecorded...),
-		Database: s.Database, SizeBytes: s.SizeBytes, Findings: findingsJSON(s.Findings()),
+		Database: s.Database, SizeBytes: s.SizeBytes, Findings: findingsJSON(health.Failing(s.Problems())),
 	}
 	if last := s.LastTick(); !last.IsZero() {
 		out.LastTick = &last
 	}
 	for _, t := range s.Targets {
-		out.Targets = append(out.Targets, s.targetJSON(t, out.Alive))
+		out.Targets = append(out.Targets, s.targetJSON(t))
 	}
 	if entry := s.Schedule; entry != nil {
 		out.Schedule = &scheduleJSON{
-			Kind: entry.Kind, Probe: entry.Probe, Targets: append([]string{}, entry.Targets...), Warning: orNull(s.ScheduleAdvice(entry)),
+			Kind: entry.Kind, Probe: entry.Probe, Targets: append([]string{}, entry.Targets...), Warning: orNull(s.ScheduleWarning(entry)),
 		}
 		if entry.Every != 0 {
 			out.Schedule.EverySeconds = new(entry.Every.Seconds())
@@ -75,13 +74,17 @@ func (s Status) WriteJSON(w io.Writer) error {
 	return JSON(w, out)
 }
 
-func (s Status) targetJSON(t health.Target, isRecording bool) targetJSON {
+func (s Status) targetJSON(t health.Target) targetJSON {
+	var warnings []string
+	for _, p := range s.shownProblems(t) {
+		warnings = append(warnings, p.Text())
+	}
 	out := targetJSON{
 		Target: t.Name, Address: orNull(t.Address), Engine: orNull(t.Engine),
 		Model: orNull(strings.Join(t.Models, ", ")), Models: append([]string{}, t.Models...), State: stateOf(t),
 		LastAttempt: s.timeOrNull(t.Span().LastAttemptMs), LastReading: s.timeOrNull(t.Span().LastReadingMs),
 		RestartSign: orNull(t.RestartSign), PromptTokensToday: t.PromptTokensToday, GenerationTokensToday: t.GenerationTokensToday,
-		Warning: orNull(strings.Join(s.Advice(t, isRecording, plain.Arguments(t.Name)), "; ")),
+		Warning: orNull(strings.Join(warnings, "; ")),
 	}
 	if t.Replicas > 0 {
 		out.Replicas = &t.Replicas

@@ -8,7 +8,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
-	"github.com/tokrec/tokrec/cmd/tokrec/internal/health"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query"
 )
 
@@ -27,23 +27,17 @@ func (s Status) WritePrometheus(w io.Writer, totals []query.UsageRow) error {
 }
 
 // totalFamilies have the names of `export --format openmetrics`, so that they continue an exported history.
-func totalFamilies(totals []query.UsageRow) []family {
-	prompt := newFamily(dto.MetricType_COUNTER, "tokrec_prompt_tokens_total", "Prompt tokens, cached ones included.")
-	cached := newFamily(dto.MetricType_COUNTER, "tokrec_cached_tokens_total", "Prompt tokens that a cache served.")
-	generation := newFamily(dto.MetricType_COUNTER, "tokrec_generation_tokens_total", "Generated tokens.")
-	requests := newFamily(dto.MetricType_COUNTER, "tokrec_requests_total", "Finished requests.")
-	for _, row := range totals {
-		addKnown := func(f family, count *int64) {
-			if count != nil {
+func totalFamilies(totals []query.UsageRow) (families []family) {
+	for _, counter := range query.CounterFamilies() {
+		f := newFamily(dto.MetricType_COUNTER, counter.Name+"_total", counter.Help)
+		for _, row := range totals {
+			if count := counter.Of(row); count != nil {
 				f.add(float64(*count), label("target", row.Target), label("model", row.Model))
 			}
 		}
-		addKnown(prompt, row.PromptTokens)
-		addKnown(cached, row.CachedTokens)
-		addKnown(generation, row.GenerationTokens)
-		addKnown(requests, row.Requests)
+		families = append(families, f)
 	}
-	return []family{prompt, cached, generation, requests}
+	return families
 }
 
 func (s Status) stateFamilies() []family {
@@ -70,21 +64,24 @@ func (s Status) stateFamilies() []family {
 }
 
 func (s Status) checkFamily() family {
-	findings := s.Findings()
-	failed := func(check health.Check, target string) float64 {
-		if slices.ContainsFunc(findings, func(f health.Finding) bool { return f.Check == check && f.Target == target }) {
-			return 1
-		}
-		return 0
-	}
 	checks := newFamily(dto.MetricType_GAUGE, "tokrec_check_failed", "1 if this check of `tokrec check` fails, else 0.")
-	checks.add(failed(health.Recorder, ""), label("check", string(health.Recorder)))
-	for _, t := range s.Targets {
-		if t.Retired {
+	for _, check := range stateChecks() {
+		failing := s.failingTargets(check)
+		add := func(target string, labels ...*dto.LabelPair) {
+			var value float64
+			if slices.Contains(failing, target) {
+				value = 1
+			}
+			checks.add(value, append([]*dto.LabelPair{label("check", string(check))}, labels...)...)
+		}
+		if check == problem.CheckRecorder {
+			add("")
 			continue
 		}
-		for _, check := range health.TargetChecks() {
-			checks.add(failed(check, t.Name), label("check", string(check)), label("target", t.Name))
+		for _, t := range s.Targets {
+			if !t.Retired {
+				add(t.Name, label("target", t.Name))
+			}
 		}
 	}
 	return checks

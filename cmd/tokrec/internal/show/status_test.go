@@ -33,15 +33,8 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		edit(&t)
 		return []health.Target{t}
 	}
-	withCaveat := func(kind problem.Kind, untilMs int64) []health.Target {
-		return edited(func(t *health.Target) {
-			t.Problems = []problem.Problem{{Kind: kind, Detail: "do this", UntilMs: untilMs}}
-		})
-	}
-	withEvent := func(event store.Event) []health.Target {
-		event.FromMs = now.Add(-time.Hour).UnixMilli()
-		event.UntilMs = event.FromMs
-		return edited(func(t *health.Target) { t.LeftOut = []store.Event{event, event} })
+	withProblem := func(kind problem.Kind) []health.Target {
+		return edited(func(t *health.Target) { t.Lasting = []problem.Problem{{Kind: kind, Target: "a", Detail: "do this"}} })
 	}
 	type targets = []health.Target
 	for _, c := range []struct {
@@ -56,33 +49,24 @@ func TestStatusSaysWhatToDo(t *testing.T) {
 		{"a slow schedule, just installed", targets{up("a", time.Hour)}, every("crontab", 6*time.Hour), "Recording:", "a:"},
 		{"the program is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Program: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
 		{"the config is gone", targets{up("a", 0)}, &schedule.Entry{Kind: "crontab", Job: cron.Job{Config: filepath.Join(t.TempDir(), "x")}}, "which is gone", "daemon"},
-		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b, c: no reading for 1h; not being read; schedule it", "a:"},
+		{"two are left out", targets{up("a", 0), up("b", time.Hour), up("c", time.Hour)}, nil, "b and c: no reading for 1h; schedule it", "a:"},
 		{"advice names its one target", targets{up("a", 0), up("b", time.Hour)}, nil, "retire b`", "NAME"},
 		{"a name that holds NAME", targets{up("HOSTNAME", 0)}, nil, "install HOSTNAME`", "TARGET"},
-		{"down for hours", targets{target("a", store.Down, 0, 5*time.Hour)}, nil, "a: no reading for 5h; down.", "retire"},
-		{"down for days", targets{target("a", store.Down, 0, 2*day)}, nil, "a: no reading for 2d; down; if it is gone for good", "Not recording"},
-		{"asleep for days", targets{target("a", store.Asleep, 0, 2*day)}, nil, "a: no reading for 2d", "retire"},
+		{"down for hours", targets{target("a", store.Down, 0, 5*time.Hour)}, nil, "a: no reading for 5h: down.", "retire"},
+		{"down for days", targets{target("a", store.Down, 0, 2*day)}, nil, "a: no reading for 2d: down; if it is gone for good", "Not recording"},
+		{"asleep for days", targets{target("a", store.Asleep, 0, 2*day)}, nil, "a: asleep", "retire"},
 		{"the clock was ahead", targets{target("a", store.Up, -day, -day)}, nil, "tokrec db rewind", "Recording"},
 		{"damaged", targets{{Damage: &store.Damage{}}}, nil, "tokrec db check", "forget"},
 		{"down for minutes", targets{target("a", store.Down, 0, 5*time.Minute)}, nil, "a: down.", "Failing"},
 		{"replicas", edited(func(t *health.Target) { t.Replicas, t.ReplicasUp = 200, 198 }), nil, "a up 198/200", "a:"},
-		{"a lasting fault", withCaveat(problem.NoTokenCounters, 0), nil, "a: do this.", "until"},
-		{"a lasting fault is a finding", withCaveat(problem.SeveralProcesses, 0), nil, "Failing checks: counting (a).", "until"},
+		{"a lasting fault", withProblem(problem.NoTokenCounters), nil, "a: do this.", "until"},
+		{"a lasting fault is a finding", withProblem(problem.SeveralProcesses), nil, "Failing checks: counting (a).", "until"},
 		{"a fault is told once", edited(func(t *health.Target) {
 			t.State = store.NoMetrics
 			t.Detail = "do this"
-			t.Problems = []problem.Problem{{Kind: problem.NoTokenCounters, Detail: t.Detail}}
+			t.Lasting = []problem.Problem{{Kind: problem.NoTokenCounters, Target: "a", Detail: t.Detail}}
 		}), nil, "a: do this.", "this. a: do this"},
-		{"no log is no finding", withCaveat(problem.NeedsLog, 0), nil, "a: do this.", "Failing"},
-		{"a fault that has ended", withCaveat(problem.SeveralProcesses, now.Add(-time.Hour).UnixMilli()), nil, "a: until 1h ago, do this.", "Failing"},
-		{"a fault of long ago", withCaveat(problem.SeveralProcesses, now.Add(-2*day).UnixMilli()), nil, "Recording", "a:"},
-		{
-			"another process", withEvent(store.Event{Kind: store.Switched, PromptTokens: 500, GenerationTokens: 50}), nil,
-			"1,100 tokens that another process had served before it was first read; to count them, " +
-				"run `tokrec db accept --target a --since 2025-11-10T11:00:00Z --until 2025-11-10T11:00:00.001Z`", "Failing",
-		},
-		{"a balancer", withEvent(store.Event{Kind: store.Switched, Shared: true}), nil, "list them as urls", "accept"},
-		{"lost records", withEvent(store.Event{Kind: store.Lost}), nil, "a: some request records were lost", "accept"},
+		{"no log is no finding", withProblem(problem.NeedsLog), nil, "a: do this.", "Failing"},
 	} {
 		var out strings.Builder
 		status := Status{Snapshot: health.Snapshot{Now: now, Targets: c.targets}, Schedule: c.schedule}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/table"
@@ -84,7 +83,7 @@ func describeTarget(o recorder.Outcome) string {
 		text = describeReading(o.State, o.Event, o.Detail, o.PromptTokens, o.GenerationTokens)
 	}
 	if o.Engine != "" {
-		text = fmt.Sprintf("%s (%s): %s", cmp.Or(listModels(o.Models), "no model loaded"), o.Engine, text)
+		text = fmt.Sprintf("%s (%s): %s", cmp.Or(plain.List(o.Models), "no model loaded"), o.Engine, text)
 	}
 	if o.Replicas > 0 {
 		text += "; " + replicas
@@ -108,15 +107,6 @@ func describeReading(state store.State, event store.EventKind, detail string, pr
 		return "another server (" + detail + "); left out " + tokens
 	}
 	return added
-}
-
-// listModels keeps a line short for a server with many adapters.
-func listModels(models []string) string {
-	const maxNamed = 4
-	if len(models) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(models[:maxNamed-1], ", "), len(models)-maxNamed+1)
-	}
-	return strings.Join(models, ", ")
 }
 
 // countProcesses describes a body that merges several processes.
