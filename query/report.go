@@ -27,6 +27,8 @@ type Report[Row any] struct {
 	Opening []Opening
 	// Forecast is set by [Usage] for a calendar month that is running.
 	Forecast *Forecast
+	// HasMixedCurrencies is set by [Usage] if costs in several currencies leave the total with none.
+	HasMixedCurrencies bool
 	// Notes say what makes a figure less than exact, or with no rows, what to do next.
 	Notes []string
 	// Warnings are for whoever takes the rows without the notes.

@@ -39,6 +39,13 @@ type SummaryRow struct {
 	shownTTFT shownLatency
 }
 
+// What a table's TTFT was measured on.
+const (
+	ofTraffic = "traffic"
+	ofPrefill = "prefill alone, without the queue"
+	ofProbes  = "probes, not of real traffic"
+)
+
 // shownLatency is a median and a 95th percentile, and a word for what they were measured on. Without that they are unknown.
 type shownLatency struct {
 	p50, p95 latency.Percentile
@@ -63,7 +70,7 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	if slices.ContainsFunc(report.Rows, measuredOtherwise) {
 		report.Total.shownTTFT = shownLatency{} // it would be that of only some of the rows
 	}
-	addBars(report, s.request, "requests", "Tokens")
+	addBars(report, s.request, "coverage", "Tokens")
 	report.addOpening(table)
 	if err := s.setSummaryNotes(report, table); err != nil {
 		return nil, err
@@ -74,8 +81,8 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	return report, err
 }
 
-// summaryColumns lays out two tables of 80 columns, what was served and how well,
-// which a wider terminal joins. Programs get the columns in the released order.
+// summaryColumns lays out one table, of which a narrow terminal leaves out what
+// people ask last. Programs get the columns in the released order.
 func summaryColumns(table *aggregate.Table) []render.ColumnOf[SummaryRow] {
 	type R = SummaryRow
 	percentile := func(name string, get func(*R) Percentile) render.ColumnOf[R] {
@@ -89,23 +96,21 @@ func summaryColumns(table *aggregate.Table) []render.ColumnOf[SummaryRow] {
 	return []render.ColumnOf[R]{
 		render.CountColumn("prompt_tokens", "Prompt\ntokens", func(r *R) *int64 { return r.PromptTokens }),
 		render.CountColumn("generation_tokens", "Generated\ntokens", func(r *R) *int64 { return r.GenerationTokens }),
-		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }),
+		render.CountColumn("requests", "Requests", func(r *R) *int64 { return r.Requests }).AsSpare(1),
 		cost.ForPeople(),
-		render.NewColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
-			return render.Cell{Known: r.activity != nil, Levels: r.activity}
-		}),
-
-		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p50.Cell() }).WithBreak(),
-		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p95.Cell() }),
-		render.TextColumn("", "TTFT\nof", func(r *R) string { return r.shownTTFT.of }),
-		render.FloatColumn("generation_tokens_per_second", "Generated\ntok/s", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
+		render.FloatColumn("generation_tokens_per_second", "", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
 		render.FloatColumn("decode_tokens_per_second", "Decode\ntok/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
+		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p50.Cell() }).AsSpare(3),
+		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p95.Cell() }).AsSpare(2),
 		render.FloatColumn("requests_per_minute", "", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
 		percentile("ttft_p50_ms", func(r *R) Percentile { return r.TTFTP50 }),
 		percentile("ttft_p95_ms", func(r *R) Percentile { return r.TTFTP95 }),
 		render.TextColumn("ttft_source", "", func(r *R) string { return r.TTFTSource }),
-		restarts,
-		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }),
+		restarts.AsSpare(6),
+		render.CoverageColumn(func(r *R) *float64 { return r.Coverage }).AsSpare(5),
+		render.NewColumn("", "Activity", render.Sparkline, func(r *R) render.Cell {
+			return render.Cell{Known: r.activity != nil, Levels: r.activity}
+		}).AsSpare(4),
 
 		percentile("traffic_ttft_p50_ms", func(r *R) Percentile { return r.TrafficTTFTP50 }),
 		percentile("traffic_ttft_p95_ms", func(r *R) Percentile { return r.TrafficTTFTP95 }),
@@ -144,11 +149,11 @@ func newShownLatency(stats latency.Stats) shownLatency {
 	switch {
 	case stats.Count == 0:
 	case stats.Metric == latency.Prefill:
-		shown.of = latency.Prefill
+		shown.of = ofPrefill
 	case stats.Source == store.FromServer:
-		shown.of = "traffic"
+		shown.of = ofTraffic
 	default:
-		shown.of = "probes"
+		shown.of = ofProbes
 	}
 	return shown
 }

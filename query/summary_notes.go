@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,8 +30,16 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 		percentiles = append(percentiles, r.shownTTFT.p50, r.shownTTFT.p95)
 	}
 	report.addNotes(latency.MarkNotes(percentiles)...)
-	if slices.ContainsFunc(report.Rows, func(r SummaryRow) bool { return r.shownTTFT.of == latency.Prefill }) {
-		report.addNotes(notes.New(notes.Method, nil, "TTFT of prefill is real traffic's, without its time in the queue"))
+	for _, of := range []string{ofPrefill, ofProbes} {
+		var targets []string
+		for _, r := range report.Rows {
+			if r.shownTTFT.of == of {
+				targets = plain.AppendNew(targets, cmp.Or(r.Target, "some rows"))
+			}
+		}
+		if targets != nil {
+			report.addNotes(notes.New(notes.Method, nil, "TTFT of "+plain.List(targets)+" is that of "+of))
+		}
 	}
 	if failed := countFailures(table.Total.Probes); failed > 0 {
 		report.addNotes(notes.New(notes.FailedProbes, nil, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why"))
@@ -108,5 +117,5 @@ func (s *scope) describeIncident(i *incident.Incident) string {
 	if i.Cause != incident.Unknown {
 		text += ", because of " + i.Cause.Words()
 	}
-	return text + ": " + i.Evidence()
+	return text + "; " + i.Evidence()
 }

@@ -57,6 +57,7 @@ func (s *scope) usage() (*Report[UsageRow], error) {
 	report := groupedReport(s, table, "Usage", newRow, usageColumns(table)...)
 	addBars(report, s.request, "coverage", "Tokens")
 	report.addOpening(table)
+	report.HasMixedCurrencies = table.HasMixedCurrencies()
 	report.addNotes(notes.ForUsage(table)...)
 	if s.request.wholeWindow != (timerange.Range{}) {
 		return report, nil // only the rows of a batch are used

@@ -75,6 +75,22 @@ func widthOf(columns []Column, width func(Column) int) int {
 	return total
 }
 
+// withoutSpares leaves out spare columns until the rest fit a width. Before the last two go, names are shortened.
+func withoutSpares(columns []Column, width int) []Column {
+	const keptBeforeNames = 2
+	for {
+		spare := slices.MaxFunc(columns, func(a, b Column) int { return a.Spare - b.Spare }).Spare
+		needed := widthOf(columns, comfortableWidth)
+		if spare <= keptBeforeNames {
+			needed = widthOf(columns, minWidthOf)
+		}
+		if spare == 0 || needed <= width {
+			return columns
+		}
+		columns = slices.DeleteFunc(slices.Clone(columns), func(c Column) bool { return c.Spare == spare })
+	}
+}
+
 // split divides the columns into panels: tables that each fit a width, and repeat the key columns.
 func split(columns []Column, width int) (panels [][]Column) {
 	keys := slices.DeleteFunc(slices.Clone(columns), func(c Column) bool { return !c.Key })

@@ -62,6 +62,8 @@ type Column struct {
 	Name, Prose bool
 	// Break is where a table that is too wide had best be split.
 	Break bool
+	// Spare, if above 0, lets the column be left out so that the table need not be split. The highest goes first.
+	Spare int
 
 	width, minWidth int
 }
@@ -88,7 +90,7 @@ func Write(w io.Writer, columns []Column, ruledTotal bool, style Style) error {
 		columns[i].measure(style)
 	}
 	out := bufio.NewWriter(w)
-	for i, panel := range split(columns, style.Columns()) {
+	for i, panel := range split(withoutSpares(columns, style.Columns()), style.Columns()) {
 		if i > 0 {
 			_ = out.WriteByte('\n') // Flush reports any error
 		}

@@ -23,6 +23,12 @@ func (c ColumnOf[Row]) AsKey() ColumnOf[Row] {
 	return c
 }
 
+// AsSpare returns the column as one that a narrow table leaves out, the highest rank first.
+func (c ColumnOf[Row]) AsSpare(rank int) ColumnOf[Row] {
+	c.Spare = rank
+	return c
+}
+
 // WithBreak returns the column as the one at which a table that is too wide had best be split.
 func (c ColumnOf[Row]) WithBreak() ColumnOf[Row] {
 	c.Break = true

@@ -44,6 +44,8 @@ type Column struct {
 	Key bool
 	// Break is where a table that is too wide had best be split.
 	Break bool
+	// Spare is as in [table.Column].
+	Spare int
 }
 
 // Cell is one value. The zero value is unknown.

@@ -52,7 +52,7 @@ func NoteLines(note string, style table.Style) []string {
 func tableColumn(s *Sheet, nth, column int, style Style) table.Column {
 	c := s.Columns[column]
 	out := table.Column{
-		Title: c.Title, Right: c.Kind.IsNumber(), Key: c.Key, Name: c.Kind == Text && c.Name != "", Prose: c.Kind == Prose,
+		Title: c.Title, Right: c.Kind.IsNumber(), Key: c.Key, Name: c.Kind == Text && c.Name != "", Prose: c.Kind == Prose, Spare: c.Spare,
 		Cells: make([]table.Cell, s.ShownRows()), Chart: chartOf(s, column, style),
 	}
 	marks := make([]string, len(out.Cells))

@@ -105,7 +105,7 @@ func (l Limits) costProblems(report *query.Report[query.UsageRow]) []problem.Pro
 	}
 	var whyUnknown string
 	switch {
-	case slices.Contains(report.Warnings, problem.New(problem.MixedCurrencies).Text()):
+	case report.HasMixedCurrencies:
 		whyUnknown = "the window has costs in several currencies; check one month at a time"
 	case cost.GreaterThan(*l.Cost):
 		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2)) + " " + report.Total.Currency
