@@ -108,7 +108,7 @@ func TestTable_SparklineTellsGapsFromZerosFromLittle(t *testing.T) {
 	report := reportOf(s, query.Summary, request)
 	for style, want := range map[query.Style]string{
 		{Unicode: true}:            " ████▄▄▄▄▁▁▁▁····▂▂▂▂▂▂▂▂\n",
-		{Unicode: true, Width: 58}: " ██▄▄▁▁··▂▂▂▂\n",
+		{Unicode: true, Width: 76}: " ██▄▄▁▁··▂▂▂▂\n",
 		{}:                         " ####====____....--------\n",
 	} {
 		s.wantLine([]string{textOf(s, report, query.Table, style)}, want)

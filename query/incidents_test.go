@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -85,8 +84,8 @@ func TestSummaryLeadsWithRealTrafficAndNamesIncidents(t *testing.T) {
 	}
 	oneLine := strings.Join(strings.Fields(screen), " ")
 	for _, want := range []string{
-		" 840 1.68 ", "brain 5,750 7,325 traffic",
-		"Incident: brain was slow for 1h from Mon 2 Nov 13:00, because of more traffic: first token 6.00 s (usual 200 ms); 600 requests an hour (usual 60)",
+		" 840 1.68 ", " 50.0 7,325 ",
+		"brain was slow for 1h from Mon 2 Nov 13:00, because of more traffic; first token 6.00 s (usual 200 ms); 600 requests an hour (usual 60)",
 	} {
 		if !strings.Contains(oneLine, want) {
 			t.Errorf("no %q in\n%s", want, screen)
@@ -94,11 +93,11 @@ func TestSummaryLeadsWithRealTrafficAndNamesIncidents(t *testing.T) {
 	}
 }
 
-func TestAComparedSummaryKeepsItsPercentilesTogether(t *testing.T) {
+func TestAComparedSummaryIsOneTable(t *testing.T) {
 	s := slowAfternoon(t)
 	compared := query.Compare(reportOf(s, query.Summary, s.between("13:00", "14:00")), reportOf(s, query.Summary, s.between("12:00", "13:00")))
 	screen := textOf(s, compared, query.Table, query.Style{Width: 80})
-	if !regexp.MustCompile(`p50 ms +p95 ms`).MatchString(screen) {
+	if strings.Count(screen, "Target") != 1 || !strings.Contains(screen, "7,375 30x") {
 		t.Errorf("got\n%s", screen)
 	}
 }

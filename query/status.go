@@ -81,10 +81,12 @@ func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The history tells of these better than the last tick does.
-	fromHistory := []problem.Kind{problem.Hung, problem.ProbesFailing, problem.Switched, problem.Lost}
 	for _, p := range t.Problems {
-		if p.Lasts() && !slices.Contains(fromHistory, p.Kind) {
+		// The history tells of health and of events better than the last tick does.
+		check := p.Kind.Entry().Check
+		isFromHistory := check == problem.CheckHung || check == problem.CheckProbes || p.Kind == problem.Switched || p.Kind == problem.Lost
+		isListed := slices.ContainsFunc(all, func(other problem.Problem) bool { return other.Kind == p.Kind && other.Detail == p.Detail })
+		if p.Lasts() && !isFromHistory && !isListed {
 			all = append(all, p)
 		}
 	}

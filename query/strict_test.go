@@ -71,9 +71,9 @@ func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.
 	s.plant(store.Target{Name: "b"}, history, switchAt("10:05"))
 
 	problems := problemsOf(s, s.between("10:00", "11:00"), 0)
-	s.wantLine(problems, "`tokrec db accept --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:40:00.001Z` counts them")
-	s.wantLine(problems, "`tokrec db void --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:10:00.001Z` dismisses the first of 2")
-	s.wantLine(problems, "at its address; `tokrec db void --target a --since 2026-11-02T10:50:00Z --until 2026-11-02T10:50:00.001Z`")
+	s.wantLine(problems, "`tokrec db accept --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:40:00.001Z --yes` counts them")
+	s.wantLine(problems, "`tokrec db void --target a --since 2026-11-02T10:10:00Z --until 2026-11-02T10:10:00.001Z --yes` dismisses the first of 2")
+	s.wantLine(problems, "at its address; `tokrec db void --target a --since 2026-11-02T10:50:00Z --until 2026-11-02T10:50:00.001Z --yes`")
 }
 
 func TestUsage_WarnsOfAnEntryThatALaterOneRepeats(t *testing.T) {

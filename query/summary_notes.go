@@ -74,7 +74,7 @@ func countFailures(probes []*store.Probe) (failures int) {
 	return failures
 }
 
-// incidentNotes names the longest few incidents, in order of time. It looks at the
+// incidentNotes names the longest few incidents, the longest first. It looks at the
 // window's last 31 days only, since finding incidents reads every interval.
 func (s *scope) incidentNotes() (all []notes.Note, err error) {
 	const mostNamed = 3
@@ -89,8 +89,9 @@ func (s *scope) incidentNotes() (all []notes.Note, err error) {
 		return nil, err
 	}
 	named := incident.Longest(found.Incidents, mostNamed)
+	slices.SortStableFunc(named, func(a, b incident.Incident) int { return cmp.Compare(b.Length(), a.Length()) })
 	for _, i := range named {
-		all = append(all, notes.New(notes.Incident, []string{i.Target}, "incident: "+s.describeIncident(&i)))
+		all = append(all, notes.Verbatim(notes.Incident, []string{i.Target}, s.describeIncident(&i)))
 	}
 	if unnamed := len(found.Incidents) - len(named); unnamed > 0 {
 		all = append(all, notes.New(notes.Incident, nil, plain.Count(unnamed, "shorter incident")+" not shown; see `tokrec query incidents`"))

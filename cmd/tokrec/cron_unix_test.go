@@ -17,7 +17,7 @@ func TestCronInstallLeadsToTheLogOfARealLlamaServer(t *testing.T) {
 	s := newSandbox(t)
 	// --force, because a test's binary lies in a temporary folder.
 	withoutLog := s.try("cron", "install", "--force", server.Address)
-	wantMatches(t, withoutLog.stderr, "warning: .*cached prompt tokens.*`--log llama.log`")
+	wantMatches(t, withoutLog.stderr, "warning: .*cached prompt tokens.*--log")
 
 	withLog := s.try("cron", "install", "--force", server.Address, "--log", server.Log)
 	if withLog.status != 0 || strings.Contains(withLog.stderr, "--log") {

@@ -51,11 +51,6 @@ func readStatus(ctx context.Context, w *workspace) (status show.Status, err erro
 	if status.Snapshot, err = health.Read(ctx, w.db, now); err != nil {
 		return status, err
 	}
-	usage, err := query.Status(ctx, w.db, now)
-	if err != nil {
-		return status, err
-	}
-	status.AddUsage(usage)
 	if status.Unrecorded, err = targets.Unrecorded(ctx, w.db, w.config); err != nil {
 		return status, err
 	}

@@ -87,7 +87,7 @@ func Switch(tokens int64, timesMs []int64, isShared bool, zone *time.Location) p
 	}
 	if isShared {
 		return problem.New(problem.Switched, plain.Count(tokens, "token"), "several processes answered at its address").
-			Advising("`tokrec db void --target {target} " + first + "` dismisses " + dismissed)
+			Advising("`tokrec db void --target {target} " + first + " --yes` dismisses " + dismissed)
 	}
 	return problem.New(problem.Switched, plain.Count(tokens, "token"), "another server answered in its place", every, first, dismissed)
 }

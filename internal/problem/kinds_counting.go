@@ -45,7 +45,7 @@ var StaleList = define(Entry{
 var Switched = define(Entry{
 	Kind:   "switched",
 	Cause:  "{1} are left out, because {2}",
-	Next:   "`tokrec db accept --target {target} {3}` counts them, and `tokrec db void --target {target} {4}` dismisses {5}",
+	Next:   "`tokrec db accept --target {target} {3} --yes` counts them, and `tokrec db void --target {target} {4} --yes` dismisses {5}",
 	Effect: TooLow, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
 

@@ -27,8 +27,8 @@ var NotFinal = define(Entry{
 // Overdue takes the time of the last attempt on a target that the ticks have left.
 var Overdue = define(Entry{
 	Kind:   "overdue",
-	Cause:  "no tick has read it since {1}",
-	Next:   "see `tokrec status`, or if it is gone for good, run `tokrec db retire {targets}`",
+	Cause:  "no tick since {1}",
+	Next:   "see `tokrec status`, or if gone for good, run `tokrec db retire {targets}`",
 	Effect: TooLow,
 })
 

@@ -59,3 +59,27 @@ func Wrap(text string, width int) (lines []string) {
 	}
 	return append(lines, text)
 }
+
+// Paragraph breaks a message into lines, and indents those after the first. A command in
+// backticks is never broken, even if it is wider than a line, so that it can be copied.
+func Paragraph(text string, width int) (lines []string) {
+	var words []string
+	inCommand := false
+	for word := range strings.SplitSeq(text, " ") {
+		if inCommand {
+			words[len(words)-1] += " " + word
+		} else {
+			words = append(words, word)
+		}
+		inCommand = inCommand != (strings.Count(word, "`")%2 == 1)
+	}
+	line := words[0]
+	for _, word := range words[1:] {
+		if Width(line)+1+Width(word) > width {
+			lines = append(lines, line)
+			line = " "
+		}
+		line += " " + word
+	}
+	return append(lines, line)
+}

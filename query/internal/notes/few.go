@@ -8,7 +8,6 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/table"
-	"github.com/tokrec/tokrec/query/internal/render"
 )
 
 // mostLines is how many lines of notes follow a table, beside the one that counts the rest.
@@ -21,7 +20,9 @@ func Few(all []Note, style table.Style) []string {
 	slices.SortStableFunc(all, func(a, b Note) int { return cmp.Compare(b.weight(), a.weight()) })
 	lines := func(texts ...string) (count int) {
 		for _, text := range texts {
-			count += len(render.NoteLines(text, style))
+			for _, line := range table.Paragraph(plain.Text(text), style.Columns()) {
+				count += 1 + (table.Width(line)-1)/style.Columns() // the terminal breaks a long command
+			}
 		}
 		return count
 	}
@@ -69,7 +70,7 @@ func (n Note) weight() int {
 		return 4
 	case n.Kind == Comparison || n.Kind == Forecast:
 		return 3
-	case entry.Effect != 0 && (entry.Bill != 0 || n.share >= noticeableShare), n.Kind == Incident:
+	case entry.Effect != 0 && (entry.Bill != 0 || n.share >= noticeableShare), n.Kind == Incident, n.Kind == FailedProbes:
 		return 2
 	case entry.Bill != 0 || entry.Cause == "" || n.Kind == problem.Unreported:
 		return 1 // this has the remarks, which explain a table's marks

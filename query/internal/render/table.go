@@ -39,14 +39,9 @@ func Table(w io.Writer, s *Sheet, style Style) error {
 		}
 	}
 	for _, note := range s.Notes {
-		fmt.Fprintln(out, strings.Join(NoteLines(note, style.Style), "\n  "))
+		fmt.Fprintln(out, strings.Join(table.Paragraph(plain.Text(note), style.Columns()), "\n"))
 	}
 	return out.Flush()
-}
-
-// NoteLines wraps a note, leaving room to indent the lines after the first.
-func NoteLines(note string, style table.Style) []string {
-	return table.Wrap(plain.Text(note), style.Columns()-2)
 }
 
 func tableColumn(s *Sheet, nth, column int, style Style) table.Column {

@@ -28,9 +28,6 @@ func Read(ctx context.Context, db store.DB, now time.Time) (Snapshot, error) {
 	return Snapshot{Now: now, Targets: targets}, err
 }
 
-// AddUsage replaces the targets with newer ones.
-func (s *Snapshot) AddUsage(targets []Target) { s.Targets = targets }
-
 // Damage returns the first target's damage, or nil.
 func (s Snapshot) Damage() error {
 	for _, t := range s.Targets {

@@ -60,6 +60,9 @@ func (s Snapshot) ProblemsOf(t Target) []problem.Problem {
 // readingProblem is for a target that the ticks leave out or cannot read.
 func (s Snapshot) readingProblem(t Target) (_ problem.Problem, found bool) {
 	span := t.Span()
+	if t.State == store.Up {
+		span.LastReadingMs = span.LastAttemptMs // a gateway, or a router with no model, answers without a reading
+	}
 	isUnread := t.State != store.Asleep && s.isOverdue(span.LastReadingMs, t)
 	isUp := t.State == store.Up || t.State == "" // one that is only imported has no state
 	switch {

@@ -1,7 +1,6 @@
 package show
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -115,7 +114,5 @@ func MonthsJSON(w io.Writer, months []query.MonthHistory, zone *time.Location) e
 		}
 		out.Months = append(out.Months, month)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(out)
+	return JSON(w, out)
 }

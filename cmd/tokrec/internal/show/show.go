@@ -14,7 +14,7 @@ import (
 )
 
 // JSON writes a value, indented.
-func JSON[T recorder.Stall | statusJSON | checkJSON](w io.Writer, value T) error {
+func JSON[T recorder.Stall | statusJSON | checkJSON | monthsJSON](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
@@ -39,7 +39,7 @@ func pad(text string, width int) string {
 
 // paragraph writes a text wrapped to the terminal.
 func paragraph(w io.Writer, text string, style table.Style) {
-	fmt.Fprintln(w, strings.Join(table.Wrap(plain.Text(text), style.Columns()-2), "\n  "))
+	fmt.Fprintln(w, strings.Join(table.Paragraph(plain.Text(text), style.Columns()), "\n"))
 }
 
 // addRow adds one text to each column.

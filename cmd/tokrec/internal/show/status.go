@@ -201,12 +201,10 @@ func (s Status) problemLines() (lines []string) {
 	for _, t := range s.Targets {
 		all = append(all, s.shownProblems(t)...)
 	}
+	untried := problem.New(problem.Untried).Advising("`tokrec cron install` with no target schedules all that are there")
+	all = append(all, untried.OnEach(s.Unrecorded)...)
 	for _, line := range problem.Lines(all) {
 		lines = append(lines, line+".")
-	}
-	if len(s.Unrecorded) > 0 {
-		lines = append(lines, strings.Join(s.Unrecorded, ", ")+": in the config, but not tried yet; "+
-			"`tokrec cron install` with no target schedules all that are there.")
 	}
 	return lines
 }
