@@ -3,7 +3,6 @@ package store
 import (
 	"hash/maphash"
 	"math"
-	"slices"
 
 	"github.com/tokrec/tokrec/internal/spread"
 	"github.com/tokrec/tokrec/internal/timerange"
@@ -14,8 +13,8 @@ import (
 type digester struct {
 	tx      *Tx
 	targets []*Target
-	// events holds each target's events that limit its coverage.
-	events [][]Event
+	// uncovered holds each target's uncovered time.
+	uncovered []map[coverageScope]timerange.Union
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -27,12 +26,12 @@ func (tx *Tx) loadDigester(names []string) (*digester, error) {
 		if err != nil {
 			return nil, err
 		}
-		events, err := tx.AppendEvents(nil, t, 0, math.MaxInt64)
+		uncovered, err := tx.uncoveredTime(t)
 		if err != nil {
 			return nil, err
 		}
 		d.targets = append(d.targets, t)
-		d.events = append(d.events, slices.DeleteFunc(events, func(e Event) bool { return !e.limitsCoverage() }))
+		d.uncovered = append(d.uncovered, uncovered)
 	}
 	return d, nil
 }
@@ -59,7 +58,7 @@ func (d *digester) usage(month timerange.Range) (digest uint64, err error) {
 		}
 		p := part{model: i.Model, time: month.Within(timerange.Range{FromMs: i.StartMs, UntilMs: i.EndMs}), knowsCached: i.Known.Has(CachedTokens)}
 		for f := range (fields & i.Known).All() {
-			count := i.Value(f)
+			count := i.Values[f]
 			p.counts[f] = spread.Before(count, i.StartMs, i.EndMs, month.UntilMs) - spread.Before(count, i.StartMs, i.EndMs, month.FromMs)
 		}
 		digest += maphash.Comparable(digestSeed, p)
@@ -86,7 +85,7 @@ func (d *digester) coverage(window timerange.Range) (digest uint64) {
 		time  timerange.Range
 	}
 	for n, t := range d.targets {
-		uncovered := uncoveredTime(t, d.events[n])
+		uncovered := d.uncovered[n]
 		span := t.Span()
 		attempted := window.Within(timerange.Range{FromMs: span.FirstAttemptMs, UntilMs: span.LastAttemptMs})
 		for _, covered := range timerange.NewUnion([]timerange.Range{attempted}).Without(uncovered[coverageScope{}]) {
@@ -102,26 +101,19 @@ func (d *digester) coverage(window timerange.Range) (digest uint64) {
 }
 
 // uncoveredTime returns a target's uncovered time by scope.
-func uncoveredTime(t *Target, events []Event) map[coverageScope]timerange.Union {
-	byScope := map[coverageScope][]timerange.Range{}
-	importEndMs := t.Imported.LastAttemptMs
-	if importEndMs != 0 {
-		byScope[coverageScope{}] = []timerange.Range{{FromMs: importEndMs, UntilMs: t.Live.FirstAttemptMs}}
-	}
-	for _, e := range events {
+func (tx *Tx) uncoveredTime(t *Target) (map[coverageScope]timerange.Union, error) {
+	byScope := map[coverageScope]timerange.Union{{}: {t.TimeBetweenHistories()}}
+	err := tx.EachEvent(t, 0, math.MaxInt64, func(e *Event) {
 		scope := coverageScope{model: e.Model}
 		if e.Sources > 1 {
 			scope = coverageScope{e.Model, e.Source, e.Sources}
 		}
-		during := timerange.Range{FromMs: e.FromMs, UntilMs: e.UntilMs}
-		if during.UntilMs > importEndMs {
-			during.FromMs = max(during.FromMs, importEndMs) // failed live attempts take nothing from imported time
+		if e.LimitsCoverage() {
+			byScope[scope] = append(byScope[scope], t.UnobservedTime(e))
 		}
-		byScope[scope] = append(byScope[scope], during)
-	}
-	unions := map[coverageScope]timerange.Union{}
+	})
 	for scope, ranges := range byScope {
-		unions[scope] = timerange.NewUnion(ranges)
+		byScope[scope] = timerange.NewUnion(ranges)
 	}
-	return unions
+	return byScope, err
 }

@@ -85,15 +85,13 @@ func (tx *Tx) noteSave(t *Target, batch Batch) {
 	if err != nil {
 		return // nothing is left to compare with
 	}
-	reachesBack := func(e Event) bool { return e.limitsCoverage() && e.FromMs < closedUntilMs }
+	reachesBack := func(e Event) bool { return e.LimitsCoverage() && e.FromMs < closedUntilMs }
 	spanChanged := stored.Imported != t.Imported ||
 		stored.Live.FirstAttemptMs != t.Live.FirstAttemptMs || stored.Live.LastAttemptMs > t.Live.LastAttemptMs
 	if spanChanged || slices.ContainsFunc(slices.Concat(batch.Events, t.pendingEvents(), stored.pendingEvents()), reachesBack) {
 		tx.guard.suspect(t.Name, timerange.Range{})
 	}
 }
-
-func (e Event) limitsCoverage() bool { return e.Kind == Uncovered || e.Kind == Paused }
 
 func errChangesMonth(target, month string) error {
 	return fmt.Errorf("%w: this would change what target %s served in %s, so nothing was written; to allow it, run `tokrec close --reopen %s`",

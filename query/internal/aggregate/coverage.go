@@ -43,10 +43,10 @@ type weightedRange struct {
 
 // coverageEvents gathers the time in which a target was retired or not observed.
 type coverageEvents struct {
-	importedUntilMs int64
-	paused          []timerange.Range
-	ofTarget        unseenTime
-	byModel         map[string]*unseenTime
+	target   *store.Target
+	paused   []timerange.Range
+	ofTarget unseenTime
+	byModel  map[string]*unseenTime
 }
 
 // unseenTime is ranges in any order: those in which no source was observed, and those in which some were.
@@ -56,26 +56,24 @@ type unseenTime struct {
 }
 
 func newCoverageEvents(t *store.Target) *coverageEvents {
-	return &coverageEvents{importedUntilMs: t.Imported.LastAttemptMs, byModel: map[string]*unseenTime{}}
+	return &coverageEvents{target: t, byModel: map[string]*unseenTime{}}
 }
 
 // add takes an event of any kind.
 func (c *coverageEvents) add(e *store.Event) {
-	during := timerange.Range{FromMs: e.FromMs, UntilMs: e.UntilMs}
-	switch e.Kind {
-	case store.Paused:
+	if !e.LimitsCoverage() {
+		return
+	}
+	during := c.target.UnobservedTime(e)
+	if e.Kind == store.Paused {
 		c.paused = append(c.paused, during)
-	case store.Uncovered:
-		// Failed live attempts take nothing from the time that an import has covered.
-		if during.UntilMs > c.importedUntilMs {
-			during.FromMs = max(during.FromMs, c.importedUntilMs)
-		}
-		unseen := c.unseenOf(e.Model)
-		if e.Sources > 1 {
-			unseen.partly = append(unseen.partly, weightedRange{during, 1 / float64(e.Sources)})
-		} else {
-			unseen.wholly = append(unseen.wholly, during)
-		}
+		return
+	}
+	unseen := c.unseenOf(e.Model)
+	if e.Sources > 1 {
+		unseen.partly = append(unseen.partly, weightedRange{during, 1 / float64(e.Sources)})
+	} else {
+		unseen.wholly = append(unseen.wholly, during)
 	}
 }
 
@@ -113,9 +111,7 @@ func (s *Scope) coverageWith(t *store.Target, events *coverageEvents) (*Coverage
 		c.Span.UntilMs = s.NowMs
 		addUnseen(attempts.LastAttemptMs, s.NowMs)
 	}
-	if t.Imported.LastAttemptMs != 0 && t.Imported.LastAttemptMs < t.Live.FirstAttemptMs {
-		addUnseen(t.Imported.LastAttemptMs, t.Live.FirstAttemptMs)
-	}
+	events.ofTarget.wholly = append(events.ofTarget.wholly, t.TimeBetweenHistories())
 	outside, unread := s.closedTimeOf(t)
 	for _, r := range unread {
 		c.Span.UntilMs = max(c.Span.UntilMs, r.UntilMs)
