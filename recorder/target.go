@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -54,19 +55,23 @@ var ErrBadTarget = errors.New("bad target")
 
 func (t Target) timeout() time.Duration { return cmp.Or(t.Timeout, 10*time.Second) }
 
-// apiKey returns the key to send, or "" if the target has none.
+// apiKey returns the key to send, or "" if the target has none. Its errors quote neither
+// a file that cannot be opened nor a variable, since either may be the key, pasted in the wrong place.
 func (t Target) apiKey() (string, error) {
 	switch {
 	case t.APIKey != "":
 		return trimKey(t.APIKey, "the key")
 	case t.APIKeyFile != "":
 		content, err := textfile.Read(t.APIKeyFile)
+		if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathError.Err
+		}
 		if err != nil {
-			return "", fmt.Errorf("cannot read api_key_file: %w", err)
+			return "", fmt.Errorf("cannot read api_key_file: %w; it takes the path of a file that holds the key", err)
 		}
 		return trimKey(string(content), t.APIKeyFile)
 	case t.APIKeyEnv != "":
-		return trimKey(os.Getenv(t.APIKeyEnv), "$"+t.APIKeyEnv)
+		return trimKey(os.Getenv(t.APIKeyEnv), "the variable that api_key_env names")
 	}
 	return "", nil
 }

@@ -43,6 +43,9 @@ func (a *app) workspace() (*workspace, error) {
 	if err != nil {
 		return nil, err
 	}
+	if warning := w.config.ZoneWarning(); warning != "" {
+		a.warn("%s", warning)
+	}
 	return w, w.billingError()
 }
 

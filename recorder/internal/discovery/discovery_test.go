@@ -67,7 +67,8 @@ func writeFiles(t *testing.T, contents ...string) Files {
 
 func TestFiles(t *testing.T) {
 	for want, contents := range map[string][]string{
-		"":                                  {`[]`, `[{"targets": []}]`},
+		"":                                  {`[]`, `[{"targets": []}]`, `[{"targets": null}]`},
+		"http://gpu3:8000":                  {`[{"labels": {"job": "idle"}}, {"targets": ["gpu3:8000"]}]`},
 		"http://gpu1:8000 http://gpu2:8000": {`[{"targets": ["gpu2:8000"], "labels": {"job": "x"}}]`, "\ufeff[{\"targets\":\r\n[\"GPU1:8000\", \"gpu2:8000\"]}]\r\n"},
 		"https://gpu1/llm":                  {`[{"targets": ["gpu1"], "labels": {"__scheme__": "https", "__metrics_path__": "/llm/metrics"}}]`},
 		"http://gpu1:1/engine_metrics":      {`[{"targets": ["gpu1:1"], "labels": {"__metrics_path__": "/engine_metrics"}}]`},

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
@@ -118,16 +120,14 @@ func readFile(path string) ([]endpoint.Address, error) {
 	if _, isSyntax := errors.AsType[*json.SyntaxError](err); isSyntax {
 		return nil, fmt.Errorf("%s is half-written or is not JSON (%w); write it under a name that file_sd does not match, then rename it", path, err)
 	}
-	wrongShape := fmt.Errorf(`%s is not in the file_sd format, which is [{"targets": ["gpu1:8000"]}]`, path)
-	if err != nil {
-		return nil, wrongShape
+	hasNoTargets := func(g targetGroup) bool { return g.Targets == nil }
+	// A group may lack its targets, but a misspelt key must not read as "no replicas".
+	if err != nil || slices.ContainsFunc(groups, hasNoTargets) && hasUnknownKey(content) {
+		return nil, fmt.Errorf(`%s is not in the file_sd format, which is [{"targets": ["gpu1:8000"]}]`, path)
 	}
 
 	var addresses []endpoint.Address
 	for _, group := range groups {
-		if group.Targets == nil {
-			return nil, wrongShape // a misspelt key must not read as "no replicas"
-		}
 		for _, target := range group.Targets {
 			address, err := group.parse(target)
 			if err != nil {
@@ -137,6 +137,14 @@ func readFile(path string) ([]endpoint.Address, error) {
 		}
 	}
 	return addresses, nil
+}
+
+// hasUnknownKey reports whether a group has a key other than targets and labels.
+func hasUnknownKey(content []byte) bool {
+	var groups []struct{ Targets, Labels json.RawMessage }
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(&groups) != nil
 }
 
 func readLimited(path string) ([]byte, error) {

@@ -42,3 +42,13 @@ func SystemZone() *time.Location {
 	}
 	return time.Local
 }
+
+// ZoneWarning says so if the config's zone is the system's, and TZ names none that Go can load. Otherwise it is empty.
+func (c *Config) ZoneWarning() string {
+	name := os.Getenv("TZ")
+	if name == "" || c.ZoneOrSystem() != time.Local || time.Local.String() != "UTC" {
+		return ""
+	}
+	return fmt.Sprintf("TZ=%s names no time zone, so days and months are those of UTC; "+
+		"set TZ, or timezone in the config, to a name like Asia/Shanghai", name)
+}

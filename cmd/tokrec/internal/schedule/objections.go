@@ -23,12 +23,12 @@ func (p *Plan) Objections(ctx context.Context, replaced []Entry) (objections []s
 			"run `go install ./cmd/tokrec` and schedule with the installed tokrec")
 	}
 	for _, t := range p.targets {
-		variable := t.APIKeyEnv
+		variable := "the variable that api_key_env names" // the value may be a key that was pasted there
 		if t.APIKey != "" {
-			variable = targets.KeyVariable
+			variable = "$" + targets.KeyVariable
 		}
-		if variable != "" {
-			objections = append(objections, fmt.Sprintf("the key of %s is in $%s, which a scheduled tick does not see; "+
+		if t.APIKey != "" || t.APIKeyEnv != "" {
+			objections = append(objections, fmt.Sprintf("the key of %s is in %s, which a scheduled tick does not see; "+
 				"put it in a file, and name that as the target's api_key_file in the config", targets.Label(t), variable))
 		}
 	}
