@@ -59,13 +59,19 @@ func newEvidence(during *sample, before []*slot, e episode) *evidence {
 		return s.generatedTokens
 	}
 	requestsPerHour := func(s *sample) float64 { return requests(s) * hourMs / s.lengthMs }
+	promptSize := func(s *sample) float64 {
+		if countsRequests {
+			return (s.promptTokens() - s.untimedPromptTokens) / (s.requests - s.untimedRequests)
+		}
+		return s.promptTokens() / s.generatedTokens
+	}
 	found := &evidence{
 		during: during, countsRequests: countsRequests,
 		traffic:          compare(requestsPerHour),
 		generatedPerHour: compare(func(s *sample) float64 { return s.generatedTokens * hourMs / s.lengthMs }),
 		computedPerHour:  compare(func(s *sample) float64 { return s.uncachedTokens * hourMs / s.lengthMs }),
-		promptSize:       compare(func(s *sample) float64 { return s.promptTokens() / requests(s) }),
-		computedSize:     compare(func(s *sample) float64 { return s.uncachedTokens / requests(s) }),
+		promptSize:       compare(promptSize),
+		computedSize:     compare(func(s *sample) float64 { return promptSize(s) * s.uncachedTokens / s.promptTokens() }),
 		cachedShare:      compare(func(s *sample) float64 { return s.cachedTokens / s.promptTokens() }),
 		perTokenMs:       compare(func(s *sample) float64 { return s.perToken().value() }),
 		prefillMs:        compare(func(s *sample) float64 { return s.prefillPerGeneratedToken().value() }),

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/hung"
+	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -67,7 +68,7 @@ func (i *Incident) Length() time.Duration {
 
 // fields returns the fields that a [Detector] reads of every server.
 func fields() store.FieldSet {
-	return hung.Fields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints)
+	return hung.Fields() | tally.UntimedFields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints)
 }
 
 // Detector finds the incidents of one target.

@@ -180,3 +180,43 @@ func TestAnEmptyQueueHidesNoSlowTokens(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestCancelledRequestsExplainNothing(t *testing.T) {
+	usual := tickLoad{requests: 50, uncached: 10_000, cached: 40_000, generated: 10_000, ttftMs: 200, tokenMs: 20}
+	slow := usual
+	slow.ttftMs = 900
+	s := newSteady(usual, slow)
+	for i := faultTick; i < faultTick+faultTicks; i++ {
+		for field, tokens := range map[store.Field]int64{store.UncachedTokens: 20_000, store.CachedTokens: 80_000} {
+			s.intervals[i].Add(field, tokens)
+			s.intervals[i].Add(store.UntimedUncachedTokens, tokens)
+		}
+	}
+	want := []string{"0-12 slow server ttft 900/200 unknown: 1,000 prompt tokens a request (usual 1,000); 600 requests an hour (usual 600)"}
+	if got := summarise(detect(s.intervals, nil)); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCancelledOutputHidesNoSlowTokens(t *testing.T) {
+	usual := tickLoad{uncached: 10_000, generated: 10_000, tokenMs: 20}
+	s := newSteady(usual, tickLoad{uncached: 10_000, generated: 2000, tokenMs: 90})
+	for i := faultTick; i < faultTick+faultTicks; i++ {
+		s.intervals[i].Add(store.GenerationTokens, 8000)
+		s.intervals[i].Add(store.UntimedGenerationTokens, 8000)
+	}
+	if got := detect(s.intervals, nil); len(got) != 1 || *got[0].ValueMs != 90 {
+		t.Errorf("got %q, want 90 ms a token", summarise(got))
+	}
+}
+
+func TestUnknownCachedTokensAreNoCacheMisses(t *testing.T) {
+	usual := tickLoad{requests: 50, uncached: 10_000, cached: 40_000, generated: 10_000, ttftMs: 200, tokenMs: 20}
+	s := newSteady(usual, tickLoad{requests: 50, uncached: 50_000, generated: 10_000, ttftMs: 900, tokenMs: 20})
+	for i := faultTick; i < faultTick+faultTicks; i++ {
+		s.intervals[i].Known &^= store.Fields(store.CachedTokens)
+	}
+	if got := detect(s.intervals, nil); len(got) != 1 || got[0].Cause != Unknown {
+		t.Errorf("got %q, want an unknown cause", summarise(got))
+	}
+}

@@ -22,6 +22,8 @@ type sample struct {
 	known store.FieldSet
 	// These counts leave probes out.
 	requests, failed, uncachedTokens, cachedTokens, generatedTokens, prefillMs, decodeMs float64
+	// These are the parts of those counts that a mean must leave out; see [store.UntimedRequests].
+	untimedRequests, untimedPromptTokens, untimedGeneratedTokens float64
 	// The gauges, over the readings. kvCache is 0 to 1.
 	running, waiting, kvCache mean
 	// The server's histograms, in ms.
@@ -40,6 +42,9 @@ func (s *sample) add(other *sample) {
 	s.generatedTokens += other.generatedTokens
 	s.prefillMs += other.prefillMs
 	s.decodeMs += other.decodeMs
+	s.untimedRequests += other.untimedRequests
+	s.untimedPromptTokens += other.untimedPromptTokens
+	s.untimedGeneratedTokens += other.untimedGeneratedTokens
 	s.running.add(other.running)
 	s.waiting.add(other.waiting)
 	s.kvCache.add(other.kvCache)
@@ -56,11 +61,13 @@ func (s *sample) add(other *sample) {
 
 // set makes s the sample of an interval.
 func (s *sample) set(interval *store.Interval) {
-	count := func(f store.Field) float64 { return float64(interval.Value(f)) }
+	count := func(f store.Field) float64 { return float64(interval.Values[f]) }
 	*s = sample{
 		lengthMs: float64(interval.EndMs - interval.StartMs), known: interval.Known,
 		requests: count(store.Requests), failed: count(store.Failed), prefillMs: count(store.PrefillMs), decodeMs: count(store.DecodeMs),
 		uncachedTokens: count(store.UncachedTokens), cachedTokens: count(store.CachedTokens), generatedTokens: count(store.GenerationTokens),
+		untimedRequests: count(store.UntimedRequests), untimedGeneratedTokens: count(store.UntimedGenerationTokens),
+		untimedPromptTokens: count(store.UntimedUncachedTokens) + count(store.UntimedCachedTokens),
 	}
 	if interval.Known.Has(store.Running) {
 		s.running.observe(count(store.Running))
@@ -120,13 +127,16 @@ func (s *sample) promptTokens() float64 { return s.uncachedTokens + s.cachedToke
 
 // perToken is real traffic's time for each generated token, by the best measure that the server has.
 func (s *sample) perToken() mean {
+	timedTokens := s.generatedTokens - s.untimedGeneratedTokens
 	switch {
 	case s.itl.count > 0:
 		return s.itl
+	case timedTokens <= 0:
+		return mean{}
 	case s.decodeMs > 0:
-		return mean{s.decodeMs, s.generatedTokens}
+		return mean{s.decodeMs, timedTokens}
 	case s.tpot.count > 0:
-		return mean{s.tpot.value() * s.generatedTokens, s.generatedTokens}
+		return mean{s.tpot.value() * timedTokens, timedTokens}
 	case s.ttft.count == 0 && s.e2e.sum > s.queue.sum && s.queue.count > 0:
 		// TGI times only the queue and the whole request, so this includes prefill.
 		return mean{s.e2e.sum - s.queue.sum, s.generatedTokens}

@@ -17,12 +17,14 @@ type workload struct {
 	startMs                                       int64
 	lengthMs, requests, perTokenMs                float32
 	uncachedTokens, cachedTokens, generatedTokens float32
+	untimedRequests, untimedPromptTokens          float32
 }
 
 func newWorkload(s *sample, startMs int64) workload {
 	return workload{
 		startMs: startMs, lengthMs: float32(s.lengthMs), requests: float32(s.requests), perTokenMs: float32(s.perToken().value()),
 		uncachedTokens: float32(s.uncachedTokens), cachedTokens: float32(s.cachedTokens), generatedTokens: float32(s.generatedTokens),
+		untimedRequests: float32(s.untimedRequests), untimedPromptTokens: float32(s.untimedPromptTokens),
 	}
 }
 
@@ -30,6 +32,7 @@ func (w *workload) sample() *sample {
 	return &sample{
 		lengthMs: float64(w.lengthMs), requests: float64(w.requests), itl: mean{float64(w.perTokenMs), 1},
 		uncachedTokens: float64(w.uncachedTokens), cachedTokens: float64(w.cachedTokens), generatedTokens: float64(w.generatedTokens),
+		untimedRequests: float64(w.untimedRequests), untimedPromptTokens: float64(w.untimedPromptTokens),
 	}
 }
 

@@ -20,6 +20,8 @@ type timeline struct {
 	slots []*slot
 	// workloads has one for each interval, in order.
 	workloads []workload
+	// cachedShare is over the prompts so far whose cached part was known.
+	cachedShare mean
 	// next is reused for each sample.
 	next sample
 }
@@ -41,6 +43,7 @@ func newTimeline(model string, probes []*store.Probe) *timeline {
 func (t *timeline) addInterval(interval *store.Interval) {
 	t.addProbesBefore(interval.StartMs)
 	t.next.set(interval)
+	t.fillInCached(&t.next)
 	for len(t.probes) > 0 && t.probes[0].AtMs < interval.EndMs {
 		t.takeProbe()
 	}
@@ -50,6 +53,17 @@ func (t *timeline) addInterval(interval *store.Interval) {
 	}
 	t.workloads = append(t.workloads, newWorkload(&t.next, interval.StartMs))
 	t.endMs = interval.EndMs
+}
+
+// fillInCached gives a sample whose cached tokens are unknown, as while a vLLM is
+// short of KV space, the usual share. They would otherwise pass for cache misses.
+func (t *timeline) fillInCached(s *sample) {
+	if s.known.Has(store.CachedTokens) {
+		t.cachedShare.add(mean{s.cachedTokens, s.promptTokens()})
+	} else if t.cachedShare.count > 0 {
+		s.cachedTokens = s.uncachedTokens * t.cachedShare.value()
+		s.uncachedTokens -= s.cachedTokens
+	}
 }
 
 // addProbesBefore makes a sample of each probe before a time that lies in no interval.
