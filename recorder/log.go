@@ -36,16 +36,25 @@ type logState struct {
 	// Activity is the cursor in the records of the llama-swap at Address.
 	Address  string            `json:"address,omitempty"`
 	Activity *llamaswap.Cursor `json:"activity,omitempty"`
+	// First and FirstActivity are the first cursors, if nothing had been counted
+	// before them. What lies before them is for [Recorder.ImportLog].
+	First         *follow.Cursor    `json:"first,omitempty"`
+	FirstActivity *llamaswap.Cursor `json:"first_activity,omitempty"`
+}
+
+// decodeLogState returns a blank state for one that cannot be read, so that the log begins again at its end.
+func decodeLogState(stored []byte) (state logState) {
+	if json.Unmarshal(stored, &state) != nil {
+		return logState{}
+	}
+	return state
 }
 
 // readLog adds the server's request records to run.observation. The pipeline calls
 // it after the answers are fetched and before they are stitched, and ctx ends at
 // the target's timeout. The function returned gets the result of the stitching.
 func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.TickResult)) {
-	var state logState
-	if len(run.history.Log) > 0 && json.Unmarshal(run.history.Log, &state) != nil {
-		state = logState{}
-	}
+	state := decodeLogState(run.history.Log)
 	run.history.Log = nil
 	nothing := func(stitch.TickResult) {}
 	if run.input.Saved != nil {
@@ -81,7 +90,7 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 	case engineName != "" && !quirks.HasLog:
 		return nothing
 	case quirks.Usage == engine.FromLog && reading != nil && (path == "" || isOllamaTooOld(reading.Version)):
-		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version)
+		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version, path != "")
 		return nothing
 	case path == "" && state.Path != "":
 		run.problems.Raise(problem.UsageSourceChanged, "ticks no longer give its log, so usage comes from its counters again; "+

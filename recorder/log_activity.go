@@ -12,7 +12,7 @@ import (
 // readActivity reads llama-swap's records, if it has answered.
 func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bool) *logged.Read {
 	read := &logged.Read{Name: "llama-swap's activity"}
-	*state = logState{Address: state.Address, Activity: state.Activity}
+	*state = logState{Address: state.Address, Activity: state.Activity, FirstActivity: state.FirstActivity}
 	answer := run.observation.Answers[0]
 	if !isUp {
 		read.Problem = answer.Detail
@@ -32,6 +32,9 @@ func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bo
 	default:
 		read.From = logged.AtEnd
 		progress.Cursor, err = server.Begin(ctx)
+		if err == nil && stored.Live.FirstCountedMs == 0 {
+			state.FirstActivity = new(progress.Cursor)
+		}
 	}
 	if err != nil {
 		read.Problem = err.Error()
@@ -40,6 +43,7 @@ func (run *targetRun) readActivity(ctx context.Context, state *logState, isUp bo
 	if progress.Restarted && state.Address != answer.Address {
 		// This is another llama-swap, whose records may be from long ago.
 		read.From = logged.AtEnd
+		state.FirstActivity = nil
 		progress = llamaswap.Progress{Cursor: progress.Cursor.SkipBacklog()}
 	}
 	state.Address = answer.Address

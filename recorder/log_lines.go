@@ -42,6 +42,12 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 		state.noteGrowth(progress)
 	}
 	state.Cursor = &progress.Cursor
+	if read.From != logged.AtCursor && run.history.Target.Live.FirstCountedMs == 0 {
+		state.First = &follow.Cursor{}
+		if read.From == logged.AtEnd {
+			state.First = state.Cursor
+		}
+	}
 	state.Parser = parser.State
 	state.noteBreak(read, progress, &parser)
 	read.Unusable = state.whyUnusable(read, answer)

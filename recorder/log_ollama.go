@@ -38,10 +38,13 @@ func isOllamaTooOld(version string) bool {
 	return err == nil && minor > 0 && minor < firstOllamaMinor
 }
 
-func whyOllamaIsUncounted(version string) string {
+func whyOllamaIsUncounted(version string, hasLog bool) string {
 	if isOllamaTooOld(version) {
-		return fmt.Sprintf("Ollama %s logs no token counts, so its usage is unknown; upgrade it to 0.%d or later, and give the target its `log`",
-			plain.Text(version), firstOllamaMinor)
+		text := fmt.Sprintf("Ollama %s is too old to count, as it logs no token counts; upgrade it to 0.%d or later", plain.Text(version), firstOllamaMinor)
+		if !hasLog {
+			text += ", and give the target its `log`"
+		}
+		return text
 	}
 	return "Ollama shows its token counts only in its log, so its usage is unknown; " +
 		"add `--log journal:ollama` here, or `log = \"journal:ollama\"` in the config, or name the file that it logs to"

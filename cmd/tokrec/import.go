@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/show"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/recorder"
 )
@@ -18,6 +20,7 @@ type importCmd struct {
 	SkipBad bool     `help:"Pass over bad lines instead of stopping at the first."`
 	Replace bool     `help:"Rebuild each target's imported history from this source alone."`
 	Users   string   `placeholder:"FILE" help:"A CSV file of who used what, from a gateway, to divide the servers' tokens by; - is standard input."`
+	LogOf   string   `placeholder:"NAME" help:"Count what this target's log, or llama-swap's records, held before its first tick."`
 
 	prometheusFlags `group:"From Prometheus"`
 }
@@ -29,8 +32,11 @@ With --prometheus it reads raw samples instead, and each run goes on from the la
 
 The file of --users has the columns time, user, prompt_tokens, generation_tokens, target or model, and optionally team. It replaces the weights of the targets and days that it covers.
 
+With --log-of it counts the requests in a recorded target's log, in place of its opening balance.
+
 Examples:
 
+  tokrec import --log-of attic
   tokrec import usage.jsonl usage.jsonl.1.gz
   tokrec import --model brain=Qwen/Qwen3-32B usage.jsonl
   ssh lab2 cat usage.jsonl | tokrec import --prefix lab2/ -
@@ -53,6 +59,9 @@ func (c *importCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	if c.LogOf != "" {
+		return c.importLog(w)
+	}
 	unit := "line"
 	run := c.importFiles
 	if c.Prometheus != "" {
@@ -72,12 +81,15 @@ func (c *importCmd) Run(a *app) error {
 
 func (c *importCmd) checkOneSource() error {
 	switch {
+	case c.LogOf != "" && !reflect.DeepEqual(*c, importCmd{LogOf: c.LogOf}):
+		return usagef("--log-of takes no files and no other flag of import; leave them out")
+	case c.LogOf != "":
 	case c.Prometheus != "" && len(c.Files) > 0:
 		return usagef("give either files or --prometheus, not both")
 	case c.Prometheus != "" && c.SkipBad:
 		return usagef("--skip-bad is only for files; leave it out")
 	case c.Prometheus == "" && len(c.Files) == 0:
-		return usagef("name the files to import, or give --prometheus URL (see `tokrec import --help`)")
+		return usagef("name the files to import, or give --prometheus URL or --log-of NAME (see `tokrec import --help`)")
 	case c.Prometheus == "" && c.hasQueryFlags():
 		return usagef("--match, --name-label, --step, --since, --until, --header, --ca-file and --timeout are only for --prometheus; files are imported whole")
 	}
@@ -118,4 +130,23 @@ func (c *importCmd) importFiles(w *workspace, models map[string]string) (recorde
 		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, Models: models,
 		OnProgress: func(lines int) { w.progress("read " + plain.Count(lines, "line")) },
 	})
+}
+
+func (c *importCmd) importLog(w *workspace) error {
+	ctx := context.Background()
+	name, err := targets.Existing(ctx, w.db, c.LogOf)
+	if err != nil {
+		return err
+	}
+	resolved, err := w.resolver("import --log-of").Resolve(ctx, []string{name})
+	if err != nil {
+		return err
+	}
+	imported, err := w.recorder().ImportLog(ctx, resolved[0], func(requests int64) { w.progress("read " + plain.Count(requests, "request")) })
+	w.progress("")
+	if err != nil {
+		return err
+	}
+	show.LogImport(w.stdout, imported, w.config.ZoneOrSystem(), w.style())
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/tokrec/tokrec/internal/testutil/program"
 )
@@ -23,13 +24,15 @@ type Journal struct {
 	writer  string
 	folder  string
 	entries int64
+	// Time is that of the next entries, which follow it a microsecond apart.
+	Time time.Time
 }
 
 // New returns an empty journal, and for the rest of the test puts a journalctl
 // on PATH that reads it instead of the system's.
 func New(t *testing.T) *Journal {
 	t.Helper()
-	j := &Journal{t: t, writer: program.Find(t, "systemd-journal-remote", ""), folder: t.TempDir()}
+	j := &Journal{t: t, writer: program.Find(t, "systemd-journal-remote", ""), folder: t.TempDir(), Time: time.Unix(1_793_491_200, 0)}
 	bin := t.TempDir()
 	script := fmt.Sprintf("#!/bin/sh\nexec '%s' --directory '%s' \"$@\"\n", program.Find(t, "journalctl", ""), j.folder)
 	if err := os.WriteFile(filepath.Join(bin, "journalctl"), []byte(script), 0o700); err != nil {
@@ -42,12 +45,11 @@ func New(t *testing.T) *Journal {
 // Append adds an entry for each message, with a field such as "_SYSTEMD_UNIT=llama.service".
 func (j *Journal) Append(field string, messages ...string) {
 	j.t.Helper()
-	const startUs = 1_793_491_200_000_000
 	var export []byte
 	for _, message := range messages {
 		j.entries++
 		export = fmt.Appendf(export, "__REALTIME_TIMESTAMP=%d\n__MONOTONIC_TIMESTAMP=%d\n_BOOT_ID=%032x\n%s\nMESSAGE\n",
-			startUs+j.entries, j.entries, 1, field)
+			j.Time.UnixMicro()+j.entries, j.entries, 1, field)
 		// The binary form of a field can hold any bytes.
 		export = binary.LittleEndian.AppendUint64(export, uint64(len(message)))
 		export = append(export, message+"\n\n"...)

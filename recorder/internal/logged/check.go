@@ -24,8 +24,7 @@ type correction struct {
 
 // counters returns what the source's reading showed.
 func (s Source) counters() requestlog.Counters {
-	c := requestlog.Counters{Restarted: s.Step == FromZero}
-	c.Step = requestlog.Tokens{Prompt: requestlog.RoundingStep(s.Totals.Prompt), Generation: requestlog.RoundingStep(s.Totals.Generation)}
+	c := requestlog.Counters{Restarted: s.Step == FromZero, Step: s.Totals.RoundingSteps()}
 	for i := range s.Intervals {
 		c.Rise = c.Rise.Plus(countedIn(&s.Intervals[i]))
 	}

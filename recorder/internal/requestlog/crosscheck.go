@@ -186,9 +186,14 @@ func beyondRounding(amount, step Tokens) Tokens {
 	return amount
 }
 
-// RoundingStep returns the unit of a counter that llama.cpp prints with six
+// RoundingSteps returns the unit to which each of two counters is rounded.
+func (t Tokens) RoundingSteps() Tokens {
+	return Tokens{roundingStep(t.Prompt), roundingStep(t.Generation)}
+}
+
+// roundingStep returns the unit of a counter that llama.cpp prints with six
 // significant digits, or 0 for one that is exact.
-func RoundingStep(counter int64) int64 {
+func roundingStep(counter int64) int64 {
 	const exactBelow = 1_000_000
 	if counter < exactBelow {
 		return 0

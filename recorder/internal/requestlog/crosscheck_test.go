@@ -81,8 +81,8 @@ func TestUnbooked(t *testing.T) {
 
 func TestRoundingStep(t *testing.T) {
 	for counter, want := range map[int64]int64{999_999: 0, 1_000_000: 10, 9_999_990: 10, 10_000_000: 100, 1_234_570_000: 10_000} {
-		if got := RoundingStep(counter); got != want {
-			t.Errorf("RoundingStep(%d) = %d, want %d", counter, got, want)
+		if got := roundingStep(counter); got != want {
+			t.Errorf("roundingStep(%d) = %d, want %d", counter, got, want)
 		}
 	}
 }

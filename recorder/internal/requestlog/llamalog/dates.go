@@ -7,7 +7,7 @@ import (
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
 
-// Dates takes a log's requests with their times, in place of the parser's tally.
+// Dates takes a log's requests with their times.
 // llama.cpp logs no time of day, so the times are the carrier's or Ollama's.
 type Dates interface {
 	// SetTime gives the time of the line that is being read.

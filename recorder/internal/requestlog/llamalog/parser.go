@@ -25,7 +25,7 @@ type Parser struct {
 	RequestLines int64
 	// Suppressed says that journald has left lines out.
 	Suppressed bool
-	// Dates, if set, takes the requests in place of the tally.
+	// Dates, if set, is given each request too.
 	Dates Dates
 
 	serverLines   int64

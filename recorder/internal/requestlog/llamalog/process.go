@@ -236,10 +236,9 @@ func (p *Parser) report(process *process, t *task) {
 }
 
 func (p *Parser) add(request requestlog.Request, isDated bool) {
+	p.Tally.Add(request)
 	if p.Dates != nil {
 		p.Dates.Add(request, isDated)
-	} else {
-		p.Tally.Add(request)
 	}
 }
 

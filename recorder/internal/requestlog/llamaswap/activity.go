@@ -29,6 +29,8 @@ const (
 type Cursor struct {
 	// Last is the newest row below which all rows have been read.
 	Last rowMark `json:"last,omitzero"`
+	// LastUnix is that row's time, in a cursor from [Server.Begin].
+	LastUnix int64 `json:"last_unix,omitempty"`
 	// SinceUnix, in a cursor with no Last, leaves out the rows from before that time.
 	SinceUnix int64 `json:"since_unix,omitempty"`
 	// Backlog is set while a read has run out of time on its way down to Last.
@@ -78,8 +80,8 @@ type Server struct {
 	HTTP *http.Client
 	// URL is the base to which the API's path is added.
 	URL string
-	// Each, if set, takes the requests with their times, newest first, in place of the tally.
-	Each func(requestlog.Request, time.Time)
+	// PageTimeout, unless 0, bounds each request.
+	PageTimeout time.Duration
 }
 
 // Begin returns a cursor after the newest row.
@@ -88,12 +90,12 @@ func (s Server) Begin(ctx context.Context) (Cursor, error) {
 	if err != nil || len(page.Rows) == 0 {
 		return Cursor{}, err
 	}
-	return Cursor{Last: page.Rows[0].mark()}, nil
+	return Cursor{Last: page.Rows[0].mark(), LastUnix: page.Rows[0].Time.Unix()}, nil
 }
 
 // Read counts the rows after the cursor, paging down from the newest.
 func (s Server) Read(ctx context.Context, from Cursor) (Progress, error) {
-	r := reader{last: from.Last, sinceUnix: from.SinceUnix, backlog: backlog{LowestID: math.MaxInt64}, each: s.Each, upstreams: upstreams{}}
+	r := reader{last: from.Last, sinceUnix: from.SinceUnix, backlog: backlog{LowestID: math.MaxInt64}, upstreams: upstreams{}}
 	maps.Copy(r.upstreams, from.Upstreams)
 	if from.Backlog != nil {
 		r.backlog = *from.Backlog
@@ -139,7 +141,6 @@ type reader struct {
 	sinceUnix int64
 	resumed   bool
 	upstreams upstreams
-	each      func(requestlog.Request, time.Time)
 }
 
 // take counts the rows of a page that are new, and reports whether the read is done.
@@ -166,11 +167,7 @@ func (r *reader) take(rows []row) (done bool) {
 		}
 		r.LowestID = row.ID
 		r.LowestUnix = row.Time.Unix()
-		switch request, ok := row.request(r.upstreams[row.Model]); {
-		case !ok:
-		case r.each != nil:
-			r.each(request, row.Time)
-		default:
+		if request, ok := row.request(r.upstreams[row.Model]); ok {
 			r.Tally.Add(request)
 		}
 	}
@@ -214,6 +211,11 @@ func (s Server) page(ctx context.Context, number, size int) (page, error) {
 
 // get decodes the JSON at a path.
 func (s Server) get(ctx context.Context, path string, into any) error {
+	if s.PageTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.PageTimeout)
+		defer cancel()
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+path, nil)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -283,5 +284,20 @@ func TestRowsOfOtherServers(t *testing.T) {
 	// A captured row of an older llama.cpp, whose rate is of all 10 tokens.
 	if got := decodeTime(10, 3166.5611146295123).Round(time.Microsecond); got != 3158*time.Microsecond {
 		t.Errorf("an older llama.cpp took %v", got)
+	}
+}
+
+func TestHistoryWhileRequestsGoOn(t *testing.T) {
+	f := newFakeSwap(t)
+	f.serve(2997)
+	until, err := f.server.Begin(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.beforePage = func() { f.serve(3) }
+	var times []time.Time
+	err = f.server.History(t.Context(), &until, func(_ requestlog.Request, at time.Time) { times = append(times, at) })
+	if err != nil || len(times) != 2997 || !slices.IsSortedFunc(times, time.Time.Compare) {
+		t.Errorf("got %d requests: %v", len(times), err)
 	}
 }
