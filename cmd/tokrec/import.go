@@ -22,6 +22,8 @@ type importCmd struct {
 	Users   string   `placeholder:"FILE" help:"A CSV file of who used what, from a gateway, to divide the servers' tokens by; - is standard input."`
 	LogOf   string   `placeholder:"NAME" help:"Count what this target's log, or llama-swap's records, held before its first tick."`
 
+	TrustRestarts bool `help:"Take every fall of a counter for a restart, also where the counters look like several servers'."`
+
 	prometheusFlags `group:"From Prometheus"`
 }
 
@@ -127,7 +129,7 @@ func (c *importCmd) importFiles(w *workspace, models map[string]string) (recorde
 		files = append(files, recorder.ImportFile{Name: path, Content: f})
 	}
 	return w.recorder().Import(context.Background(), files, recorder.ImportOptions{
-		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, Models: models,
+		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, TrustRestarts: c.TrustRestarts, Models: models,
 		OnProgress: func(lines int) { w.progress("read " + plain.Count(lines, "line")) },
 	})
 }

@@ -36,6 +36,7 @@ func (c *importCmd) importPrometheus(w *workspace, models map[string]string) (re
 	}
 	request.Prefix = c.Prefix
 	request.Replace = c.Replace
+	request.TrustRestarts = c.TrustRestarts
 	request.Models = models
 	zone := w.config.ZoneOrSystem()
 	request.OnProgress = func(reached time.Time, share float64) {
