@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/notes"
@@ -122,44 +123,20 @@ func (s *scope) closedMonthWarnings() (warnings []string, _ error) {
 	return warnings, nil
 }
 
-// wouldChangeIfReopened reports whether the current prices, owners and names give another bill for a window in a closed month.
+// wouldChangeIfReopened reports whether the current prices, owners and names give an owner another bill for a window in a closed month.
 func (s *scope) wouldChangeIfReopened() (bool, error) {
 	month := s.Billing.MonthOf(s.Window())
 	isRenamed := func(t *store.Target) bool { return month.NameAtClosing(t.Name) != t.Name }
 	if month == nil || month.Terms.Equal(s.Billing.Current) && !slices.ContainsFunc(s.Targets, isRenamed) {
 		return false, nil
 	}
-	closed := s.withoutPeriods(Owner, Target, Model)
-	asClosed, err := closed.aggregate(usageSpec())
+	asClosed, err := s.charges()
 	if err != nil {
 		return false, err
 	}
-	reopened := *closed
+	reopened := *s
 	reopened.Billing.Closed = nil
-	asConfigured, err := reopened.aggregate(usageSpec())
-	if err != nil {
-		return false, err
-	}
-	return !slices.Equal(billLines(asClosed), billLines(asConfigured)), nil
-}
-
-// billLine is what an owner has used of one model, and is charged for it.
-type billLine struct {
-	key    aggregate.Key
-	tokens int64
-	cost   string
-}
-
-// billLines leaves out the rows that have neither tokens nor cost.
-func billLines(table *aggregate.Table) (lines []billLine) {
-	for _, row := range table.Rows {
-		line := billLine{key: *row.Key, tokens: row.Tokens()}
-		if cost := row.Cost(); cost != nil && !cost.IsZero() {
-			line.cost = cost.String() + " " + row.Currency()
-		}
-		if line.tokens > 0 || line.cost != "" {
-			lines = append(lines, line)
-		}
-	}
-	return lines
+	asConfigured, err := reopened.charges()
+	isShown := func(move Move) bool { return wildcard.MatchAny(s.Filter.Owners, move.After.Owner) }
+	return slices.ContainsFunc(movesBetween(asClosed, asConfigured), isShown), err
 }

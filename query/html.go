@@ -38,7 +38,7 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 	}
 	input := htmlreport.Input{
 		Scope: &s.Scope, IncludeProbes: s.request.IncludeProbes, Window: describeWindow(usage.Since, usage.Until),
-		Usage: usage.sheet(), UsageNotes: usage.Notes, Warnings: usage.Warnings,
+		Usage: usage.sheet(), Opening: openingSheet(usage.Opening), UsageNotes: usage.Notes, Warnings: usage.Warnings,
 	}
 	if hasOwners {
 		byOwner, err := s.by(Owner).usage()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/incident"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -58,7 +59,7 @@ func (s *scope) incidents() (*Report[IncidentRow], error) {
 		report.addNotes(notes.ForNoRows(&s.Scope))
 	}
 	if len(found.Untimed) > 0 {
-		report.addNotes(notes.Verbatim(notes.Unreported, found.Untimed, notes.List(found.Untimed)+
+		report.addNotes(notes.Verbatim(notes.Unreported, found.Untimed, plain.List(found.Untimed)+
 			": no latency or probe is recorded in this window, so slowness cannot be seen. `tokrec record --probe` adds probes"))
 	}
 	return report, nil

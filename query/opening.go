@@ -34,14 +34,15 @@ func (r *Report[Row]) addOpening(table *aggregate.Table) {
 	r.setNotes(slices.Concat(notes.ForOpening(table), r.notes))
 }
 
-func openingColumns() []render.ColumnOf[Opening] {
-	return []render.ColumnOf[Opening]{
-		render.TextColumn("target", "", func(o *Opening) string { return o.Target }),
-		render.TextColumn("model", "", func(o *Opening) string { return o.Model }),
+func openingSheet(all []Opening) *render.Sheet {
+	return render.SheetOf(all, nil, []render.ColumnOf[Opening]{
+		render.TextColumn("target", "Target", func(o *Opening) string { return o.Target }).AsKey(),
+		render.TextColumn("model", "Model", func(o *Opening) string { return o.Model }).AsKey(),
 		render.TimeColumn("time", "", func(o *Opening) time.Time { return o.Time }),
-		render.CountColumn("prompt_tokens", "", func(o *Opening) *int64 { return o.PromptTokens }),
+		minuteColumn("First read", func(o *Opening) time.Time { return o.Time }),
+		render.CountColumn("prompt_tokens", "Prompt tokens", func(o *Opening) *int64 { return o.PromptTokens }),
 		render.CountColumn("cached_tokens", "", func(o *Opening) *int64 { return o.CachedTokens }),
-		render.CountColumn("generation_tokens", "", func(o *Opening) *int64 { return o.GenerationTokens }),
-		render.CountColumn("requests", "", func(o *Opening) *int64 { return o.Requests }),
-	}
+		render.CountColumn("generation_tokens", "Generated tokens", func(o *Opening) *int64 { return o.GenerationTokens }),
+		render.CountColumn("requests", "Requests", func(o *Opening) *int64 { return o.Requests }),
+	})
 }

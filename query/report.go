@@ -68,6 +68,9 @@ func (r *Report[Row]) WhyEmpty() string { return messageOf(r.notes, notes.NoRows
 // from being final. They need not have a row in it yet. It is empty if there are none.
 func (r *Report[Row]) WhyNotFinal() string { return messageOf(r.notes, problem.NotFinal) }
 
+// WhyNotCovered says, worded as a warning, how much of which targets' time went unobserved. It is empty if next to none did.
+func (r *Report[Row]) WhyNotCovered() string { return messageOf(r.notes, problem.Unobserved) }
+
 func messageOf(all []notes.Note, kind notes.Kind) string {
 	at := slices.IndexFunc(all, func(note notes.Note) bool { return note.Kind == kind })
 	if at < 0 {
@@ -191,9 +194,7 @@ func heading(title string, since, until time.Time) string {
 // then, since writing the rows in batches changes one of them.
 func jsonMembers(hasOpening bool, opening []Opening, forecast *Forecast, allNotes *[]notes.Note) (members []render.Member) {
 	if hasOpening {
-		members = append(members, render.Member{Name: "opening", Sheet: func() *render.Sheet {
-			return render.SheetOf(opening, nil, openingColumns())
-		}})
+		members = append(members, render.Member{Name: "opening", Sheet: func() *render.Sheet { return openingSheet(opening) }})
 	}
 	if forecast != nil {
 		members = append(members, render.Member{Name: "forecast", Sheet: forecast.sheet, IsObject: true})

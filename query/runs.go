@@ -70,8 +70,8 @@ func (s *scope) newRunRow(target string, run *runs.Run) RunRow {
 		Time: s.Time(run.FromMs), Until: s.Time(run.UntilMs), Target: target, Model: run.Model,
 		Version: run.Version, ModelFile: run.ModelFile,
 		PromptTokens: run.Usage.PromptTokens(), GenerationTokens: run.Usage.Count(store.GenerationTokens),
-		PrefillTokensPerSecond: perSecond(run.Speed(tally.PrefillTokensPerMs)),
-		DecodeTokensPerSecond:  perSecond(run.Speed(tally.DecodeTokensPerMs)),
+		PrefillTokensPerSecond: run.Speed(tally.PrefillTokensPerSecond),
+		DecodeTokensPerSecond:  run.Speed(tally.DecodeTokensPerSecond),
 	}
 }
 

@@ -126,7 +126,7 @@ func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 		Group: group, charted: chartOf(r, new(float64(r.Tokens()))),
 		PromptTokens: r.PromptTokens(), GenerationTokens: r.Count(store.GenerationTokens), Requests: r.Count(store.Requests),
 		GenerationTokensPerSecond: r.Per(r.Count(store.GenerationTokens), 1),
-		DecodeTokensPerSecond:     perSecond(r.Ratio(tally.DecodeTokensPerMs)),
+		DecodeTokensPerSecond:     r.Ratio(tally.DecodeTokensPerSecond),
 		RequestsPerMinute:         r.Per(r.Count(store.Requests), 60),
 		Restarts:                  r.Restarts, Coverage: r.Coverage(),
 		TrafficTTFTP50: Percentile(traffic.Percentiles[0]), TrafficTTFTP95: Percentile(traffic.Percentiles[1]),

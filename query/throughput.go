@@ -56,8 +56,8 @@ func newThroughputRow(group Group, r *aggregate.Row) ThroughputRow {
 		Group: group, charted: chartOf(r, generated), Seconds: r.Seconds(),
 		PromptTokensPerSecond: r.Per(r.PromptTokens(), 1), GenerationTokensPerSecond: generated,
 		PeakGenerationTokensPerSecond: r.PeakPer(store.GenerationTokens, 1),
-		PrefillTokensPerSecond:        perSecond(r.Ratio(tally.PrefillTokensPerMs)),
-		DecodeTokensPerSecond:         perSecond(r.Ratio(tally.DecodeTokensPerMs)),
+		PrefillTokensPerSecond:        r.Ratio(tally.PrefillTokensPerSecond),
+		DecodeTokensPerSecond:         r.Ratio(tally.DecodeTokensPerSecond),
 		DraftAcceptance:               r.Ratio(tally.AcceptedPerDraftToken),
 	}
 }

@@ -73,17 +73,13 @@ func (c *exportCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	short, err := findShortfalls(report, c.MinCoverage)
-	if err != nil {
-		return err
-	}
-	if err := c.checkRows(short); err != nil {
+	if err := c.checkRows(report); err != nil {
 		return err
 	}
 	if err := w.writeOutput(c.Output, c.writer(ctx, w, r, report)); err != nil {
 		return err
 	}
-	c.printWarnings(w, report, short, verdict)
+	c.printWarnings(w, report, verdict)
 	return nil
 }
 
@@ -124,23 +120,6 @@ func (c *exportCmd) usage(ctx context.Context, w *workspace, r query.Request) (*
 	return query.InBatches(query.Usage)(ctx, w.db, r)
 }
 
-func (c *exportCmd) checkRows(short shortfalls) error {
-	var problem string
-	switch {
-	case !c.RequireFinal && c.MinCoverage == nil:
-	case short.rows == 0:
-		problem = "the window has no rows; see `tokrec status`"
-	case c.RequireFinal && short.notFinal() != "":
-		problem = short.notFinal()
-	case c.MinCoverage != nil && !c.Strict:
-		problem = short.belowMinCoverage()
-	}
-	if problem != "" {
-		return checkFailedf("nothing was written: %s", problem)
-	}
-	return nil
-}
-
 func (c *exportCmd) writer(
 	ctx context.Context, w *workspace, r query.Request, report *query.Report[query.UsageRow],
 ) func(io.Writer, query.Style) error {
@@ -158,11 +137,11 @@ func (c *exportCmd) writer(
 	}
 }
 
-func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.UsageRow], short shortfalls, verdict query.Verdict) {
+func (c *exportCmd) printWarnings(w *workspace, report *query.Report[query.UsageRow], verdict query.Verdict) {
 	warnings := report.BillWarnings()
 	if c.Format != openMetrics {
 		warnOf(w, report, query.Format(c.Format))
-		warnings = append(warnings, short.notFinal(), short.notFullyCovered())
+		warnings = append(warnings, report.WhyNotFinal(), report.WhyNotCovered())
 	}
 	w.warnOfVerdict(verdict, append(warnings, endingWarning(c.Output, c.Format)))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,74 +26,39 @@ func minCoverageOrDefault(minCoverage *float64) float64 {
 	return *minCoverage
 }
 
-// shortfalls counts the rows of a report that are not final or not covered.
-type shortfalls struct {
-	rows                  int
-	open, uncovered, thin rowCount
-	minCoverage           float64
-	// whyOpen is the report's own reason for not being final, which can be a target that has no row.
-	whyOpen string
-}
-
-// rowCount counts some rows and remembers the first.
-type rowCount struct {
-	count int
-	first query.Group
-}
-
-func (c *rowCount) addIf(holds bool, row query.UsageRow) {
-	if !holds {
-		return
+// checkRows applies --require-final, and --min-coverage where --strict has not.
+func (c *exportCmd) checkRows(report *query.Report[query.UsageRow]) (err error) {
+	var reason string
+	switch {
+	case !c.RequireFinal && c.MinCoverage == nil:
+	case report.WhyEmpty() != "":
+		reason = "the window has no rows; see `tokrec status`"
+	case c.RequireFinal && report.WhyNotFinal() != "":
+		reason = report.WhyNotFinal()
+	case c.MinCoverage != nil && !c.Strict:
+		reason, err = describeRowsBelow(report, *c.MinCoverage)
 	}
-	if c.count == 0 {
-		c.first = row.Group
+	if err == nil && reason != "" {
+		return checkFailedf("nothing was written: %s", reason)
 	}
-	c.count++
+	return err
 }
 
-func findShortfalls(report *query.Report[query.UsageRow], minCoverage *float64) (shortfalls, error) {
-	s := shortfalls{minCoverage: minCoverageOrDefault(minCoverage), whyOpen: report.WhyNotFinal()}
+// describeRowsBelow counts the rows that have less than a coverage, and names the first. It returns "" if there is none.
+func describeRowsBelow(report *query.Report[query.UsageRow], minCoverage float64) (string, error) {
+	var count int
+	var first query.Group
 	err := report.EachRow(func(row query.UsageRow) {
-		s.rows++
-		s.open.addIf(!row.Final, row)
-		s.uncovered.addIf(row.Coverage == nil || !query.IsCovered(*row.Coverage), row)
-		s.thin.addIf(row.Coverage == nil || *row.Coverage < s.minCoverage, row)
+		if row.Coverage == nil || *row.Coverage < minCoverage {
+			first = cmp.Or(first, row.Group)
+			count++
+		}
 	})
-	return s, err
-}
-
-// notFinal, like the two methods after it, returns "" if there is no such shortfall.
-func (s shortfalls) notFinal() string {
-	if s.open.count == 0 && s.rows > 0 {
-		return s.whyOpen
+	if count == 0 {
+		return "", err
 	}
-	return s.describe(s.open, "not final", "export after the next reading, or if a server is gone for good, run `tokrec db retire NAME`")
-}
-
-func coverageAdvice(rows rowCount) string {
-	return "tokens may have gone uncounted; `tokrec query events --since " + rows.first.PeriodStart.Format(time.DateOnly) + "` shows when"
-}
-
-func (s shortfalls) notFullyCovered() string {
-	return s.describe(s.uncovered, "not fully covered", coverageAdvice(s.uncovered))
-}
-
-func (s shortfalls) belowMinCoverage() string {
-	if s.minCoverage == 1 {
-		return s.describe(s.thin, "not fully covered", coverageAdvice(s.thin))
-	}
-	return s.describe(s.thin, fmt.Sprintf("covered less than %v", s.minCoverage), coverageAdvice(s.thin))
-}
-
-func (s shortfalls) describe(rows rowCount, how, advice string) string {
-	if rows.count == 0 {
-		return ""
-	}
-	names := slices.DeleteFunc([]string{rows.first.Owner, rows.first.Target, rows.first.Model}, func(name string) bool { return name == "" })
-	first := strings.Join(append(slices.Compact(names), "from "+rows.first.PeriodStart.Format(time.DateOnly)), ", ")
-	verb := "are"
-	if rows.count == 1 {
-		verb = "is"
-	}
-	return fmt.Sprintf("%s of %s %s %s (first: %s); %s", plain.Int(int64(rows.count)), plain.Count(s.rows, "row"), verb, how, first, advice)
+	day := first.PeriodStart.Format(time.DateOnly)
+	names := slices.DeleteFunc([]string{first.Owner, first.Target, first.Model, "from " + day}, func(name string) bool { return name == "" })
+	return fmt.Sprintf("coverage is below %v in %s (first: %s); `tokrec query events --since %s` shows when",
+		minCoverage, plain.Count(count, "row"), strings.Join(slices.Compact(names), ", "), day), err
 }

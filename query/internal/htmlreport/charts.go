@@ -128,7 +128,7 @@ func (p *periods) trafficCharts() []page.Chart {
 // speedCharts draw a line for each of the busiest servers, since speeds of different models do not add up.
 func (p *periods) speedCharts() (charts []page.Chart) {
 	const mostLines = 4
-	timed := slices.DeleteFunc(slices.Clone(p.servers), func(r *aggregate.Row) bool { return r.Ratio(tally.DecodeTokensPerMs) == nil })
+	timed := slices.DeleteFunc(slices.Clone(p.servers), func(r *aggregate.Row) bool { return r.Ratio(tally.DecodeTokensPerSecond) == nil })
 	targets := busiestFirst(timed, func(r *aggregate.Row) string { return r.Target })
 	var whose string
 	if len(targets) > mostLines {
@@ -139,8 +139,8 @@ func (p *periods) speedCharts() (charts []page.Chart) {
 		title, caption string
 		ratio          tally.Ratio
 	}{
-		{"Decode speed", "Tokens a second that one request was given.", tally.DecodeTokensPerMs},
-		{"Prefill speed", "Prompt tokens computed in a second of work.", tally.PrefillTokensPerMs},
+		{"Decode speed", "Tokens a second that one request was given.", tally.DecodeTokensPerSecond},
+		{"Prefill speed", "Prompt tokens computed in a second of work.", tally.PrefillTokensPerSecond},
 	} {
 		chart := page.Chart{Title: speed.title, Caption: speed.caption + whose, Kind: render.Rate}
 		for _, target := range targets {
@@ -149,7 +149,7 @@ func (p *periods) speedCharts() (charts []page.Chart) {
 		for _, r := range timed {
 			line := slices.Index(targets, r.Target)
 			if period, ok := p.indexOf(r); ok && line >= 0 {
-				chart.Series[line].Cells[period] = render.FloatCell(speedOf(r, speed.ratio))
+				chart.Series[line].Cells[period] = render.FloatCell(r.Ratio(speed.ratio))
 			}
 		}
 		charts = append(charts, chart)

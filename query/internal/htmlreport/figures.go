@@ -8,7 +8,6 @@ import (
 	"github.com/tokrec/tokrec/query/internal/latency"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -75,15 +74,6 @@ func firstTokenFigure(total *aggregate.Row) page.Figure {
 		Label: label, Value: human(render.Millis, stats.Percentiles[0].Cell()), Unit: "ms",
 		Detail: "median of " + describeSource(stats.Source) + "; p95\u00a0" + human(render.Millis, stats.Percentiles[1].Cell()) + "\u00a0ms",
 	}
-}
-
-// speedOf returns tokens per second of work.
-func speedOf(row *aggregate.Row, tokensPerMs tally.Ratio) *float64 {
-	ratio := row.Ratio(tokensPerMs)
-	if ratio == nil {
-		return nil
-	}
-	return new(*ratio * 1000)
 }
 
 func describeRate(value *float64, unit string) string {

@@ -3,9 +3,9 @@ package htmlreport
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/latency"
-	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/page"
 	"github.com/tokrec/tokrec/query/internal/render"
 	"github.com/tokrec/tokrec/store"
@@ -95,7 +95,7 @@ func latencyCharts(source string, byPeriod, byModel []sourceLatency) []page.Char
 				}
 			}
 		}
-		caption := "Of " + describeSource(source) + " on " + notes.List(slices.Compact(targets)) + "."
+		caption := "Of " + describeSource(source) + " on " + plain.List(slices.Compact(targets)) + "."
 		return page.Chart{Title: title, Caption: caption, Kind: render.Millis, Series: series}
 	}
 	first := func(l *sourceLatency) latency.Stats { return l.first }

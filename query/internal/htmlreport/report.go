@@ -25,8 +25,8 @@ type Input struct {
 	// Window is the scope's, in words.
 	Window string
 	// UsageByOwner is nil where there are no owners.
-	Usage, UsageByOwner  *render.Sheet
-	UsageNotes, Warnings []string
+	Usage, UsageByOwner, Opening *render.Sheet
+	UsageNotes, Warnings         []string
 	// NoRows, unless nil, says why Usage is empty.
 	NoRows     *notes.Note
 	Events     []Event
@@ -135,7 +135,7 @@ func (b *builder) whyNoUsage() notes.Note {
 	switch {
 	case b.NoRows != nil:
 		return *b.NoRows
-	case len(b.openings()) == 0:
+	case b.Opening.Rows == 0:
 		return notes.New(notes.NoRows, nil, "no tick has run in this window yet. Try an earlier --since")
 	}
 	return notes.New(notes.OneReading, nil,

@@ -22,52 +22,24 @@ const mostListed = 10
 
 const listedTimeLayout = "Mon " + notes.MinuteLayout
 
-type opening struct {
-	target string
-	store.Event
-}
-
-func (b *builder) openings() (all []opening) {
-	for _, part := range b.models.Targets {
-		for _, e := range part.LeftOut {
-			if e.Kind == store.Opening {
-				all = append(all, opening{part.Target.Name, e})
-			}
-		}
-	}
-	return all
-}
-
 func (b *builder) openingSection() page.Section {
-	type R = opening
-	count := func(title string, get func(*R) int64) render.ColumnOf[R] {
-		return render.NewColumn("", title, render.Count, func(r *R) render.Cell { return render.Cell{Known: get(r) != store.Unknown, Int: get(r)} })
-	}
 	return page.Section{
-		Title: "Opening balance",
+		Title: "Opening balance", Table: b.Opening,
 		Notes: []string{"This is what a server had counted before its first reading. When it was served is unknown, so it is in no window."},
-		Table: render.SheetOf(b.openings(), nil, []render.ColumnOf[R]{
-			render.TextColumn("", "Target", func(r *R) string { return r.target }).AsKey(),
-			render.TextColumn("", "Model", func(r *R) string { return r.Model }).AsKey(),
-			render.TextColumn("", "First read", func(r *R) string { return b.Scope.Time(r.FromMs).Format(notes.MinuteLayout) }),
-			count("Prompt tokens", func(r *R) int64 { return r.PromptTokens }),
-			count("Generated tokens", func(r *R) int64 { return r.GenerationTokens }),
-			count("Requests", func(r *R) int64 { return r.Requests }),
-		}),
 	}
 }
 
 func (b *builder) speedSection(p *periods) page.Section {
 	type R = *aggregate.Row
-	timed := slices.DeleteFunc(readRows(b.models), func(r R) bool { return r.Ratio(tally.DecodeTokensPerMs) == nil })
+	timed := slices.DeleteFunc(readRows(b.models), func(r R) bool { return r.Ratio(tally.DecodeTokensPerSecond) == nil })
 	return page.Section{
 		Title: "Speed", Charts: p.speedCharts(),
 		Notes: []string{"Speeds are those that one request saw, so they also fall with load. `tokrec query runs` compares versions and model files."},
 		Table: render.SheetOf(timed, nil, []render.ColumnOf[R]{
 			render.TextColumn("", "Target", func(r *R) string { return (*r).Target }).AsKey(),
 			render.TextColumn("", "Model", func(r *R) string { return (*r).Model }).AsKey(),
-			render.FloatColumn("", "Decode tokens/s", render.Rate, func(r *R) *float64 { return speedOf(*r, tally.DecodeTokensPerMs) }),
-			render.FloatColumn("", "Prefill tokens/s", render.Rate, func(r *R) *float64 { return speedOf(*r, tally.PrefillTokensPerMs) }),
+			render.FloatColumn("", "Decode tokens/s", render.Rate, func(r *R) *float64 { return (*r).Ratio(tally.DecodeTokensPerSecond) }),
+			render.FloatColumn("", "Prefill tokens/s", render.Rate, func(r *R) *float64 { return (*r).Ratio(tally.PrefillTokensPerSecond) }),
 		}),
 	}
 }

@@ -31,7 +31,7 @@ func Slowdowns(tx *store.Tx, target *store.Target, sinceMs int64) (found []Slowd
 	all, err := since(tx, target, sinceMs-lookBack.Milliseconds(), false)
 	byModel := map[string][]*Run{}
 	for _, run := range all {
-		if run.withProbes.Counts.Of(store.GenerationTokens) >= leastTokens && run.Speed(tally.DecodeTokensPerMs) != nil {
+		if run.withProbes.Counts.Of(store.GenerationTokens) >= leastTokens && run.Speed(tally.DecodeTokensPerSecond) != nil {
 			byModel[run.Model] = append(byModel[run.Model], run)
 		}
 	}
@@ -53,7 +53,7 @@ func Slowdowns(tx *store.Tx, target *store.Target, sinceMs int64) (found []Slowd
 }
 
 func (r *Run) lossAgainst(before *Run) float64 {
-	return 1 - *r.Speed(tally.DecodeTokensPerMs) / *before.Speed(tally.DecodeTokensPerMs)
+	return 1 - *r.Speed(tally.DecodeTokensPerSecond) / *before.Speed(tally.DecodeTokensPerSecond)
 }
 
 func (r *Run) changeFrom(before *Run) string {

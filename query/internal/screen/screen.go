@@ -177,8 +177,8 @@ func modelColumns(models []Model, mostRows int, style render.Style) []table.Colu
 	}
 	columns = addFigures(columns, "Share", models, style, func(m Model) string { return share(m.Tokens(), allTokens) })
 	columns = addFigures(columns, "Tokens/s", models, style, func(m Model) string {
-		if perMs := m.Ratio(tally.DecodeTokensPerMs); perMs != nil {
-			return plain.Number(*perMs * 1000)
+		if speed := m.Ratio(tally.DecodeTokensPerSecond); speed != nil {
+			return plain.Number(*speed)
 		}
 		return ""
 	})

@@ -13,14 +13,14 @@ type Ratio int
 
 // The ratios.
 const (
-	PrefillTokensPerMs Ratio = iota
-	DecodeTokensPerMs
+	PrefillTokensPerSecond Ratio = iota
+	DecodeTokensPerSecond
 	PromptPerRequest
 	GeneratedPerRequest
 	PrefillMsPerRequest
 	DecodeMsPerRequest
 	AcceptedPerDraftToken
-	// timedPromptShare corrects PrefillTokensPerMs where a server tells how long its
+	// timedPromptShare corrects PrefillTokensPerSecond where a server tells how long its
 	// untimed prompts were, but not how much of them was cached.
 	timedPromptShare
 	ratioCount
@@ -88,9 +88,9 @@ func (s *statistics) addRatios(known store.FieldSet, part *Counts) {
 		uncached -= part.Of(store.UntimedUncachedTokens)
 		timedShare = quotient{prompt, prompt}
 	}
-	add(PrefillTokensPerMs, store.UncachedTokens, store.PrefillMs, quotient{uncached, part.Of(store.PrefillMs)})
+	add(PrefillTokensPerSecond, store.UncachedTokens, store.PrefillMs, quotient{uncached, part.Of(store.PrefillMs)})
 	add(timedPromptShare, store.UncachedTokens, store.PrefillMs, timedShare)
-	add(DecodeTokensPerMs, store.GenerationTokens, store.DecodeMs, quotient{timedGenerated, part.Of(store.DecodeMs)})
+	add(DecodeTokensPerSecond, store.GenerationTokens, store.DecodeMs, quotient{timedGenerated, part.Of(store.DecodeMs)})
 	add(PromptPerRequest, store.UncachedTokens, store.Requests, quotient{timedPrompt, timedRequests})
 	add(GeneratedPerRequest, store.GenerationTokens, store.Requests, quotient{timedGenerated, timedRequests})
 	add(PrefillMsPerRequest, store.PrefillMs, store.Requests, quotient{part.Of(store.PrefillMs), timedRequests})
@@ -141,14 +141,20 @@ func (s *Sum) Ratio(r Ratio) *float64 {
 		return nil
 	}
 	value := s.statistics.ratios[r].value()
-	if r != PrefillTokensPerMs || value == nil {
+	const msPerSecond = 1000
+	switch {
+	case value == nil:
+		return nil
+	case r == DecodeTokensPerSecond:
+		return new(*value * msPerSecond)
+	case r != PrefillTokensPerSecond:
 		return value
 	}
 	share := s.statistics.ratios[timedPromptShare].value()
 	if share == nil {
 		return nil // the timed prompts were all counted before these intervals
 	}
-	return new(*value * *share)
+	return new(*value * *share * msPerSecond)
 }
 
 // Gauge returns the mean and the highest of a gauge's readings, or nils if there are none.
