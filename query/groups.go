@@ -20,6 +20,8 @@ type Group struct {
 	// The period is clipped to the window.
 	PeriodStart, PeriodEnd time.Time
 	Owner, Target, Model   string
+	// User and Team are "(unattributed)" for the tokens that no gateway accounts for.
+	Team, User string
 	// Price is empty unless rows are grouped by [ByPrice].
 	Price Rates
 }
@@ -30,12 +32,12 @@ type Rates struct{ Prompt, Cached, Generation, Hour string }
 func (s *scope) groupOf(r *aggregate.Row) Group {
 	return Group{
 		PeriodStart: s.Time(r.Period.FromMs), PeriodEnd: s.Time(r.Period.UntilMs),
-		Owner: r.Owner, Target: r.Target, Model: r.Model, Price: Rates(r.Price),
+		Owner: r.Owner, Team: r.Team, User: r.User, Target: r.Target, Model: r.Model, Price: Rates(r.Price),
 	}
 }
 
 func (g Group) key() aggregate.Key {
-	return aggregate.Key{Owner: g.Owner, Target: g.Target, Model: g.Model, Price: billing.Rates(g.Price)}
+	return aggregate.Key{Owner: g.Owner, Team: g.Team, User: g.User, Target: g.Target, Model: g.Model, Price: billing.Rates(g.Price)}
 }
 
 // grouped is a row that has a Group, and a bar when it is one of several periods.

@@ -26,7 +26,7 @@ type Request struct {
 	// Zone is where days are cut and times are shown; nil means time.Local.
 	Zone *time.Location
 
-	// By groups the rows: any of Owner, Target, Model and ByPrice, and one period; or None.
+	// By groups the rows: any of Owner, Team, User, Target, Model and ByPrice, and one period; or None.
 	// Empty means Target and Model.
 	By []Dimension
 	// Step makes periods of a fixed length from Since.
@@ -35,6 +35,8 @@ type Request struct {
 	Targets, Models []string
 	// Owners does the same for owners, and keeps only their share of what they share with others.
 	Owners []string
+	// Users and Teams keep only the part that gateways show for them. Like grouping by either, they need periods of whole days.
+	Users, Teams []string
 	// IncludeProbes leaves probes' tokens and requests in the figures.
 	IncludeProbes bool
 	// Billing holds for all time but that of closed months, which keep their own.
@@ -72,6 +74,8 @@ type Dimension string
 const (
 	None   Dimension = "none"
 	Owner  Dimension = "owner"
+	Team   Dimension = "team"
+	User   Dimension = "user"
 	Target Dimension = "target"
 	Model  Dimension = "model"
 	Hour   Dimension = "hour"
@@ -94,6 +98,8 @@ func (r Request) Check() error {
 	case !r.Since.IsZero() && !r.Since.Before(until):
 		return fmt.Errorf("the window starts at %s and ends at %s; give a start before the end",
 			r.Since.Format(time.RFC3339), until.In(r.Since.Location()).Format(time.RFC3339))
+	case r.ShowsUsers() && (r.Step != 0 || slices.Contains(r.By, Hour)):
+		return errors.New("users and teams are known by the day, not by the hour or by a step; group by day, week or month")
 	case r.Slowest < 0:
 		return errors.New("the number of slowest probes cannot be negative")
 	}
@@ -104,6 +110,11 @@ func (r Request) Check() error {
 		}
 	}
 	return nil
+}
+
+// ShowsUsers reports whether the request groups or filters by user or team.
+func (r Request) ShowsUsers() bool {
+	return len(r.Users)+len(r.Teams) > 0 || slices.Contains(r.By, User) || slices.Contains(r.By, Team)
 }
 
 func (r Request) checkDimensions() error {

@@ -40,7 +40,7 @@ func view[T any](ctx context.Context, db store.DB, r Request, read func(*scope) 
 func newScope(ctx context.Context, tx *store.Tx, r Request, names []string) (*scope, error) {
 	s := &scope{request: r, ctx: ctx, Scope: aggregate.Scope{
 		Tx: tx, Zone: r.zone(), NowMs: cmp.Or(r.Now, time.Now()).UnixMilli(),
-		Filter: aggregate.Filter{Targets: r.Targets, Models: r.Models, Owners: r.Owners},
+		Filter: aggregate.Filter{Targets: r.Targets, Models: r.Models, Owners: r.Owners, Teams: r.Teams, Users: r.Users},
 	}}
 	if err := s.LoadTargets(names); err != nil {
 		return nil, err

@@ -74,7 +74,9 @@ func (s *scope) billProblems(strictness Strictness) (problems []problem.Problem,
 }
 
 func (s *scope) openTimeProblems(strictness Strictness) ([]problem.Problem, error) {
-	table, err := s.withoutPeriods(Target).aggregate(usageSpec())
+	spec := usageSpec()
+	spec.Owners = true
+	table, err := s.withoutPeriods(Target).aggregate(spec)
 	if err != nil {
 		return nil, err
 	}

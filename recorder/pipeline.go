@@ -146,6 +146,13 @@ func commit(ctx context.Context, writer *store.Writer, runs []*targetRun) error 
 					return err
 				}
 			}
+			// Weights go to targets by their addresses, so they come after all of those are stored.
+			for _, run := range runs {
+				saving = run
+				if err := run.saveWeights(tx); err != nil {
+					return err
+				}
+			}
 			saving = nil
 			return nil
 		})

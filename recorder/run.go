@@ -135,6 +135,7 @@ func (run *targetRun) stitch(ctx context.Context) {
 		run.history.Target.Detail = run.result.Detail
 	}
 	run.describe(run.observation, run.result)
+	run.noteGateway()
 }
 
 // snapshot returns what a probe needs to know of the reading that has just been stitched.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/gateway"
+	"github.com/tokrec/tokrec/store"
 )
 
 // ImportedUsers is what a file of users held: its Rows and Users, the Targets and Models that it names, and its First and Last day.
@@ -22,4 +23,36 @@ func CheckUserLabel(label string) error { return gateway.CheckUserLabel(label) }
 
 func (r Recorder) gatewayOptions() gateway.Options {
 	return gateway.Options{Zone: cmp.Or(r.Zone, time.Local), Aliases: r.Aliases}
+}
+
+// noteGateway marks the run's target as a gateway or as a server, by what has just answered.
+func (run *targetRun) noteGateway() {
+	target := run.history.Target
+	for _, answer := range run.observation.Answers {
+		switch {
+		case answer.Gateway != nil:
+			target.GatewayReadMs = run.observation.AtMs
+			target.Engine = answer.Gateway.Engine
+			run.outcome.Engine = answer.Gateway.Engine
+			run.outcome.Router = false
+			run.outcome.IsGateway = true
+			run.outcome.Users = max(run.outcome.Users, answer.Gateway.Users)
+		case len(answer.Sources) > 0:
+			target.GatewayReadMs = 0
+		}
+	}
+}
+
+// saveWeights stores what the run's answers show of users, if they are a gateway's.
+func (run *targetRun) saveWeights(tx *store.Tx) error {
+	for _, answer := range run.observation.Answers {
+		if answer.Gateway == nil {
+			continue
+		}
+		reading := gateway.Reading{Gateway: answer.Gateway, Target: run.input.Name, Address: answer.Address, AtMs: run.observation.AtMs}
+		if err := gateway.Record(tx, reading, run.recorder.gatewayOptions()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

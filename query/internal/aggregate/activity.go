@@ -38,6 +38,9 @@ func (t *Table) Activity(cutsMs []int64) (map[Key][]Step, error) {
 	for _, row := range t.Rows {
 		activity[*row.Key] = make([]Step, len(cutsMs)-1)
 	}
+	if t.Users != nil {
+		return activity, nil // users are known only by the day
+	}
 	stepRange := func(step int) timerange.Range {
 		return timerange.Range{FromMs: cutsMs[step], UntilMs: cutsMs[step+1]}
 	}

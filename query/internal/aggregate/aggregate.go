@@ -3,7 +3,7 @@
 // [Run] cuts the window into slices, at the periods' edges and wherever a price or
 // an owner begins. It then reads the targets side by side (readers.go), each into a
 // cell for each slice and model (cells.go), and adds each cell to the rows that it
-// belongs to (fold.go). Last, it finds peak rates (peaks.go), and marks the rows that a
+// belongs to (fold.go), if need be user by user (users.go). Last, it finds peak rates (peaks.go), and marks the rows that a
 // tick could still change (finality.go).
 package aggregate
 
@@ -17,6 +17,7 @@ import (
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/users"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -30,6 +31,8 @@ type Spec struct {
 	Peak store.Field
 	// Probes and Cost ask for [Row.Probes] and [Row.Cost].
 	Probes, Cost bool
+	// Owners asks for [Table.Unowned] to be right where an owner names users, however the rows are grouped.
+	Owners bool
 	// IncludeProbes and CountsOnly are as in [tally.Options].
 	IncludeProbes, CountsOnly bool
 	// WholeWindow is set where the table is one batch of a longer report, whose columns it must fill.
@@ -57,6 +60,9 @@ type Table struct {
 	Unpriced, Unowned []billing.ModelOnTarget
 	// Undiscounted lists the models that have a price for cached tokens, but did not report any.
 	Undiscounted []billing.ModelOnTarget
+
+	// Users is nil unless the rows depend on who the users were.
+	Users *users.Division
 
 	aggregator *aggregator
 }
@@ -101,6 +107,8 @@ type aggregator struct {
 	tariffCutsMs []int64
 
 	rowCount int
+	// gateways are set with the table's Users. No filter applies to them.
+	gateways []*store.Target
 
 	// placing guards the three maps below, since targets are read side by side.
 	placing    sync.Mutex
@@ -124,6 +132,9 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 	if err := a.cutWindow(); err != nil {
 		return nil, err
 	}
+	if err := a.divideAmongUsers(); err != nil {
+		return nil, err
+	}
 	if err := a.addTargets(ctx); err != nil {
 		return nil, err
 	}
@@ -131,6 +142,9 @@ func Run(ctx context.Context, scope *Scope, spec Spec) (*Table, error) {
 		return nil, err
 	}
 	a.table.Rows = a.sortedRows()
+	if a.table.Users != nil {
+		a.finishUsers()
+	}
 	return a.table, cmp.Or(a.markOpenRows(), ctx.Err())
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/query/internal/users"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -23,6 +24,10 @@ type cell struct {
 
 	upHours    float64
 	hourlyCost decimal.Decimal
+
+	// who is set in a user's part of a cell. common is set in each part of a divided cell, and holds what is not divided.
+	who    *users.Who
+	common *tally.Sum
 }
 
 // cells holds one target's cells, by slice.
@@ -47,13 +52,7 @@ func (c cells) clear() {
 
 // ScanFields adds to some fields those that every row is made of, and probes' share of each.
 func ScanFields(fields store.FieldSet) store.FieldSet {
-	fields |= tally.TokenFields() | store.Fields(store.Restarts, store.EstimatedTokens)
-	for f := range fields.All() {
-		if ofProbes, ok := f.OfProbes(); ok {
-			fields |= store.Fields(ofProbes)
-		}
-	}
-	return fields
+	return tally.WithProbes(fields | tally.TokenFields() | store.Fields(store.Restarts, store.EstimatedTokens))
 }
 
 // cellReader is the [TargetReader] of a [Run]. Its Read changes nothing in the aggregator but the placements.

@@ -10,6 +10,7 @@ import (
 // Key says what a row is about, apart from its period. What rows are not grouped by is empty.
 type Key struct {
 	Owner, Target, Model string
+	Team, User           string
 	Price                billing.Rates
 }
 
@@ -42,6 +43,8 @@ const (
 	ByModel  = "model"
 	ByOwner  = "owner"
 	ByPrice  = "price"
+	ByTeam   = "team"
+	ByUser   = "user"
 )
 
 // Dimensions returns every dimension.
@@ -51,6 +54,16 @@ func Dimensions() []Dimension {
 			Name: ByOwner, isFromBilling: true,
 			Labels:    []Label{{Name: "owner", Title: "Owner", Text: func(k Key) string { return k.Owner }}},
 			copyValue: func(to, from *Key) { to.Owner = from.Owner },
+		},
+		{
+			Name:      ByTeam,
+			Labels:    []Label{{Name: "team", Title: "Team", Text: func(k Key) string { return k.Team }}},
+			copyValue: func(to, from *Key) { to.Team = from.Team },
+		},
+		{
+			Name:      ByUser,
+			Labels:    []Label{{Name: "user", Title: "User", Text: func(k Key) string { return k.User }}},
+			copyValue: func(to, from *Key) { to.User = from.User },
 		},
 		{
 			Name:      ByTarget,

@@ -3,7 +3,9 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/internal/wallclock"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
 )
@@ -39,6 +41,9 @@ func (a *aggregator) markOpenRows() error {
 		}
 	}
 	for _, t := range a.scope.Targets {
+		if t.GatewayReadMs != 0 {
+			continue // it adds no usage
+		}
 		rows := a.table.Rows
 		if a.spec.Grouping.Has(ByTarget) {
 			rows = rowsByTarget[t.Name]
@@ -46,6 +51,9 @@ func (a *aggregator) markOpenRows() error {
 		finalMs, err := a.scope.finalMsOf(t)
 		if err != nil {
 			return err
+		}
+		if a.table.Users != nil {
+			finalMs = wallclock.Day(finalMs, a.scope.Zone).FromMs
 		}
 		isOpen := func(row *Row, grouping Grouping) bool {
 			fromMs := max(finalMs, t.Span().FirstAttemptMs)
@@ -63,13 +71,31 @@ func (a *aggregator) markOpenRows() error {
 			row.canChange = row.canChange || isOpen(row, a.spec.Grouping)
 		}
 	}
+	for _, gateway := range a.gateways {
+		a.markRowsOpenToGateway(gateway, closed)
+	}
 	return nil
+}
+
+// markRowsOpenToGateway marks the rows of the days that a gateway has not been read after. Its weights can go to any target.
+func (a *aggregator) markRowsOpenToGateway(gateway *store.Target, closed timerange.Union) {
+	finalMs := wallclock.Day(min(gateway.GatewayReadMs, a.scope.NowMs), a.scope.Zone).FromMs
+	for _, row := range append(slices.Clip(a.table.Rows), &a.table.Total) {
+		open := row.Period.Within(timerange.Range{FromMs: finalMs, UntilMs: row.Period.UntilMs})
+		if closed.MsWithin(open) == open.Ms() {
+			continue
+		}
+		row.canChange = true
+		if row == &a.table.Total {
+			a.table.OpenTargets = plain.AppendNew(a.table.OpenTargets, gateway.Name)
+		}
+	}
 }
 
 // couldAddTo reports whether usage of a target, of any model, could belong to a row
 // that is not by target, or is one of that target.
 func (a *aggregator) couldAddTo(row *Row, grouping Grouping, target string) bool {
-	if len(a.scope.Filter.Owners) == 0 && !grouping.dependsOnBilling() {
+	if a.table.Users != nil || len(a.scope.Filter.Owners) == 0 && !grouping.dependsOnBilling() {
 		return true
 	}
 	last := timerange.IndexAt(a.tariffCutsMs, row.Period.UntilMs-1)

@@ -35,7 +35,11 @@ func (a *aggregator) addCells(part *TargetPart, bySlice cells) error {
 			part.members = part.members[:0]
 		}
 		for i := range bySlice[slice] {
-			a.addCell(part, slice, &bySlice[slice][i])
+			if a.table.Users != nil {
+				a.addUsersOfCell(part, slice, &bySlice[slice][i])
+			} else {
+				a.addCell(part, slice, &bySlice[slice][i])
+			}
 		}
 		if a.rowCount > MaxRows {
 			return TooManyRows()
@@ -51,7 +55,7 @@ func (a *aggregator) addCells(part *TargetPart, bySlice cells) error {
 
 // addCell adds a cell to its rows and to the total.
 func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
-	p := a.placementAt(part.Target.Name, c.model, a.cutsMs[slice])
+	p := a.placementOf(part.Target.Name, c.model, c.who, a.cutsMs[slice])
 	if len(p.destinations) == 0 {
 		return
 	}
@@ -119,6 +123,7 @@ func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billi
 // addPortion adds a portion of a cell. Only amounts are divided: restarts, speeds
 // and latencies are the server's, and so the same for all who share it.
 func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
+	r.addCommon(c)
 	if portion == nil {
 		r.Merge(&c.Sum)
 		r.UpHours += c.upHours
@@ -139,9 +144,10 @@ func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
 }
 
 func (p *TargetPart) addMember(row *Row, model string) {
-	at := slices.IndexFunc(p.members, func(m member) bool { return m.row == row })
-	if at < 0 {
+	at := row.memberIndex
+	if at >= len(p.members) || p.members[at].row != row {
 		at = len(p.members)
+		row.memberIndex = at
 		p.members = append(p.members, member{row: row})
 	}
 	p.members[at].models = appendNew(p.members[at].models, model)
@@ -168,7 +174,8 @@ func (a *aggregator) addCoverage(part *TargetPart, m member) {
 	row.Targets++
 
 	isTotal := row == &a.table.Total
-	if len(a.scope.Filter.Owners) == 0 && (isTotal || !a.spec.Grouping.dependsOnBilling()) {
+	// A user may have asked at any time, so their rows take all of the period.
+	if a.table.Users != nil || len(a.scope.Filter.Owners) == 0 && (isTotal || !a.spec.Grouping.dependsOnBilling()) {
 		row.addObserved(part.Coverage.Observed(row.Period, m.models))
 		return
 	}

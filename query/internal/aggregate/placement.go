@@ -1,11 +1,13 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/billing"
+	"github.com/tokrec/tokrec/query/internal/users"
 )
 
 // placement says where the usage of one model of one target goes while its tariff stays the same.
@@ -15,6 +17,8 @@ type placement struct {
 	destinations []destination
 	// kept is the portion that passes the owner filter, and so goes to the total.
 	kept billing.Portion
+	// isUsersOwn says that the owners are those of an entry that names the user or the team.
+	isUsersOwn bool
 }
 
 // destination is a group, and the portion of the usage that goes to it.
@@ -25,26 +29,41 @@ type destination struct {
 
 type placementID struct {
 	target, model string
+	who           *users.Who
 	// tariffRange is an index into the aggregator's tariffCutsMs.
 	tariffRange int
 }
 
-// placementAt returns the placement of a model at a time. Any reader may call it.
+// placementAt returns the placement of a model at a time, for what is no user's. Any reader may call it.
 func (a *aggregator) placementAt(target, model string, atMs int64) *placement {
-	id := placementID{target, model, timerange.IndexAt(a.tariffCutsMs, atMs)}
+	return a.placementOf(target, model, nil, atMs)
+}
+
+// placementOf is placementAt for a user's part. who may be nil.
+func (a *aggregator) placementOf(target, model string, who *users.Who, atMs int64) *placement {
+	id := placementID{target, model, who, timerange.IndexAt(a.tariffCutsMs, atMs)}
 	a.placing.Lock()
 	defer a.placing.Unlock()
 	p := a.placements[id]
 	if p == nil {
-		p = a.newPlacement(target, model, a.tariffCutsMs[id.tariffRange])
+		p = a.newPlacement(target, model, who, a.tariffCutsMs[id.tariffRange])
 		a.placements[id] = p
 	}
 	return p
 }
 
-func (a *aggregator) newPlacement(target, model string, atMs int64) *placement {
+func (a *aggregator) newPlacement(target, model string, who *users.Who, atMs int64) *placement {
 	p := &placement{tariff: a.scope.Billing.At(target, model, atMs)}
-	if !wildcard.MatchAny(a.scope.Filter.Models, model) {
+	key := Key{User: users.Unattributed, Team: users.Unattributed, Target: target, Model: model}
+	if who != nil {
+		key.User = cmp.Or(who.User, users.Unattributed)
+		key.Team = who.Team
+		if shares := a.scope.Billing.SharesOfUser(target, model, who.User, who.Team, atMs); shares != nil {
+			p.tariff.Shares = shares
+			p.isUsersOwn = true
+		}
+	}
+	if f := a.scope.Filter; !wildcard.MatchAny(f.Models, model) || !wildcard.MatchAny(f.Users, key.User) || !wildcard.MatchAny(f.Teams, key.Team) {
 		return p
 	}
 	rates := p.tariff.Price.Rates()
@@ -53,7 +72,9 @@ func (a *aggregator) newPlacement(target, model string, atMs int64) *placement {
 	}
 	shares := a.scope.keptShares(p.tariff)
 	for _, share := range shares {
-		g := a.groupOf(a.spec.Grouping.keyOf(Key{Owner: share.Owner, Target: target, Model: model, Price: rates}))
+		key.Owner = share.Owner
+		key.Price = rates
+		g := a.groupOf(a.spec.Grouping.keyOf(key))
 		at := slices.IndexFunc(p.destinations, func(d destination) bool { return d.group == g })
 		if at < 0 {
 			at = len(p.destinations)

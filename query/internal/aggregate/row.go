@@ -33,6 +33,10 @@ type Row struct {
 	attempts  timerange.Range
 	pausedMs  int64
 	canChange bool
+	// memberIndex is the row's place among the members of the target that was added last.
+	memberIndex int
+	// lastCommon is that of the latest divided cell that the row has a part of, or nil.
+	lastCommon *tally.Sum
 }
 
 // charge is what some usage costs.
@@ -107,7 +111,7 @@ func (r *Row) Per(count *int64, seconds float64) *float64 {
 // PeakPer returns the highest count for each of so many seconds, or nil if that
 // is unknown. field must be the spec's Peak.
 func (r *Row) PeakPer(field store.Field, seconds float64) *float64 {
-	if !r.Known.Has(field) || r.Seconds() == 0 {
+	if !r.Known.Has(field) || r.Seconds() == 0 || r.lastCommon != nil {
 		return nil
 	}
 	// A peak is taken over a minute, so in a shorter row it would fall below the mean.

@@ -13,7 +13,10 @@ import (
 )
 
 // Filter keeps only the names that fit one of its patterns. An empty list keeps all.
-type Filter struct{ Targets, Models, Owners []string }
+type Filter struct{ Targets, Models, Owners, Teams, Users []string }
+
+// IsByUser reports whether the filter names users or teams.
+func (f Filter) IsByUser() bool { return len(f.Teams)+len(f.Users) > 0 }
 
 // Scope is the part of an open ledger that a query is about. A copy may be given another window.
 type Scope struct {
@@ -131,7 +134,8 @@ func (s *Scope) Includes(target, model string, atMs int64) bool {
 	if !wildcard.MatchAny(s.Filter.Models, model) {
 		return false
 	}
-	return len(s.Filter.Owners) == 0 || len(s.keptShares(s.Billing.At(target, model, atMs))) > 0
+	return len(s.Filter.Owners) == 0 || len(s.keptShares(s.Billing.At(target, model, atMs))) > 0 ||
+		s.Billing.NamesUsers(s.Window()) && s.mayBeKept(target, atMs)
 }
 
 // mayBeKept reports whether the owner filter keeps some model that a target may have at a time.

@@ -49,6 +49,8 @@ func whyNoRows(s *aggregate.Scope) string {
 		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):
 		return "no server has given a reading yet. `tokrec status` says why"
+	case s.Filter.IsByUser() && hasBegun:
+		return "no user or team matches in this window. Use --by team,user in place of the filter to see them, or try --since all"
 	case len(s.Filter.Models) > 0 && hasBegun:
 		return "no model matches in this window" + wildcard.Suggestion(s.Filter.Models[0], modelNames(s)) +
 			". Leave out --model to see the models, or try --since all"

@@ -28,7 +28,7 @@ func tableProblems(t *aggregate.Table) []problem.Problem {
 			hiddenRestarts(t),
 		)
 	}
-	return append(all, unreported(t)...)
+	return slices.Concat(all, ofUsers(t), unreported(t))
 }
 
 // targetsWhere returns the names of the table's targets that pass a test.

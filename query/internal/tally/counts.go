@@ -20,6 +20,9 @@ func countIndex(f store.Field) int { return bits.OnesCount64(uint64(countFields)
 // Of returns the count of a field, which must be one of [store.CountFields].
 func (c *Counts) Of(f store.Field) int64 { return c[countIndex(f)] }
 
+// Set sets the count of a field, which must be one of [store.CountFields].
+func (c *Counts) Set(f store.Field, count int64) { c[countIndex(f)] = count }
+
 // Tokens returns the prompt and generation tokens.
 func (c *Counts) Tokens() int64 {
 	return c.Of(store.UncachedTokens) + c.Of(store.CachedTokens) + c.Of(store.GenerationTokens)
@@ -28,6 +31,16 @@ func (c *Counts) Tokens() int64 {
 // TokenFields returns the fields that [Counts.Tokens] adds up.
 func TokenFields() store.FieldSet {
 	return store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens)
+}
+
+// WithProbes adds to some fields probes' share of each.
+func WithProbes(fields store.FieldSet) store.FieldSet {
+	for f := range fields.All() {
+		if ofProbes, ok := f.OfProbes(); ok {
+			fields |= store.Fields(ofProbes)
+		}
+	}
+	return fields
 }
 
 // Share returns the part of an interval's count that falls in [fromMs, untilMs).

@@ -77,6 +77,14 @@ func (s *Sum) Merge(other *Sum) {
 	}
 }
 
+// TakeCommon takes out and returns what is the same for all who share a server: its restarts, speeds and latencies.
+func (s *Sum) TakeCommon() Sum {
+	common := Sum{Restarts: s.Restarts, statistics: s.statistics}
+	s.Restarts = 0
+	s.statistics = nil
+	return common
+}
+
 // Count returns a field's sum, or nil if it is unknown.
 func (s *Sum) Count(f store.Field) *int64 {
 	if !s.Known.Has(f) {

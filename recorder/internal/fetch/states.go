@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -15,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/gateway"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -44,7 +46,17 @@ func (c *Client) interpret(response *http.Response, whole bool) observed.Answer 
 	if response.StatusCode != http.StatusOK {
 		return observed.Answer{Status: c.refused(readReply(response, 4096))}
 	}
-	sources, err := engine.Read(response.Body, whole)
+	body := bufio.NewReaderSize(response.Body, gateway.HeadBytes)
+	// A page that speaks for other servers is read for those, even if it has a gateway's series too.
+	if head, _ := body.Peek(gateway.HeadBytes); gateway.IsLiteLLM(head) && c.Address.MetricsPath() == "" {
+		shown, err := gateway.ReadLiteLLM(body, whole, c.UserLabel)
+		if err != nil {
+			return observed.Answer{Status: failed(store.BadResponse, err.Error())}
+		}
+		// To the counting rules it is a router with no model loaded: up, and with nothing to count.
+		return observed.Answer{Status: observed.Status{State: store.Up}, Router: true, Gateway: shown}
+	}
+	sources, err := engine.Read(body, whole)
 	switch {
 	case c.Address.IsFederation() && (errors.Is(err, engine.ErrEmpty) || errors.Is(err, engine.ErrNoEngine)):
 		return observed.Answer{Status: failed(store.NoMetrics, "Prometheus has no recent series of an LLM server for this address; "+

@@ -22,6 +22,8 @@ type Answer struct {
 	// Sources are the processes that the address speaks for, if its state is Up.
 	// One that it showed before and now leaves out has gone.
 	Sources []Source
+	// Gateway is set in place of Sources if a gateway answered.
+	Gateway *Gateway
 }
 
 // IsMerged reports whether the answer is one body that merges the metrics of several processes.

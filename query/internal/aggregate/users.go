@@ -1,0 +1,171 @@
+package aggregate
+
+import (
+	"slices"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/tokrec/tokrec/internal/spread"
+	"github.com/tokrec/tokrec/query/internal/calendar"
+	"github.com/tokrec/tokrec/query/internal/tally"
+	"github.com/tokrec/tokrec/query/internal/users"
+	"github.com/tokrec/tokrec/store"
+)
+
+// ShowsUsers reports whether rows are grouped or filtered by user or team.
+func (t *Table) ShowsUsers() bool {
+	return t.Spec.Grouping.Has(ByUser) || t.Spec.Grouping.Has(ByTeam) || t.Scope.Filter.IsByUser()
+}
+
+// divideAmongUsers sets the table's Users if its rows depend on them, and then cuts the window into days.
+func (a *aggregator) divideAmongUsers() error {
+	s := a.scope
+	showsOwners := a.spec.Owners || a.spec.Grouping.Has(ByOwner) || len(s.Filter.Owners) > 0
+	ownersNeedUsers := showsOwners && s.Billing.NamesUsers(s.Window())
+	if !a.table.ShowsUsers() && !ownersNeedUsers {
+		return nil
+	}
+	everything := Scope{Tx: s.Tx, NowMs: s.NowMs}
+	if err := everything.LoadTargets(s.Tx.Names()); err != nil {
+		return err
+	}
+	a.gateways = slices.DeleteFunc(slices.Clone(everything.Targets), func(t *store.Target) bool { return t.GatewayReadMs == 0 || t.Retired })
+	dayEdgesMs, err := s.PeriodEdgesMs(Grouping{Unit: calendar.Day})
+	if err != nil {
+		return err
+	}
+	a.cutsMs = append(a.cutsMs, dayEdgesMs...)
+	slices.Sort(a.cutsMs)
+	a.cutsMs = slices.DeleteFunc(slices.Compact(a.cutsMs), func(ms int64) bool { return ms < a.edgesMs[0] || ms > a.edgesMs[len(a.edgesMs)-1] })
+	a.table.Users, err = users.Divide(s.Tx, users.Spec{
+		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, Zone: s.Zone, PresentMs: s.presentMs(), IncludeProbes: a.spec.IncludeProbes,
+	})
+	return err
+}
+
+// addUsersOfCell takes the users' parts out of a cell, and adds each as a cell of its own. The rest is unattributed.
+func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell) {
+	target := part.Target.Name
+	atMs := a.cutsMs[slice]
+	whole := *c
+	common := new(c.TakeCommon())
+	showsUsers := a.table.ShowsUsers()
+	if showsUsers {
+		c.common = common
+	}
+	// isApart is false for a user whose part would go to the same rows as the rest.
+	isApart := func(who *users.Who) bool { return showsUsers || a.placementOf(target, c.model, who, atMs).isUsersOwn }
+	add := func(own *cell) {
+		own.model = c.model
+		own.Known = c.Known
+		own.Lacking = c.Lacking
+		own.lastEndMs = c.lastEndMs
+		own.common = common
+		c.common = common
+		c.subtract(own)
+		a.addCell(part, slice, own)
+	}
+
+	served := users.TokensOf(&whole.Counts)
+	parts := a.table.Users.Take(target, c.model, atMs, served)
+	cached := cachedOfParts(parts, served[users.Prompt], whole.Counts.Of(store.CachedTokens))
+	for i, p := range parts {
+		if p.Sum() > 0 && isApart(p.Who) {
+			add(whole.tokensOf(p, cached[i]))
+		}
+	}
+	if whole.upHours > 0 {
+		parts, servedTokens := a.table.Users.OfDay(target, atMs)
+		var before int64
+		for _, p := range parts {
+			if p.Sum() > 0 && isApart(p.Who) {
+				add(whole.hoursOf(p.Who, before, before+p.Sum(), servedTokens))
+			}
+			before += p.Sum()
+		}
+	}
+	if c.common == nil {
+		*c = whole
+	}
+	a.addCell(part, slice, c)
+}
+
+// cachedOfParts divides cached tokens as the prompt is divided.
+func cachedOfParts(parts []users.Part, promptTokens, cachedTokens int64) []int64 {
+	var prompts []int64
+	for _, p := range parts {
+		prompts = append(prompts, p.Tokens[users.Prompt])
+		promptTokens -= p.Tokens[users.Prompt]
+	}
+	return users.Apportion(cachedTokens, append(prompts, promptTokens))
+}
+
+// tokensOf returns a cell with a user's tokens, and that share of what was estimated.
+func (c *cell) tokensOf(p users.Part, cachedTokens int64) *cell {
+	share := func(count int64) int64 { return spread.Before(count, 0, c.Tokens(), p.Sum()) }
+	own := &cell{who: p.Who, estimatedInRow: share(c.estimatedInRow), estimatedInTotal: share(c.estimatedInTotal)}
+	own.Counts.Set(store.UncachedTokens, p.Tokens[users.Prompt]-cachedTokens)
+	own.Counts.Set(store.CachedTokens, cachedTokens)
+	own.Counts.Set(store.GenerationTokens, p.Tokens[users.Generation])
+	return own
+}
+
+// hoursOf returns a cell with the hours that go with some of a day's tokens, those from first
+// up to end. Its cost is the difference of a running total, so that the parts add up exactly.
+func (c *cell) hoursOf(who *users.Who, first, end, servedTokens int64) *cell {
+	const decimals = 9
+	costUpTo := func(tokens int64) decimal.Decimal {
+		cost, _ := c.hourlyCost.Mul(decimal.NewFromInt(tokens)).QuoRem(decimal.NewFromInt(servedTokens), decimals)
+		return cost
+	}
+	return &cell{who: who, upHours: c.upHours * float64(end-first) / float64(servedTokens), hourlyCost: costUpTo(end).Sub(costUpTo(first))}
+}
+
+func (c *cell) subtract(part *cell) {
+	for i, count := range part.Counts {
+		c.Counts[i] -= count
+	}
+	c.estimatedInRow -= part.estimatedInRow
+	c.estimatedInTotal -= part.estimatedInTotal
+	if part.upHours > 0 {
+		const roundingError = 1e-9
+		c.hourlyCost = c.hourlyCost.Sub(part.hourlyCost)
+		c.upHours -= part.upHours
+		if c.upHours < roundingError {
+			c.upHours = 0
+		}
+	}
+}
+
+// addCommon adds what the parts of a divided cell have in common, once however many of them the row has.
+func (r *Row) addCommon(c *cell) {
+	if c.common != nil && c.common != r.lastCommon {
+		r.Merge(c.common)
+		r.lastCommon = c.common
+	}
+}
+
+// finishUsers makes unknown the counts that no gateway can divide, such as
+// requests. It drops the rows that users have left empty, unless a period has no other.
+func (a *aggregator) finishUsers() {
+	total := &a.table.Total
+	if filter := a.scope.Filter; !filter.IsByUser() && len(filter.Owners) == 0 {
+		total.lastCommon = nil // it has every part of each cell
+	}
+	for _, row := range append(slices.Clip(a.table.Rows), total) {
+		if row.lastCommon != nil {
+			row.Known &^= store.CountFields() &^ tally.TokenFields()
+		}
+	}
+	if g := a.spec.Grouping; !g.Has(ByUser) && !g.Has(ByTeam) && !g.Has(ByOwner) {
+		return
+	}
+	hasUsage := map[int64]bool{}
+	isEmpty := func(row *Row) bool {
+		return row.lastCommon != nil && row.Known.Has(store.GenerationTokens) && row.Tokens() == 0 && row.charge.amount.IsZero()
+	}
+	for _, row := range a.table.Rows {
+		hasUsage[row.Period.FromMs] = hasUsage[row.Period.FromMs] || !isEmpty(row)
+	}
+	a.table.Rows = slices.DeleteFunc(a.table.Rows, func(row *Row) bool { return isEmpty(row) && hasUsage[row.Period.FromMs] })
+}
