@@ -31,14 +31,15 @@ func (run *targetRun) noteGateway() {
 	for _, answer := range run.observation.Answers {
 		switch {
 		case answer.Gateway != nil:
-			target.GatewayReadMs = run.observation.AtMs
+			target.IsGateway = true
+			target.Live.LastReadingMs = target.Live.LastAttemptMs
 			target.Engine = answer.Gateway.Engine
 			run.outcome.Engine = answer.Gateway.Engine
 			run.outcome.Router = false
 			run.outcome.IsGateway = true
 			run.outcome.Users = max(run.outcome.Users, answer.Gateway.Users)
 		case len(answer.Sources) > 0:
-			target.GatewayReadMs = 0
+			target.IsGateway = false
 		}
 	}
 }

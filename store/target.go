@@ -44,8 +44,8 @@ type Target struct {
 	Pending []Event `json:"pending,omitempty"`
 	// ImportedPending are the same for the imported history.
 	ImportedPending []Event `json:"imported_pending,omitempty"`
-	// GatewayReadMs is the time of the last reading, if that showed a gateway. A gateway has weights, and no usage.
-	GatewayReadMs int64 `json:"gateway_read_ms,omitempty"`
+	// IsGateway says that the last reading was of a gateway, which has weights and no usage.
+	IsGateway bool `json:"gateway,omitempty"`
 	// PendingWeights are those that the next tick may add to. Only the record of the weights has any.
 	PendingWeights []Weight `json:"pending_weights,omitempty"`
 

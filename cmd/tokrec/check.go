@@ -36,7 +36,8 @@ Examples:
 
   tokrec check
   tokrec check --ttft-p95 2s --waiting 20 --ignore unread
-  tokrec check --month this --owner robotics --max-cost 1500`
+  tokrec check --month this --owner robotics --max-cost 1500
+  tokrec check --month this --user alice --max-tokens 50000000`
 }
 
 func (c *checkCmd) Run(a *app) error {
@@ -107,7 +108,7 @@ func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot
 			return nil, usagef("--target: %w", targets.NotFound(pattern))
 		}
 	}
-	if len(request.Models)+len(request.Owners) == 0 {
+	if len(request.Models)+len(request.Owners) == 0 && !request.ShowsUsers() {
 		for _, t := range snapshot.Targets {
 			if wildcard.MatchAny(request.Targets, t.Name) {
 				names = append(names, t.Name)
@@ -118,25 +119,38 @@ func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot
 	// All history is asked, because a server that is down has no model in a short window.
 	request.Since = time.Time{}
 	request.By = []query.Dimension{query.Owner, query.Target, query.Model}
+	if request.ShowsUsers() {
+		request.By = append(request.By, query.Team, query.User)
+	}
 	usage, err := query.Usage(ctx, w.db, request)
 	if err != nil {
 		return nil, err
 	}
-	var models, owners []string
+	var models, owners, teams, users []string
 	for _, row := range usage.Rows {
 		names = append(names, row.Target)
 		models = append(models, row.Model)
 		owners = append(owners, row.Owner)
+		teams = append(teams, row.Team)
+		users = append(users, row.User)
 	}
-	return names, cmp.Or(checkPatterns("--model", request.Models, models), checkPatterns("--owner", request.Owners, owners))
+	// A budget cannot be trusted while a gateway is not being read.
+	for _, t := range snapshot.Targets {
+		if t.IsGateway && request.ShowsUsers() {
+			names = append(names, t.Name)
+		}
+	}
+	return names, cmp.Or(
+		checkPatterns("user", request.Users, users), checkPatterns("team", request.Teams, teams),
+		checkPatterns("model", request.Models, models), checkPatterns("owner", request.Owners, owners))
 }
 
 // checkPatterns returns an error for the first pattern that fits none of the names.
-func checkPatterns(flag string, patterns, names []string) error {
+func checkPatterns(dimension string, patterns, names []string) error {
 	for _, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return wildcard.Match(pattern, name) }) {
-			return usagef("no usage passes %s %s and the other filters; `tokrec query usage --since all --by owner,target,model` shows the names",
-				flag, plain.Arguments(pattern))
+			return usagef("no usage passes --%s %s and the other filters; `tokrec query usage --since all --by %[1]s` shows the names",
+				dimension, plain.Arguments(pattern))
 		}
 	}
 	return nil

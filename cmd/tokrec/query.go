@@ -32,6 +32,7 @@ Examples:
 
   tokrec query
   tokrec query usage --month this --by day
+  tokrec query usage --month this --by user
   tokrec query usage --month last --compare previous
   tokrec query incidents --since 7d
   tokrec query runs --since 30d --target brain
@@ -51,6 +52,9 @@ func (c *queryCmd) Run(a *app) error {
 	r, err := c.request(w, c.groupFlags, windowFlags{Since: "24h"})
 	if err != nil {
 		return err
+	}
+	if r.ShowsUsers() && report.name != "usage" {
+		return usagef("only tokens and costs are divided among users and teams; use `tokrec query usage`")
 	}
 	r.Percentiles = c.Percentiles
 	r.Sources = c.Source

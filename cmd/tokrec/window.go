@@ -20,19 +20,21 @@ type windowFlags struct {
 	Target        []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these targets; repeatable, * allowed."`
 	Model         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these models; repeatable, * allowed."`
 	Owner         []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only what these owners have or share; repeatable, * allowed."`
+	User          []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these users' part of the usage, by a gateway's weights; repeatable, * allowed."`
+	Team          []string      `group:"Figures" sep:"none" placeholder:"NAME" help:"Only these teams' part of it; repeatable, * allowed."`
 	IncludeProbes bool          `group:"Figures" help:"Leave probes' tokens and requests in the figures."`
 	Price         *config.Price `group:"Figures" placeholder:"PRICES" help:"Instead of the configured prices: the name of an [[api]], or per million tokens prompt=3,cached=0.3,generation=15 (input= and output= also work)."`
 }
 
 type groupFlags struct {
-	By   []string        `group:"Rows" placeholder:"NAME" help:"Any of owner, target, model, price and one of hour, day, week, month; or none. Default: target,model."`
+	By   []string        `group:"Rows" placeholder:"NAME" help:"Any of owner, team, user, target, model, price and one of hour, day, week, month; or none. Default: target,model."`
 	Step config.Duration `group:"Rows" placeholder:"15m" help:"Periods of a fixed length, from --since."`
 }
 
 // request applies the flags. defaults gives the window for when no flag does.
 func (f windowFlags) request(w *workspace, groups groupFlags, defaults windowFlags) (r query.Request, err error) {
 	r = query.Request{
-		Now: w.now(), Zone: w.config.ZoneOrSystem(), Models: f.Model, Owners: f.Owner, IncludeProbes: f.IncludeProbes,
+		Now: w.now(), Zone: w.config.ZoneOrSystem(), Models: f.Model, Owners: f.Owner, Users: f.User, Teams: f.Team, IncludeProbes: f.IncludeProbes,
 		Billing: w.config.Billing, APIs: w.config.APIs, Step: time.Duration(groups.Step),
 	}
 	if f.TZ != "" {

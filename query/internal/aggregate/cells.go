@@ -68,7 +68,7 @@ type cellReader struct {
 // Read reads a target's events, coverage and cells.
 func (r *cellReader) Read(t *store.Target) (err error) {
 	r.part = nil
-	if t.Span().LastReadingMs == 0 {
+	if t.Span().LastReadingMs == 0 || t.IsGateway && t.Span().FirstCountedMs == 0 {
 		return nil
 	}
 	r.part, err = r.scope.readEvents(t)

@@ -41,7 +41,7 @@ func (a *aggregator) markOpenRows() error {
 		}
 	}
 	for _, t := range a.scope.Targets {
-		if t.GatewayReadMs != 0 {
+		if t.IsGateway {
 			continue // it adds no usage
 		}
 		rows := a.table.Rows
@@ -79,7 +79,7 @@ func (a *aggregator) markOpenRows() error {
 
 // markRowsOpenToGateway marks the rows of the days that a gateway has not been read after. Its weights can go to any target.
 func (a *aggregator) markRowsOpenToGateway(gateway *store.Target, closed timerange.Union) {
-	finalMs := wallclock.Day(min(gateway.GatewayReadMs, a.scope.NowMs), a.scope.Zone).FromMs
+	finalMs := wallclock.Day(min(gateway.Live.LastReadingMs, a.scope.NowMs), a.scope.Zone).FromMs
 	for _, row := range append(slices.Clip(a.table.Rows), &a.table.Total) {
 		open := row.Period.Within(timerange.Range{FromMs: finalMs, UntilMs: row.Period.UntilMs})
 		if closed.MsWithin(open) == open.Ms() {

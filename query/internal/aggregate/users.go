@@ -29,7 +29,7 @@ func (a *aggregator) divideAmongUsers() error {
 	if err := everything.LoadTargets(s.Tx.Names()); err != nil {
 		return err
 	}
-	a.gateways = slices.DeleteFunc(slices.Clone(everything.Targets), func(t *store.Target) bool { return t.GatewayReadMs == 0 || t.Retired })
+	a.gateways = slices.DeleteFunc(slices.Clone(everything.Targets), func(t *store.Target) bool { return !t.IsGateway || t.Retired })
 	dayEdgesMs, err := s.PeriodEdgesMs(Grouping{Unit: calendar.Day})
 	if err != nil {
 		return err

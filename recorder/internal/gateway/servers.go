@@ -22,7 +22,7 @@ func loadServers(tx *store.Tx, aliases map[string][]string) servers {
 	var targets []*store.Target
 	for _, name := range tx.Names() {
 		// A target's damage is reported when it is itself recorded.
-		if t, err := tx.Target(name); err == nil && t.GatewayReadMs == 0 {
+		if t, err := tx.Target(name); err == nil && !t.IsGateway {
 			s.names = append(s.names, name)
 			targets = append(targets, t)
 		}

@@ -75,6 +75,8 @@ func describeTarget(o recorder.Outcome) string {
 		return o.Detail
 	case o.Skipped:
 		return "skipped: min_interval has not passed"
+	case o.IsGateway:
+		return fmt.Sprintf("gateway (%s): %s", o.Engine, plain.Count(o.Users, "user"))
 	case o.Router && len(o.Routed) == 0:
 		text = "llama.cpp router, with no model loaded"
 	case o.Router:
