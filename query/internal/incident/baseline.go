@@ -15,19 +15,31 @@ type baseline struct {
 	// usual is the median of the slots' means, and busy their 90th percentile.
 	// Unlike a mean, neither is moved much by an earlier incident.
 	usual, busy float64
-	// spike is the 90th percentile of the slots' highest single values.
-	spike float64
 
 	// past has the slots that had values, oldest first.
-	past            []signalSlot
-	means, highests sortedValues
-	current         signalSlot
+	past    signalSlots
+	means   sortedValues
+	current signalSlot
 }
 
 type signalSlot struct {
 	index int64
 	mean
 	highest float64
+}
+
+// signalSlots are only ever appended to, so a copy keeps its values.
+type signalSlots []signalSlot
+
+// isAboveSpikes reports whether a value is above the 90th percentile of the slots' highest single values.
+func (slots signalSlots) isAboveSpikes(value float64) bool {
+	lower := 0
+	for i := range slots {
+		if slots[i].highest < value {
+			lower++
+		}
+	}
+	return lower > (len(slots)-1)*90/100
 }
 
 // isKnown reports whether there is enough history to say what is usual.
@@ -50,18 +62,15 @@ func (b *baseline) startSlot(index int64) {
 	if b.current.count > 0 {
 		b.past = append(b.past, b.current)
 		b.means.insert(b.current.value())
-		b.highests.insert(b.current.highest)
 	}
 	b.current = signalSlot{index: index}
 	for len(b.past) > 0 && b.past[0].index < index-History.Milliseconds()/slotMs {
 		b.means.remove(b.past[0].value())
-		b.highests.remove(b.past[0].highest)
 		b.past = b.past[1:]
 	}
 	if b.isKnown() {
 		b.usual = b.means.percentile(50)
 		b.busy = b.means.percentile(90)
-		b.spike = b.highests.percentile(90)
 	}
 }
 

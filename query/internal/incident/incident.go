@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/hung"
-	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -66,17 +65,14 @@ func (i *Incident) Length() time.Duration {
 	return (time.Duration(i.UntilMs-i.FromMs) * time.Millisecond).Round(time.Minute)
 }
 
-// fields returns the fields that a [Detector] reads of every server.
-func fields() store.FieldSet {
-	return hung.Fields() | tally.UntimedFields() | store.Fields(store.Requests, store.DecodeMs, store.Failed, store.KVCacheBasisPoints)
-}
-
 // Detector finds the incidents of one target.
 type Detector struct {
 	hung *hung.Detector
 	// probes has each model's tick probes that are in no sample yet, in order.
 	// Other probes differ in size, and so have no usual time.
 	probes map[string][]*store.Probe
+	// readings is about how many intervals each model will have, which saves growing its timeline.
+	readings map[string]int64
 	// current follows the model of the last interval.
 	current *timeline
 	// timelines has the latest timeline of each model.
@@ -86,7 +82,7 @@ type Detector struct {
 
 // NewDetector returns a detector for the target that these probes were sent to.
 func NewDetector(probes []store.Probe) *Detector {
-	d := &Detector{hung: hung.NewDetector(probes), probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}}
+	d := &Detector{hung: hung.NewDetector(probes), probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}, readings: map[string]int64{}}
 	for i := range probes {
 		if probe := &probes[i]; probe.Source == store.FromTick {
 			d.probes[probe.Model] = append(d.probes[probe.Model], probe)
@@ -116,6 +112,7 @@ func (d *Detector) Add(interval *store.Interval) {
 func (d *Detector) timelineOf(model string) *timeline {
 	if d.timelines[model] == nil {
 		d.timelines[model] = newTimeline(model, d.probes[model])
+		d.timelines[model].workloads = make([]workload, 0, d.readings[model])
 		delete(d.probes, model)
 	}
 	return d.timelines[model]

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/hung"
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
@@ -71,46 +72,60 @@ type searchResult struct {
 }
 
 func search(tx *store.Tx, target *store.Target, window timerange.Range) (result searchResult, err error) {
-	scan := store.Scan{CutsMs: []int64{window.FromMs - History.Milliseconds(), window.UntilMs + marginMs}, Fields: fields(), Singly: true}
-	probes, err := tx.Probes(target, scan.CutsMs[0], scan.CutsMs[1])
+	fromMs, untilMs := window.FromMs-History.Milliseconds(), window.UntilMs+marginMs
+	probes, err := tx.Probes(target, fromMs, untilMs)
 	if err != nil {
 		return result, err
 	}
 	result.isTimed = slices.ContainsFunc(probes, func(p store.Probe) bool { return p.Source == store.FromTick && window.Contains(p.AtMs) })
+	detector := NewDetector(probes)
 
-	// A first scan reads only the window's totals, to see what the second has to decode.
-	scan.Metrics = []store.Metric{store.TimeToFirstToken, store.InterToken, store.Queue, store.Prefill, store.PerOutputToken}
+	// A first scan reads only totals, to see what the second has to decode.
 	survey := store.Scan{
-		CutsMs: []int64{window.FromMs, window.UntilMs}, Fields: store.Fields(store.DecodeMs, store.Failed, store.Waiting), Metrics: scan.Metrics,
+		CutsMs:  []int64{fromMs, window.FromMs, window.UntilMs, untilMs},
+		Fields:  store.Fields(store.DecodeMs, store.Failed, store.Waiting),
+		Metrics: []store.Metric{store.TimeToFirstToken, store.InterToken, store.Queue, store.Prefill, store.PerOutputToken},
 	}
-	needsEndToEnd := false
+	scan := store.Scan{
+		CutsMs: []int64{fromMs, untilMs}, Metrics: survey.Metrics, Singly: true,
+		Fields: hung.Fields() | store.Fields(store.Requests, store.Failed, store.KVCacheBasisPoints,
+			store.UntimedRequests, store.UntimedUncachedTokens, store.UntimedCachedTokens),
+	}
 	err = tx.Scan(target, survey, func(interval *store.Interval) {
-		result.isRead = true
-		result.isTimed = result.isTimed || interval.Known != 0 || len(interval.Histograms) > 0
-		timesOnlyTheQueue := len(interval.Histograms) == 1 && interval.Histograms[0].Metric == store.Queue
-		needsEndToEnd = needsEndToEnd || timesOnlyTheQueue
-		if len(interval.Histograms) == 0 && interval.Known.Has(store.DecodeMs) {
-			scan.Fields |= store.Fields(store.PrefillMs)
+		detector.readings[interval.Model] += interval.Readings
+		addStandIns(&scan, interval)
+		if interval.EndMs >= window.FromMs && interval.StartMs < window.UntilMs {
+			result.isRead = true
+			result.isTimed = result.isTimed || interval.Known != 0 || len(interval.Histograms) > 0
 		}
 	})
-	if err != nil {
-		return result, err
-	}
-	if needsEndToEnd {
-		scan.Metrics = append(scan.Metrics, store.EndToEnd)
-	}
-
-	detector := NewDetector(probes)
 	switch {
+	case err != nil:
 	case result.isTimed:
 		err = tx.Scan(target, scan, detector.Add)
 	case result.isRead:
 		// A hang has no usual, so the week before is not read.
-		scan = store.Scan{CutsMs: []int64{window.FromMs - marginMs, window.UntilMs + marginMs}, Fields: hung.Fields(), Singly: true}
+		scan = store.Scan{CutsMs: []int64{window.FromMs - marginMs, untilMs}, Fields: hung.Fields(), Singly: true}
 		err = tx.Scan(target, scan, detector.hung.Add)
 	}
 	result.incidents = detector.Incidents()
 	return result, err
+}
+
+// addStandIns adds to a scan what stands in for the latencies that an interval lacks.
+func addStandIns(scan *store.Scan, interval *store.Interval) {
+	has := func(metric store.Metric) bool {
+		return slices.ContainsFunc(interval.Histograms, func(h store.Histogram) bool { return h.Metric == metric })
+	}
+	if !has(store.InterToken) {
+		scan.Fields |= store.Fields(store.DecodeMs, store.UntimedGenerationTokens)
+	}
+	if len(interval.Histograms) == 0 {
+		scan.Fields |= store.Fields(store.PrefillMs)
+	}
+	if len(interval.Histograms) == 1 && has(store.Queue) {
+		scan.Metrics = plain.AppendNew(scan.Metrics, store.EndToEnd)
+	}
 }
 
 // Longest returns the longest of some incidents, at most so many, in order of time.

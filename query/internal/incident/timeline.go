@@ -48,9 +48,6 @@ func (t *timeline) addInterval(interval *store.Interval) {
 		t.takeProbe()
 	}
 	t.addSample(interval.StartMs, interval.EndMs)
-	if len(t.workloads) == cap(t.workloads) {
-		t.workloads = slices.Grow(t.workloads, 2*len(t.workloads)) // append's small steps would copy them many times
-	}
 	t.workloads = append(t.workloads, newWorkload(&t.next, interval.StartMs))
 	t.endMs = interval.EndMs
 }

@@ -28,8 +28,9 @@ const (
 type stretch struct {
 	signal          *signal
 	fromMs, untilMs int64
-	// usual, busy and spike are the baseline's at the start.
-	usual, busy, spike float64
+	// usual, busy and past are the baseline's at the start.
+	usual, busy float64
+	past        signalSlots
 	// knowsAWholeDay is false while the baseline may not have seen a daily peak.
 	knowsAWholeDay bool
 	// value is the signal, and during all else, over the raised samples.
@@ -37,7 +38,7 @@ type stretch struct {
 	during sample
 	// slowValues counts the values above slowFactor times the usual.
 	slowValues int
-	// extremesInARow counts the latest values that were above slowFactor times the spike.
+	// extremesInARow counts the latest values that were above slowFactor times the past spikes.
 	extremesInARow int
 	// score is a cumulative sum of how far the samples lie above the raised level, or below it.
 	score float64
@@ -74,7 +75,7 @@ func (t *tracker) add(s *sample, startMs, endMs int64) {
 		if t.open == nil {
 			t.open = &stretch{
 				signal: t.signal, fromMs: startMs,
-				usual: t.baseline.usual, busy: t.baseline.busy, spike: t.baseline.spike, knowsAWholeDay: t.baseline.spansADay(),
+				usual: t.baseline.usual, busy: t.baseline.busy, past: t.baseline.past, knowsAWholeDay: t.baseline.spansADay(),
 			}
 		}
 		t.open.extend(s, m, startMs, endMs)
@@ -118,10 +119,11 @@ func (s *stretch) extend(next *sample, m mean, startMs, endMs int64) {
 	s.value.add(m)
 	s.during.add(next)
 	s.addToScore(m)
-	if m.value() > slowFactor*s.usual {
+	isSlow := m.value() > slowFactor*s.usual
+	if isSlow {
 		s.slowValues++
 	}
-	if m.value() > max(slowFactor*s.spike, s.signal.floor) || s.signal.ignoresUsual {
+	if s.signal.ignoresUsual || isSlow && m.value() > s.signal.floor && s.past.isAboveSpikes(m.value()/slowFactor) {
 		s.extremesInARow++
 	} else {
 		s.extremesInARow = 0
