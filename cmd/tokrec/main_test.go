@@ -11,13 +11,24 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
 // TestMain puts tokrec on PATH, with stand-ins that hide the real crontab and systemctl.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"tokrec": main, "crontab": fakeCrontab, "systemctl": func() {}})
+	testscript.Main(m, map[string]func(){"tokrec": mainWithClock, "crontab": fakeCrontab, "systemctl": func() {}})
+}
+
+// mainWithClock is main, but with the clock stopped at $TOKREC_TEST_NOW if that is set.
+func mainWithClock() {
+	now, err := time.Parse(time.RFC3339, os.Getenv("TOKREC_TEST_NOW"))
+	if err != nil {
+		main()
+	}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, now: func() time.Time { return now }}
+	os.Exit(a.exitStatus(a.run(os.Args[1:])))
 }
 
 // fakeCrontab keeps the table in $HOME/crontab.
