@@ -43,8 +43,8 @@ func newLab(t *testing.T) *lab {
 		sandbox: newSandbox(t), clock: sim.NewClock(time.Date(2025, time.November, 30, 22, 50, 0, 0, time.UTC)),
 		servers: map[string]*sim.Listener{}, targets: map[string]string{}, billing: "[[price]]\nprompt = 1\ngeneration = 2\n",
 	}
-	// A wide terminal keeps each message on one line. With another temporary folder, the test's tokrec may be scheduled.
-	l.env = append(l.env, "COLUMNS=2000", "TMPDIR="+t.TempDir())
+	// A wide terminal keeps each message on one line.
+	l.env = append(l.env, "COLUMNS=2000")
 	l.add("brain", sim.Config{Engine: sim.VLLM})
 	return l
 }

@@ -46,6 +46,20 @@ func listBrainInFile(l *lab) string {
 	return fmt.Sprintf("file_sd = %q\n", l.write("replicas.json", fmt.Sprintf(`[{"targets": [%q]}]`, address)))
 }
 
+// useOllama makes brain an Ollama with one model loaded.
+func useOllama(l *lab) {
+	l.front(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/api/version":
+			fmt.Fprint(w, `{"version": "0.33.0"}`)
+		case "/api/ps":
+			fmt.Fprint(w, `{"models": [{"name": "m", "model": "m"}]}`)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
 // breakAndRestart makes brain unreadable for a tick and then restarts it, so that it may have served unseen.
 func breakAndRestart(l *lab) {
 	if l.tickCount == 3 {
@@ -81,16 +95,7 @@ func countingScenarios() map[problem.Kind]scenario {
 			hasOtherStop: true,
 		},
 		problem.NoTokenCounters: {
-			words: "--metrics",
-			begin: func(l *lab) {
-				l.front(func(w http.ResponseWriter, _ *http.Request) {
-					http.Error(w, "This server does not support metrics endpoint. Start it with `--metrics`", http.StatusNotImplemented)
-				})
-			},
-			end: func(l *lab) {
-				l.must(l.servers["brain"].Restart())
-				readBrainDirectly(l)
-			},
+			words: "its token counts only in its log", prepare: useOllama, end: readBrainDirectly,
 		},
 		problem.CountedTwice: {
 			words: "counted twice",
@@ -108,6 +113,7 @@ func countingScenarios() map[problem.Kind]scenario {
 				delete(l.targets, "pool")
 				l.tokrec("db", "retire", "pool")
 			},
+			hasOtherStop: true,
 		},
 		problem.StaleList: {
 			words:   "cannot be listed",
@@ -165,7 +171,7 @@ func logScenarios() map[problem.Kind]scenario {
 			},
 		},
 		problem.Lost: {
-			words: "were lost", prepare: useLog, isStanding: true,
+			words: "estimated", prepare: useLog, isStanding: true,
 			begin: func(l *lab) {
 				l.servers["brain"].Serve(sim.Request{Prompt: 5000, Generation: 500})
 				l.must(os.Truncate(filepath.Join(l.dir, "logs", "llama.log"), 0))
@@ -175,6 +181,32 @@ func logScenarios() map[problem.Kind]scenario {
 			words: "its log is not read",
 			begin: func(l *lab) { l.targets["brain"] += fmt.Sprintf("log = %q\n", l.write("vllm.log", "")) },
 			end:   readBrainDirectly,
+		},
+		problem.LogBehind: {
+			words: "could not be read to its end",
+			prepare: func(l *lab) {
+				journalctl := l.write("bin/journalctl", "#!/bin/sh\nif [ -e slow ]; then exec sleep 600; fi\n")
+				l.must(os.Chmod(journalctl, 0o700))
+				l.env = append(l.env, "PATH="+filepath.Dir(journalctl)+":"+os.Getenv("PATH"))
+				useEngine(sim.LlamaCpp)(l)
+				l.targets["brain"] += "log = 'journal:llama'\ntimeout = '5s'\n"
+				l.idle = []string{"brain"}
+			},
+			after: func(l *lab) {
+				l.write("slow", "")
+				l.ticks(1)
+			},
+			end: func(l *lab) { l.must(os.Remove(filepath.Join(l.dir, "slow"))) },
+		},
+		problem.TokenlessRequests: {
+			words: "their tokens are unknown",
+			prepare: func(l *lab) {
+				useOllama(l)
+				l.targets["brain"] += fmt.Sprintf("log = %q\n", l.write("ollama.log", ""))
+			},
+			begin: func(l *lab) {
+				l.write("ollama.log", `[GIN] 2025/11/30 - 23:15:05 | 200 | 2.5s | 127.0.0.1 | POST     "/api/chat"`+"\n")
+			},
 		},
 		problem.UsageSourceChanged: {words: "no longer give its log", prepare: useLog, begin: readBrainDirectly},
 	}
@@ -190,7 +222,7 @@ func serverScenarios() map[problem.Kind]scenario {
 			end: readBrainDirectly, hasOtherStop: true,
 		},
 		problem.NoKey: {
-			words: "missing.key",
+			words: "cannot read api_key_file",
 			begin: func(l *lab) { l.targets["brain"] += "api_key_file = 'missing.key'\n" },
 			end:   readBrainDirectly,
 		},
@@ -236,7 +268,7 @@ func serverScenarios() map[problem.Kind]scenario {
 				l.clock.Advance(-48 * time.Hour)
 				l.ticks(2)
 			},
-			end: func(l *lab) { l.tokrec("db", "rewind", "--yes") }, hasOtherStop: true,
+			end: func(l *lab) { l.tokrec("db", "rewind") }, hasOtherStop: true,
 		},
 		problem.Damaged: {
 			words: "records are damaged",
@@ -267,10 +299,10 @@ func statusScenarios() map[problem.Kind]scenario {
 		problem.BrokenSchedule: {
 			words: "which is gone",
 			after: func(l *lab) {
-				l.tokrec("cron", "install", "--config", l.write("gone.toml", "[[target]]\nname = 'brain'\n"+l.targets["brain"]))
+				l.tokrec("cron", "install", "--force", "--config", l.write("gone.toml", "[[target]]\nname = 'brain'\n"+l.targets["brain"]))
 				l.must(os.Remove(filepath.Join(l.dir, "gone.toml")))
 			},
-			end: func(l *lab) { l.tokrec("cron", "install") },
+			end: func(l *lab) { l.tokrec("cron", "install", "--force") },
 		},
 		problem.NotUp: {
 			words: "connection refused", end: startBrain,
@@ -356,7 +388,6 @@ func billScenarios() map[problem.Kind]scenario {
 	ofConfig := func(words, config string) scenario {
 		return scenario{words: words, prepare: useBilling(config), end: useBilling(price)}
 	}
-	noCounters := countingScenarios()[problem.NoTokenCounters]
 	miscounted := countingScenarios()[problem.StaleList]
 	miscounted.words = "counted correctly"
 	return map[problem.Kind]scenario{
@@ -377,19 +408,7 @@ func billScenarios() map[problem.Kind]scenario {
 			},
 		},
 		problem.UnknownCost: {
-			words: "its tokens are unknown", end: noCounters.end,
-			prepare: func(l *lab) {
-				l.front(func(w http.ResponseWriter, r *http.Request) {
-					switch r.URL.Path {
-					case "/api/version":
-						fmt.Fprint(w, `{"version": "0.30.0"}`)
-					case "/api/ps":
-						fmt.Fprint(w, `{"models": [{"name": "m", "model": "m"}]}`)
-					default:
-						http.NotFound(w, r)
-					}
-				})
-			},
+			words: "its tokens are unknown", prepare: useOllama, end: readBrainDirectly,
 		},
 		problem.LowCoverage: {words: "it is covered", during: breakAndRestart},
 		problem.Miscounted:  miscounted,

@@ -84,9 +84,7 @@ func (w walk) run() {
 	w.wantCheck(seen["check"])
 	w.wantBearing(seen, november)
 	for _, command := range nextCommands(w.lines(slices.Collect(maps.Values(seen))...)) {
-		if got := w.onCopy(command); got.status != 0 {
-			w.t.Errorf("%s does not work as printed: %+v", command, got)
-		}
+		w.wantWorking(command)
 	}
 
 	do(w.end)
@@ -127,6 +125,17 @@ func (w walk) wantEntrysWords(seen map[string]string) {
 	cause := regexp.MustCompile(`\\\{\d\\\}`).ReplaceAllString(regexp.QuoteMeta(w.entry.Cause), ".*")
 	if !slices.ContainsFunc(w.lines(slices.Collect(maps.Values(seen))...), regexp.MustCompile("(?i)"+cause).MatchString) {
 		w.t.Fatalf("no command says %q with %q: %s", w.entry.Cause, w.words, seen)
+	}
+}
+
+func (w walk) wantWorking(command string) {
+	got := w.onCopy(command)
+	if strings.Contains(got.stderr, "is in a temporary folder") { // as only a test's tokrec is
+		got = w.onCopy(command + " --force")
+	}
+	findsDamage := command == "tokrec db check" && strings.Contains(got.stdout, "damaged: ")
+	if got.status != 0 && !findsDamage {
+		w.t.Errorf("%s does not work as printed: %+v", command, got)
 	}
 }
 
