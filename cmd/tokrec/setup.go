@@ -19,6 +19,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/setup"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder"
 )
 
 type setupCmd struct {
@@ -190,6 +191,11 @@ func (p setupPlan) apply(w *workspace) error {
 	if err := (&recordCmd{Quiet: true}).tick(ctx, w, w.config.Targets); err != nil {
 		return fmt.Errorf("the first tick failed: %w", err)
 	}
+	for _, item := range p.items {
+		if item.IsChanged {
+			countEarlierRequests(ctx, w, item.Target)
+		}
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -203,4 +209,17 @@ func (p setupPlan) apply(w *workspace) error {
 	}
 	w.printf("Run `tokrec` to see what was served.")
 	return nil
+}
+
+// countEarlierRequests counts what a target's log held before its first tick. A failure is no reason not to record from now on.
+func countEarlierRequests(ctx context.Context, w *workspace, target recorder.Target) {
+	imported, err := w.recorder().ImportLog(ctx, target, func(requests int64) { w.progress("read " + plain.Count(requests, "request")) })
+	w.progress("")
+	switch {
+	case errors.Is(err, recorder.ErrNoLog) || ctx.Err() != nil:
+	case err != nil:
+		w.warn("%v; it is counted from now on", err)
+	case imported.Requests > 0:
+		w.printf("%s: counted %s from before now.", imported.Target, plain.Count(imported.Requests, "request"))
+	}
 }

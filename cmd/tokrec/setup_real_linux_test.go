@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/internal/testutil/program"
 	"github.com/tokrec/tokrec/internal/testutil/vllmtest"
@@ -32,6 +33,39 @@ func (s *sandbox) listProcess(id int) (count int) {
 		}
 	}
 	return count + 1
+}
+
+func TestSetup_CountsWhatARealLlamaHasServedAlready(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	server := llamatest.Start(t, llamatest.Options{NoMetrics: true})
+	agent := &clients{t: t, url: server.URL}
+	var conversation string
+	converse := func(turns int) {
+		for turn := range turns {
+			conversation += strings.Repeat(string(rune('A'+turn)), 40)
+			if err := agent.chat(t.Context(), conversation, 5+turn, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		llamatest.WaitUntil(t, "the log has every request", func() bool {
+			log, _ := os.ReadFile(server.Log)
+			return int64(strings.Count(string(log), "stop processing")) == agent.usage.Requests
+		})
+	}
+	wantExact := func() {
+		t.Helper()
+		wantWords(t, s.run(), fmt.Sprintf("All time %s %s %.0f%% %d %d", plain.Int(agent.usage.Prompt), plain.Int(agent.cached),
+			100*float64(agent.cached)/float64(agent.usage.Prompt), agent.usage.Generation, agent.usage.Requests))
+	}
+	converse(11)
+	s.listProcess(server.Pid)
+	wantWords(t, s.setUp(), "Log: "+server.Log, "Exact: ", "11 requests")
+	wantExact()
+	converse(2)
+	s.run("record")
+	s.setUp()
+	wantExact()
 }
 
 // startOllama starts an Ollama that keeps to loopback, and returns its process id.
