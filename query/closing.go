@@ -38,17 +38,25 @@ func CheckClosing(ctx context.Context, tx *store.Tx, r Request, strictness Stric
 	if err != nil {
 		return Verdict{}, err
 	}
+	var away []string
 	for _, t := range s.Targets {
+		at := slices.IndexFunc(problems, func(p problem.Problem) bool { return p.Kind == problem.NotFinal && p.Target == t.Name })
+		// One that has never been read has no coverage to hold it to.
+		if at < 0 || t.Span().LastReadingMs == 0 {
+			continue
+		}
 		events, err := tx.AppendEvents(nil, t, s.UntilMs, math.MaxInt64)
 		if err != nil {
 			return Verdict{}, err
 		}
-		// One that has never been read has no coverage to hold it to.
-		if t.Span().LastReadingMs != 0 && slices.ContainsFunc(events, isOutage) {
-			problems = slices.DeleteFunc(problems, func(p problem.Problem) bool { return p.Kind == problem.NotFinal && p.Target == t.Name })
+		if slices.ContainsFunc(events, isOutage) {
+			away = append(away, t.Name)
+			problems = slices.Delete(problems, at, at+1)
 		}
 	}
-	return strictness.judge(problems), nil
+	verdict := strictness.judge(problems)
+	verdict.Away = away
+	return verdict, nil
 }
 
 // CloseMonth closes the request's window, a month that has ended and is final, with the request's billing
@@ -59,6 +67,9 @@ func CloseMonth(ctx context.Context, tx *store.Tx, r Request, verdict Verdict, n
 		return err
 	}
 	entry := Closing{Month: r.MonthName(), AtMs: s.NowMs, Action: Closed, Note: note}
+	if verdict.minCoverage < DefaultMinCoverage {
+		entry.MinCoverage = &verdict.minCoverage
+	}
 	if len(verdict.Stopping) > 0 {
 		entry.Action = Forced
 	}

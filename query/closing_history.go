@@ -31,6 +31,8 @@ type Closing struct {
 	Waived   []string `json:"waived,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 	Note     string   `json:"note,omitempty"`
+	// MinCoverage is nil unless it was lowered.
+	MinCoverage *float64 `json:"min_coverage,omitempty"`
 	// Charges are the owners' just afterwards. They are nil if they could not be read.
 	Charges []Charge `json:"charges"`
 	// Moved is what has changed since the month's entry before.

@@ -24,10 +24,20 @@ type Strictness struct {
 	Untried []string
 }
 
-// Verdict has the problems that would make a bill wrong.
-type Verdict struct{ Stopping, Waived []problem.Problem }
+// DefaultMinCoverage is the usual [Strictness.MinCoverage].
+const DefaultMinCoverage = 0.99
 
-func (strictness Strictness) judge(problems []problem.Problem) (v Verdict) {
+// Verdict is what a bill was found to have.
+type Verdict struct {
+	// Stopping and Waived are the problems that would make it wrong.
+	Stopping, Waived []problem.Problem
+	// Away names the targets that a closing does not wait for.
+	Away        []string
+	minCoverage float64
+}
+
+func (strictness Strictness) judge(problems []problem.Problem) Verdict {
+	v := Verdict{minCoverage: strictness.MinCoverage}
 	for _, p := range problems {
 		if len(strictness.Waive) > 0 && p.IsWaivable() && wildcard.MatchAny(strictness.Waive, p.Target) {
 			v.Waived = append(v.Waived, p)
@@ -44,9 +54,6 @@ func CheckBill(ctx context.Context, db store.DB, r Request, strictness Strictnes
 	problems, err := view(ctx, db, r, func(s *scope) ([]problem.Problem, error) { return s.billProblems(strictness) })
 	return strictness.judge(problems), err
 }
-
-// IsCovered reports whether a coverage rounds to 100%, and so is not warned of.
-func IsCovered(coverage float64) bool { return render.RoundsToWhole(coverage) }
 
 func (s *scope) billProblems(strictness Strictness) (problems []problem.Problem, _ error) {
 	whole, err := s.withoutPeriods(Target).aggregate(usageSpec())

@@ -60,6 +60,9 @@ func (w *workspace) warnOfVerdict(verdict query.Verdict, others []string) {
 			w.warn("%s", warning)
 		}
 	}
+	if len(verdict.Away) > 0 {
+		w.warn("%s: no answer since before the month's end, so any later tokens and hours of it go to the next bill", plain.List(verdict.Away))
+	}
 	for _, group := range problem.Merge(verdict.Waived) {
 		w.warn("waived: %s", group.Named(group.Cause()))
 	}

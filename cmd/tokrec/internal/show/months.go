@@ -72,6 +72,9 @@ func describeClosing(c query.Closing, zone *time.Location) string {
 	if c.HasUnknownCost() {
 		text += ", though its cost is unknown"
 	}
+	if c.MinCoverage != nil {
+		text += fmt.Sprintf(", with --min-coverage %v", *c.MinCoverage)
+	}
 	if len(c.Waived) > 0 {
 		text += ", waiving " + strings.Join(c.Waived, ", ")
 	}
@@ -97,6 +100,7 @@ type closingJSON struct {
 	Waived      []string     `json:"waived"`
 	Note        string       `json:"note"`
 	Problems    []string     `json:"problems"`
+	MinCoverage *float64 `json:"min_coverage"`
 	UnknownCost bool         `json:"unknown_cost"`
 	Moved       []query.Move `json:"moved"`
 }
@@ -108,7 +112,8 @@ func MonthsJSON(w io.Writer, months []query.MonthHistory, zone *time.Location) e
 		month := monthJSON{Month: m.Name, Closed: m.Closed != nil}
 		for _, c := range m.History {
 			month.History = append(month.History, closingJSON{
-				Time: time.UnixMilli(c.AtMs).In(zone).Format(time.RFC3339), Action: c.Action, Note: c.Note, UnknownCost: c.HasUnknownCost(),
+				Time: time.UnixMilli(c.AtMs).In(zone).Format(time.RFC3339), Action: c.Action, Note: c.Note,
+				MinCoverage: c.MinCoverage, UnknownCost: c.HasUnknownCost(),
 				Waived: append([]string{}, c.Waived...), Problems: append([]string{}, c.Problems...), Moved: append([]query.Move{}, c.Moved...),
 			})
 		}
