@@ -26,18 +26,18 @@ type Group struct {
 	Price Rates
 }
 
-// Rates are the amounts of a [Price] as exact decimals. Each is empty where there is none.
-type Rates struct{ Prompt, Cached, Generation, Hour string }
+// Rates are the Prompt, Cached, Generation and Hour of a [Price] as exact decimals. Each is empty where there is none.
+type Rates = billing.Rates
 
 func (s *scope) groupOf(r *aggregate.Row) Group {
 	return Group{
 		PeriodStart: s.Time(r.Period.FromMs), PeriodEnd: s.Time(r.Period.UntilMs),
-		Owner: r.Owner, Team: r.Team, User: r.User, Target: r.Target, Model: r.Model, Price: Rates(r.Price),
+		Owner: r.Owner, Team: r.Team, User: r.User, Target: r.Target, Model: r.Model, Price: r.Price,
 	}
 }
 
 func (g Group) key() aggregate.Key {
-	return aggregate.Key{Owner: g.Owner, Team: g.Team, User: g.User, Target: g.Target, Model: g.Model, Price: billing.Rates(g.Price)}
+	return aggregate.Key{Owner: g.Owner, Team: g.Team, User: g.User, Target: g.Target, Model: g.Model, Price: g.Price}
 }
 
 // grouped is a row that has a Group, and a bar when it is one of several periods.

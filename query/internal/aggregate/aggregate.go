@@ -219,10 +219,3 @@ func (a *aggregator) periodOf(slice int) int {
 	}
 	return timerange.IndexAt(a.edgesMs, a.cutsMs[slice])
 }
-
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}

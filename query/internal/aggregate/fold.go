@@ -3,6 +3,7 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/tally"
@@ -85,7 +86,7 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	total := &a.table.Total
 	total.addPortion(c, cost, p.kept)
 	total.estimatedTokens += p.kept.Count(c.estimatedInTotal)
-	part.Models = appendNew(part.Models, c.model)
+	part.Models = plain.AppendNew(part.Models, c.model)
 	part.Lacking |= c.Lacking
 	part.Requests += c.Counts.Of(store.Requests)
 	part.TokenlessRequests += c.Counts.Of(store.TokenlessRequests)
@@ -150,7 +151,7 @@ func (p *TargetPart) addMember(row *Row, model string) {
 		row.memberIndex = at
 		p.members = append(p.members, member{row: row})
 	}
-	p.members[at].models = appendNew(p.members[at].models, model)
+	p.members[at].models = plain.AppendNew(p.members[at].models, model)
 }
 
 func (a *aggregator) addCoverageToMembers(part *TargetPart) {

@@ -81,9 +81,6 @@ func Texts(all []Note) (texts []string) {
 // MinuteLayout is how notes and headings write a time.
 const MinuteLayout = "2006-01-02 15:04"
 
-// List names a few items and counts the rest.
-func List(items []string) string { return plain.List(items) }
-
 // ModelName names a model of a target.
 func ModelName(target, model string) string {
 	if model == target || model == "" {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
@@ -44,7 +45,7 @@ func whyNoRows(s *aggregate.Scope) string {
 	hasBegun := s.Attempts.FirstAttemptMs < s.UntilMs
 	switch {
 	case len(s.Targets) == 0 && len(s.OtherNames) > 0:
-		return "no target matches" + wildcard.Suggestion(s.Filter.Targets[0], s.OtherNames) + ". The database has " + List(s.OtherNames)
+		return "no target matches" + wildcard.Suggestion(s.Filter.Targets[0], s.OtherNames) + ". The database has " + plain.List(s.OtherNames)
 	case len(s.Targets) == 0:
 		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):

@@ -100,7 +100,7 @@ type closingJSON struct {
 	Waived      []string     `json:"waived"`
 	Note        string       `json:"note"`
 	Problems    []string     `json:"problems"`
-	MinCoverage *float64 `json:"min_coverage"`
+	MinCoverage *float64     `json:"min_coverage"`
 	UnknownCost bool         `json:"unknown_cost"`
 	Moved       []query.Move `json:"moved"`
 }
