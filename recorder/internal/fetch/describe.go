@@ -49,7 +49,7 @@ func (a *attempt) askAboutProcess(ctx context.Context, quirks engine.Quirks, r *
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	if quirks.OutlivesEngine {
-		statusCode := a.ask(ctx, healthPath).statusCode
+		statusCode := StatusOf(a.ask(ctx, healthPath).err)
 		r.EngineDead = statusCode == http.StatusInternalServerError || statusCode == http.StatusServiceUnavailable
 	}
 	a.askRun(ctx, quirks, r)
@@ -121,21 +121,27 @@ type lookedUp struct {
 func (a *attempt) lookUp(ctx context.Context, places []engine.Lookup) lookedUp {
 	for _, place := range places {
 		r := a.ask(ctx, place.Path)
-		if r.err != nil || r.statusCode >= http.StatusInternalServerError || r.statusCode == http.StatusTooManyRequests {
+		if status := StatusOf(r.err); status == 0 || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 			return lookedUp{failed: true}
 		}
-		if value := gjson.GetBytes(r.body, place.Key).Str; r.statusCode == http.StatusOK && value != "" {
+		if value := gjson.GetBytes(r.body, place.Key).Str; value != "" {
 			return lookedUp{value: value, path: place.Path}
 		}
 	}
 	return lookedUp{}
 }
 
+// reply is what [Client.getSmall] returned.
+type reply struct {
+	body []byte
+	err  error
+}
+
 // ask returns an endpoint's reply. One attempt asks each endpoint once.
 func (a *attempt) ask(ctx context.Context, path string) reply {
 	r, asked := a.replies[path]
 	if !asked {
-		r = a.client.getSmall(ctx, path)
+		r.body, r.err = a.client.getSmall(ctx, path)
 		if a.replies == nil {
 			a.replies = map[string]reply{}
 		}

@@ -45,13 +45,11 @@ func RoutedQuery(routed string) string {
 // askProps returns empty props if the server has none. It returns a refusal if
 // there is no point in going on to the metrics.
 func (c *Client) askProps(ctx context.Context, routed string) (p props, refusal *observed.Status) {
-	r := c.getSmall(ctx, propsPath+RoutedQuery(routed))
+	body, err := c.getSmall(ctx, propsPath+RoutedQuery(routed))
 	switch {
-	case r.statusCode == 0, r.err != nil && ctx.Err() != nil:
-		return p, new(c.failure(ctx, r.err))
-	case r.isLoading():
-		return p, new(loading())
-	case r.statusCode != http.StatusOK || json.Unmarshal(r.body, &p) != nil:
+	case StatusOf(err) == 0, isLoading(err):
+		return p, new(c.failure(ctx, err))
+	case json.Unmarshal(body, &p) != nil:
 		return props{}, nil
 	}
 	return p, nil

@@ -17,14 +17,11 @@ import (
 func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ observed.Answer, decided bool) {
 	const maxModels = 1000
 	quirks := engine.QuirksOf(engineName)
-	r := a.client.getSmall(ctx, quirks.Loaded.Path)
-	if r.err != nil {
-		return observed.Answer{Status: a.client.failure(ctx, r.err)}, true
+	body, err := a.client.getSmall(ctx, quirks.Loaded.Path)
+	if err != nil {
+		return observed.Answer{Status: a.client.failure(ctx, err)}, StatusOf(err) != http.StatusNotFound
 	}
-	if r.statusCode != http.StatusOK {
-		return observed.Answer{Status: a.client.refused(r)}, r.statusCode != http.StatusNotFound
-	}
-	labels, ok := quirks.Loaded.Parse(r.body)
+	labels, ok := quirks.Loaded.Parse(body)
 	if !ok || len(labels) > maxModels {
 		return observed.Answer{}, false
 	}
@@ -50,8 +47,8 @@ func (a *attempt) readLoaded(ctx context.Context, engineName string) (_ observed
 func (c *Client) IsReady(ctx context.Context, engineName, model string, routed bool) bool {
 	switch quirks := engine.QuirksOf(engineName); {
 	case quirks.LoadsOnRequest():
-		r := c.getSmall(ctx, quirks.Loaded.Path)
-		listed, _ := quirks.Loaded.Parse(r.body)
+		body, _ := c.getSmall(ctx, quirks.Loaded.Path)
+		listed, _ := quirks.Loaded.Parse(body)
 		return quirks.Loaded.Has(listed, model)
 	case quirks.MaySleep:
 		if !routed {
@@ -61,7 +58,8 @@ func (c *Client) IsReady(ctx context.Context, engineName, model string, routed b
 		p, _ := c.askProps(ctx, model)
 		return !p.IsSleeping
 	case quirks.Sleeping.Path != "":
-		return !gjson.GetBytes(c.getSmall(ctx, quirks.Sleeping.Path).body, quirks.Sleeping.Key).Bool()
+		body, _ := c.getSmall(ctx, quirks.Sleeping.Path)
+		return !gjson.GetBytes(body, quirks.Sleeping.Key).Bool()
 	}
 	return true
 }

@@ -115,7 +115,7 @@ type scrape struct {
 func (c *Client) readMetrics(ctx context.Context, path string) scrape {
 	response, err := c.get(ctx, path)
 	if err != nil {
-		return scrape{Answer: observed.Answer{Status: c.failure(ctx, err)}}
+		return scrape{observed.Answer{Status: c.failure(ctx, err)}, StatusOf(err)}
 	}
 	defer response.Body.Close()
 	answer := c.interpret(response, false)

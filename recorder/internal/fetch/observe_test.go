@@ -333,8 +333,8 @@ func TestAReplicaIsReachedAtItsIPUnderTheHostsName(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if got := client.getSmall(t.Context(), "/"); got.err != nil || string(got.body) != name+" "+host {
-		t.Errorf("the server saw %q; %v", got.body, got.err)
+	if got, err := client.getSmall(t.Context(), "/"); err != nil || string(got) != name+" "+host {
+		t.Errorf("the server saw %q; %v", got, err)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,13 +22,11 @@ type routedModel struct {
 func (a *attempt) observeRouter(ctx context.Context) observed.Answer {
 	const maxModels, readAtOnce = 1000, 16
 	var list struct{ Data []routedModel }
-	r := a.client.getSmall(ctx, "/models")
-	switch {
-	case r.err != nil:
-		return observed.Answer{Status: a.client.failure(ctx, r.err)}
-	case r.statusCode != http.StatusOK:
-		return observed.Answer{Status: a.client.refused(r)}
-	case json.Unmarshal(r.body, &list) != nil || len(list.Data) > maxModels:
+	body, err := a.client.getSmall(ctx, "/models")
+	if err != nil {
+		return observed.Answer{Status: a.client.failure(ctx, err)}
+	}
+	if json.Unmarshal(body, &list) != nil || len(list.Data) > maxModels {
 		return observed.Answer{Status: badResponse("the router's list of models is unreadable or has over 1,000 entries")}
 	}
 

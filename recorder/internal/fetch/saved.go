@@ -31,6 +31,9 @@ func Saved(content []byte, userLabel string) observed.Answer {
 		response.StatusCode, _ = strconv.Atoi(words[1])
 		response.Header = http.Header(header)
 	}
+	if response.StatusCode != http.StatusOK {
+		return observed.Answer{Status: new(Client).refused(&Refusal{response.StatusCode, response.Header, text})}
+	}
 	response.Body = io.NopCloser(bytes.NewReader(bytes.TrimSpace(text)))
 	return (&Client{UserLabel: userLabel}).interpret(response, true)
 }

@@ -41,11 +41,8 @@ func badResponse(cause string) observed.Status {
 	return failed(store.BadResponse, cause+"; "+checkAddress)
 }
 
-// interpret turns the response of a metrics page into an answer. whole says that the body is known to be complete.
+// interpret turns the successful response of a metrics page into an answer. whole says that the body is known to be complete.
 func (c *Client) interpret(response *http.Response, whole bool) observed.Answer {
-	if response.StatusCode != http.StatusOK {
-		return observed.Answer{Status: c.refused(readReply(response, 4096))}
-	}
 	body := bufio.NewReaderSize(response.Body, gateway.HeadBytes)
 	// A page that speaks for other servers is read for those, even if it has a gateway's series too.
 	if head, _ := body.Peek(gateway.HeadBytes); gateway.IsLiteLLM(head) && c.Address.MetricsPath() == "" {
@@ -76,43 +73,46 @@ func (c *Client) interpret(response *http.Response, whole bool) observed.Answer 
 
 // isLoading recognises llama.cpp's own error while it loads. No other 503 will
 // do, such as a proxy's, because the first reading after a load counts in full.
-func (r reply) isLoading() bool {
+func isLoading(err error) bool {
+	r, ok := errors.AsType[*Refusal](err)
 	var body struct {
 		Error struct{ Type, Message string }
 	}
-	return r.statusCode == http.StatusServiceUnavailable && json.Unmarshal(r.body, &body) == nil &&
+	return ok && r.StatusCode == http.StatusServiceUnavailable && json.Unmarshal(r.Body, &body) == nil &&
 		body.Error.Type == "unavailable_error" && strings.Contains(strings.ToLower(body.Error.Message), "loading")
 }
 
 // refused explains a response whose status is not 200.
-func (c *Client) refused(r reply) observed.Status {
-	wantsKey := r.statusCode == http.StatusUnauthorized || r.statusCode == http.StatusForbidden
+func (c *Client) refused(r *Refusal) observed.Status {
+	wantsKey := r.StatusCode == http.StatusUnauthorized || r.StatusCode == http.StatusForbidden
 	switch {
-	case r.isLoading():
+	case isLoading(r):
 		return loading()
 	case wantsKey && c.key != "":
 		return failed(store.Unauthorized, "the key was refused; check TOKREC_API_KEY, or the target's api_key_file or api_key_env")
 	case wantsKey:
 		return failed(store.Unauthorized, "the server wants a key; set TOKREC_API_KEY, or api_key_file in the config")
-	case r.statusCode == http.StatusNotImplemented:
+	case r.StatusCode == http.StatusNotImplemented:
 		return failed(store.NoMetrics, "metrics are switched off; start llama-server with --metrics")
-	case r.statusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(r.body), []byte("<")):
+	case r.StatusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(r.Body), []byte("<")):
 		return badResponse("a web server answers, and has no /metrics")
-	case r.statusCode == http.StatusNotFound:
+	case r.StatusCode == http.StatusNotFound:
 		return failed(store.NoMetrics, "there is no /metrics; "+checkAddress+"; if it is SGLang, start it with --enable-metrics")
 	}
-	if to, err := url.Parse(r.header.Get("Location")); err == nil && r.statusCode/100 == 3 {
+	if to, err := url.Parse(r.Header.Get("Location")); err == nil && r.StatusCode/100 == 3 {
 		if to.Host == "" {
 			return badResponse("the server redirects in a circle")
 		}
 		return badResponse("the server redirects to " + c.Excerpt(to.Scheme+"://"+to.Host) + ", which is not followed")
 	}
-	return failed(store.BadResponse, "the server answered "+StatusText(r.statusCode)+"; look at its log, and "+checkAddress)
+	return failed(store.BadResponse, "the server answered "+StatusText(r.StatusCode)+"; look at its log, and "+checkAddress)
 }
 
-// failure explains why no response came.
+// failure explains the error of a request.
 func (c *Client) failure(ctx context.Context, err error) observed.Status {
-	err = WithoutURL(err)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return c.refused(refusal)
+	}
 	cause := c.Excerpt(err.Error())
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, isName := errors.AsType[*net.DNSError](err)

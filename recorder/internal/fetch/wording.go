@@ -1,10 +1,8 @@
 package fetch
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/tokrec/tokrec/internal/plain"
@@ -13,14 +11,6 @@ import (
 // StatusText returns a status as messages give it: "HTTP 502 Bad Gateway".
 func StatusText(code int) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
-}
-
-// WithoutURL returns a failed request's cause without the URL, which may hold a password.
-func WithoutURL(err error) error {
-	if urlError, ok := errors.AsType[*url.Error](err); ok {
-		return urlError.Err
-	}
-	return err
 }
 
 // Excerpt returns the start of a server's text, without the key. The key is

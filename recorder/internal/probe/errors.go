@@ -123,10 +123,8 @@ func causeOf(status int, message string) string {
 	return ""
 }
 
-// transportError drops the URL, which may hold a password, and whatever
-// net/http quotes of a malformed answer.
+// transportError drops whatever net/http quotes of a malformed answer.
 func (s Server) transportError(err error) error {
-	err = fetch.WithoutURL(err)
 	if errors.Is(err, io.EOF) {
 		return reason("the server closed the connection without an answer; see its log")
 	}

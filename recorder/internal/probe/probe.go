@@ -130,7 +130,7 @@ func runOnce(ctx context.Context, s Server, r Request) Result {
 func exchange(ctx context.Context, s Server, r Request, body []byte, a *answer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	response, err := s.send(ctx, http.MethodPost, s.modelPath(r.API.path(), r.Model), body)
+	response, err := s.send(ctx, s.modelPath(r.API.path(), r.Model), body)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
 package probe
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,10 +13,7 @@ import (
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 )
 
-const (
-	maxBodyBytes      = 32 << 20
-	maxErrorBodyBytes = 64 << 10
-)
+const maxBodyBytes = 32 << 20
 
 type requestBody struct {
 	Model    string        `json:"model,omitempty"`
@@ -80,32 +77,26 @@ func (s Server) modelPath(path, model string) string {
 }
 
 // send returns a response with status 200, or an error.
-func (s Server) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(s.BaseURL, "/")+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, s.transportError(err)
-	}
+func (s Server) send(ctx context.Context, path string, body []byte) (*http.Response, error) {
+	request := fetch.Request{URL: strings.TrimSuffix(s.BaseURL, "/") + path, Body: body}
 	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
 		// A proxy that compresses a stream holds its chunks back.
-		request.Header.Set("Accept-Encoding", "identity")
+		request.Header = http.Header{"Content-Type": {"application/json"}, "Accept-Encoding": {"identity"}}
 		request.Close = s.quirks().ClosesAfterStream
 	}
-	response, err := s.HTTP.Do(request)
+	response, err := request.Send(ctx, s.HTTP)
+	if refusal, ok := errors.AsType[*fetch.Refusal](err); ok {
+		return nil, s.newError(refusal.StatusCode, refusal.Body)
+	}
 	if err != nil {
 		return nil, s.transportError(err)
-	}
-	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBodyBytes)) // the status is reason enough
-		return nil, s.newError(response.StatusCode, text)
 	}
 	return response, nil
 }
 
 // get returns the body at path.
 func (s Server) get(ctx context.Context, path string) ([]byte, error) {
-	response, err := s.send(ctx, http.MethodGet, path, nil)
+	response, err := s.send(ctx, path, nil)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -49,18 +48,14 @@ func (c *client) samples(ctx context.Context, afterMs, untilMs int64) ([]rawSeri
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout,
 		fmt.Errorf("no whole answer came within %s; if the server is only busy, raise --timeout", c.timeout))
 	defer cancel()
-	request, err := c.newRequest(ctx, afterMs, untilMs)
-	if err != nil {
-		return nil, err
+	response, err := c.newRequest(afterMs, untilMs).Send(ctx, c.server.HTTP)
+	if refusal, ok := errors.AsType[*fetch.Refusal](err); ok {
+		return nil, c.statusError(refusal)
 	}
-	response, err := c.server.HTTP.Do(request)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), c.connectionError(err))
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, c.statusError(response)
-	}
 	series, err := c.parser.parse(response.Body, afterMs, untilMs)
 	if incomplete, ok := errors.AsType[*incompleteError](err); ok {
 		return nil, fmt.Errorf("the server says that its answer may be incomplete: %s; run again when that has passed", c.quote(incomplete.warning))
@@ -73,7 +68,7 @@ func (c *client) samples(ctx context.Context, afterMs, untilMs int64) ([]rawSeri
 
 // newRequest asks for whole seconds and one more, because servers differ in
 // whether a range includes its start. The parser drops the extra samples.
-func (c *client) newRequest(ctx context.Context, afterMs, untilMs int64) (*http.Request, error) {
+func (c *client) newRequest(afterMs, untilMs int64) fetch.Request {
 	endSeconds := (untilMs + 999) / 1000
 	form := url.Values{
 		// An instant query for a range of a selector returns the samples as they are stored.
@@ -85,33 +80,28 @@ func (c *client) newRequest(ctx context.Context, afterMs, untilMs int64) (*http.
 		// Thanos would choose among two scrapers for each series by itself, and so give one scrape two times.
 		"dedup": {"false"},
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.server.Address.BaseURL()+"/api/v1/query", strings.NewReader(form.Encode()))
-	if err != nil {
-		return nil, err
-	}
+	request := fetch.Request{URL: c.server.Address.BaseURL() + "/api/v1/query", Body: []byte(form.Encode()), Header: http.Header{}}
 	maps.Copy(request.Header, c.header)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// Compressing an answer takes a server longer than finding and sending it.
 	request.Header.Set("Accept-Encoding", "identity")
 	// A query changes nothing, so it may be sent again if a kept connection has been closed. The header is not sent.
 	request.Header["Idempotency-Key"] = nil
-	return request, nil
+	return request
 }
 
 func (c *client) connectionError(err error) error {
-	err = fetch.WithoutURL(err)
 	if strings.Contains(err.Error(), "x509") {
 		return fmt.Errorf("%s; for a private CA, give --ca-file", c.quote(err.Error()))
 	}
 	return fmt.Errorf("%s; check the URL, and that the server runs", c.quote(err.Error()))
 }
 
-func (c *client) statusError(response *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	status := fetch.StatusText(response.StatusCode)
+func (c *client) statusError(refusal *fetch.Refusal) error {
+	status := fetch.StatusText(refusal.StatusCode)
 	// Some servers repeat the whole query in their reason.
-	reason := strings.ReplaceAll(gjson.GetBytes(body, "error").Str, strings.Join(engine.MetricNames(), "|"), "...")
-	switch code := response.StatusCode; {
+	reason := strings.ReplaceAll(gjson.GetBytes(refusal.Body, "error").Str, strings.Join(engine.MetricNames(), "|"), "...")
+	switch code := refusal.StatusCode; {
 	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && c.hasKey:
 		return fmt.Errorf("the key was refused (%s); check TOKREC_API_KEY and --header", status)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:

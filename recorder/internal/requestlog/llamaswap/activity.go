@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
 
@@ -216,24 +217,19 @@ func (s Server) get(ctx context.Context, path string, into any) error {
 		ctx, cancel = context.WithTimeout(ctx, s.PageTimeout)
 		defer cancel()
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+path, nil)
-	if err != nil {
-		return err
-	}
-	response, err := s.HTTP.Do(request)
-	if err != nil {
-		return errors.Unwrap(err) // without the URL, which the caller knows
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
+	response, err := fetch.Request{URL: s.URL + path}.Send(ctx, s.HTTP)
+	switch fetch.StatusOf(err) {
 	case http.StatusOK:
+	case 0:
+		return err
 	case http.StatusNotFound:
 		return errors.New("it is not there; upgrade to llama-swap v236 or later")
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return errors.New("it needs a key; give the target one of llama-swap's apiKeys")
 	default:
-		return fmt.Errorf("it answered with status %d; see llama-swap's own log", response.StatusCode)
+		return fmt.Errorf("it answered %w; see llama-swap's own log", err)
 	}
+	defer response.Body.Close()
 	if json.NewDecoder(io.LimitReader(response.Body, maxPageBytes)).Decode(into) != nil {
 		return errNoPage
 	}
