@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -114,5 +115,21 @@ func TestForecast_TakesNoPaceFromMinutesNorFromTheTimeBeforeAServerWentOff(t *te
 	request.Until = request.Since.AddDate(0, 1, 0)
 	if got := reportOf(s, query.Usage, request).Forecast.PromptTokens; got != 58_007 {
 		t.Errorf("got %d, want 1,000 for each of 58 half days, and 7", got)
+	}
+}
+
+func TestCheckBill_StopsForLostRequestsOverAHundredth(t *testing.T) {
+	for lost, stops := range map[int64]bool{5: false, 50: true} {
+		s := newSite(t)
+		row := served("qwen", "10:00", "11:00", 100)
+		row.Known |= store.Fields(store.Requests)
+		row.Values[store.Requests] = 1000
+		s.plant(store.Target{Name: "swap"}, []store.Interval{row}, store.Event{
+			Kind: store.Lost, FromMs: msAt("10:10"), UntilMs: msAt("10:15"), Requests: lost, PromptTokens: store.Unknown, GenerationTokens: store.Unknown,
+		})
+		problems := strings.Join(problemsOf(s, s.between("10:00", "11:00"), 0), "\n")
+		if strings.Contains(problems, "requests (") != stops {
+			t.Errorf("%d lost of 1,000 gave:\n%s", lost, problems)
+		}
 	}
 }

@@ -150,7 +150,7 @@ func checkPatterns(dimension string, patterns, names []string) error {
 	for _, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return wildcard.Match(pattern, name) }) {
 			return usagef("no usage passes --%s %s and the other filters; `tokrec query usage --since all --by %[1]s` shows the names",
-				dimension, plain.Arguments(pattern))
+				dimension, plain.Quoted(pattern))
 		}
 	}
 	return nil

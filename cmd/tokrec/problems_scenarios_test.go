@@ -268,7 +268,7 @@ func serverScenarios() map[problem.Kind]scenario {
 				l.clock.Advance(-48 * time.Hour)
 				l.ticks(2)
 			},
-			end: func(l *lab) { l.tokrec("db", "rewind") }, hasOtherStop: true,
+			end: func(l *lab) { l.tokrec("db", "rewind") },
 		},
 		problem.Damaged: {
 			words: "records are damaged",

@@ -45,7 +45,7 @@ var FutureTimestamps = define(Entry{
 	Kind:  "future_timestamps",
 	Cause: "its timestamps are up to {1} in the future, and its recent tokens with them",
 	Next:  "if the clock is right now, run `tokrec db rewind`",
-	Check: CheckRecorder, Effect: TooLow, NeedsPerson: true, Bill: Warns,
+	Check: CheckRecorder, Effect: TooLow, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
 
 // Damaged is a target of which some records cannot be read.

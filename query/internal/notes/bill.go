@@ -2,6 +2,7 @@ package notes
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
@@ -32,8 +33,19 @@ func BillProblems(t *aggregate.Table) []problem.Problem {
 	if t.Scope.Billing.HasOwners(t.Scope.Window()) {
 		all = append(all, unowned(t)...)
 	}
-	all = slices.Concat(all, tableProblems(t), cachedUnknown(t), notFinal(t))
+	all = slices.Concat(all, futureTimestamps(t.Scope), tableProblems(t), cachedUnknown(t), notFinal(t))
 	return slices.DeleteFunc(all, func(p problem.Problem) bool { return !p.StopsBill() })
+}
+
+// futureTimestamps stop a bill, because `db rewind` may move tokens into it.
+func futureTimestamps(s *aggregate.Scope) (all []problem.Problem) {
+	for _, t := range s.Targets {
+		if s.HasFutureTimestamps(t) {
+			ahead := time.Duration(t.Span().LastAttemptMs-s.NowMs) * time.Millisecond
+			all = append(all, problem.New(problem.FutureTimestamps, plain.Duration(ahead)).On(t.Name))
+		}
+	}
+	return all
 }
 
 func cachedUnknown(t *aggregate.Table) (all []problem.Problem) {

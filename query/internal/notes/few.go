@@ -66,7 +66,7 @@ func (n Note) weight() int {
 	const noticeableShare = 0.01
 	entry := n.Kind.Entry()
 	switch {
-	case entry.Effect != 0 && entry.Bill >= problem.StopsByTime, n.Kind == problem.OneReading, n.Kind == problem.Overdue:
+	case entry.Effect != 0 && entry.Bill >= problem.StopsByTime && n.share >= entry.Tolerance, n.Kind == problem.OneReading, n.Kind == problem.Overdue:
 		return 4
 	case n.Kind == Comparison || n.Kind == Forecast:
 		return 3

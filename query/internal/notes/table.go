@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
@@ -96,12 +97,23 @@ func tokenless(t *aggregate.Table) (all []problem.Problem) {
 		"ollama":     "Ollama logs no output for MLX models and nothing for cloud models, so use GGUF models where the count matters",
 	}
 	for _, part := range t.Targets {
-		if part.TokenlessRequests == 0 {
+		// Requests whose records were lost ran too, and are in no row.
+		var lost int64
+		for _, e := range part.LeftOut {
+			if e.Kind == store.Lost && !leftout.HasTokens(e) {
+				lost += max(e.Requests, 0)
+			}
+		}
+		count := part.TokenlessRequests + lost
+		if count == 0 {
 			continue
 		}
-		share := float64(part.TokenlessRequests) / float64(max(part.Requests, part.TokenlessRequests))
-		p := problem.New(problem.TokenlessRequests, plain.Count(part.TokenlessRequests, "request"), render.Percent(share))
-		all = append(all, p.Advising(nextSteps[part.Target.Engine]).Touching(share).On(part.Target.Name))
+		share := float64(count) / float64(max(part.Requests+lost, count))
+		p := problem.New(problem.TokenlessRequests, plain.Count(count, "request"), render.Percent(share))
+		if part.TokenlessRequests > lost {
+			p = p.Advising(nextSteps[part.Target.Engine])
+		}
+		all = append(all, p.Touching(share).On(part.Target.Name))
 	}
 	return all
 }

@@ -38,7 +38,7 @@ func (h *History) CheckCanAddUntil(lastMs int64) error {
 	}
 	return fmt.Errorf("the opening balance of %s was accepted, and the imported history may hold the same tokens; "+
 		"first take the balance out with `tokrec db void --target %s --since %s --until %s --yes`",
-		t.Name, plain.Arguments(t.Name), FormatTime(openedMs), FormatTime(openedMs+1))
+		t.Name, plain.Quoted(t.Name), FormatTime(openedMs), FormatTime(openedMs+1))
 }
 
 // CheckCanReplaceFrom refuses a replacement that begins at a time if the history has tokens
@@ -56,7 +56,7 @@ func (h *History) CheckCanReplaceFrom(firstMs int64) error {
 	return fmt.Errorf("--replace would lose %s of %s from before %s, which this import lacks; "+
 		"import everything from %s on, or first give that time up with `tokrec db forget --target %s --before %s --yes`",
 		plain.Count(tokens, "token"), t.Name, FormatTime(firstMs),
-		FormatTime(t.Imported.FirstAttemptMs), plain.Arguments(t.Name), FormatTime(firstMs))
+		FormatTime(t.Imported.FirstAttemptMs), plain.Quoted(t.Name), FormatTime(firstMs))
 }
 
 // FlagReturns gives the stored part of a time an unusual event, unless it has that event already. The caller saves the history.

@@ -249,9 +249,6 @@ func (s Status) installCommand() string {
 			names = append(names, t.Name)
 		}
 	}
-	arguments := plain.Arguments(names...)
-	if arguments == plain.AnyName {
-		arguments = "TARGET..."
-	}
+	arguments := cmp.Or(plain.Quoted(names...), "TARGET...")
 	return "tokrec cron install " + arguments
 }

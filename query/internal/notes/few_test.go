@@ -1,0 +1,48 @@
+package notes
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/table"
+	"github.com/tokrec/tokrec/internal/testutil/seeded"
+)
+
+func TestFewPutsWhatMakesABillWrongFirstAndCountsTheRest(t *testing.T) {
+	all := Of(
+		problem.New(problem.HiddenRestarts).On("attic"),
+		problem.New(problem.Rounded).On("attic"),
+		problem.New(problem.Unobserved, "2h", "`tokrec query events`").Touching(0.1).On("brain"),
+		problem.New(problem.CachedUnknown, "qwen").On("brain"),
+	)
+	want := []string{
+		"brain: cached tokens of qwen are unknown, so the whole prompt is charged in full; to accept that, give it a [[price]] without `cached`.",
+		"brain: 2h went unobserved, so tokens may be missing; see `tokrec query events`.",
+		"2 more notes: figures may be too low. --notes shows all.",
+	}
+	if got := Few(all, table.Style{Width: 80}); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFewTakesThreeLinesAndOneMore(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		width := rapid.IntRange(80, 200).Draw(t, "width")
+		var problems []problem.Problem
+		for _, entry := range rapid.SliceOfN(rapid.SampledFrom(problem.Table()), 0, 12).Draw(t, "entries") {
+			argument := strings.TrimSpace(strings.Repeat("word ", rapid.IntRange(1, 20).Draw(t, "words")))
+			problems = append(problems, problem.New(entry.Kind, argument, argument, argument).On("brain"))
+		}
+		var lines int
+		for _, text := range Few(Of(problems...), table.Style{Width: width}) {
+			lines += len(table.Paragraph(text, width))
+		}
+		if lines > 4 || lines == 0 && problems != nil {
+			t.Fatalf("%d lines", lines)
+		}
+	})
+}
