@@ -138,6 +138,7 @@ func TestNotes_TellOfLeftOutTokensUntilTheyAreDismissed(t *testing.T) {
 		"pool: opening balance, in no window: 20 prompt and 0 generated tokens",
 		"300 tokens are left out, because another server answered in its place; `tokrec db accept --target pool --since 2026-11-02T10:20:00Z --until 2026-11-02T10:20:00.001Z --yes`",
 		"pool: the records of 7 requests were lost",
+		"pool: 7 requests (",
 	}
 	warnings := reportOf(s, query.Usage, s.between("10:00", "11:00")).BillWarnings()
 	if len(warnings) != len(want) {

@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -119,16 +120,17 @@ func TestForecast_TakesNoPaceFromMinutesNorFromTheTimeBeforeAServerWentOff(t *te
 }
 
 func TestCheckBill_StopsForLostRequestsOverAHundredth(t *testing.T) {
+	s := newSite(t)
 	for lost, stops := range map[int64]bool{5: false, 50: true} {
-		s := newSite(t)
+		name := fmt.Sprint("swap", lost)
 		row := served("qwen", "10:00", "11:00", 100)
 		row.Known |= store.Fields(store.Requests)
 		row.Values[store.Requests] = 1000
-		s.plant(store.Target{Name: "swap"}, []store.Interval{row}, store.Event{
+		s.plant(store.Target{Name: name}, []store.Interval{row}, store.Event{
 			Kind: store.Lost, FromMs: msAt("10:10"), UntilMs: msAt("10:15"), Requests: lost, PromptTokens: store.Unknown, GenerationTokens: store.Unknown,
 		})
 		problems := strings.Join(problemsOf(s, s.between("10:00", "11:00"), 0), "\n")
-		if strings.Contains(problems, "requests (") != stops {
+		if strings.Contains(problems, fmt.Sprintf("%s: %d requests (", name, lost)) != stops {
 			t.Errorf("%d lost of 1,000 gave:\n%s", lost, problems)
 		}
 	}
