@@ -47,6 +47,9 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 		}
 		input.UsageByOwner = byOwner.sheet()
 	}
+	if input.Users, err = s.userSection(); err != nil {
+		return nil, err
+	}
 	if s.request.Statements && s.Billing.Currency(s.Window()) != "" {
 		input.Statements, err = s.statementsInput(usage.WhyNotFinal() == "")
 		if err != nil {

@@ -66,6 +66,12 @@ func (s *scope) overview() (*OverviewReport, error) {
 	if report.screen.Recording, err = s.describeRecording(); err != nil {
 		return nil, err
 	}
+	const mostNamedUsers = 3
+	users, err := s.between(s.midnightMs(screen.Days-1), s.UntilMs).userShares(mostNamedUsers)
+	if err != nil {
+		return nil, err
+	}
+	report.screen.Users = users[""]
 	news, err := s.news()
 	if err != nil {
 		return nil, err

@@ -23,9 +23,13 @@ func (s *scope) statementsInput(isFinal bool) (input htmlreport.Statements, err 
 	if input.All, err = s.statements(); err != nil {
 		return input, err
 	}
+	const mostNamed = 8
+	if input.Users, err = s.userShares(mostNamed, Owner); err != nil {
+		return input, err
+	}
 	r := s.request
 	input.IsFinal = isFinal
-	input.IsNoBill = len(r.Targets)+len(r.Models) > 0 || r.Prices != nil || r.IncludeProbes
+	input.IsNoBill = len(r.Targets)+len(r.Models) > 0 || s.Filter.IsByUser() || r.Prices != nil || r.IncludeProbes
 	month := s.Billing.MonthOf(s.Window())
 	if month == nil {
 		return input, nil

@@ -22,7 +22,7 @@ import (
 type demoCmd struct{}
 
 func (*demoCmd) Help() string {
-	return `Two simulated servers go through the real recorder, store and query code. Nothing is kept, unless --db names a new file.
+	return `Two simulated servers and a gateway go through the real recorder, store and query code. Nothing is kept, unless --db names a new file.
 
 Examples:
 
@@ -50,8 +50,9 @@ func (*demoCmd) Run(a *app) error {
 	}
 
 	w := &workspace{a, db, &config.Config{}}
-	w.printf("SIMULATED DATA: a week of a busy vLLM (%s) and a quiet llama.cpp with a log", week.Brain.Name)
-	w.printf("(%s), read every 10 minutes into %s. The API's prices are invented.", week.Attic.Name, fileSize(db.Path))
+	w.printf("SIMULATED DATA: a week of a busy vLLM behind a gateway (%s) and a quiet", week.Brain.Name)
+	w.printf("llama.cpp with a log (%s), read every 10 minutes into %s.", week.Attic.Name, fileSize(db.Path))
+	w.printf("The users and the API's prices are invented.")
 	for _, step := range demoSteps(week, now) {
 		step.request.Now = now
 		step.request.Zone = now.Location()
@@ -76,7 +77,7 @@ func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week, logPa
 	defer log.Close()
 	week.Attic.SetLog(log)
 	defer a.progress("")
-	r := recorder.Recorder{DB: db, Now: week.Clock.Now, Transport: week.Network}
+	r := recorder.Recorder{DB: db, Now: week.Clock.Now, Zone: config.SystemZone(), Transport: week.Network}
 	for tick := 0; week.Next(); tick++ {
 		if tick%24 == 0 {
 			a.progress("simulating " + week.Clock.Now().Format("Monday 15:04"))
@@ -84,11 +85,12 @@ func (a *app) recordWeek(ctx context.Context, db store.DB, week *sim.Week, logPa
 		// The servers share a clock, so they take turns at being probed.
 		outcomes, err := r.Record(ctx,
 			recorder.Target{Name: week.Brain.Name, Address: week.Brain.URL, Probe: tick%3 != 0},
-			recorder.Target{Name: week.Attic.Name, Address: week.Attic.URL, Log: logPath, Probe: tick%3 == 0})
+			recorder.Target{Name: week.Attic.Name, Address: week.Attic.URL, Log: logPath, Probe: tick%3 == 0},
+			recorder.Target{Name: "gateway", Saved: week.Gateway.Metrics()})
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(outcomes[0].Err, outcomes[1].Err); err != nil {
+		if err := cmp.Or(outcomes[0].Err, outcomes[1].Err, outcomes[2].Err); err != nil {
 			return err
 		}
 	}
@@ -109,5 +111,6 @@ func demoSteps(week *sim.Week, now time.Time) []demoStep {
 		{"tokrec query incidents --since 7d", "incidents", query.Request{Since: weekAgo}},
 		{"tokrec query runs --since 7d --target " + week.Attic.Name, "runs", query.Request{Since: weekAgo, Targets: []string{week.Attic.Name}}},
 		{"tokrec query usage --since 7d --by day", "usage", query.Request{Since: weekAgo, By: []query.Dimension{query.Day}}},
+		{"tokrec query usage --since 7d --by user", "usage", query.Request{Since: weekAgo, By: []query.Dimension{query.User}}},
 	}
 }

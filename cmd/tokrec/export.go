@@ -45,8 +45,8 @@ func (c *exportCmd) Run(a *app) error {
 	if len(c.Waive) > 0 && !c.Strict {
 		return usagef("--waive is for the problems that --strict finds; add that")
 	}
-	if len(c.Owner) > 0 && c.Format == openMetrics {
-		return usagef("the counters of OpenMetrics have no owners; filter them with --target or --model")
+	if len(c.Owner)+len(c.User)+len(c.Team) > 0 && c.Format == openMetrics {
+		return usagef("the counters of OpenMetrics have no owners, users or teams; filter them with --target or --model")
 	}
 	w, err := a.workspace()
 	if err != nil {

@@ -58,7 +58,7 @@ func describeRowsBelow(report *query.Report[query.UsageRow], minCoverage float64
 		return "", err
 	}
 	day := first.PeriodStart.Format(time.DateOnly)
-	names := slices.DeleteFunc([]string{first.Owner, first.Target, first.Model, "from " + day}, func(name string) bool { return name == "" })
+	names := slices.DeleteFunc([]string{first.Owner, first.Team, first.User, first.Target, first.Model, "from " + day}, func(name string) bool { return name == "" })
 	return fmt.Sprintf("coverage is below %v in %s (first: %s); `tokrec query events --since %s` shows when",
 		minCoverage, plain.Count(count, "row"), strings.Join(slices.Compact(names), ", "), day), err
 }

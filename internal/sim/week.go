@@ -27,6 +27,8 @@ type Week struct {
 	Network Network
 	Brain   Target // a busy vLLM
 	Attic   Target // a quiet llama.cpp
+	// Gateway knows the users of nearly all that Brain serves, but for the batch job.
+	Gateway *Gateway
 	// A batch job fills Brain's queue from SlowStart until SlowEnd: the last
 	// 01:00 to 04:00 that was over at the week's end.
 	SlowStart, SlowEnd time.Time
@@ -36,6 +38,7 @@ type Week struct {
 	firstTick, servedUntil time.Time
 	ticks                  int
 	rng                    *rand.Rand
+	crowd                  *Crowd
 	script                 []step // still to come, in order
 }
 
@@ -59,6 +62,12 @@ func NewWeek(end time.Time, zone *time.Location) *Week {
 	}
 	w.Brain = target("brain", "brain.invalid:8000", VLLM, "Qwen/Qwen3-32B", "0.21.0", NewTraffic(24, zone, 2))
 	w.Attic = target("attic", "attic.invalid:8080", LlamaCpp, "gemma-3-4b-Q4_K_M.gguf", "b9100", NewTraffic(1.5, zone, 3))
+	w.Gateway = &Gateway{started: w.servedUntil}
+	w.crowd = &Crowd{Active: 5, rng: newRand(4), Users: []Use{
+		{User: "ci-agent", Team: "robotics"}, {User: "alice", Team: "vision"}, {User: "bob", Team: "robotics"},
+		{User: "chen", Team: "vision"}, {User: "dana", Team: "vision"},
+	}}
+	w.crowd.NextDay()
 
 	year, month, day := end.In(zone).Date()
 	at := func(daysBefore, hour, minute int) time.Time {
@@ -116,8 +125,16 @@ func (w *Week) Next() bool {
 }
 
 func (w *Week) serveUntil(until time.Time) {
+	before := w.Brain.Counters()
 	for _, target := range w.Targets() {
 		target.traffic.Advance(target.Server, w.servedUntil, until)
+	}
+	if w.Brain.traffic.Overload == 0 {
+		after := w.Brain.Counters()
+		served := Counters{Prompt: after.Prompt - before.Prompt, Generation: after.Generation - before.Generation}
+		for _, use := range w.crowd.Share(w.Brain.URL, w.Brain.config.Model, served) {
+			w.Gateway.Add(use)
+		}
 	}
 	w.servedUntil = until
 	w.Clock.Set(until)

@@ -24,9 +24,12 @@ type resolution struct {
 
 // resolutionFor returns the finest resolution that a chart of a length has room for,
 // and in which, unless that would leave only a few, every period has several readings.
-func resolutionFor(length, betweenReadings time.Duration) resolution {
+func resolutionFor(length, betweenReadings time.Duration, isOfUsers bool) resolution {
 	const day = 24 * time.Hour
 	least := min(betweenReadings*5/2, length/12)
+	if isOfUsers {
+		least = day // tokens are divided among users by the day
+	}
 	for _, r := range []resolution{
 		{"minute", time.Minute, "", 120},
 		{"5 minutes", 5 * time.Minute, "", 120},
@@ -87,7 +90,7 @@ func (b *builder) readPeriods() (*periods, error) {
 		usualGapMs = max(usualGapMs, part.Target.UsualGapMs)
 	}
 	length := time.Duration(history.Within(b.Scope.Window()).Ms()) * time.Millisecond
-	p := &periods{resolution: resolutionFor(length, time.Duration(usualGapMs)*time.Millisecond)}
+	p := &periods{resolution: resolutionFor(length, time.Duration(usualGapMs)*time.Millisecond, b.models.Users != nil)}
 
 	windows := []*aggregate.Scope{b.Scope}
 	if p.resolution.unit == "" {

@@ -24,7 +24,7 @@ func TestResolutionOfCharts(t *testing.T) {
 		{365 * day, 5 * minute, "week"},
 		{3650 * day, 5 * minute, "month"},
 	} {
-		if got := resolutionFor(c.length, c.betweenReadings).name; got != c.want {
+		if got := resolutionFor(c.length, c.betweenReadings, false).name; got != c.want {
 			t.Errorf("%s read every %s is drawn by %s, want %s", c.length, c.betweenReadings, got, c.want)
 		}
 	}

@@ -27,6 +27,8 @@ type Input struct {
 	// UsageByOwner is nil where there are no owners.
 	Usage, UsageByOwner, Opening *render.Sheet
 	UsageNotes, Warnings         []string
+	// Users is empty where no gateway shows any.
+	Users page.Section
 	// NoRows, unless nil, says why Usage is empty.
 	NoRows     *notes.Note
 	Events     []Event
@@ -97,6 +99,7 @@ func Build(ctx context.Context, input Input) (*Report, error) {
 		{Title: "Tokens", Charts: []page.Chart{periods.tokenChart(lanes)}},
 		b.incidentSection(found.Incidents),
 		{Title: "Usage by owner", Table: b.UsageByOwner},
+		b.Users,
 		{Title: "Usage", Table: b.Usage, Notes: append(b.UsageNotes, "Coverage is the share of the servers' time that was observed.")},
 		{Title: "Traffic and load", Charts: periods.trafficCharts()},
 		b.latencySection(periods),
@@ -178,6 +181,8 @@ func (b *builder) describeScope() string {
 	addFilter("targets", b.Scope.Filter.Targets)
 	addFilter("models", b.Scope.Filter.Models)
 	addFilter("owners", b.Scope.Filter.Owners)
+	addFilter("teams", b.Scope.Filter.Teams)
+	addFilter("users", b.Scope.Filter.Users)
 	if b.IncludeProbes {
 		parts = append(parts, "probes included")
 	}

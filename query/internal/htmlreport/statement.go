@@ -2,6 +2,7 @@ package htmlreport
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 // Statements are those of all owners, and what is known of their month.
 type Statements struct {
 	All []statement.Statement
+	// Users holds, by owner, a list of its largest users with their shares of its tokens.
+	Users map[string]string
 	// IsNoBill says that they are of a part of the usage, or at other prices.
 	IsFinal, IsNoBill bool
 	// ClosedAt is zero for an open month. The fields after it describe the closing, and IsWaived may be nil.
@@ -105,11 +108,15 @@ func (b *builder) chargesSection(s statement.Statement) page.Section {
 		number("Unit price, "+b.models.Currency, describePrice),
 		render.MoneyColumn("", "Amount, "+b.models.Currency, func(l *L) *decimal.Decimal { return l.Amount }),
 	}
-	return page.Section{
+	section := page.Section{
 		Title: "Charges", Table: render.SheetOf(s.Lines, &L{Amount: s.Total}, columns),
 		Notes: []string{"Billed is this owner's share of what was served. Amounts are rounded to cents so that the lines add up to " +
 			"the total, and all owners' totals to the month's. An amount can therefore be a cent from the exact cost, which `tokrec export` gives."},
 	}
+	if users := b.Statements.Users[s.Owner]; users != "" {
+		section.Notes = slices.Insert(section.Notes, 0, "Largest users, by tokens: "+users+".")
+	}
+	return section
 }
 
 func describeModels(l statement.Line) string {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -53,6 +54,21 @@ func Percent(share float64) string {
 		return "<0.1%"
 	}
 	return strconv.FormatFloat(min(share*100, 99.9), 'f', 1, 64) + "%"
+}
+
+// WholePercent returns a whole percentage, which is 0% only for nothing and 100% only for all.
+func WholePercent(part, whole int64) string {
+	switch {
+	case whole == 0:
+		return ""
+	case part == 0:
+		return "0%"
+	case part >= whole:
+		return "100%"
+	case part*200 <= whole:
+		return "<1%"
+	}
+	return fmt.Sprintf("%.0f%%", min(100*float64(part)/float64(whole), 99))
 }
 
 // RoundsToWhole reports whether a share is too near to 100% to be worth a warning.

@@ -34,7 +34,9 @@ type Screen struct {
 	APIs     []API
 	Currency string
 	// Models are in order of their tokens, the most first.
-	Models      []Model
+	Models []Model
+	// Users lists the largest of those days, and is empty where there are none.
+	Users       string
 	News, Notes []string
 }
 
@@ -71,7 +73,11 @@ func (s *Screen) Write(w io.Writer, style render.Style) error {
 	if s.Periods[len(s.Periods)-1].IsRead() {
 		above = append(above, tableText(s.periodColumns(style), style))
 	}
-	if lines := slices.Concat(s.News, s.Notes); len(lines) > 0 {
+	lines := slices.Concat(s.News, s.Notes)
+	if s.Users != "" {
+		lines = slices.Insert(lines, 0, "Users: "+s.Users+".")
+	}
+	if len(lines) > 0 {
 		below = append(below, paragraphs(lines, style))
 	}
 	if len(s.Models) > 0 {
@@ -140,7 +146,7 @@ func (s *Screen) periodColumns(style render.Style) []table.Column {
 	add("Generated", func(p Period) string { return count(p.Count(store.GenerationTokens)) })
 	add("Requests", func(p Period) string { return count(p.Count(store.Requests)) })
 	if slices.ContainsFunc(s.Periods, func(p Period) bool { return p.CoveredMs < p.SpanMs-p.SpanMs/100 }) {
-		add("Covered", func(p Period) string { return share(p.CoveredMs, p.SpanMs) })
+		add("Covered", func(p Period) string { return render.WholePercent(p.CoveredMs, p.SpanMs) })
 	}
 	add("Cost", func(p Period) string { return money(p.Cost(), p.Currency()) })
 	for _, api := range s.APIs {
@@ -160,7 +166,7 @@ func cachedText(p Period) string {
 	if cached == nil || prompt == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s %4s", count(cached), share(*cached, *prompt))
+	return fmt.Sprintf("%s %4s", count(cached), render.WholePercent(*cached, *prompt))
 }
 
 // modelColumns returns a table of at most so many rows. If there are more models, its last row sums up the rest.
@@ -175,7 +181,7 @@ func modelColumns(models []Model, mostRows int, style render.Style) []table.Colu
 		columns[0].Cells = append(columns[0].Cells, table.Cell{Text: plain.Text(m.Model)})
 		days.Cells = append(days.Cells, table.Cell{Text: render.SparklineOf(aggregate.Levels(m.Days), style), Colour: table.Cyan})
 	}
-	columns = addFigures(columns, "Share", models, style, func(m Model) string { return share(m.Tokens(), allTokens) })
+	columns = addFigures(columns, "Share", models, style, func(m Model) string { return render.WholePercent(m.Tokens(), allTokens) })
 	columns = addFigures(columns, "Tokens/s", models, style, func(m Model) string {
 		if speed := m.Ratio(tally.DecodeTokensPerSecond); speed != nil {
 			return plain.Number(*speed)
@@ -210,21 +216,6 @@ func count(n *int64) string {
 		return plain.Number(float64(*n)/1e9) + "B"
 	}
 	return plain.Number(float64(*n)/1e12) + "T"
-}
-
-// share returns a whole percentage, which is 0% only for nothing and 100% only for all.
-func share(part, whole int64) string {
-	switch {
-	case whole == 0:
-		return ""
-	case part == 0:
-		return "0%"
-	case part >= whole:
-		return "100%"
-	case part*200 <= whole:
-		return "<1%"
-	}
-	return fmt.Sprintf("%.0f%%", min(100*float64(part)/float64(whole), 99))
 }
 
 func money(amount *decimal.Decimal, currency string) string {
