@@ -218,7 +218,7 @@ func countEarlierRequests(ctx context.Context, w *workspace, target recorder.Tar
 	switch {
 	case errors.Is(err, recorder.ErrNoLog) || ctx.Err() != nil:
 	case err != nil:
-		w.warn("%v; it is counted from now on", err)
+		w.warn("%v", err)
 	case imported.Requests > 0:
 		w.printf("%s: counted %s from before now.", imported.Target, plain.Count(imported.Requests, "request"))
 	}

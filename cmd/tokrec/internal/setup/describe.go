@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
@@ -96,8 +97,12 @@ const logAdvice = "To make it exact, start it with its output in a file of its o
 
 // describe says what a target serves, how exact its figures will be, and what would make them exact.
 func (t trial) describe(item Item) (lines []string) {
-	if len(t.Models) > 0 {
-		lines = append(lines, "Serves "+plain.List(t.Models)+".")
+	models := slices.Clone(t.Models)
+	for _, routed := range t.Routed {
+		models = plain.AppendNew(models, routed.Models[0])
+	}
+	if len(models) > 0 {
+		lines = append(lines, "Serves "+plain.List(models)+".")
 	}
 	if item.Target.Log != "" {
 		lines = append(lines, "Log: "+item.Target.Log)
@@ -115,6 +120,8 @@ func (t trial) describe(item Item) (lines []string) {
 		}
 	}
 	switch {
+	case t.State == store.Unauthorized:
+		lines = append(lines, "Cannot be counted yet: it wants a key. Put that in a file, and name the file as the target's api_key_file in the config.")
 	case t.State != store.Up && t.State != store.Asleep:
 		lines = append(lines, fmt.Sprintf("Cannot be counted yet (%s): %s.", t.State, t.Detail))
 	case len(faults) > 0:
@@ -132,7 +139,7 @@ func (t trial) describe(item Item) (lines []string) {
 func (t trial) exactness(item Item) string {
 	switch {
 	case item.Target.Log != "":
-		return "Exact: each request is counted from the log, also those that it holds already."
+		return "Exact: each request is counted from the log."
 	case t.Engine == "llama.cpp" || t.Router:
 		return "Not exact: with no log, requests are not counted, and tokens only to six digits."
 	case t.Engine == "llama-swap":
