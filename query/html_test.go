@@ -163,9 +163,9 @@ func TestPageOfATroubledDay(t *testing.T) {
 func TestPageMarksAnIncidentWithItsCause(t *testing.T) {
 	s := slowAfternoon(t)
 	page := writePage(t, s.db, s.between("10:00", "15:00"))
-	pageHas(t, "label", page.texts(`<text class="cause"[^>]*>(.*?)</text>`), "1 slow: more traffic")
+	pageHas(t, "label", page.texts(`<text class="cause"[^>]*>(.*?)</text>`), "#1 slow: more traffic")
 	pageHas(t, "band", page.chart("Time to first token").texts(`<rect class="incident" (.*?) height`), `x="60%" width="20%"`)
-	pageHas(t, "table", page.section("Incidents").rows(), "1. brain Mon 2026-11-02 13:00 1h slow: more traffic "+
+	pageHas(t, "table", page.section("Incidents").rows(), "#1 brain Mon 2026-11-02 13:00 1h slow: more traffic "+
 		"first token 6.00 s (usual 200 ms); 600 requests an hour (usual 60); 97% of the wait was queue")
 }
 

@@ -77,7 +77,8 @@ func (b *builder) incidentSection(incidents []incident.Incident) page.Section {
 	}
 	listed := incident.Longest(marked, mostListed)
 	section.Table = render.SheetOf(listed, nil, []render.ColumnOf[R]{
-		render.TextColumn("", "Incident", func(r *R) string { return fmt.Sprintf("%d. %s", slices.Index(marked, *r)+1, r.Target) }).AsKey(),
+		render.TextColumn("", "Incident", func(r *R) string { return fmt.Sprint("#", slices.Index(marked, *r)+1) }).AsKey(),
+		render.TextColumn("", "Target", func(r *R) string { return r.Target }).AsKey(),
 		render.TextColumn("", "Time", func(r *R) string { return b.Scope.Time(r.FromMs).Format(listedTimeLayout) }).AsKey(),
 		render.TextColumn("", "For", func(r *R) string { return plain.Duration(r.Length()) }),
 		render.NewColumn("", "What happened", render.Text, func(r *R) render.Cell { return render.Cell{Known: true, Text: describeKind(r), Flagged: true} }),

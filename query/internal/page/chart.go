@@ -67,7 +67,7 @@ func (w writer) chart(c Chart, t *Timeline) {
 	if vertical.isLog {
 		c.Caption += " Logarithmic scale."
 	}
-	w.printf("<figure%s><figcaption><h3>%s</h3><p>%s</p></figcaption>\n", classIf(c.isStacked(), "stacked"), c.Title, c.Caption)
+	w.printf("<figure%s><figcaption><h3>%s</h3><p>%s</p></figcaption>\n", classIf(c.isStacked(), "stacked"), c.Title, prose(c.Caption))
 	w.legend(c)
 	w.plot(c, t, vertical)
 	w.lanes(c.Lanes, t)

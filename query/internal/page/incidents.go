@@ -3,7 +3,7 @@ package page
 import "strconv"
 
 // The room that an incident's number and its words may need, in percent of a wide chart.
-const numberRoom, wordsRoom = 5, 20
+const numberRoom, wordsRoom = 6, 22
 
 // incidentGroup is incidents that begin too close together to have a label each.
 type incidentGroup struct {
@@ -37,7 +37,7 @@ func (w writer) incidentLabels(t *Timeline) {
 		if i+1 < len(groups) {
 			nextX = groups[i+1].x
 		}
-		number := strconv.Itoa(group.first + 1)
+		number := "#" + strconv.Itoa(group.first+1)
 		words := " " + t.Incidents[group.first].Label
 		anchor, x, room := "start", group.x, float64(numberRoom)
 		switch {

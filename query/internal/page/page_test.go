@@ -199,7 +199,7 @@ func TestEveryIncidentHasALabel(t *testing.T) {
 	w.incidentLabels(&timeline)
 	_ = w.out.Flush() // a builder takes every write
 	got := regexp.MustCompile("<[^>]*>").ReplaceAllString(strings.ReplaceAll(out.String(), "</text>", "|"), "")
-	if want := "1–3|4 slow|5|6 slow|7 slow|"; got != want {
+	if want := "#1–3|#4 slow|#5|#6 slow|#7 slow|"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
