@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shopspring/decimal"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
@@ -116,6 +118,32 @@ vllm:num_requests_running{model_name="m"} %d
 		}
 		if got := recordScrapes(t, scrapes...).cachedByInterval(); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the cached tokens are %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestABriefShortageOfKVSpaceStopsNoBill(t *testing.T) {
+	scrape := func(prompt, lookups, hits int) []byte {
+		return fmt.Appendf(nil, `vllm:prompt_tokens_total{model_name="m"} %[1]d
+vllm:request_prompt_tokens_sum{model_name="m"} %[1]d
+vllm:request_prefill_time_seconds_sum{model_name="m"} %[4]v
+vllm:prefix_cache_queries_total{model_name="m"} %[2]d
+vllm:prefix_cache_hits_total{model_name="m"} %[3]d
+`, prompt, lookups, hits, float64(prompt)/10_000)
+	}
+	for during, wantStop := range map[int]bool{5000: false, 50_000: true} {
+		ledger := recordScrapes(t, scrape(0, 0, 0), scrape(1e6, 1e6, 900_000), scrape(1e6+during, 9e6, 8e6))
+		price := query.Price{Prompt: new(decimal.NewFromInt(10)), Cached: new(decimal.NewFromInt(1))}
+		request := query.Request{Now: ledger.clock.Now(), Prices: []query.Price{price}}
+		verdict, err := query.CheckBill(context.Background(), ledger.DB, request, query.Strictness{})
+		ledger.must(err)
+		if stops := slices.ContainsFunc(verdict.Stopping, func(p problem.Problem) bool { return p.Kind == problem.CachedUnknown }); stops != wantStop {
+			t.Errorf("with %d prompt tokens in the shortage, the bill's problems are %v", during, verdict.Stopping)
+		}
+		speeds, err := query.Throughput(context.Background(), ledger.DB, request)
+		ledger.must(err)
+		if got := *speeds.Total.PrefillTokensPerSecond; got != 1000 {
+			t.Errorf("the prefill speed is %v, want that of the computed tokens, 1000", got)
 		}
 	}
 }

@@ -55,7 +55,7 @@ var CachedUnknown = define(Entry{
 	Kind:   "cached_unknown",
 	Cause:  "cached tokens of {1} are unknown, so the whole prompt is charged in full",
 	Next:   "to accept that, give it a [[price]] without `cached`",
-	Effect: TooHigh, Bill: Stops, Waivable: true,
+	Effect: TooHigh, Bill: Stops, Tolerance: 0.01, Waivable: true,
 })
 
 // UnknownCost is a target that has prices, and no tokens to apply them to.

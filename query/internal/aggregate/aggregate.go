@@ -90,6 +90,8 @@ type TargetPart struct {
 	Lacking store.FieldSet
 	// Requests are the target's, and TokenlessRequests those of them whose tokens nothing records.
 	Requests, TokenlessRequests int64
+	// PromptTokens are the target's, and UnsplitPromptTokens those of them whose cached part is unknown.
+	PromptTokens, UnsplitPromptTokens int64
 
 	// members are the target's rows in the period that was added last.
 	members []member

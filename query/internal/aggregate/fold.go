@@ -88,6 +88,8 @@ func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
 	total.estimatedTokens += p.kept.Count(c.estimatedInTotal)
 	part.Models = plain.AppendNew(part.Models, c.model)
 	part.Lacking |= c.Lacking
+	part.PromptTokens += c.Counts.Of(store.UncachedTokens) + c.Counts.Of(store.CachedTokens)
+	part.UnsplitPromptTokens += c.UnsplitPromptTokens
 	part.Requests += c.Counts.Of(store.Requests)
 	part.TokenlessRequests += c.Counts.Of(store.TokenlessRequests)
 }
@@ -112,7 +114,7 @@ func (a *aggregator) chargeFor(name billing.ModelOnTarget, c *cell, tariff billi
 	if !isPriced {
 		a.table.Unpriced = appendModel(a.table.Unpriced, name)
 	}
-	if tariff.Price.HasCacheDiscount() && c.Lacking.Has(store.CachedTokens) && c.Counts.Of(store.UncachedTokens) > 0 {
+	if tariff.Price.HasCacheDiscount() && c.UnsplitPromptTokens > 0 {
 		a.table.Undiscounted = appendModel(a.table.Undiscounted, name)
 	}
 	if !c.hourlyCost.IsZero() {

@@ -50,7 +50,13 @@ func futureTimestamps(s *aggregate.Scope) (all []problem.Problem) {
 
 func cachedUnknown(t *aggregate.Table) (all []problem.Problem) {
 	for _, m := range t.Undiscounted {
-		all = append(all, problem.New(problem.CachedUnknown, m.Model).On(m.Target))
+		part := t.Targets[slices.IndexFunc(t.Targets, func(p *aggregate.TargetPart) bool { return p.Target.Name == m.Target })]
+		share := float64(part.UnsplitPromptTokens) / float64(part.PromptTokens)
+		whose := m.Model
+		if share < 1 && len(part.Models) == 1 {
+			whose = "some requests to " + m.Model // as while a vLLM is short of KV space
+		}
+		all = append(all, problem.New(problem.CachedUnknown, whose).On(m.Target).Touching(share))
 	}
 	return all
 }

@@ -17,7 +17,7 @@ func TestFewPutsWhatMakesABillWrongFirstAndCountsTheRest(t *testing.T) {
 		problem.New(problem.HiddenRestarts).On("attic"),
 		problem.New(problem.Rounded).On("attic"),
 		problem.New(problem.Unobserved, "2h", "`tokrec query events`").Touching(0.1).On("brain"),
-		problem.New(problem.CachedUnknown, "qwen").On("brain"),
+		problem.New(problem.CachedUnknown, "qwen").Touching(1).On("brain"),
 	)
 	want := []string{
 		"brain: cached tokens of qwen are unknown, so the whole prompt is charged in full; to accept that, give it a [[price]] without `cached`.",

@@ -83,13 +83,18 @@ func (s *statistics) addRatios(known store.FieldSet, part *Counts) {
 	timedPrompt := prompt - part.Of(store.UntimedUncachedTokens) - part.Of(store.UntimedCachedTokens)
 	timedGenerated := part.Of(store.GenerationTokens) - part.Of(store.UntimedGenerationTokens)
 	timedRequests := part.Of(store.Requests) - part.Of(store.UntimedRequests)
-	timedShare := quotient{timedPrompt, prompt}
-	if known.Has(store.UntimedCachedTokens) {
-		uncached -= part.Of(store.UntimedUncachedTokens)
-		timedShare = quotient{prompt, prompt}
+	addPrefill := func(computed, timedPrompt int64) {
+		add(PrefillTokensPerSecond, store.UncachedTokens, store.PrefillMs, quotient{computed, part.Of(store.PrefillMs)})
+		add(timedPromptShare, store.UncachedTokens, store.PrefillMs, quotient{timedPrompt, prompt})
 	}
-	add(PrefillTokensPerSecond, store.UncachedTokens, store.PrefillMs, quotient{uncached, part.Of(store.PrefillMs)})
-	add(timedPromptShare, store.UncachedTokens, store.PrefillMs, timedShare)
+	switch {
+	case known.Has(store.UntimedCachedTokens):
+		addPrefill(uncached-part.Of(store.UntimedUncachedTokens), prompt)
+	case known.Has(store.UntimedUncachedTokens) && !known.Has(store.CachedTokens):
+		// These are whole prompts, so it is unknown how many tokens were computed.
+	default:
+		addPrefill(uncached, timedPrompt)
+	}
 	add(DecodeTokensPerSecond, store.GenerationTokens, store.DecodeMs, quotient{timedGenerated, part.Of(store.DecodeMs)})
 	add(PromptPerRequest, store.UncachedTokens, store.Requests, quotient{timedPrompt, timedRequests})
 	add(GeneratedPerRequest, store.GenerationTokens, store.Requests, quotient{timedGenerated, timedRequests})

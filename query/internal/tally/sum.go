@@ -13,6 +13,8 @@ type Sum struct {
 	Counts         Counts
 	ProbeTokens    int64
 	Restarts       int64
+	// UnsplitPromptTokens are those of the prompt tokens whose cached part is unknown.
+	UnsplitPromptTokens int64
 
 	// statistics is nil while only counts have been added.
 	statistics *statistics
@@ -47,6 +49,9 @@ func (s *Sum) Add(i *store.Interval, within timerange.Range, options Options) (p
 	if part.Tokens() > 0 {
 		s.Lacking |= ^i.Known
 	}
+	if !i.Known.Has(store.CachedTokens) {
+		s.UnsplitPromptTokens += part.Of(store.UncachedTokens)
+	}
 	if within.Contains(i.EndMs) {
 		s.Restarts += i.Value(store.Restarts)
 	}
@@ -69,6 +74,7 @@ func (s *Sum) Merge(other *Sum) {
 	s.Lacking |= other.Lacking
 	s.ProbeTokens += other.ProbeTokens
 	s.Restarts += other.Restarts
+	s.UnsplitPromptTokens += other.UnsplitPromptTokens
 	for at := range other.Counts {
 		s.Counts[at] += other.Counts[at]
 	}
