@@ -153,7 +153,8 @@ func (s *scope) recentModels() (models []screen.Model, _ error) {
 	for daysAgo := screen.Days - 1; daysAgo >= 0; daysAgo-- {
 		cutsMs = append(cutsMs, s.midnightMs(daysAgo))
 	}
-	table, err := s.between(cutsMs[0], s.UntilMs).by(Model).aggregate(aggregate.Spec{Fields: tally.TokenFields() | store.Fields(store.DecodeMs)})
+	fields := tally.TokenFields() | store.Fields(store.DecodeMs, store.ContextTokens, store.OverContext)
+	table, err := s.between(cutsMs[0], s.UntilMs).by(Model).aggregate(aggregate.Spec{Fields: fields})
 	if err != nil {
 		return nil, err
 	}

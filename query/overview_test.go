@@ -12,6 +12,7 @@ import (
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/table"
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/store"
 )
 
 func (s *site) overview(r query.Request) *query.OverviewReport {
@@ -33,10 +34,10 @@ func (s *site) screen(r query.Request) string {
 	return out.String()
 }
 
-// tickFor records the named targets every 10 minutes. before runs ahead of each tick.
-func (s *site) tickFor(length time.Duration, before func(), names ...string) {
+// tickForAnHour records the named targets every 10 minutes. before runs ahead of each tick.
+func (s *site) tickForAnHour(before func(), names ...string) {
 	s.t.Helper()
-	for range length / (10 * time.Minute) {
+	for range 6 {
 		s.clock.Advance(10 * time.Minute)
 		before()
 		s.record(false, names...)
@@ -80,7 +81,6 @@ func TestOverview_OnTheFirstDay(t *testing.T) {
 	const want = `Recording: 1 of 1 server up, 2m ago; 1 request running.
 
              Prompt        Cached  Generated  Requests  As sonnet
-----------  -------  ------------  ---------  --------  ---------
 Today       200,000  150,000  75%     10,001         1      $0.35
 Yesterday         -             -          -         -          -
 This month  200,000  150,000  75%     10,001         1      $0.35
@@ -88,7 +88,6 @@ Last month        -             -          -         -          -
 All time    200,000  150,000  75%     10,001         1      $0.35
 
 Model  Share  Tokens/s  Last 14 days
------  -----  --------  --------------
 chat    100%      40.0  .............#
 `
 	if diff := cmp.Diff(want, s.screen(query.Request{APIs: []query.API{{Name: "sonnet", Price: sonnet}}})); diff != "" {
@@ -116,17 +115,17 @@ func TestOverview_NamesWhatWentWrongAndFitsTheScreen(t *testing.T) {
 			server.Serve(sim.Request{Prompt: 50_000_000, Cached: 30_000_000, Generation: 1000, Decode: 10*time.Second + decode[i]})
 		}
 	}
-	s.tickFor(time.Hour, serve, names...)
+	s.tickForAnHour(serve, names...)
 	servers[1].Stop()
 	servers[2].Stop()
 	servers[3].Stop()
 	servers[4].SetSoftware(sim.Software{Version: "0.22.0"})
 	servers[4].Restart()
 	decode[4] = 5 * time.Second
-	s.tickFor(time.Hour, serve, names...)
+	s.tickForAnHour(serve, names...)
 	servers[1].Start()
 	servers[2].Start()
-	s.tickFor(time.Hour, serve, names...)
+	s.tickForAnHour(serve, names...)
 
 	text := s.screen(query.Request{Prices: []query.Price{{Prompt: new(decimal.New(3, 0)), Generation: new(decimal.New(15, 0))}}})
 	for _, want := range []string{
@@ -155,7 +154,7 @@ func TestOverview_NamesASlowerRunOnlyWhileItLastsAndIsNotDueToLoad(t *testing.T)
 	run := func(decode time.Duration, running int) string {
 		attic.Restart()
 		attic.SetLoad(running, 0, 0)
-		s.tickFor(time.Hour, func() { attic.Serve(sim.Request{Prompt: 100, Generation: 1000, Decode: decode}) }, "attic")
+		s.tickForAnHour(func() { attic.Serve(sim.Request{Prompt: 100, Generation: 1000, Decode: decode}) }, "attic")
 		return s.screen(query.Request{})
 	}
 	run(10*time.Second, 0)
@@ -174,4 +173,13 @@ func TestOverview_NamesASlowerRunOnlyWhileItLastsAndIsNotDueToLoad(t *testing.T)
 func TestOverview_NamesAnIncident(t *testing.T) {
 	s := slowAfternoon(t)
 	s.wantLine(s.overview(query.Request{}).Notes, "brain was slow for 1h today; see `tokrec query incidents --since 7d`.")
+}
+
+func TestOverview_ShowsTheLargestContext(t *testing.T) {
+	s := newSite(t)
+	interval := with(with(served("chat", "10:00", "10:05", 40_000), store.ContextTokens, 31_250), store.OverContext, 4)
+	span := store.Span{FirstAttemptMs: msAt("10:00"), FirstCountedMs: msAt("10:00"), LastAttemptMs: msAt("10:05"), LastReadingMs: msAt("10:05")}
+	s.plant(store.Target{Name: "attic", Live: span}, []store.Interval{interval})
+	s.at("10:06")
+	s.wantLine([]string{s.screen(query.Request{})}, "31,250 (4 too long)")
 }

@@ -27,6 +27,8 @@ type Style struct {
 	// Width is in terminal columns; 0 means 100.
 	Width           int
 	Unicode, Colour bool
+	// Compact leaves out the rule under the titles.
+	Compact bool
 }
 
 // Paint colours a text, if the style has colour.
@@ -130,7 +132,9 @@ func writePanel(out *bufio.Writer, panel []Column, ruledTotal bool, style Style)
 	}
 	if slices.ContainsFunc(panel, func(c Column) bool { return c.Title != "" }) {
 		writeRow(func(c Column) Cell { return Cell{c.Title[strings.IndexByte(c.Title, '\n')+1:], Bold} })
-		writeRow(rule)
+		if !style.Compact {
+			writeRow(rule)
+		}
 	}
 	for row := range panel[0].Cells {
 		if ruledTotal && row == len(panel[0].Cells)-1 {

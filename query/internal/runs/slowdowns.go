@@ -43,8 +43,8 @@ func Slowdowns(tx *store.Tx, target *store.Target, sinceMs int64) (found []Slowd
 		}
 		before := own[at-1]
 		slowdown := Slowdown{Run: run, Loss: run.lossAgainst(before), Change: run.changeFrom(before)}
-		isExplainedByLoad := slowdown.Change == "" && run.meanRunning() > before.meanRunning()+1
-		if min(slowdown.Loss, own[len(own)-1].lossAgainst(before)) >= leastLoss && !isExplainedByLoad {
+		mayBeLoad := slowdown.Change == "" && run.hasOverlaps()
+		if min(slowdown.Loss, own[len(own)-1].lossAgainst(before)) >= leastLoss && !mayBeLoad {
 			found = append(found, slowdown)
 			delete(byModel, run.Model)
 		}
@@ -66,10 +66,8 @@ func (r *Run) changeFrom(before *Run) string {
 	return ""
 }
 
-// meanRunning returns how many requests ran at a time, or 0 if the server does not tell.
-func (r *Run) meanRunning() float64 {
-	if mean, _ := r.Usage.Gauge(store.Running); mean != nil {
-		return *mean
-	}
-	return 0
+// hasOverlaps reports whether a reading showed several requests at once, which slow each other down.
+func (r *Run) hasOverlaps() bool {
+	_, most := r.Usage.Gauge(store.Running)
+	return most != nil && *most > 1
 }

@@ -81,7 +81,7 @@ func (s *Screen) Write(w io.Writer, style render.Style) error {
 		below = append(below, paragraphs(lines, style))
 	}
 	if len(s.Models) > 0 {
-		const linesAroundModels, fewestModels = 3, 2
+		const linesAroundModels, fewestModels = 2, 3
 		usedLines := strings.Count(strings.Join(slices.Concat(above, below), "\n"), "\n") + linesAroundModels
 		above = append(above, tableText(modelColumns(s.Models, max(height-usedLines, fewestModels), style), style))
 	}
@@ -107,6 +107,7 @@ func paragraphs(texts []string, style render.Style) string {
 
 func tableText(columns []table.Column, style render.Style) string {
 	var out bytes.Buffer
+	style.Compact = true
 	_ = table.Write(&out, columns, false, style.Style) // a buffer takes every write
 	return out.String()
 }
@@ -166,7 +167,11 @@ func cachedText(p Period) string {
 	if cached == nil || prompt == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s %4s", count(cached), render.WholePercent(*cached, *prompt))
+	percent := render.WholePercent(*cached, *prompt)
+	if p.Lacking.Has(store.CachedTokens) {
+		percent = "" // some of the prompt is from servers that do not tell
+	}
+	return fmt.Sprintf("%s %4s", count(cached), percent)
 }
 
 // modelColumns returns a table of at most so many rows. If there are more models, its last row sums up the rest.
@@ -188,7 +193,17 @@ func modelColumns(models []Model, mostRows int, style render.Style) []table.Colu
 		}
 		return ""
 	})
+	columns = addFigures(columns, "Largest context", models, style, contextText)
 	return append(columns, days)
+}
+
+// contextText returns the tokens of a model's largest request, and how many did not fit: "31,250 (4 too long)".
+func contextText(m Model) string {
+	text := count(m.LargestContext())
+	if tooLong := m.Counts.Of(store.OverContext); tooLong > 0 && text != "" {
+		return fmt.Sprintf("%s (%s too long)", text, plain.Int(tooLong))
+	}
+	return text
 }
 
 // sumOf returns one row for several models. It has only their counts, since a speed is one model's.

@@ -144,7 +144,7 @@ func (t trial) exactness(item Item) string {
 		return "Not exact: with no log, requests are not counted, and tokens only to six digits."
 	case t.Engine == "llama-swap":
 		return "Exact, but for cancelled requests: each is counted from llama-swap's own records."
-	case t.Engine == "litellm":
+	case t.IsGateway:
 		return "A gateway: it tells who used the servers behind it, and has no usage of its own."
 	case t.restartSign == store.ByCounters:
 		return "Exact from now on, but for restarts: it shows no start time, so one can go unseen."
