@@ -21,7 +21,7 @@ func checkMinCoverage(minCoverage *float64) error {
 // minCoverageOrDefault returns the coverage that a strict bill needs of each target.
 func minCoverageOrDefault(minCoverage *float64) float64 {
 	if minCoverage == nil {
-		return 0.99
+		return query.DefaultMinCoverage
 	}
 	return *minCoverage
 }
