@@ -57,7 +57,10 @@ func listShares(rows []*aggregate.Row, mostNamed int) string {
 			items = append(items, name+" "+render.WholePercent(tokens, sumTokens(rows)))
 		}
 	}
-	shown := min(len(named), mostNamed)
+	shown := len(named)
+	if shown > mostNamed+1 {
+		shown = mostNamed
+	}
 	for _, row := range named[:shown] {
 		add(plain.Excerpt(row.User), row.Tokens())
 	}

@@ -40,6 +40,7 @@ func TestAFileOfUsersReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"an address":          usersHeader + "2026-11-03,zoë,http://localhost:18431/v1/chat/completions,1500,7",
 		"Excel":               "\uFEFFsep=;\r\nTime;User;TARGET;Prompt Tokens;Generation_Tokens;\r\n;;;;;\r\n\r\n2026-11-03;\"zoë\";GPU1;1500,00;7;\r\n",
 		"tabs, other columns": "user\tcost\ttarget\ttime\tgeneration_tokens\tprompt_tokens\n zoë \t\tgpu1\t2026/11/3\t7\t1500\n",
+		"a separate accent":   usersHeader + "2026-11-03,zoe\u0308,gpu1,1500,7",
 		"a row a request":     usersHeader + "2026-11-03 10:00,zoë,gpu1,700,3\n2026-11-03 10:01,zoë,gpu1,800,4\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,6 +63,7 @@ func TestABadFileOfUsersStoresNothing(t *testing.T) {
 		{usersHeader, "no rows"},
 		{"time,user,target,prompt_tokens\n", "line 1: there is no column generation_tokens"},
 		{"time,user,prompt_tokens,generation_tokens\n", "no column target or model"},
+		{strings.ReplaceAll(good, "\n", "\r"), "its lines end as on the old Mac OS"},
 		{"User," + usersHeader, "two columns are named user"},
 		{good + "2026-11-02,bob,gpu9,1,1", `line 4: the database has no server "gpu9", only gpu1, gpu2;`},
 		{good + "2026-11-02,bob,gpu1,1.500,1", `line 4: prompt_tokens is "1.500"`},
@@ -94,6 +96,16 @@ func TestAFileReplacesTheWeightsOfItsTargetsAndDays(t *testing.T) {
 		l.importUsers(usersHeader + "2026-11-03 01:00,d,gpu1,4,0\n2026-11-02,e,gpu2,5,0\n")
 		l.wantUsers("(unattributed) 3987 400", "a 1 0", "c 3 0", "d 4 0", "e 5 0")
 	}
+}
+
+func TestAFileByModelReplacesThatModelsWeights(t *testing.T) {
+	l := newServedLab(t)
+	l.importUsers("time,user,target,model,prompt_tokens,generation_tokens\n2026-11-02,a,gpu1,m,5,0\n")
+	imported, err := l.ImportUsers(t.Context(), strings.NewReader("time,user,model,prompt_tokens,generation_tokens\n2026-11-02,b,m,6,0\n2026-11-02,B,m,2,0\n"))
+	if err != nil || len(imported.Warnings) != 1 || !strings.Contains(imported.Warnings[0], `"B" and "b" differ only by case`) {
+		t.Errorf("the warnings are %q, and the error is %v", imported.Warnings, err)
+	}
+	l.wantUsers("(unattributed) 3992 400", "B 2 0", "b 6 0")
 }
 
 func TestWeightsOfAModelTakeTheRoomThatOthersLeave(t *testing.T) {

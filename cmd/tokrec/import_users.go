@@ -32,6 +32,9 @@ func (c *importCmd) importUsers(a *app) error {
 	if err != nil {
 		return fmt.Errorf("nothing was stored from %s: %w", name, err)
 	}
+	for _, warning := range imported.Warnings {
+		w.warn("%s", warning)
+	}
 	days := "on " + imported.First.Format(time.DateOnly)
 	if last := imported.Last.Format(time.DateOnly); last != imported.First.Format(time.DateOnly) {
 		days = "from " + imported.First.Format(time.DateOnly) + " to " + last

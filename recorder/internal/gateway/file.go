@@ -12,6 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/textfile"
 	"github.com/tokrec/tokrec/internal/timerange"
@@ -63,13 +65,15 @@ func readRows(content io.Reader, now time.Time, add func(store.Weight) error) er
 			return err
 		}
 		for i, cell := range cells {
-			cells[i] = strings.TrimSpace(cell)
+			cells[i] = norm.NFC.String(strings.TrimSpace(cell))
 		}
 		joined := strings.Join(cells, "")
 		switch {
 		case !utf8.ValidString(joined):
 			err = errors.New("the text is not UTF-8; save the file as CSV UTF-8")
 		case joined == "", header == nil && joined == "sep=": // Excel's hint of the separator
+		case header == nil && strings.Contains(joined, "\r"):
+			err = errors.New("its lines end as on the old Mac OS; save the file as CSV UTF-8")
 		case header == nil:
 			header, err = readHeader(cells)
 		default:
@@ -121,12 +125,17 @@ func (r row) cell(column string) string {
 	return ""
 }
 
-func (r row) addTo(add func(store.Weight) error, now time.Time) (err error) {
+func (r row) addTo(add func(store.Weight) error, now time.Time) error {
 	if len(r.cells) != len(r.header) {
 		return fmt.Errorf("it has %s, and the header has %d; a cell that holds the separator needs quotation marks",
 			plain.Count(len(r.cells), "cell"), len(r.header))
 	}
+	period, err := parsePeriod(r.cell(timeColumn), now)
+	if err != nil {
+		return err
+	}
 	w := store.Weight{WeightKey: store.WeightKey{
+		FromMs: period.FromMs, UntilMs: period.UntilMs,
 		User: r.cell(userColumn), Team: r.cell(teamColumn), Target: r.cell(targetColumn), Model: r.cell(modelColumn),
 	}}
 	switch {
@@ -137,12 +146,6 @@ func (r row) addTo(add func(store.Weight) error, now time.Time) (err error) {
 	case max(len(w.User), len(w.Team), len(w.Model)) > maxNameBytes:
 		return fmt.Errorf("a user, team or model has a name of over %d bytes; shorten it", maxNameBytes)
 	}
-	period, err := parsePeriod(r.cell(timeColumn), now)
-	if err != nil {
-		return err
-	}
-	w.FromMs = period.FromMs
-	w.UntilMs = period.UntilMs
 	if w.PromptTokens, err = r.tokens(promptColumn); err != nil {
 		return err
 	}

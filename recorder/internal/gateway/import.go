@@ -24,6 +24,8 @@ type Imported struct {
 	Targets, Models []string
 	// First and Last lie in the first and the last day.
 	First, Last time.Time
+	// Warnings tell of names that may be one.
+	Warnings []string
 }
 
 // Import stores a file's weights in place of those of the targets and days that it covers. All of it lands or none.
@@ -51,7 +53,7 @@ func Import(ctx context.Context, db store.DB, content io.Reader, now time.Time, 
 			cmp.Compare(a.Team, b.Team), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Model, b.Model))
 	})
 	err = db.Edit(ctx, func(tx *store.Tx) error {
-		return tx.ReplaceWeights(c.days, func(w *store.Weight) bool { return c.covered[c.placeOnDayOf(&w.WeightKey)] }, weights)
+		return tx.ReplaceWeights(c.days, c.covers, weights)
 	})
 	return c.summary(), err
 }
@@ -78,12 +80,10 @@ type collector struct {
 	days    timerange.Range
 }
 
-func (c *collector) placeOnDayOf(k *store.WeightKey) placeOnDay {
-	dayMs := wallclock.Day(k.FromMs, c.zone).FromMs
-	if k.Target != "" {
-		return placeOnDay{place{target: k.Target}, dayMs}
-	}
-	return placeOnDay{place{model: k.Model}, dayMs}
+// covers reports whether the file has a row for a stored weight's day, and for its target or else its model.
+func (c *collector) covers(w *store.Weight) bool {
+	dayMs := wallclock.Day(w.FromMs, c.zone).FromMs
+	return c.covered[placeOnDay{place{target: w.Target}, dayMs}] || c.covered[placeOnDay{place{model: w.Model}, dayMs}]
 }
 
 func (c *collector) add(w store.Weight) error {
@@ -97,7 +97,11 @@ func (c *collector) add(w store.Weight) error {
 				plain.Excerpt(cmp.Or(addressKey(text), text)), cmp.Or(strings.Join(c.servers.names, ", "), "gateways"))
 		}
 	}
-	at := c.placeOnDayOf(&w.WeightKey)
+	day := wallclock.Day(w.FromMs, c.zone)
+	at := placeOnDay{place{target: w.Target}, day.FromMs}
+	if w.Target == "" {
+		at.model = w.Model
+	}
 	if c.users[at.place] == nil {
 		c.users[at.place] = map[string]bool{}
 	}
@@ -107,7 +111,7 @@ func (c *collector) add(w store.Weight) error {
 	}
 	c.rows++
 	c.covered[at] = true
-	c.days = c.days.Hull(wallclock.Day(w.FromMs, c.zone))
+	c.days = c.days.Hull(day)
 	c.sums.Add(w)
 	return nil
 }
@@ -124,7 +128,24 @@ func (c *collector) summary() Imported {
 		}
 	}
 	imported.Users = len(all)
+	teams := map[string]bool{}
+	for _, w := range c.sums.Weights {
+		teams[w.Team] = true
+	}
+	imported.Warnings = append(warnOfCase("users", all), warnOfCase("teams", teams)...)
 	slices.Sort(imported.Targets)
 	slices.Sort(imported.Models)
 	return imported
+}
+
+// warnOfCase warns of the first two names that differ only by case. To a gateway those are two, so they stay apart.
+func warnOfCase(what string, names map[string]bool) []string {
+	spellings := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if other, found := spellings[strings.ToLower(name)]; found {
+			return []string{fmt.Sprintf("the %s %q and %q differ only by case, and are kept apart; if they are one, spell them alike and import again", what, other, name)}
+		}
+		spellings[strings.ToLower(name)] = name
+	}
+	return nil
 }

@@ -17,6 +17,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
@@ -197,7 +198,7 @@ func (p *page) addCounter(name string, series *dto.Metric) error {
 func label(series *dto.Metric, name string) string {
 	for _, pair := range series.GetLabel() {
 		if value := pair.GetValue(); pair.GetName() == name && value != "None" {
-			return strings.ToValidUTF8(value[:min(len(value), maxNameBytes)], "")
+			return norm.NFC.String(strings.ToValidUTF8(value[:min(len(value), maxNameBytes)], ""))
 		}
 	}
 	return ""

@@ -114,6 +114,8 @@ func (s *Session) checkProbeable(server Server) error {
 		return probe.ErrNotLoaded
 	case server.Answer.State == store.Asleep, reading != nil && reading.Dormant:
 		return errAsleep
+	case server.Answer.Gateway != nil:
+		return errors.New("it is a gateway, and its probes would count as a server's usage; probe the servers behind it")
 	case server.Answer.Router && reading == nil:
 		return errors.New("the router has no such model loaded, awake and showing metrics, " +
 			"and tokrec loads nothing; send the model a request first")
