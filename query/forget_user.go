@@ -46,7 +46,7 @@ func ForgetUser(tx *store.Tx, name string) (replacement string, _ error) {
 			return "", err
 		}
 	}
-	return replacement, tx.ReplaceWeights(allTime, func(w *store.Weight) bool { return w.User == name }, nil)
+	return replacement, tx.DeleteWeights(allTime, func(w *store.Weight) bool { return w.User == name })
 }
 
 func replaceUserInBill(tx *store.Tx, month store.ClosedMonth, name, replacement string) (err error) {

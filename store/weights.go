@@ -46,30 +46,6 @@ func (w *Weight) cells() cells {
 	}
 }
 
-// WeightSums adds up the weights that have the same key. Its zero value is ready to use.
-type WeightSums struct {
-	// Weights are in the order in which their keys were first added.
-	Weights []Weight
-	index   map[WeightKey]int
-}
-
-// Add adds a weight, unless it has no tokens.
-func (s *WeightSums) Add(w Weight) {
-	if at, found := s.index[w.WeightKey]; found {
-		s.Weights[at].PromptTokens += w.PromptTokens
-		s.Weights[at].GenerationTokens += w.GenerationTokens
-		return
-	}
-	if w.PromptTokens == 0 && w.GenerationTokens == 0 {
-		return
-	}
-	if s.index == nil {
-		s.index = map[WeightKey]int{}
-	}
-	s.index[w.WeightKey] = len(s.Weights)
-	s.Weights = append(s.Weights, w)
-}
-
 // HasWeights reports whether a gateway was ever read, or weights imported.
 func (tx *Tx) HasWeights() bool { return tx.Has(weightsName) }
 
@@ -112,13 +88,10 @@ func (tx *Tx) AddWeights(weights []Weight, state []byte, nowMs int64) error {
 	if err != nil {
 		return err
 	}
-	var sums WeightSums
-	for _, w := range slices.Concat(t.PendingWeights, weights) {
-		sums.Add(w)
-	}
+	sums := sumByKey(slices.Concat(t.PendingWeights, weights))
 	var ended []Weight
 	t.PendingWeights = nil
-	for _, w := range sums.Weights {
+	for _, w := range sums {
 		if w.UntilMs <= nowMs {
 			ended = append(ended, w)
 		} else {
@@ -127,4 +100,21 @@ func (tx *Tx) AddWeights(weights []Weight, state []byte, nowMs int64) error {
 	}
 	t.Recorder = state
 	return tx.Save(t, Batch{weights: ended})
+}
+
+// sumByKey adds up the weights that have the same key, in the order of their first. It leaves out those with no tokens.
+func sumByKey(weights []Weight) (sums []Weight) {
+	indexes := map[WeightKey]int{}
+	for _, w := range weights {
+		at, found := indexes[w.WeightKey]
+		switch {
+		case found:
+			sums[at].PromptTokens += w.PromptTokens
+			sums[at].GenerationTokens += w.GenerationTokens
+		case w.PromptTokens+w.GenerationTokens > 0:
+			indexes[w.WeightKey] = len(sums)
+			sums = append(sums, w)
+		}
+	}
+	return sums
 }

@@ -124,7 +124,7 @@ func TestWeights_OfAClosedMonthStay(t *testing.T) {
 	}))
 	replace := func(added []Weight) error {
 		return db.Edit(background, func(tx *Tx) error {
-			return tx.ReplaceWeights(timerange.Range{UntilMs: epochMs + 9*dayMs}, func(*Weight) bool { return true }, added)
+			return tx.ReplaceWeights(timerange.Range{UntilMs: epochMs + 9*dayMs}, func(*Weight) bool { return true }, slices.Values(added))
 		})
 	}
 	for _, changed := range [][]Weight{weights[1:], append(slices.Clone(weights), weightAt(3, "late", "a", 1))} {

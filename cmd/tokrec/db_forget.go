@@ -62,7 +62,7 @@ func forgetBefore(names []string, beforeMs int64) func(*store.Tx) error {
 	return func(tx *store.Tx) error {
 		if len(names) == 0 { // some weights belong to no target
 			isOld := func(w *store.Weight) bool { return w.UntilMs <= beforeMs }
-			if err := tx.ReplaceWeights(timerange.Range{UntilMs: beforeMs}, isOld, nil); err != nil {
+			if err := tx.DeleteWeights(timerange.Range{UntilMs: beforeMs}, isOld); err != nil {
 				return err
 			}
 		}

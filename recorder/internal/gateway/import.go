@@ -46,15 +46,8 @@ func Import(ctx context.Context, db store.DB, content io.Reader, now time.Time, 
 		return Imported{}, errors.New("it has no rows below its header")
 	}
 
-	// Sorted, the weights divide ties in the same way whatever the file's order.
-	weights := c.sums.Weights
-	slices.SortFunc(weights, func(a, b store.Weight) int {
-		return cmp.Or(cmp.Compare(a.FromMs, b.FromMs), cmp.Compare(a.UntilMs, b.UntilMs), cmp.Compare(a.User, b.User),
-			cmp.Compare(a.Team, b.Team), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Model, b.Model))
-	})
-	err = db.Edit(ctx, func(tx *store.Tx) error {
-		return tx.ReplaceWeights(c.days, c.covers, weights)
-	})
+	c.sums.merge()
+	err = db.Edit(ctx, func(tx *store.Tx) error { return tx.ReplaceWeights(c.days, c.covers, c.sums.all) })
 	return c.summary(), err
 }
 
@@ -74,7 +67,7 @@ type collector struct {
 	targets map[string]string
 
 	rows    int
-	sums    store.WeightSums
+	sums    weightSums
 	users   map[place]map[string]bool
 	covered map[placeOnDay]bool
 	days    timerange.Range
@@ -112,7 +105,7 @@ func (c *collector) add(w store.Weight) error {
 	c.rows++
 	c.covered[at] = true
 	c.days = c.days.Hull(day)
-	c.sums.Add(w)
+	c.sums.add(w)
 	return nil
 }
 
@@ -129,8 +122,8 @@ func (c *collector) summary() Imported {
 	}
 	imported.Users = len(all)
 	teams := map[string]bool{}
-	for _, w := range c.sums.Weights {
-		teams[w.Team] = true
+	for key := range c.sums.names {
+		teams[key.Team] = true
 	}
 	imported.Warnings = append(warnOfCase("users", all), warnOfCase("teams", teams)...)
 	slices.Sort(imported.Targets)
