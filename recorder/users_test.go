@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -211,6 +212,22 @@ func TestARowOfUsersIsFinalOnceServerAndGatewayWereReadAfterItsDay(t *testing.T)
 		if err != nil || report.Rows[0].Final != step.isDone || report.Total.Final != step.isDone {
 			t.Fatalf("at %v the rows are %+v, with the error %v", l.clock.Now(), report.Rows, err)
 		}
+	}
+}
+
+func TestATickAsksAKnownGatewayOnlyForItsMetrics(t *testing.T) {
+	l := newLab(t)
+	var requests atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		_, _ = w.Write(savedGateway(1).Saved)
+	}))
+	defer server.Close()
+	l.tick(0, recorder.Target{Address: server.URL})
+	requests.Store(0)
+	l.tick(time.Minute, recorder.Target{Address: server.URL})
+	if requests.Load() != 1 {
+		t.Errorf("it made %d requests", requests.Load())
 	}
 }
 

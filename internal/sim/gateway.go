@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -66,9 +65,6 @@ func (g *Gateway) Metrics() []byte {
 	}
 	return page.Bytes()
 }
-
-// ServeHTTP answers any request with the metrics.
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(g.Metrics()) }
 
 // Crowd is seeded users, of whom only some are active on a day, and a few are far busier than the rest.
 type Crowd struct {

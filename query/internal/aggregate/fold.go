@@ -36,10 +36,12 @@ func (a *aggregator) addCells(part *TargetPart, bySlice cells) error {
 			part.members = part.members[:0]
 		}
 		for i := range bySlice[slice] {
+			c := &bySlice[slice][i]
+			p := a.placementAt(part.Target.Name, c.model, a.cutsMs[slice])
 			if a.table.Users != nil {
-				a.addUsersOfCell(part, slice, &bySlice[slice][i])
+				a.addUsersOfCell(part, slice, c, p)
 			} else {
-				a.addCell(part, slice, &bySlice[slice][i])
+				a.addCell(part, slice, c, p)
 			}
 		}
 		if a.rowCount > MaxRows {
@@ -55,8 +57,7 @@ func (a *aggregator) addCells(part *TargetPart, bySlice cells) error {
 }
 
 // addCell adds a cell to its rows and to the total.
-func (a *aggregator) addCell(part *TargetPart, slice int, c *cell) {
-	p := a.placementOf(part.Target.Name, c.model, c.who, a.cutsMs[slice])
+func (a *aggregator) addCell(part *TargetPart, slice int, c *cell, p *placement) {
 	if len(p.destinations) == 0 {
 		return
 	}

@@ -19,6 +19,8 @@ type placement struct {
 	kept billing.Portion
 	// isUsersOwn says that the owners are those of an entry that names the user or the team.
 	isUsersOwn bool
+	// ofUsers is nil in a user's own placement.
+	ofUsers *userPlacements
 }
 
 // destination is a group, and the portion of the usage that goes to it.
@@ -29,51 +31,67 @@ type destination struct {
 
 type placementID struct {
 	target, model string
-	who           *users.Who
 	// tariffRange is an index into the aggregator's tariffCutsMs.
 	tariffRange int
 }
 
 // placementAt returns the placement of a model at a time, for what is no user's. Any reader may call it.
 func (a *aggregator) placementAt(target, model string, atMs int64) *placement {
-	return a.placementOf(target, model, nil, atMs)
-}
-
-// placementOf is placementAt for a user's part. who may be nil.
-func (a *aggregator) placementOf(target, model string, who *users.Who, atMs int64) *placement {
-	id := placementID{target, model, who, timerange.IndexAt(a.tariffCutsMs, atMs)}
+	id := placementID{target, model, timerange.IndexAt(a.tariffCutsMs, atMs)}
 	a.placing.Lock()
 	defer a.placing.Unlock()
 	p := a.placements[id]
 	if p == nil {
-		p = a.newPlacement(target, model, who, a.tariffCutsMs[id.tariffRange])
+		fromMs := a.tariffCutsMs[id.tariffRange]
+		p = &placement{tariff: a.scope.Billing.At(target, model, fromMs)}
+		key := Key{User: users.Unattributed, Team: users.Unattributed, Target: target, Model: model, Price: p.tariff.Price.Rates()}
+		p.ofUsers = &userPlacements{key: key, fromMs: fromMs, byWho: map[*users.Who]*placement{}}
+		a.setDestinations(p, key, fromMs)
 		a.placements[id] = p
 	}
 	return p
 }
 
-func (a *aggregator) newPlacement(target, model string, who *users.Who, atMs int64) *placement {
-	p := &placement{tariff: a.scope.Billing.At(target, model, atMs)}
-	key := Key{User: users.Unattributed, Team: users.Unattributed, Target: target, Model: model}
-	if who != nil {
+// userPlacements holds the placements of users' parts of one model, while its tariff stays the same.
+type userPlacements struct {
+	// key is that of the part that is no user's.
+	key    Key
+	fromMs int64
+	byWho  map[*users.Who]*placement
+}
+
+// placementOf returns the placement of a user's part of what the rest's placement is for.
+func (a *aggregator) placementOf(who *users.Who, rest *placement) *placement {
+	a.placing.Lock()
+	defer a.placing.Unlock()
+	all := rest.ofUsers
+	p := all.byWho[who]
+	if p == nil {
+		key := all.key
 		key.User = cmp.Or(who.User, users.Unattributed)
 		key.Team = who.Team
-		if shares := a.scope.Billing.SharesOfUser(target, model, who.User, who.Team, atMs); shares != nil {
+		p = &placement{tariff: rest.tariff}
+		if shares := a.scope.Billing.SharesOfUser(key.Target, key.Model, who.User, who.Team, all.fromMs); shares != nil {
 			p.tariff.Shares = shares
 			p.isUsersOwn = true
 		}
+		a.setDestinations(p, key, all.fromMs)
+		all.byWho[who] = p
 	}
-	if f := a.scope.Filter; !wildcard.MatchAny(f.Models, model) || !wildcard.MatchAny(f.Users, key.User) || !wildcard.MatchAny(f.Teams, key.Team) {
-		return p
+	return p
+}
+
+// setDestinations completes a placement that has its tariff. key has all but the owner.
+func (a *aggregator) setDestinations(p *placement, key Key, fromMs int64) {
+	if f := a.scope.Filter; !wildcard.MatchAny(f.Models, key.Model) || !wildcard.MatchAny(f.Users, key.User) || !wildcard.MatchAny(f.Teams, key.Team) {
+		return
 	}
-	rates := p.tariff.Price.Rates()
-	if firstMs, seen := a.priceOrder[rates]; !seen || atMs < firstMs {
-		a.priceOrder[rates] = atMs
+	if firstMs, seen := a.priceOrder[key.Price]; !seen || fromMs < firstMs {
+		a.priceOrder[key.Price] = fromMs
 	}
 	shares := a.scope.keptShares(p.tariff)
 	for _, share := range shares {
 		key.Owner = share.Owner
-		key.Price = rates
 		g := a.groupOf(a.spec.Grouping.keyOf(key))
 		at := slices.IndexFunc(p.destinations, func(d destination) bool { return d.group == g })
 		if at < 0 {
@@ -89,7 +107,6 @@ func (a *aggregator) newPlacement(target, model string, who *users.Who, atMs int
 	if len(p.destinations) == 1 {
 		p.destinations[0].portion = p.kept
 	}
-	return p
 }
 
 // goesTo reports whether some of the usage goes to the rows of a key.

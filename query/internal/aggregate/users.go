@@ -44,7 +44,7 @@ func (a *aggregator) divideAmongUsers() error {
 }
 
 // addUsersOfCell takes the users' parts out of a cell, and adds each as a cell of its own. The rest is unattributed.
-func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell) {
+func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *placement) {
 	target := part.Target.Name
 	atMs := a.cutsMs[slice]
 	whole := *c
@@ -53,33 +53,35 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell) {
 	if showsUsers {
 		c.common = common
 	}
-	// isApart is false for a user whose part would go to the same rows as the rest.
-	isApart := func(who *users.Who) bool { return showsUsers || a.placementOf(target, c.model, who, atMs).isUsersOwn }
-	add := func(own *cell) {
+	add := func(who *users.Who, own cell) {
+		p := a.placementOf(who, rest)
+		if !showsUsers && !p.isUsersOwn {
+			return // it goes to the same rows as the rest
+		}
 		own.model = c.model
 		own.Known = c.Known
 		own.Lacking = c.Lacking
 		own.lastEndMs = c.lastEndMs
 		own.common = common
 		c.common = common
-		c.subtract(own)
-		a.addCell(part, slice, own)
+		c.subtract(&own)
+		a.addCell(part, slice, &own, p)
 	}
 
 	served := users.TokensOf(&whole.Counts)
 	parts := a.table.Users.Take(target, c.model, atMs, served)
 	cached := cachedOfParts(parts, served[users.Prompt], whole.Counts.Of(store.CachedTokens))
 	for i, p := range parts {
-		if p.Sum() > 0 && isApart(p.Who) {
-			add(whole.tokensOf(p, cached[i]))
+		if p.Sum() > 0 {
+			add(p.Who, whole.tokensOf(p, cached[i]))
 		}
 	}
 	if whole.upHours > 0 {
 		parts, servedTokens := a.table.Users.OfDay(target, atMs)
 		var before int64
 		for _, p := range parts {
-			if p.Sum() > 0 && isApart(p.Who) {
-				add(whole.hoursOf(p.Who, before, before+p.Sum(), servedTokens))
+			if p.Sum() > 0 {
+				add(p.Who, whole.hoursOf(before, before+p.Sum(), servedTokens))
 			}
 			before += p.Sum()
 		}
@@ -87,12 +89,12 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell) {
 	if c.common == nil {
 		*c = whole
 	}
-	a.addCell(part, slice, c)
+	a.addCell(part, slice, c, rest)
 }
 
 // cachedOfParts divides cached tokens as the prompt is divided.
 func cachedOfParts(parts []users.Part, promptTokens, cachedTokens int64) []int64 {
-	var prompts []int64
+	prompts := make([]int64, 0, len(parts)+1)
 	for _, p := range parts {
 		prompts = append(prompts, p.Tokens[users.Prompt])
 		promptTokens -= p.Tokens[users.Prompt]
@@ -101,9 +103,9 @@ func cachedOfParts(parts []users.Part, promptTokens, cachedTokens int64) []int64
 }
 
 // tokensOf returns a cell with a user's tokens, and that share of what was estimated.
-func (c *cell) tokensOf(p users.Part, cachedTokens int64) *cell {
+func (c *cell) tokensOf(p users.Part, cachedTokens int64) cell {
 	share := func(count int64) int64 { return spread.Before(count, 0, c.Tokens(), p.Sum()) }
-	own := &cell{who: p.Who, estimatedInRow: share(c.estimatedInRow), estimatedInTotal: share(c.estimatedInTotal)}
+	own := cell{estimatedInRow: share(c.estimatedInRow), estimatedInTotal: share(c.estimatedInTotal)}
 	own.Counts.Set(store.UncachedTokens, p.Tokens[users.Prompt]-cachedTokens)
 	own.Counts.Set(store.CachedTokens, cachedTokens)
 	own.Counts.Set(store.GenerationTokens, p.Tokens[users.Generation])
@@ -112,13 +114,13 @@ func (c *cell) tokensOf(p users.Part, cachedTokens int64) *cell {
 
 // hoursOf returns a cell with the hours that go with some of a day's tokens, those from first
 // up to end. Its cost is the difference of a running total, so that the parts add up exactly.
-func (c *cell) hoursOf(who *users.Who, first, end, servedTokens int64) *cell {
+func (c *cell) hoursOf(first, end, servedTokens int64) cell {
 	const decimals = 9
 	costUpTo := func(tokens int64) decimal.Decimal {
 		cost, _ := c.hourlyCost.Mul(decimal.NewFromInt(tokens)).QuoRem(decimal.NewFromInt(servedTokens), decimals)
 		return cost
 	}
-	return &cell{who: who, upHours: c.upHours * float64(end-first) / float64(servedTokens), hourlyCost: costUpTo(end).Sub(costUpTo(first))}
+	return cell{upHours: c.upHours * float64(end-first) / float64(servedTokens), hourlyCost: costUpTo(end).Sub(costUpTo(first))}
 }
 
 func (c *cell) subtract(part *cell) {

@@ -85,6 +85,12 @@ func potsOf(weight place, pots []*pot) []*pot {
 // place spreads the group's claims of one kind of token over its pots, in
 // proportion to the room in each. What finds no room goes in proportion to what each served.
 func (g *group) place(kind int) {
+	if len(g.pots) == 1 { // as nearly always, which is worth a short cut
+		for _, c := range g.claims {
+			g.pots[0].add(c.who, kind, c.tokens[kind])
+		}
+		return
+	}
 	var claimed int64
 	for _, c := range g.claims {
 		claimed += c.tokens[kind]

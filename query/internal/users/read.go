@@ -75,27 +75,30 @@ func readClaims(tx *store.Tx, spec Spec) ([][]claim, error) {
 		spansFromMs[t.Name] = fromMs
 		spansFromMs[""] = min(cmp.Or(spansFromMs[""], fromMs), cmp.Or(fromMs, spansFromMs[""]))
 	}
-	whos := map[Who]*Who{}
-	claimants := map[store.WeightKey]*claimant{}
-	claimantOf := func(key store.WeightKey) *claimant {
-		key.FromMs = 0
-		key.UntilMs = 0
-		c := claimants[key]
-		if c != nil {
-			return c
+	// A user has few claimants, and searching those is quicker than hashing all of a weight's names.
+	byUser := map[string][]*claimant{}
+	claimantOf := func(w *store.Weight) *claimant {
+		var who *Who
+		for _, c := range byUser[w.User] {
+			if c.who.Team != w.Team {
+				continue
+			}
+			if c.target == w.Target && c.model == w.Model && c.address == w.Address {
+				return c
+			}
+			who = c.who
 		}
-		who := Who{key.User, key.Team}
-		if whos[who] == nil {
-			whos[who] = &who
+		if who == nil {
+			who = &Who{w.User, w.Team}
 		}
-		c = &claimant{who: whos[who], place: place{key.Target, key.Model}, address: key.Address, spanFromMs: spansFromMs[key.Target], lastDay: -1}
-		claimants[key] = c
+		c := &claimant{who: who, place: place{w.Target, w.Model}, address: w.Address, spanFromMs: spansFromMs[w.Target], lastDay: -1}
+		byUser[w.User] = append(byUser[w.User], c)
 		return c
 	}
 
 	wholeDays := wallclock.Day(edgesMs[0], spec.Zone).Hull(wallclock.Day(edgesMs[len(edgesMs)-1]-1, spec.Zone))
 	err := tx.EachWeight(wholeDays, func(w *store.Weight) {
-		c := claimantOf(w.WeightKey)
+		c := claimantOf(w)
 		during := narrowed(w.Range(), timerange.Range{FromMs: c.spanFromMs, UntilMs: spec.PresentMs}, spec.Zone)
 		for day := timerange.IndexAt(edgesMs, during.FromMs); day < len(byDay) && edgesMs[day] < during.UntilMs; day++ {
 			share := func(tokens int64) int64 {

@@ -5,6 +5,7 @@
 package users
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/timerange"
@@ -116,6 +117,7 @@ func (d *Division) Take(target, model string, atMs int64, tokens Tokens) (parts 
 		}
 		prompts := draw(tokens[Prompt], p.left[Prompt])
 		generations := draw(tokens[Generation], p.left[Generation])
+		parts = slices.Grow(parts, len(p.parts))
 		for i, part := range p.parts {
 			parts = append(parts, Part{part.Who, Tokens{prompts[i], generations[i]}})
 		}

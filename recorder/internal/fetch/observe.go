@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/gateway"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -35,6 +36,9 @@ func (c *Client) Observe(ctx context.Context, hints observed.Hints) observed.Ans
 
 // engineOf returns the engine to expect at the next try, or "" if any may answer.
 func engineOf(answer observed.Answer) string {
+	if answer.Gateway != nil {
+		return answer.Gateway.Engine
+	}
 	if answer.Router || len(answer.Sources) == 0 || answer.Sources[0].Reading == nil {
 		return ""
 	}
@@ -59,7 +63,7 @@ func (a *attempt) observe(ctx context.Context) observed.Answer {
 	}
 
 	var p props
-	if engine.QuirksOf(a.hints.Engine).MaySleep {
+	if engine.QuirksOf(a.hints.Engine).MaySleep && a.hints.Engine != gateway.LiteLLM {
 		var refusal *observed.Status
 		p, refusal = a.client.askProps(ctx, "")
 		if refusal != nil {

@@ -23,6 +23,9 @@ import (
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 )
 
+// LiteLLM is the name of the engine.
+const LiteLLM = "litellm"
+
 // The metrics that are read.
 const (
 	promptMetric     = "litellm_input_tokens_metric_total"
@@ -69,7 +72,7 @@ func CheckUserLabel(label string) error {
 // whole says that the body is known to be complete, and so needs no final newline. No error quotes the body.
 func ReadLiteLLM(body io.Reader, whole bool, userLabel string) (*observed.Gateway, error) {
 	p := page{
-		Gateway:   observed.Gateway{Engine: "litellm"},
+		Gateway:   observed.Gateway{Engine: LiteLLM},
 		userLabel: userLabel, addresses: map[string]string{}, users: map[string]bool{},
 	}
 	if err := eachChunk(body, whole, p.addChunk); err != nil {
