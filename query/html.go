@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/htmlreport"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/store"
@@ -56,7 +57,7 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 			return nil, err
 		}
 	}
-	if at := slices.IndexFunc(usage.notes, func(n notes.Note) bool { return n.Kind == notes.NoRows }); at >= 0 {
+	if at := slices.IndexFunc(usage.notes, func(n notes.Note) bool { return n.Kind == problem.NoRows }); at >= 0 {
 		input.NoRows = &usage.notes[at]
 	}
 	events, err := s.events()

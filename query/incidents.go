@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/incident"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -54,12 +55,12 @@ func (s *scope) incidents() (*Report[IncidentRow], error) {
 	switch {
 	case len(report.Rows) > 0:
 	case len(found.Timed)+len(found.Untimed) > 0:
-		report.addNotes(notes.New(notes.NoRows, nil, "no incident was found in this window"))
+		report.addNotes(notes.New(problem.NoRows, nil, "no incident was found in this window"))
 	default:
 		report.addNotes(notes.ForNoRows(&s.Scope))
 	}
 	if len(found.Untimed) > 0 {
-		report.addNotes(notes.Verbatim(notes.Unreported, found.Untimed, plain.List(found.Untimed)+
+		report.addNotes(notes.Verbatim(problem.Unreported, found.Untimed, plain.List(found.Untimed)+
 			": no latency or probe is recorded in this window, so slowness cannot be seen. `tokrec record --probe` adds probes"))
 	}
 	return report, nil

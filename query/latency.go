@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/latency"
@@ -73,9 +74,9 @@ func (s *scope) latency() (*Report[LatencyRow], error) {
 	case len(table.Rows) == 0:
 		report.addNotes(notes.ForNoRows(&s.Scope))
 	case len(s.request.Sources)+len(s.request.Metrics) > 0:
-		report.addNotes(notes.New(notes.NoRows, nil, "no latencies of that source and metric in this window; leave out --source and --metric to see which there are"))
+		report.addNotes(notes.New(problem.NoRows, nil, "no latencies of that source and metric in this window; leave out --source and --metric to see which there are"))
 	default:
-		report.addNotes(notes.New(notes.NoRows, nil, "no latencies in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`"))
+		report.addNotes(notes.New(problem.NoRows, nil, "no latencies in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`"))
 	}
 	return report, nil
 }

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -54,7 +55,7 @@ func (s *scope) load() (*Report[LoadRow], error) {
 	addBars(report, s.request, "kv_cache_max", "Running\nand waiting")
 	switch {
 	case table.Total.Targets > 0 && report.Total.RunningMean == nil:
-		report.addNotes(notes.New(notes.Unreported, nil, "no reading in this window shows running requests"))
+		report.addNotes(notes.New(problem.Unreported, nil, "no reading in this window shows running requests"))
 	case table.Total.Targets > 1:
 		report.addNotes(notes.New(notes.Method, nil, "running and waiting are requests on one target, with all its replicas; several targets are averaged, not added up"))
 	}

@@ -56,10 +56,9 @@ func newsNote(kind notes.Kind, report string, happenings []happening) []notes.No
 		targets = plain.AppendNew(targets, h.target)
 		texts = append(texts, h.text)
 	}
-	if len(texts) > mostNamed {
-		texts = append(texts[:mostNamed], fmt.Sprintf("and %d more", len(texts)-mostNamed))
-	}
-	return []notes.Note{notes.Verbatim(kind, targets, strings.Join(texts, ", ")+"; see `tokrec query "+report+" --since 7d`")}
+	named := texts[:min(len(texts), mostNamed)]
+	list := plain.AndMore(strings.Join(named, ", "), len(texts)-len(named))
+	return []notes.Note{notes.Verbatim(kind, targets, list+"; see `tokrec query "+report+" --since 7d`")}
 }
 
 // outagesOf sums up the times in which a target, or a part of it, could not be read at several ticks in a row.

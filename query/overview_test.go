@@ -130,7 +130,7 @@ func TestOverview_NamesWhatWentWrongAndFitsTheScreen(t *testing.T) {
 	text := s.screen(query.Request{Prices: []query.Price{{Prompt: new(decimal.New(3, 0)), Generation: new(decimal.New(15, 0))}}})
 	for _, want := range []string{
 		"Recording: 19 of 20 servers up",
-		"gpu3 has been down since 01:10 today, gpu1 was down for 50m today, and 1 more; see `tokrec query events --since 7d`.",
+		"gpu3 has been down since 01:10 today, gpu1 was down for 50m today and 1 more; see `tokrec query events --since 7d`.",
 		"gpu4 is 33% slower since 0.22.0; see `tokrec query runs --since 7d`.",
 		" others ",
 	} {

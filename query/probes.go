@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/latency"
@@ -55,9 +56,9 @@ func (s *scope) probeList() (*Report[ProbeRow], error) {
 	}
 	switch {
 	case len(report.Rows) == 0 && len(s.request.Sources) > 0:
-		report.addNotes(notes.New(notes.NoRows, nil, "no probes of that source in this window; leave out --source to see which there are"))
+		report.addNotes(notes.New(problem.NoRows, nil, "no probes of that source in this window; leave out --source to see which there are"))
 	case len(report.Rows) == 0:
-		report.addNotes(notes.New(notes.NoRows, nil, "no probes in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`"))
+		report.addNotes(notes.New(problem.NoRows, nil, "no probes in this window. Take some with `tokrec probe`, or at every tick with `tokrec record --probe`"))
 	case s.request.Slowest == 0:
 		slices.SortStableFunc(report.Rows, func(a, b ProbeRow) int { return cmp.Compare(a.AtMs, b.AtMs) })
 	default:

@@ -62,7 +62,7 @@ func (r *Report[Row]) setNotes(all []notes.Note) {
 func (r *Report[Row]) addNotes(more ...notes.Note) { r.setNotes(slices.Concat(r.notes, more)) }
 
 // WhyEmpty says, worded as a warning, why the report has no rows and what to do. It is empty if there are rows.
-func (r *Report[Row]) WhyEmpty() string { return messageOf(r.notes, notes.NoRows) }
+func (r *Report[Row]) WhyEmpty() string { return messageOf(r.notes, problem.NoRows) }
 
 // WhyNotFinal says, worded as a warning, which targets keep a report of [Usage]
 // from being final. They need not have a row in it yet. It is empty if there are none.

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
 	"github.com/tokrec/tokrec/query/internal/render"
@@ -51,7 +52,7 @@ func Requests(ctx context.Context, db store.DB, r Request) (*Report[RequestsRow]
 		)
 		addBars(report, r, "peak_requests_per_minute", "Requests\n/min")
 		if len(report.Rows) > 0 && (report.Total.Requests == nil || table.Total.Lacking.Has(store.Requests)) {
-			report.addNotes(notes.Verbatim(notes.Unreported, nil,
+			report.addNotes(notes.Verbatim(problem.Unreported, nil,
 				"llama.cpp counts no requests: append its output to a file, and name that file as its `log` in the config"))
 		}
 		return report, nil

@@ -85,7 +85,7 @@ var Miscounted = define(Entry{
 var Untried = define(Entry{
 	Kind:   "untried",
 	Cause:  "it is in the config, but no tick has tried it",
-	Next:   "`tokrec status` shows what is recorded, and `tokrec cron install` schedules every configured target",
+	Next:   "`tokrec cron install` schedules every configured target",
 	Effect: TooLow, Bill: Stops, Waivable: true,
 })
 

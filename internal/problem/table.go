@@ -78,7 +78,8 @@ const (
 	CheckTokens  Check = "tokens"
 )
 
-var table []Entry
+// table has room from the start, since every run of tokrec fills it.
+var table = make([]Entry, 0, 80)
 
 // define adds an entry to the table.
 func define(entry Entry) Kind {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/incident"
 	"github.com/tokrec/tokrec/query/internal/latency"
@@ -139,9 +140,9 @@ func (b *builder) whyNoUsage() notes.Note {
 	case b.NoRows != nil:
 		return *b.NoRows
 	case b.Opening.Rows == 0:
-		return notes.New(notes.NoRows, nil, "no tick has run in this window yet. Try an earlier --since")
+		return notes.New(problem.NoRows, nil, "no tick has run in this window yet. Try an earlier --since")
 	}
-	return notes.New(notes.OneReading, nil,
+	return notes.New(problem.OneReading, nil,
 		"one reading so far. Usage is counted from the next one on: run `tokrec record` again, or schedule it with `tokrec cron install`")
 }
 

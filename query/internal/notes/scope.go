@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/wildcard"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/store"
@@ -27,18 +28,12 @@ func ScopeWarnings(s *aggregate.Scope) (warnings []string) {
 				pattern, wildcard.Suggestion(pattern, ownerNames(s))))
 		}
 	}
-	for _, t := range s.Targets {
-		if s.HasFutureTimestamps(t) {
-			warnings = append(warnings, fmt.Sprintf("%s has timestamps up to %s, so its recent tokens lie in the future; "+
-				"if the clock is right now, run `tokrec db rewind`", t.Name, minute(s, t.Span().LastAttemptMs)))
-		}
-	}
-	return warnings
+	return append(warnings, problem.Lines(futureTimestamps(s))...)
 }
 
 // ForNoRows says why a window is empty, and what to do.
 func ForNoRows(s *aggregate.Scope) Note {
-	return New(NoRows, nil, whyNoRows(s))
+	return New(problem.NoRows, nil, whyNoRows(s))
 }
 
 func whyNoRows(s *aggregate.Scope) string {
@@ -68,9 +63,7 @@ func modelNames(s *aggregate.Scope) (names []string) {
 	for _, t := range s.Targets {
 		// The names only serve a suggestion, which can do without those that cannot be read.
 		_ = s.Tx.Scan(t, store.Scan{CutsMs: []int64{s.SinceMs, s.UntilMs}}, func(i *store.Interval) {
-			if !slices.Contains(names, i.Model) {
-				names = append(names, i.Model)
-			}
+			names = plain.AppendNew(names, i.Model)
 		})
 	}
 	return names

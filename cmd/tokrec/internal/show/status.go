@@ -201,8 +201,7 @@ func (s Status) problemLines() (lines []string) {
 	for _, t := range s.Targets {
 		all = append(all, s.shownProblems(t)...)
 	}
-	untried := problem.New(problem.Untried).Advising("`tokrec cron install` with no target schedules all that are there")
-	all = append(all, untried.OnEach(s.Unrecorded)...)
+	all = append(all, problem.New(problem.Untried).OnEach(s.Unrecorded)...)
 	for _, line := range problem.Lines(all) {
 		lines = append(lines, line+".")
 	}
