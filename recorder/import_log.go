@@ -73,7 +73,7 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 	}
 
 	requests, ctx := backlog.Begin(ctx, run.recorder.DB, target, progress)
-	parser := llamalog.Parser{Dates: requests}
+	parser := llamalog.Parser{Dates: requests, LacksCounters: state.LacksCounters}
 	if state.Parser.Ollama != nil {
 		parser.ExpectOllama()
 	}

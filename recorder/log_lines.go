@@ -20,7 +20,7 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	if run.input.Log != "" {
 		state.NamedMs = run.observation.AtMs
 	}
-	parser := llamalog.Parser{State: state.Parser.ForNextRead()}
+	parser := llamalog.Parser{State: state.Parser.ForNextRead(), LacksCounters: state.LacksCounters}
 	if isOllama {
 		parser.ExpectOllama()
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/store"
 )
@@ -56,7 +57,7 @@ func (l *loggedSim) expectServed(requests int64) {
 }
 
 func TestLateLinesAreCredited(t *testing.T) {
-	for _, ticksPerFlush := range []int{2, 3, 5} {
+	for _, ticksPerFlush := range []int{2, 3, 5, 99} {
 		for name, end := range map[string]func(*loggedSim){
 			"running": func(*loggedSim) {},
 			"stopped": func(l *loggedSim) { l.server.Stop() },
@@ -68,8 +69,10 @@ func TestLateLinesAreCredited(t *testing.T) {
 		} {
 			t.Run(fmt.Sprint(name, ticksPerFlush), func(t *testing.T) {
 				l := newLoggedSim(t)
-				l.ticks("")
+				replaceFile(t, l.target.Log, "")
 				flush := l.holdLines()
+				l.write(listeningLine) // even the first line is late
+				l.ticks("")
 				for tick := 1; tick <= 14; tick++ {
 					l.serve(1)
 					if tick%ticksPerFlush == 0 {
@@ -121,7 +124,7 @@ func TestOldLinesAtTheEndOfALogGiveWayToTheCounters(t *testing.T) {
 		l := newLoggedSim(t)
 		l.ticks("")
 		l.serve(4)
-		l.ticks("")
+		l.ticks("", "")
 		l.write(start + launchLine(1) + finishLines(1) + launchLine(2) + finishLines(2))
 		l.serve(1)
 		l.ticks("shows old requests")
@@ -231,5 +234,21 @@ func TestALogAcrossRestartsWithAndWithoutMetrics(t *testing.T) {
 	l.expectServed(12)
 	if usage := l.usageUntilNow(); len(usage.Rows) != 1 || usage.Total.Restarts != 4 || *usage.Total.Coverage != 1 {
 		t.Errorf("got %+v", usage.Rows)
+	}
+}
+
+func TestLlamaLogThatRotationLeavesBehind(t *testing.T) {
+	t.Parallel()
+	l := startLoggedLlama(t, llamatest.Options{})
+	replaceFile(t, l.server.Log, "") // as `create` leaves it, once the old file is compressed or moved
+	var said string
+	for range 4 {
+		l.chat("", 40, 4)
+		for _, p := range l.tick(l.target).Announced {
+			said += p.Detail
+		}
+	}
+	if got := l.total(); !strings.Contains(said, "copytruncate") || strings.Contains(said, "--log-file") || got.Generation != l.served.Generation {
+		t.Errorf("the ledger has %+v of %+v, and the ticks said: %s", got, l.served, said)
 	}
 }

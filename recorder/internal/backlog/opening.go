@@ -132,7 +132,7 @@ func (e *ending) unlogged(opening store.Event) requestlog.Tokens {
 	if slices.ContainsFunc(e.Tally.Usages, func(u *requestlog.Usage) bool { return u.Model == opening.Model }) {
 		name = opening.Model // that of a router
 	}
-	check, _, _ := requestlog.CrossCheck{}.Log(&e.Tally, name)
+	check, _, _ := requestlog.CrossCheck{}.Log(&e.Tally, name, nil)
 	check, _ = check.Compare(requestlog.Counters{Rise: counted, Step: counted.RoundingSteps(), OpenPromptTokens: e.Open[name].PromptTokens}, true)
 	return check.Suspected
 }

@@ -24,7 +24,7 @@ type correction struct {
 
 // counters returns what the source's reading showed.
 func (s Source) counters() requestlog.Counters {
-	c := requestlog.Counters{Restarted: s.Step == FromZero, Step: s.Totals.RoundingSteps()}
+	c := requestlog.Counters{Restarted: s.Step != Continued, Step: s.Totals.RoundingSteps()}
 	for i := range s.Intervals {
 		c.Rise = c.Rise.Plus(countedIn(&s.Intervals[i]))
 	}
@@ -44,8 +44,13 @@ func (r *reconciler) crossCheck() map[string]correction {
 	for _, name := range r.sourceNames() {
 		check := r.Checks[name]
 		check.LinesAreGone = check.LinesAreGone || r.read.Gap != ""
-		check, lostByOld, creditedToOld := check.Log(tally, name)
-		check, current := r.compare(name, check)
+		source := r.sourceNamed(name)
+		var reading *requestlog.Counters
+		if source.Step != NotRead {
+			reading = new(source.counters())
+		}
+		check, lostByOld, creditedToOld := check.Log(tally, name, reading)
+		check, current := r.compare(source, check)
 		checks[name] = check
 		corrections[name] = correction{lostByOld.Plus(current.lost), creditedToOld.Plus(current.credited)}
 		hasLoss = hasLoss || corrections[name].lost.Sum() > 0
@@ -91,20 +96,24 @@ func (r *reconciler) hasUntimedRequests() bool {
 	return slices.ContainsFunc(r.read.Tally.Usages, func(u *requestlog.Usage) bool { return u.TokensUnknown > 0 })
 }
 
-// compare gives one source's reading, if it had one, to its cross-check.
-func (r *reconciler) compare(name string, check requestlog.CrossCheck) (_ requestlog.CrossCheck, c correction) {
-	at := slices.IndexFunc(r.tick.Sources, func(s Source) bool { return s.Name == name })
-	if at < 0 {
-		return check, c
+// sourceNamed returns a source, which is blank for a model that no answer has shown.
+func (r *reconciler) sourceNamed(name string) Source {
+	if at := slices.IndexFunc(r.tick.Sources, func(s Source) bool { return s.Name == name }); at >= 0 {
+		return r.tick.Sources[at]
 	}
-	switch s := r.tick.Sources[at]; {
+	return Source{Name: name}
+}
+
+// compare gives one source's reading, if it had one, to its cross-check.
+func (r *reconciler) compare(s Source, check requestlog.CrossCheck) (_ requestlog.CrossCheck, c correction) {
+	switch {
 	case s.Step == NotRead:
 		check, c.credited = check.CreditUnread()
 		if s.Gone && r.read.isAtEnd() {
 			check, c.lost = check.End()
 		}
 	case s.Step == LeftOut:
-		r.usage.AlreadyBooked[name] = check.Logged.Minus(check.Uncertain)
+		r.usage.AlreadyBooked[s.Name] = check.Logged.Minus(check.Uncertain)
 		check = requestlog.CrossCheck{}
 	case s.Shared: // the log is that of only one of the processes
 		check = requestlog.CrossCheck{}
@@ -217,6 +226,9 @@ func (r *reconciler) closeCrossCheck(row *Row) {
 	}
 	if r.Silent { // the lines of these tokens may only be late
 		booked := requestlog.Credit{Tokens: countedIn(&row.Interval), Cached: row.Value(store.CachedTokens)}
-		r.Checks[s.Name] = check.WithCredit(booked, s.Step != Continued, slices.Contains(r.read.Tally.Started, s.Name))
+		if s.Step == Continued || !slices.Contains(r.read.Tally.Started, s.Name) {
+			booked = booked.Plus(check.Credit)
+		}
+		r.Checks[s.Name] = requestlog.CrossCheck{Credit: booked, LinesAreGone: check.LinesAreGone}
 	}
 }

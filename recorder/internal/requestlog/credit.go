@@ -38,15 +38,3 @@ func (c CrossCheck) CreditUnread() (next CrossCheck, credited Credit) {
 	}
 	return c.CreditAgainst(Counters{Step: c.Step})
 }
-
-// WithCredit returns the check after a reading that was booked whole from the
-// counters. The flags say which of the two has shown a new process.
-func (c CrossCheck) WithCredit(booked Credit, countersRestarted, logRestarted bool) CrossCheck {
-	if logRestarted && !c.AwaitsStart {
-		c = CrossCheck{}
-	}
-	return CrossCheck{
-		Credit: c.Credit.Plus(booked), LinesAreGone: c.LinesAreGone,
-		AwaitsStart: (c.AwaitsStart || countersRestarted && !c.Restarted) && !logRestarted,
-	}
-}

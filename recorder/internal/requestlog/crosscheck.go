@@ -35,8 +35,6 @@ type CrossCheck struct {
 	Step Tokens `json:"step,omitzero"`
 	// Restarted says that the log has shown a new process since the last reading.
 	Restarted bool `json:"restarted,omitempty"`
-	// AwaitsStart says that the counters have shown a new process, and the log not yet.
-	AwaitsStart bool `json:"awaits_start,omitempty"`
 	// Credit is what has been booked from the counters, and the log may still show.
 	Credit Credit `json:"credit,omitzero"`
 	// LinesAreGone says that the lines of Credit seem lost and not late: the
@@ -56,18 +54,19 @@ type Counters struct {
 }
 
 // Log takes in what a read of the log found for a model. If the model's process
-// was replaced, it returns what the old one's counters had shown and its log
-// never did, and the credit for its late lines.
-func (c CrossCheck) Log(t *Tally, model string) (next CrossCheck, lost Tokens, credited Credit) {
+// was replaced, it returns what the old one's counters had shown and its log never
+// did, and the credit for its late lines. reading is this tick's, or nil.
+func (c CrossCheck) Log(t *Tally, model string, reading *Counters) (next CrossCheck, lost Tokens, credited Credit) {
 	c = c.plus(t, model, true)
-	switch {
-	case !slices.Contains(t.Started, model):
-	case c.AwaitsStart && !c.LinesAreGone: // the two processes are already compared together
-		c.AwaitsStart = false
-	default:
+	// Where the counters go on, the line of a start is only late.
+	if slices.Contains(t.Started, model) && (reading == nil || reading.Restarted) {
 		c, credited = c.CreditUnread()
-		lost = c.unlogged()
-		c = CrossCheck{Restarted: true}
+		c, lost = c.End()
+		next.Restarted = true
+		if reading == nil && !c.LinesAreGone { // it may be late here too
+			next.Credit = c.Credit
+		}
+		c = next
 	}
 	return c.plus(t, model, false), lost, credited
 }
@@ -91,11 +90,6 @@ func (c CrossCheck) plus(t *Tally, model string, superseded bool) CrossCheck {
 	return c
 }
 
-// unlogged returns what the counters of a process that has ended showed beyond its log.
-func (c CrossCheck) unlogged() Tokens {
-	return beyondRounding(c.Ahead.Minus(c.Logged), c.Step)
-}
-
 // Compare takes in a reading of the counters. It returns the tokens that were
 // missing from the log at this reading and the last, each only once. Unless the
 // log was read to its end, a shortfall proves nothing.
@@ -109,7 +103,6 @@ func (c CrossCheck) Compare(counters Counters, logAtEnd bool) (next CrossCheck, 
 	// still behind it, they will never count the rest, which must not hide a loss.
 	caughtUp := c.Ahead.Plus(counters.Rise).atLeast(Tokens{}.Minus(counters.Step))
 	next = CrossCheck{Ahead: caughtUp.Minus(c.Logged), WasUncertain: c.Uncertain, Step: counters.Step, Credit: c.Credit}
-	next.AwaitsStart = (c.AwaitsStart || counters.Restarted && !c.Restarted) && !c.LinesAreGone
 	next.LinesAreGone = c.LinesAreGone
 	switch neverCounted := -(c.Ahead.Generation + counters.Rise.Generation); {
 	case neverCounted > c.WasUncertain.Generation+counters.Step.Generation:
@@ -155,7 +148,7 @@ func (c CrossCheck) HasSurplus() bool { return c.Surpluses >= minSurplusReadings
 // End is for a process that has gone, once its log has been read to the end. It
 // returns what its counters had shown and its log never did.
 func (c CrossCheck) End() (next CrossCheck, lost Tokens) {
-	lost = c.unlogged()
+	lost = beyondRounding(c.Ahead.Minus(c.Logged), c.Step)
 	c.Suspected = Tokens{}
 	return c.book(lost), lost
 }

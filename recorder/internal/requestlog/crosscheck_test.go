@@ -29,8 +29,9 @@ func (c CrossCheck) after(t tick) (CrossCheck, int64) {
 	tally.Add(Request{Counted: Tokens{Prompt: t.logged}, MaybeCounted: Tokens{Prompt: t.maybe}})
 	tally.Add(Request{Counted: Tokens{Prompt: t.ended}, WasOpen: true})
 	step := Tokens{Prompt: t.step}
-	c, lostByOld, _ := c.Log(&tally, "")
-	c, lost := c.Compare(Counters{Rise: Tokens{Prompt: t.rise}, Restarted: t.restart, Step: step, OpenPromptTokens: t.open}, !t.behind)
+	counters := Counters{Rise: Tokens{Prompt: t.rise}, Restarted: t.restart, Step: step, OpenPromptTokens: t.open}
+	c, lostByOld, _ := c.Log(&tally, "", &counters)
+	c, lost := c.Compare(counters, !t.behind)
 	return c, lostByOld.Plus(lost).Sum()
 }
 

@@ -16,7 +16,7 @@ type Tally struct {
 	Usages []*Usage
 	// Started lists the models for which a new process started.
 	Started []string
-	// Rewound says that a task had a lower number than one of an earlier read, as old lines would.
+	// Rewound says that a task had a number that its process has long passed, as in old lines.
 	Rewound bool
 }
 

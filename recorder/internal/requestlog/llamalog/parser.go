@@ -25,6 +25,8 @@ type Parser struct {
 	RequestLines int64
 	// Suppressed says that journald has left lines out.
 	Suppressed bool
+	// LacksCounters says that nothing can give the tokens which the log does not. It always holds for Ollama.
+	LacksCounters bool
 	// Dates, if set, is given each request too.
 	Dates Dates
 

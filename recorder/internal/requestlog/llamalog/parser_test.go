@@ -108,6 +108,22 @@ func TestARequestOfAServerThatOnlySeemedStoppedCountsOnce(t *testing.T) {
 	expectTotals(t, "totals", got, map[string]totals{"": {Requests: 1, Failed: 1, Prompt: 100, Cached: 30, Generated: 10}})
 }
 
+func TestWithNoCountersARequestWhoseEndIsLostStillCounts(t *testing.T) {
+	got := feed(&Parser{LacksCounters: true}, launched(1), sized(1, 100, 30), launched(2), timed(2, 50, 10), released(2, 59))
+	expectTotals(t, "totals", got, map[string]totals{"": {Requests: 2, Failed: 1, Prompt: 150, Cached: 30, Generated: 10}})
+}
+
+func TestAChildWithAPromptOfItsOwnIsLeftToTheCrossCheck(t *testing.T) {
+	var parser Parser
+	feed(&parser, launched(1), sized(1, 1200, 0), released(1, 1200),
+		slotLine(2, "processing task, is_child = 1"), sized(2, 1600, 1200), released(2, 1600))
+	counters := requestlog.Counters{Rise: requestlog.Tokens{Prompt: 1600}}
+	check, _, _ := requestlog.CrossCheck{}.Log(&parser.Tally, "", &counters)
+	if check, _ = check.Compare(counters, true); check.Suspected.Prompt != 400 {
+		t.Errorf("%d tokens are missed, want 400", check.Suspected.Prompt)
+	}
+}
+
 func TestARouterWhoseSpawnLinesWereRotatedAway(t *testing.T) {
 	got := feed(new(Parser), "[4001] "+launched(1), "[4001] "+released(1, 5),
 		"srv proxy_reques: proxying request to model alpha on port 4001", "[4001] "+launched(2), "[4001] "+released(2, 7))

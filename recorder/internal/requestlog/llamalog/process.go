@@ -24,9 +24,11 @@ type process struct {
 	HasHeader bool    `json:"has_header,omitempty"`
 	// SlotTokens are the tokens that each slot held at its last release.
 	SlotTokens []int64 `json:"slot_tokens,omitempty"`
-	// HighestID is that of any task so far, and highestIDBefore the same at the last read.
-	HighestID       int64 `json:"highest_id,omitempty"`
-	highestIDBefore int64
+	// HighestID is that of any task so far, and IdleID the same at the last read that left no task open.
+	HighestID int64 `json:"highest_id,omitempty"`
+	IdleID    int64 `json:"idle_id,omitempty"`
+	// usedUpID is IdleID as it was a read earlier. Tasks begin slightly out of order, but not by a whole tick.
+	usedUpID int64
 }
 
 type taskKey struct {
@@ -79,14 +81,26 @@ func (p *Parser) parseTaskMessage(process *process, key taskKey, message []byte)
 func (p *Parser) launch(process *process, key taskKey, isChild bool) {
 	p.finishReleased(process)
 	if p.Ollama == nil {
-		// The end of the slot's last task was lost. The counters will show its tokens.
-		process.Tasks = slices.DeleteFunc(process.Tasks, func(t task) bool { return t.Slot == key.Slot })
+		p.dropFromSlot(process, key)
 	}
-	p.Tally.Rewound = p.Tally.Rewound || key.ID < process.highestIDBefore
+	p.Tally.Rewound = p.Tally.Rewound || key.ID < process.usedUpID
 	process.HighestID = max(process.HighestID, key.ID)
 	t := p.addTask(process, key)
 	t.Continuation = isChild
 	t.Child = isChild
+}
+
+// dropFromSlot removes the task in a slot that another now takes, since its last lines were lost.
+// The counters will show its tokens. Without them, it is counted as far as it is known.
+func (p *Parser) dropFromSlot(process *process, next taskKey) {
+	at := slices.IndexFunc(process.Tasks, func(t task) bool { return t.Slot == next.Slot })
+	if at < 0 {
+		return
+	}
+	if p.LacksCounters && process.Tasks[at].taskKey != next {
+		p.report(process, &process.Tasks[at])
+	}
+	process.Tasks = slices.Delete(process.Tasks, at, at+1)
 }
 
 func (p *Parser) addTask(process *process, key taskKey) *task {
@@ -213,7 +227,7 @@ func (p *Parser) report(process *process, t *task) {
 	if t.Continuation && !t.Released && !t.Decode.Known {
 		return
 	}
-	request := t.request(p.Ollama == nil)
+	request := t.request(p.Ollama == nil && !p.LacksCounters)
 	request.Model = process.Model
 	switch {
 	case p.Ollama != nil:

@@ -45,7 +45,10 @@ func (s *State) ForNextRead() State {
 		for i := range copied.Tasks {
 			copied.Tasks[i].wasOpen = true
 		}
-		copied.highestIDBefore = original.HighestID
+		copied.usedUpID = original.IdleID
+		if len(original.Tasks) == 0 {
+			copied.IdleID = original.HighestID
+		}
 		copied.SlotTokens = slices.Clone(original.SlotTokens)
 		clone.Processes = append(clone.Processes, &copied)
 	}
