@@ -22,7 +22,7 @@ func (p *Parser) noteTime(text []byte) {
 	if p.Dates == nil || len(text) < len(time.DateTime) || text[len(time.DateOnly)] != 'T' {
 		return
 	}
-	word, _ := cutWord(text)
+	word := firstWord(text)
 	at, err := time.Parse(time.RFC3339, string(word))
 	if err != nil {
 		return

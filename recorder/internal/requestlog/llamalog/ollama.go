@@ -81,7 +81,7 @@ func (p *Parser) noteLoad(count int64) {
 }
 
 func modelIn(message []byte) string {
-	name, _ := cutWord(after(message, " model="))
+	name := firstWord(after(message, " model="))
 	return shortName(modelName(bytes.Trim(name, `"`)))
 }
 

@@ -34,7 +34,7 @@ func isHeaded(text []byte, label string) bool {
 	if !hasPrefix(text, label) {
 		return false
 	}
-	function, _ := cutWord(trimSpaces(text[len(label):]))
+	function := firstWord(trimSpaces(text[len(label):]))
 	return bytes.HasSuffix(function, []byte(":")) && bytes.IndexByte(function, '-') < 0 && bytes.IndexByte(function, '[') < 0
 }
 
@@ -45,13 +45,10 @@ func trimSpaces(text []byte) []byte {
 	return text
 }
 
-// cutWord returns the text up to the first space, and the rest without its leading spaces.
-func cutWord(text []byte) (word, rest []byte) {
-	end := bytes.IndexByte(text, ' ')
-	if end < 0 {
-		return text, nil
-	}
-	return text[:end], trimSpaces(text[end:])
+// firstWord returns the text up to the first space.
+func firstWord(text []byte) []byte {
+	word, _, _ := bytes.Cut(text, []byte(" "))
+	return word
 }
 
 // after returns what follows the first label in text, or nil.
