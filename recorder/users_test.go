@@ -182,6 +182,29 @@ func TestWeightsAreSpreadOverAGapAsTheServersTokensAre(t *testing.T) {
 	l.wantUsers("a 600100 0")
 }
 
+func TestWeightsWithNoNameAreUnattributed(t *testing.T) {
+	l := newLab(t)
+	l.tick(0, savedServer("gpu1", 0, 0), savedGateway(100))
+	l.tick(time.Minute, savedServer("gpu1", 100, 0), savedGateway(100, "None", "150", "a", "50"))
+	l.wantUsers("(unattributed) 75 0", "a 25 0")
+	if got := l.usage(query.Team); len(got) != 2 || got[0] != "25 0" {
+		t.Errorf("the teams have %q", got)
+	}
+}
+
+func TestARewindTakesTheWeightsAlong(t *testing.T) {
+	l := newLab(t)
+	l.tick(0, savedServer("gpu1", 0, 0), savedGateway(100))
+	present := l.clock.Now().Add(time.Minute)
+	l.tick(30*24*time.Hour, savedServer("gpu1", 0, 0), savedGateway(100))
+	l.tick(time.Minute, savedServer("gpu1", 100, 0), savedGateway(100, "a", "100"))
+	l.clock.Set(present)
+	if _, err := l.Rewind(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	l.wantUsers("a 100 0")
+}
+
 func TestAnAliasAlsoTakesTheWeightsFromBeforeIt(t *testing.T) {
 	l := newLab(t)
 	aliases := l.Aliases

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/spread"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store/internal/codec"
 )
 
@@ -22,6 +23,15 @@ func (tx *Tx) Rewind(t *Target, nowMs int64) (func(int64) int64, error) {
 		return nil, err
 	}
 	plan.moveRecord(t)
+	err = tx.RelabelWeights(timerange.Range{FromMs: max(nowMs, tx.ClosedUntilMs()), UntilMs: math.MaxInt64}, func(k *WeightKey) {
+		if k.Gateway == t.Name && k.FromMs > nowMs {
+			k.FromMs = min(max(plan.pastMs, tx.ClosedUntilMs()), nowMs-1)
+			k.UntilMs = nowMs
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
 	return plan.move, tx.rewrite(t, nowMs, func(kind seriesKind, table *codec.Table) {
 		table.DropRows(func(row int) bool {
 			wasInFuture := table.EndsMs[row] > nowMs

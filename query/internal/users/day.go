@@ -136,13 +136,15 @@ func (p *pot) settle(balance *Balance) {
 		for i, part := range p.parts {
 			weights[i] = part.Tokens[kind]
 		}
-		attributed := min(served, p.placed[kind])
-		given := Apportion(attributed, weights)
-		for i, tokens := range given {
-			p.parts[i].Tokens[kind] = tokens
+		given := Apportion(min(served, p.placed[kind]), weights)
+		for i, part := range p.parts {
+			if part.isNobody() {
+				given[i] = 0
+			}
+			p.parts[i].Tokens[kind] = given[i]
 		}
-		p.left[kind] = append(given, served-attributed)
-		balance.AttributedTokens += attributed
-		balance.ExcessTokens += p.placed[kind] - attributed
+		p.left[kind] = append(given, served-sum(given))
+		balance.AttributedTokens += sum(given)
+		balance.ExcessTokens += max(p.placed[kind]-served, 0)
 	}
 }

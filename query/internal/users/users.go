@@ -19,6 +19,9 @@ const Unattributed = "(unattributed)"
 // Who is a user, and the team under which they asked. Either may be empty.
 type Who struct{ User, Team string }
 
+// isNobody reports whether a weight has no name, as for a gateway's key with no user. Its tokens are unattributed.
+func (w *Who) isNobody() bool { return *w == Who{} || w.User == Unattributed }
+
 // Tokens holds a count for each kind of token.
 type Tokens [2]int64
 
