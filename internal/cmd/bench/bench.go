@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/tokrec/tokrec/internal/testutil/peers"
 )
@@ -29,11 +30,13 @@ type bench struct {
 	python string
 	// started counts the commands, so that each has an output file of its own.
 	started atomic.Int64
+	// commandsTable is the Markdown of the group "commands", once that has run.
+	commandsTable string
 }
 
 func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	b := &bench{options: o, ctx: ctx}
-	b.dir, err = filepath.Abs(o.dir)
+	b.dir, err = filepath.Abs(filepath.Join(o.dir, historyEnd().Format(time.DateOnly)))
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +65,13 @@ func copyFile(from, to string) error {
 		return err
 	}
 	return os.WriteFile(to, content, 0o700)
+}
+
+// onCopy makes a job that changes its ledger start from a new copy of db at each run.
+func (b *bench) onCopy(db string, args ...string) *job {
+	j := b.tokrec(b.path("copy.db"), args...)
+	j.prepare = func() error { return copyFile(db, b.path("copy.db")) }
+	return j
 }
 
 // scaled returns the size to use for an input: its full size, unless -shrink is given.
@@ -111,7 +121,7 @@ func (b *bench) conditions() string {
 	text := fmt.Sprintf("- Method: medians of %d whole-process runs taken in turn after a warm-up, or of %d where two quick commands of tokrec's are compared. "+
 		"Work that takes seconds gets up to %d runs, and no further one after %v. Memory is the peak resident size. "+
 		"A query of Prometheus or VictoriaMetrics is curl against a running server with its result cache off.\n"+
-		"- Versions: %s.\n- Machine: %s.\n", b.runs, closeRunsFactor*b.runs, min(b.runs, maxSlowRuns), slowRunsBudget, strings.Join(versions, "; "), machine)
+		"- Versions: %s.\n- Machine: %s.\n- Seed: %d.\n", b.runs, closeRunsFactor*b.runs, min(b.runs, maxSlowRuns), slowRunsBudget, strings.Join(versions, "; "), machine, b.seed)
 	if b.shrink > 1 {
 		text += fmt.Sprintf("- **Every input was %d times smaller than its row says.**\n", b.shrink)
 	}

@@ -20,19 +20,17 @@ func TestTable(t *testing.T) {
 	ms := func(n time.Duration) figure { return duration(n * time.Millisecond) }
 	got := markdown([]row{
 		{work: "at the limit", own: ms(20), rivals: []rival{{"one", ms(100)}, {"two", ms(2500)}}, maxRatio: 0.2},
-		tenfold("over it", ms(1210), ms(100)),
+		{work: "over it", own: ms(1210), rivals: []rival{{"one", ms(100)}}, maxRatio: 12},
 		{work: "under", own: mebibytes(15 << 20), rivals: []rival{{"one", mebibytes(10 << 20)}}, maxOwn: 16},
 		{work: "over", own: ms(7100), maxOwn: 7000},
-		{work: "flawed", own: ms(100), maxOwn: 7000, flaw: "half were left out"},
 		{work: "not measured", own: mebibytes(0), maxOwn: 16},
 	})
 	want := `| Work | tokrec | Peer | Ratio | Target, at most | Met |
 |---|--:|---|--:|--:|---|
 | at the limit | 20.0 ms | one: 100 ms; two: 2.50 s | 0.20 | ratio 0.2 | yes |
-| ten times the size: over it | 1.21 s | a tenth of it: 100 ms | 12.10 | ratio 12 | **no** |
+| over it | 1.21 s | one: 100 ms | 12.10 | ratio 12 | **no** |
 | under | 15.0 MiB | one: 10.0 MiB | 1.50 | 16.0 MiB | yes |
 | over | 7.10 s | none | n/a | 7.00 s | **no** |
-| flawed | 100 ms | none | n/a | 7.00 s | **no**: half were left out |
 | not measured | 0 MiB | none | n/a | 16.0 MiB | **no** |
 `
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -44,20 +42,6 @@ func TestMedianTakesEachFigureByItself(t *testing.T) {
 	j := job{costs: []cost{{9, 1, 5}, {1, 2, 7}, {4, 8, 6}}}
 	if got, want := j.median(), (cost{4, 2, 6}); got != want {
 		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestAYearsSizeCountsTheFixedPartOnce(t *testing.T) {
-	const fixedBytes, tickBytes = 250_000, 70
-	for _, days := range []int{1, 60, yearDays, 400} {
-		var file ticker
-		for tick := range int64(days * ticksPerDay) {
-			file.sizes = append(file.sizes, fixedBytes+tickBytes*(tick+1))
-		}
-		bytes, how := file.yearBytes()
-		if bytes != int64(fixedBytes+tickBytes*yearDays*ticksPerDay) || strings.Contains(how, "extrapolated") != (days < yearDays) {
-			t.Errorf("%d days gave %d%s", days, bytes, how)
-		}
 	}
 }
 
@@ -104,17 +88,6 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 			t.Errorf("%q gave %v", report, err)
 		}
 	}
-	const export = `tokrec_prompt_tokens_total{target="m",model="m"} 700 1.000
-tokrec_generation_tokens_total{target="m",model="m"} 290 1.000
-tokrec_requests_total{target="m",model="m"} 4 1.000
-`
-	if truth.checkOpenMetrics([]byte(export)) == nil || truth.checkOpenMetrics([]byte(export+`tokrec_requests_total{target="m",model="m"} 10 2.000`)) != nil {
-		t.Error("an export is not judged by its last samples")
-	}
-	const row = `{"prompt_tokens": 350, "cached_tokens": null, "generation_tokens": 145, "requests": 5}`
-	if truth.sum().checkJSON([]byte(`{"rows": [`+row+`]}`)) == nil || truth.sum().checkJSON([]byte(`{"rows": [`+row+`,`+row+`]}`)) != nil {
-		t.Error("a report in JSON is not judged by the sum of its rows")
-	}
 	for result, right := range map[string]bool{
 		`{"metric": {"model": "m"}, "value": [1, "990.5"]}`:              true,
 		`{"metric": {"model": "m"}, "values": [[1, "400"], [2, "610"]]}`: true,
@@ -137,11 +110,11 @@ func newTestBench(t *testing.T) *bench {
 
 func TestKeptHistoryHasTheSameTruth(t *testing.T) {
 	b := newTestBench(t)
-	made, err := b.history(1)
+	made, err := b.history(1, historyServers)
 	if err != nil {
 		t.Fatal(err)
 	}
-	kept, err := b.history(1)
+	kept, err := b.history(1, historyServers)
 	if err != nil || len(kept.truth) != historyServers || !cmp.Equal(made.truth, kept.truth) {
 		t.Errorf("made %v, kept %v, %v", made.truth, kept.truth, err)
 	}

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/tokrec/tokrec/internal/sim"
 	"github.com/tokrec/tokrec/internal/testutil/peers"
@@ -56,48 +54,6 @@ func (t totals) checkCSV(report []byte) error {
 		got[cell("model")] = got[cell("model")].Plus(sim.Counters{
 			Prompt: count("prompt_tokens"), Cached: count("cached_tokens"), Generation: count("generation_tokens"), Requests: count("requests"),
 		})
-	}
-	return t.mustEqual(got)
-}
-
-// checkJSON is checkCSV for a report in JSON.
-func (t totals) checkJSON(report []byte) error {
-	var parsed struct {
-		Rows []struct {
-			Model      string `json:"model"`
-			Prompt     int64  `json:"prompt_tokens"`
-			Cached     int64  `json:"cached_tokens"`
-			Generation int64  `json:"generation_tokens"`
-			Requests   int64  `json:"requests"`
-		} `json:"rows"`
-	}
-	if err := json.Unmarshal(report, &parsed); err != nil {
-		return err
-	}
-	got := totals{}
-	for _, row := range parsed.Rows {
-		got[row.Model] = got[row.Model].Plus(sim.Counters{Prompt: row.Prompt, Cached: row.Cached, Generation: row.Generation, Requests: row.Requests})
-	}
-	return t.mustEqual(got)
-}
-
-// checkOpenMetrics checks that the last samples of an export's counters are t.
-func (t totals) checkOpenMetrics(export []byte) error {
-	lastValues := map[string]string{}
-	for line := range strings.Lines(string(export)) {
-		if fields := strings.Fields(line); len(fields) == 3 {
-			lastValues[fields[0]] = fields[1]
-		}
-	}
-	got := totals{}
-	for model := range t {
-		count := func(name string) int64 {
-			n, _ := strconv.ParseInt(lastValues[fmt.Sprintf("tokrec_%s_total{target=%[2]q,model=%[2]q}", name, model)], 10, 64)
-			return n
-		}
-		got[model] = sim.Counters{
-			Prompt: count("prompt_tokens"), Cached: count("cached_tokens"), Generation: count("generation_tokens"), Requests: count("requests"),
-		}
 	}
 	return t.mustEqual(got)
 }

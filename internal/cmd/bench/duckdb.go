@@ -23,7 +23,7 @@ COPY usage TO %s (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2);`
 
 // loadDuckDB makes the files, unless the folder has them.
 func (b *bench) loadDuckDB(h history) (duckDB, error) {
-	name := filepath.Join(b.dir, fmt.Sprintf("%d-days", h.days))
+	name := filepath.Join(b.dir, h.name())
 	duck := duckDB{databasePath: name + ".duckdb", parquetPath: name + ".parquet"}
 	if _, err := exec.LookPath("duckdb"); err != nil {
 		return duck, errors.New("duckdb is not on PATH; conda-forge has it as duckdb-cli")
@@ -35,9 +35,8 @@ func (b *bench) loadDuckDB(h history) (duckDB, error) {
 	if err := atomicfile.Write(b.path("stitched.csv"), h.writeStitched); err != nil {
 		return duck, err
 	}
-	quote := func(path string) string { return "'" + strings.ReplaceAll(path, "'", "''") + "'" }
 	loading := b.path("loading.duckdb")
-	load := &job{args: []string{"duckdb", loading, fmt.Sprintf(duckDBLoad, quote(b.path("stitched.csv")), quote(duck.parquetPath))}}
+	load := &job{args: []string{"duckdb", loading, fmt.Sprintf(duckDBLoad, sqlText(b.path("stitched.csv")), sqlText(duck.parquetPath))}}
 	if err := b.race(1, load); err != nil {
 		return duck, err
 	}
@@ -74,3 +73,5 @@ func (d duckDB) usageJobs(h history) (whole, daily *job) {
 	}
 	return groupedBy("model"), groupedBy(`"time"::DATE AS day, model`)
 }
+
+func sqlText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -25,29 +25,34 @@ const (
 	historyServers = 10
 )
 
-// historyEnd is fixed, so that kept data stays good.
-func historyEnd() time.Time { return time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC) }
+var runStart = time.Now()
+
+// historyEnd is the last midnight, since the overview shows the days before the present.
+func historyEnd() time.Time { return runStart.UTC().Truncate(day) }
 
 // history is a file of the script's JSON Lines, with the true usage of each model in it.
 type history struct {
-	days  int
-	path  string
-	truth totals
+	days, servers int
+	path          string
+	truth         totals
 }
 
-func (h history) snapshots() int   { return h.days * ticksPerDay * historyServers }
+func (h history) snapshots() int   { return h.days * ticksPerDay * h.servers }
 func (h history) start() time.Time { return historyEnd().Add(-time.Duration(h.days) * day) }
 
+func (h history) name() string { return fmt.Sprintf("%d-servers-%d-days", h.servers, h.days) }
+
 // history makes so many days, unless the folder has them.
-func (b *bench) history(days int) (h history, err error) {
-	h = history{days: days, path: filepath.Join(b.dir, fmt.Sprintf("%d-days.jsonl", days))}
+func (b *bench) history(days, servers int) (h history, err error) {
+	h = history{days: days, servers: servers}
+	h.path = filepath.Join(b.dir, h.name()+".jsonl")
 	if exists(h.path) && exists(truthPath(h.path)) {
 		h.truth, err = readTruth(h.path)
 		return h, err
 	}
 	log.Println("writing", h.path)
 	err = atomicfile.Write(h.path, func(w io.Writer) (err error) {
-		h.truth, err = sim.WriteSnapshots(w, sim.SnapshotOptions{Days: days, Servers: historyServers, End: historyEnd()})
+		h.truth, err = sim.WriteSnapshots(w, sim.SnapshotOptions{Days: days, Servers: servers, End: historyEnd()})
 		return err
 	})
 	if err != nil {
@@ -106,7 +111,7 @@ func (h history) each(visit func(snapshot) error) error {
 	return lines.Err()
 }
 
-func (b *bench) ledgerPath(h history) string { return b.path(fmt.Sprintf("%d-days.db", h.days)) }
+func (b *bench) ledgerPath(h history) string { return b.path(h.name() + ".db") }
 
 // importJob imports h into a new ledger at each run.
 func (b *bench) importJob(h history) *job {
@@ -118,8 +123,8 @@ func (b *bench) importJob(h history) *job {
 }
 
 // ledger returns a history and the file that this run's tokrec imported it into.
-func (b *bench) ledger(days int) (h history, db string, err error) {
-	h, err = b.history(days)
+func (b *bench) ledger(days, servers int) (h history, db string, err error) {
+	h, err = b.history(days, servers)
 	if err == nil && !exists(b.ledgerPath(h)) {
 		log.Println("importing", h.path)
 		err = b.race(1, b.importJob(h))
@@ -129,7 +134,7 @@ func (b *bench) ledger(days int) (h history, db string, err error) {
 
 // loadedPeer returns the folder in which a peer has h, as it would have scraped it.
 func (b *bench) loadedPeer(peer peers.Peer, h history) (string, error) {
-	return b.loadPeer(peer, fmt.Sprintf("%d-days", h.days), h.writeOpenMetrics)
+	return b.loadPeer(peer, h.name(), h.writeOpenMetrics)
 }
 
 // loadPeer returns the folder in which a peer has some samples, and loads them unless it is there.

@@ -1,7 +1,7 @@
 // Command bench measures tokrec beside Prometheus, VictoriaMetrics, DuckDB and a
-// Python cron script, and prints a Markdown table. Run it inside the checkout:
+// Python cron script, times every command, and prints Markdown tables. Run it inside the checkout:
 //
-//	go run ./internal/cmd/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-tick-days 60] [-shrink 20]
+//	go run ./internal/cmd/bench [-only tick,query] [-runs 21] [-dir FOLDER] [-seed N] [-shrink 20]
 //
 // It fails if an answer is wrong, but not if a target is missed.
 package main
@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"os/signal"
 	"slices"
@@ -28,20 +29,17 @@ type group struct {
 func groups() []group {
 	return []group{
 		{"tick", (*bench).tick},
-		{"replicas", (*bench).replicas},
-		{"crowd", (*bench).crowd},
-		{"series", (*bench).seriesLimit},
+		{"gateway", (*bench).gateway},
 		{"log", (*bench).logs},
 		{"import", (*bench).imports},
 		{"prometheus", (*bench).prometheusImport},
 		{"query", (*bench).queries},
-		{"decade", (*bench).onTenYears},
-		{"export", (*bench).largeOutputs},
-		{"check", (*bench).check},
+		{"overview", (*bench).overview},
 		{"incidents", (*bench).incidents},
+		{"users", (*bench).users},
 		{"size", (*bench).importedSize},
-		{"growth", (*bench).growth},
-		{"binary", (*bench).binarySize},
+		{"memory", (*bench).flatMemory},
+		{"commands", (*bench).commands},
 	}
 }
 
@@ -53,8 +51,9 @@ func groupNames() (names []string) {
 }
 
 type options struct {
-	only, dir, binary      string
-	runs, tickDays, shrink int
+	only, dir, binary string
+	runs, shrink      int
+	seed              uint64
 }
 
 func main() {
@@ -63,7 +62,7 @@ func main() {
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
 	flag.IntVar(&o.runs, "runs", 21, "runs of each command; those that take seconds get 1 to 3")
 	flag.StringVar(&o.dir, "dir", "", "keep the generated data (several GB) in this `folder`, and use what is there")
-	flag.IntVar(&o.tickDays, "tick-days", 60, "the days that growth records tick by tick; from fewer than 365, the year is extrapolated")
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "the seed of the lab's histories; by default a fresh one")
 	flag.IntVar(&o.shrink, "shrink", 1, "divide the size of every input by this, to try the benchmark itself")
 	flag.StringVar(&o.binary, "binary", "", "measure this `tokrec` instead of building the checkout's")
 	flag.Parse()
@@ -79,8 +78,8 @@ func run(o options) error {
 	if err != nil {
 		return err
 	}
-	if o.runs < 1 || o.tickDays < 1 || o.shrink < 1 {
-		return errors.New("-runs, -tick-days and -shrink must be 1 at least")
+	if o.runs < 1 || o.shrink < 1 {
+		return errors.New("-runs and -shrink must be 1 at least")
 	}
 	if o.dir == "" {
 		o.dir, err = os.MkdirTemp("", "tokrec-bench-")
@@ -112,7 +111,7 @@ func run(o options) error {
 		}
 		rows = append(rows, measured...)
 	}
-	fmt.Print(markdown(rows), "\n", conditions)
+	fmt.Print(markdown(rows), "\n", b.commandsTable, "\n", conditions)
 	return failures
 }
 

@@ -19,6 +19,8 @@ type cost struct {
 // job is a command to measure.
 type job struct {
 	args []string
+	// env has variables beyond those of every job.
+	env []string
 	// prepare, if set, runs before each run, and check after it with its standard output.
 	prepare func() error
 	check   func(output []byte) error
@@ -111,6 +113,7 @@ func (b *bench) runOnce(j *job) error {
 	cmd := exec.CommandContext(b.ctx, self, append([]string{meterFlag, outputPath}, j.args...)...)
 	// No config, database or proxy of the user's takes part.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.path(""), "TZ=UTC", "LANG=C.UTF-8"}
+	cmd.Env = append(cmd.Env, j.env...)
 	cmd.Stderr = &stderr
 	report, err := cmd.Output()
 	if err != nil {

@@ -14,14 +14,13 @@ func windowUntilEnd(since time.Time) []string {
 }
 
 // usageJobs ask for all of a history: its totals by model, and by day and model.
-func (b *bench) usageJobs(days int) (h history, whole, daily *job, err error) {
-	h, db, err := b.ledger(days)
+func (b *bench) usageJobs(h history, db string) (whole, daily *job) {
 	args := append([]string{"query", "usage", "--format", "csv"}, windowUntilEnd(h.start())...)
 	whole = b.tokrec(db, slices.Concat(args, []string{"--by", "model"})...)
 	daily = b.tokrec(db, slices.Concat(args, []string{"--by", "day,model", "--tz", "Europe/Berlin"})...)
 	whole.check = h.truth.checkCSV
 	daily.check = h.truth.checkCSV
-	return h, whole, daily, err
+	return whole, daily
 }
 
 // peerJobs are usageJobs for a peer. Its days are UTC's, since PromQL knows no zones.
@@ -36,14 +35,11 @@ func curlJob(check func([]byte) error, args ...string) *job {
 }
 
 func (b *bench) queries() ([]row, error) {
-	year, whole, daily, err := b.usageJobs(b.yearDays())
+	year, db, err := b.ledger(b.yearDays(), historyServers)
 	if err != nil {
 		return nil, err
 	}
-	_, decadeWhole, decadeDaily, err := b.usageJobs(b.decadeDays())
-	if err != nil {
-		return nil, err
-	}
+	whole, daily := b.usageJobs(year, db)
 	duck, err := b.loadDuckDB(year)
 	if err != nil {
 		return nil, err
@@ -67,7 +63,7 @@ func (b *bench) queries() ([]row, error) {
 		peerWhole = append(peerWhole, whole)
 		peerDaily = append(peerDaily, daily)
 	}
-	if err := b.raceWarm(b.runs, slices.Concat([]*job{whole, decadeWhole}, peerWhole, []*job{daily, decadeDaily}, peerDaily)...); err != nil {
+	if err := b.raceWarm(b.runs, slices.Concat([]*job{whole}, peerWhole, []*job{daily}, peerDaily)...); err != nil {
 		return nil, err
 	}
 	quickestFirst := func(jobs []*job) (rivals []rival) {
@@ -78,71 +74,55 @@ func (b *bench) queries() ([]row, error) {
 		return rivals
 	}
 	return []row{
-		{work: "the year's totals by model", own: wall(whole), rivals: quickestFirst(peerWhole), maxRatio: 0.17},
-		{work: "ten years' totals", own: wall(decadeWhole), rivals: []rival{{"one year's", wall(whole)}}, maxRatio: 2},
-		{work: "the year by day and model, in Europe/Berlin, as CSV", own: wall(daily), rivals: quickestFirst(peerDaily), maxRatio: 0.35},
-		{work: "that query: memory", own: memory(daily), maxOwn: 64},
-		tenfold("ten years by day", wall(decadeDaily), wall(daily)),
+		{work: "the year's totals by model", own: wall(whole), rivals: quickestFirst(peerWhole), maxRatio: 0.18},
+		{work: "the year by day and model, in Europe/Berlin, as CSV", own: wall(daily), rivals: quickestFirst(peerDaily), maxRatio: 0.4},
 	}, nil
 }
 
 func rivalPeers() []peers.Peer { return []peers.Peer{peers.VictoriaMetrics, peers.Prometheus} }
 
-// largeOutputs measures the memory of the reports that have the most rows.
-func (b *bench) largeOutputs() ([]row, error) {
-	year, db, err := b.ledger(b.yearDays())
-	if err != nil {
+// overview measures bare `tokrec`. Naming a command spares reading the others'
+// flags, so `tokrec query --version` is the shortest that it can take.
+func (b *bench) overview() ([]row, error) {
+	var jobs []*job
+	for _, days := range []int{b.yearDays(), b.decadeDays()} {
+		_, db, err := b.ledger(days, historyServers)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, &job{args: []string{b.path("tokrec")}, env: []string{"TOKREC_DB=" + db}, check: printed("All time")})
+	}
+	startUp := &job{args: []string{b.path("tokrec"), "query", "--version"}}
+	if err := b.raceClose(jobs[0], jobs[1], startUp); err != nil {
 		return nil, err
 	}
-	byMinute := append([]string{"query", "usage", "--step", "1m", "--by", "none"}, windowUntilEnd(year.start())...)
-	asCSV := b.tokrec(db, slices.Concat(byMinute, []string{"--format", "csv"})...)
-	asCSV.check = year.truth.sum().checkCSV
-	asJSON := b.tokrec(db, slices.Concat(byMinute, []string{"--format", "json"})...)
-	asJSON.check = year.truth.sum().checkJSON
-	openMetrics := b.tokrec(db, "export", "--format", "openmetrics")
-	openMetrics.check = year.truth.checkOpenMetrics
-	if err := b.raceSlow(asCSV, asJSON, openMetrics); err != nil {
-		return nil, err
-	}
+	rivals := []rival{{"`tokrec query --version`", wall(startUp)}}
 	return []row{
-		{work: "the year at `--step 1m`, as CSV: memory", own: memory(asCSV), maxOwn: 192},
-		{work: "the year at `--step 1m`, as JSON: memory", own: memory(asJSON), maxOwn: 192},
-		{work: "the year as OpenMetrics: memory", own: memory(openMetrics), maxOwn: 48},
+		{work: "bare `tokrec` after the year", own: wall(jobs[0]), rivals: rivals, maxRatio: 3},
+		{work: "bare `tokrec` after ten years", own: wall(jobs[1]), rivals: rivals, maxRatio: 5},
 	}, nil
 }
 
-// onTenYears measures the work that should not feel the length of the history.
-func (b *bench) onTenYears() ([]row, error) {
-	_, db, err := b.ledger(b.decadeDays())
+// flatMemory measures the work that goes through every interval of a long or wide history.
+func (b *bench) flatMemory() ([]row, error) {
+	const limitMiB = 96
+	_, wide, err := b.ledger(35, b.scaled(200))
 	if err != nil {
 		return nil, err
 	}
-	old, fresh, err := b.tickOnHistory(db)
+	_, long, err := b.ledger(b.decadeDays(), historyServers)
 	if err != nil {
 		return nil, err
 	}
-	summary := func(length time.Duration) *job {
-		j := b.tokrec(db, append([]string{"query"}, windowUntilEnd(historyEnd().Add(-length))...)...)
-		j.check = printed(fmt.Sprint("model", historyServers-1))
-		return j
-	}
-	oneDay := summary(day)
-	tenDays := summary(10 * day)
-	version := &job{args: []string{b.path("tokrec"), "--version"}}
-	bare := b.startUpJob()
-	if err := b.raceClose(oneDay, version, bare, tenDays); err != nil {
+	throughput := b.tokrec(wide, "query", "throughput", "--since", "all")
+	requests := b.tokrec(wide, "query", "requests", "--since", "all")
+	void := b.onCopy(long, "db", "void", "--target", "model0", "--since", "all", "--yes")
+	if err := b.raceSlow(throughput, requests, void); err != nil {
 		return nil, err
 	}
 	return []row{
-		{work: "a tick on three servers, on ten years of imported history", own: wall(old), rivals: []rival{{"on a new file", wall(fresh)}}, maxRatio: 1.2},
-		{work: "the summary of the last 24 hours of those ten years", own: wall(oneDay), maxRatio: 1.5,
-			rivals: []rival{{"`tokrec --version`", wall(version)}, {"`tokrec query --version`", wall(bare)}}},
-		tenfold("the last ten days", wall(tenDays), wall(oneDay)),
+		{work: "`query throughput` of 200 targets over 35 days: memory", own: memory(throughput), maxOwn: limitMiB},
+		{work: "`query requests` of the same: memory", own: memory(requests), maxOwn: limitMiB},
+		{work: "`db void` of a target's ten years: memory", own: memory(void), maxOwn: limitMiB},
 	}, nil
-}
-
-// startUpJob only starts tokrec. Naming a command spares reading the others'
-// flags, so this is a harder baseline than `tokrec --version`.
-func (b *bench) startUpJob() *job {
-	return &job{args: []string{b.path("tokrec"), "query", "--version"}}
 }

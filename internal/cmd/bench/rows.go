@@ -40,20 +40,13 @@ type row struct {
 	own              figure
 	rivals           []rival
 	maxRatio, maxOwn float64
-	// flaw, if set, says why the target is missed whatever the figure.
-	flaw string
-}
-
-// tenfold is the row that holds ten times the work to twelve times the time.
-func tenfold(work string, large, small figure) row {
-	return row{work: "ten times the size: " + work, own: large, rivals: []rival{{"a tenth of it", small}}, maxRatio: 12}
 }
 
 func (r row) ratio() float64 { return r.own.value / r.rivals[0].value }
 
 func (r row) met() bool {
 	switch {
-	case r.flaw != "" || r.own.value <= 0:
+	case r.own.value <= 0:
 		return false
 	case r.maxRatio > 0:
 		return r.ratio() <= r.maxRatio
@@ -79,8 +72,6 @@ func (r row) cells() []string {
 	}
 	if r.met() {
 		met = "yes"
-	} else if r.flaw != "" {
-		met += ": " + r.flaw
 	}
 	return []string{r.work, r.own.String(), peer, ratio, target, met}
 }
