@@ -81,7 +81,7 @@ func (s *scope) events() (*Report[EventRow], error) {
 
 // isListed is false for the events that only serve other reports.
 func isListed(kind store.EventKind) bool {
-	return kind != store.Uncovered && kind != store.Paused && kind != store.Run
+	return kind != store.Uncovered && kind != store.Paused && kind != store.Run && kind != store.Counted
 }
 
 // explainRestarts adds to each restart's detail the uncovered time that led up to it.
@@ -151,7 +151,7 @@ func detailWithCounts(e store.Event) string {
 		return cmp.Or(e.Detail, "no tick ran")
 	case e.Kind == store.Switched:
 		outcome = "left out"
-	case e.Kind == store.Accepted:
+	case e.Kind == store.Accepted, e.Kind == store.Unusual && leftout.HasTokens(e):
 		outcome = "counted"
 	case e.Kind == store.Voided:
 		outcome = "taken out"

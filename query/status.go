@@ -84,7 +84,7 @@ func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
 	for _, p := range t.Problems {
 		// The history tells of health and of events better than the last tick does.
 		check := p.Kind.Entry().Check
-		isFromHistory := check == problem.CheckHung || check == problem.CheckProbes || p.Kind == problem.Switched || p.Kind == problem.Lost
+		isFromHistory := check == problem.CheckHung || check == problem.CheckProbes || slices.Contains([]problem.Kind{problem.Switched, problem.Unusual, problem.Lost}, p.Kind)
 		isListed := slices.ContainsFunc(all, func(other problem.Problem) bool { return other.Kind == p.Kind && other.Detail == p.Detail })
 		if p.Lasts() && !isFromHistory && !isListed {
 			all = append(all, p)
@@ -95,8 +95,8 @@ func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
 	// A month is long enough for an event to be seen before its bill.
 	const recent = 31 * 24 * time.Hour
 	events, err := s.Tx.AppendEvents(nil, t, s.NowMs-recent.Milliseconds(), s.UntilMs)
-	events = leftout.Events(t, events)
-	all = append(all, leftout.Switches(t.Name, events, s.Zone)...)
+	events = leftout.Events(events)
+	all = append(all, leftout.Problems(t.Name, events, s.Zone)...)
 	if at := slices.IndexFunc(events, func(e store.Event) bool { return e.Kind == store.Lost }); at >= 0 {
 		since := s.Time(events[at].FromMs).Format(time.DateOnly)
 		all = append(all, leftout.Lost(0, "`tokrec query events --target {target} --since "+since+"`"))

@@ -74,9 +74,14 @@ func (run *targetRun) ask(ctx context.Context, address endpoint.Address) observe
 		status := observed.Status{State: store.Unreachable, Detail: err.Error(), NeedsPerson: true}
 		return observed.Answer{Address: address.Key(), Status: status, Hints: run.history.Hints(address.Key())}
 	}
-	ctx, cancel := context.WithTimeout(ctx, run.input.timeout())
+	observeCtx, cancel := context.WithTimeout(ctx, run.input.timeout())
 	defer cancel()
-	answer := client.Observe(ctx, run.history.Hints(address.Key()))
+	answer := client.Observe(observeCtx, run.history.Hints(address.Key()))
 	answer.Address = address.Key()
+	// A log is that of one process, whatever answers at the address.
+	hasLog := run.input.Log != "" || run.history.UsageIsLogged()
+	if !hasLog && run.history.IsSurprisedBy(answer, run.recorder.now().UnixMilli()) {
+		client.AskAgain(ctx, answer)
+	}
 	return answer
 }

@@ -18,19 +18,22 @@ func (r Recorder) Rewind(ctx context.Context) (rewound []string, err error) {
 			if err := importer.NoteRewind(tx, name, nowMs); err != nil {
 				return err
 			}
-			h, err := loadHistory(tx, name)
+			// The state is loaded first, since the upgrade of an old one matches it with the events.
+			histories, err := loadHistories(tx, name)
 			if err != nil {
 				return err
 			}
-			move, err := tx.Rewind(h.Target, nowMs)
+			move, err := tx.Rewind(histories[0].Target, nowMs)
 			if err != nil {
 				return err
 			}
 			if move == nil {
 				continue
 			}
-			h.Retime(move)
-			if err := h.Save(tx); err != nil {
+			for _, h := range histories {
+				h.Retime(move)
+			}
+			if err := saveHistories(tx, histories); err != nil {
 				return err
 			}
 			rewound = append(rewound, name)
@@ -45,30 +48,26 @@ func (r Recorder) Retire(ctx context.Context, name string) error {
 	return r.DB.Edit(ctx, func(tx *store.Tx) error { return editHistories(tx, name, (*stitch.History).Retire) })
 }
 
-// CloseMonth makes every target final up to the month's end, and stores the month
-// as closed. check runs first, in the same transaction, and its error stops all of it.
-func (r Recorder) CloseMonth(ctx context.Context, month store.ClosedMonth, check func(*store.Tx) error) error {
-	return r.DB.Edit(ctx, func(tx *store.Tx) error {
-		if err := check(tx); err != nil {
-			return err
-		}
-		for _, name := range tx.Names() {
-			if err := editHistories(tx, name, func(h *stitch.History) { h.CloseUntil(month.UntilMs) }); err != nil {
-				return err
-			}
-		}
-		return tx.CloseMonth(month)
-	})
-}
-
 // editHistories passes a target's imported and live history through edit, and saves them.
 func editHistories(tx *store.Tx, name string, edit func(*stitch.History)) error {
+	histories, err := loadHistories(tx, name)
+	if err != nil {
+		return err
+	}
+	for _, h := range histories {
+		edit(h)
+	}
+	return saveHistories(tx, histories)
+}
+
+// loadHistories returns a target's imported history, if it has one, and then its live one. They share their Target.
+func loadHistories(tx *store.Tx, name string) (histories []*stitch.History, err error) {
 	if !tx.Has(name) {
-		return fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
+		return nil, fmt.Errorf("the database has no target %q; `tokrec status` lists those it has", name)
 	}
 	t, err := tx.Target(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var loaders []func(*store.Tx, *store.Target) (*stitch.History, error)
 	if t.Imported != (store.Span{}) {
@@ -80,9 +79,15 @@ func editHistories(tx *store.Tx, name string, edit func(*stitch.History)) error 
 	for _, load := range loaders {
 		h, err := load(tx, t)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		edit(h)
+		histories = append(histories, h)
+	}
+	return histories, nil
+}
+
+func saveHistories(tx *store.Tx, histories []*stitch.History) error {
+	for _, h := range histories {
 		if err := h.Flush(tx); err != nil {
 			return err
 		}

@@ -45,7 +45,7 @@ func (tr *editedTrial) closeUntil(until time.Time) {
 		return
 	}
 	period := store.ClosedMonth{Name: until.Format(time.RFC3339), SinceMs: tr.closedUntil.UnixMilli(), UntilMs: until.UnixMilli(), Bill: []byte("{}")}
-	tr.must(tr.CloseMonth(tr.t.Context(), period, func(*store.Tx) error { return nil }))
+	tr.closeMonth(period)
 	request := query.Request{Since: tr.closedUntil, Until: until}
 	tr.finals = append(tr.finals, finalRows{request: request, rows: tr.ask(request).Rows})
 	tr.closedUntil = until
@@ -63,7 +63,7 @@ func TestEditsInAHostileWorldStopNoTickAndChangeNoClosedRow(t *testing.T) {
 	for _, identity := range []identityKind{byStartTime, byHeader, noIdentity} {
 		for seed := range *worlds {
 			t.Run(fmt.Sprintf("%s/%d", identity, seed), func(t *testing.T) {
-				tr := &editedTrial{trial: newTrial(t, identity, false, seed)}
+				tr := &editedTrial{trial: newTrial(t, worldKind{identity: identity, sticks: true, hasCaches: true}, seed)}
 				tr.closedUntil = tr.start
 				for tick := range 60 {
 					tr.hostileTick()

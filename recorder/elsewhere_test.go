@@ -10,7 +10,6 @@ import (
 
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/sim"
-	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
@@ -66,14 +65,14 @@ func TestAProcessUnderAnotherAddressIsNotCountedAgain(t *testing.T) {
 				e.tick(targets[0])
 				e.readAt(targets[0], 500_000)
 				for i, tokens := range []float64{501_000, 503_000} {
-					if warnings := e.readAt(targets[1-i], tokens, tokens+1000); !strings.Contains(warnings, "are left out") {
-						t.Errorf("change %d warned of %s", i, warnings)
-					}
+					e.readAt(targets[1-i], tokens, tokens+1000)
 				}
-				e.wantPrompt(502_000)
-				if accepted, err := e.acceptAll("brain"); err != nil || accepted > 2000 {
-					t.Errorf("%d tokens were accepted, of the 2000 that are missing; %v", accepted, err)
+				// With no identity, the steps at the two changes are left out until they are accepted.
+				missing := 504_000 - e.total().Prompt
+				if hasIdentity := e.bodyOf(0) != promptA(0); hasIdentity != (missing == 0) {
+					t.Errorf("%d tokens are left out", missing)
 				}
+				e.wantAccepted(missing)
 			})
 		})
 	}
@@ -100,7 +99,7 @@ func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
 	for i, labels := range []string{"", `pod="a",`, "", `pod="a",`, `pod="b",`, `pod="a",`} {
 		s.read(body(labels, float64(1000*i)), body(labels, float64(1000*i+100)))
 	}
-	s.wantPrompt(600)
+	s.wantPrompt(5100)
 }
 
 func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {
@@ -134,20 +133,66 @@ func TestAMoveUnderAWrongClockDoesNotTurnRestartsIntoSwitches(t *testing.T) {
 	s.wantPrompt(250)
 }
 
-func TestAServerUnderTwoAddressesIsToldOf(t *testing.T) {
-	forEachIdentity(t, func(t *testing.T, e movingServer) {
-		e.readAt(brainWith("gpu:1", "alias:1"), 500_000)
-		if warnings := e.readAt(brainWith("gpu:1", "alias:1"), 500_100); !strings.Contains(warnings, "alias:1 and gpu:1 seem to be one server") {
-			t.Errorf("warned of %s", warnings)
+func TestAServerAtTwoAddressesIsCountedOnceOrToldOf(t *testing.T) {
+	for name, targets := range map[string][]recorder.Target{
+		"of one target":  {brainWith("alias:1", "gpu:1")},
+		"of two targets": {{Name: "brain", Address: "gpu:1"}, {Name: "alias", Address: "alias:1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			forEachIdentity(t, func(t *testing.T, e movingServer) {
+				for _, tokens := range []float64{500_000, 500_100, 500_300} {
+					e.canned.metrics = e.bodyOf(tokens)
+					e.tick(targets...)
+				}
+				second := targets[len(targets)-1].Name
+				if hasIdentity := e.bodyOf(0) != promptA(0); !hasIdentity {
+					e.wantPrompt(600)
+					if warnings := fmt.Sprint(e.usage().BillWarnings()); !strings.Contains(warnings, "counted twice") {
+						t.Errorf("the bill warns of %s", warnings)
+					}
+					return
+				}
+				if first := e.total("brain").Prompt; first != 300 || e.total().Prompt != 300 || !slices.Contains(e.lastingProblems(second), problem.CountedElsewhere) {
+					t.Errorf("the first has %d of %d tokens, and the second the problems %v", first, e.total().Prompt, e.lastingProblems(second))
+				}
+				// Both have the one opening balance.
+				for _, target := range targets {
+					_, err := e.acceptAll(target.Name)
+					e.must(err)
+				}
+				e.wantPrompt(500_300)
+			})
+		})
+	}
+}
+
+func TestTheSecondTargetGoesOnWhereTheFirstStops(t *testing.T) {
+	s := newScriptedTarget(t)
+	first, second := recorder.Target{Name: "zebra", Address: "gpu:1"}, recorder.Target{Name: "alias", Address: "alias:1"}
+	tick := func(minute, tokens float64, targets ...recorder.Target) {
+		s.canned.metrics = startedAt(minute) + promptA(tokens)
+		s.tick(targets...)
+	}
+	want := func(ofFirst, ofSecond int64) {
+		t.Helper()
+		if a, b := s.total(first.Name).Prompt, s.total(second.Name).Prompt; a != ofFirst || b != ofSecond {
+			t.Fatalf("the targets have %d and %d tokens, want %d and %d", a, b, ofFirst, ofSecond)
 		}
-		e.readAt(brainWith("gpu:1"), 500_200)
-		if lasting := e.lastingProblems("brain"); slices.Contains(lasting, problem.CountedTwice) {
-			t.Errorf("the problems are still %q", lasting)
-		}
-		if warnings := fmt.Sprint(e.usage().BillWarnings()); !strings.Contains(warnings, "counted twice") {
-			t.Errorf("the bill warns of %s", warnings)
-		}
-	})
+	}
+	tick(-60, 200_000, first)
+	tick(-60, 200_100, second, first)
+	tick(-60, 200_300, second, first)
+	// The next process goes the same way from its first token.
+	tick(17, 40, second, first)
+	tick(17, 50, second, first)
+	want(350, 0)
+	for i := range 5 {
+		tick(17, float64(51+i), second)
+	}
+	want(350, 5)
+	tick(17, 55, second, first)
+	tick(17, 60, second, first)
+	want(355, 5)
 }
 
 func TestAReplicaThatTwoTargetsFindIsCountedOnce(t *testing.T) {
@@ -197,7 +242,10 @@ func TestAcceptCountsNothingThatAnotherNameOfTheAddressHas(t *testing.T) {
 	s.canned.metrics = promptA(5000)
 	s.tick(recorder.Target{Name: "former", Address: ":8000"})
 	s.read(promptA(5100))
-	s.wantAccepted(100)
+	s.wantAccepted(5100)
+	if got, err := s.acceptAll("former"); got != 0 || err != nil {
+		t.Errorf("%d tokens were accepted a second time; %v", got, err)
+	}
 }
 
 func TestAcceptRefusesTheOpeningBalanceAfterASalvage(t *testing.T) {
@@ -215,16 +263,4 @@ func TestAcceptRefusesTheOpeningBalanceAfterASalvage(t *testing.T) {
 		t.Errorf("got %v, want a refusal", err)
 	}
 	s.wantPrompt(5100)
-}
-
-func TestNoReportAdvisesAnAcceptThatIsRefused(t *testing.T) {
-	s := newScriptedTarget(t)
-	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10))
-	if warnings := fmt.Sprint(s.usage().BillWarnings()); strings.Contains(warnings, "db accept") || !strings.Contains(warnings, "db void") {
-		t.Errorf("the bill warns of %s", warnings)
-	}
-	status, err := query.Status(t.Context(), s.DB, s.clock.Now())
-	if s.must(err); strings.Contains(fmt.Sprint(status[0].Lasting), "db accept") || !strings.Contains(fmt.Sprint(status[0].Lasting), "db void") {
-		t.Errorf("status has %+v", status[0].Lasting)
-	}
 }

@@ -20,7 +20,7 @@ func (r Recorder) WaitHealthy(ctx context.Context, target Target) error {
 		return err
 	}
 	defer closeRuns(runs)
-	if _, err := load(nil, runs); err != nil {
+	if err := load(nil, runs); err != nil {
 		return err
 	}
 	run := runs[0]

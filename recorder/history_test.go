@@ -87,7 +87,7 @@ func TestRandomHistoriesMatchTheTruth(t *testing.T) {
 		var targets []recorder.Target
 		for _, name := range []string{"one", "two"} {
 			engine := rapid.SampledFrom(sim.Engines()).Draw(t, "engine")
-			u := &unlucky{Server: sim.New(sim.Config{Engine: engine, Now: ledger.clock.Now}), engine: engine}
+			u := &unlucky{Server: sim.New(sim.Config{Engine: engine, Model: name, Now: ledger.clock.Now}), engine: engine}
 			u.target = recorder.Target{Name: name, Address: name + ":8000"}
 			network[u.target.Address] = u.Server
 			servers = append(servers, u)
@@ -111,11 +111,6 @@ func TestRandomHistoriesMatchTheTruth(t *testing.T) {
 			got, want := ledger.total(u.target.Name).Plus(ledger.opening(u.target.Name)), u.Shown()
 			if u.lackedPrompt {
 				want.Cached = min(want.Cached, got.Cached) // they never exceed the prompt
-			}
-			// With no identity, restart after restart looks like several processes. That is said, and the
-			// count is then from the nearest mark, which need not be the process's own.
-			if !u.engine.HasIdentity() && ledger.hasEvent(u.target.Name, store.Switched) && got.Prompt+got.Generation <= want.Prompt+want.Generation+100_000 {
-				continue
 			}
 			if got != want {
 				t.Fatalf("%s: the ledger has %+v, and the readings showed %+v", u.engine, got, want)

@@ -58,7 +58,7 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 	var state logState
 	var target backlog.Target
 	err = run.recorder.DB.View(ctx, func(tx *store.Tx) (err error) {
-		if _, err := load(tx, []*targetRun{run}); err != nil || run.outcome.Err != nil {
+		if err := load(tx, []*targetRun{run}); err != nil || run.outcome.Err != nil {
 			return cmp.Or(err, run.outcome.Err)
 		}
 		state = decodeLogState(run.history.Log)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -13,13 +12,10 @@ import (
 // loadForWriting is [load] for a pipeline that will commit. If a target has a
 // new name, and its address is stored under its default name, that history is
 // renamed first, so that naming a server does not split its history in two.
-func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs []*targetRun) (others addressIndex, err error) {
-	loadAll := func(tx *store.Tx) (err error) {
-		others, err = load(tx, runs)
-		return err
-	}
+func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs []*targetRun) error {
+	loadAll := func(tx *store.Tx) error { return load(tx, runs) }
 	if err := r.DB.View(ctx, loadAll); err != nil {
-		return nil, err
+		return err
 	}
 	formerNames := map[*targetRun]string{}
 	for _, run := range runs {
@@ -28,10 +24,10 @@ func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs
 		}
 	}
 	if len(formerNames) == 0 {
-		return others, nil
+		return nil
 	}
 
-	err = writer.Update(ctx, func(tx *store.Tx) error {
+	err := writer.Update(ctx, func(tx *store.Tx) error {
 		for run := range formerNames {
 			if err := tx.Rename(run.sameServer, run.input.Name); err != nil {
 				return err
@@ -40,38 +36,43 @@ func (r Recorder) loadForWriting(ctx context.Context, writer *store.Writer, runs
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := r.DB.View(ctx, loadAll); err != nil {
-		return nil, err
+		return err
 	}
 	for run, name := range formerNames {
 		run.problems.Raise(problem.Renamed, name)
 	}
-	return others, nil
+	return nil
 }
 
 // load names the runs' targets and gives each its history. One whose record is
 // damaged gets an error in its outcome instead. With a nil tx the histories are
-// blank. It returns the ledger's other targets, which no run is for.
-func load(tx *store.Tx, runs []*targetRun) (others addressIndex, err error) {
-	all := sync.OnceValue(func() addressIndex { return indexByAddress(tx, nil) })
-	loaded := map[string]bool{}
+// blank.
+func load(tx *store.Tx, runs []*targetRun) error {
+	all := sync.OnceValue(func() []*store.Target { return targetsByLastAttempt(tx) })
 	for _, run := range runs {
 		if run.input.Name == "" {
 			run.input.Name = nameFor(tx, run.input.address, all())
 		}
-		loaded[run.input.Name] = true
 		run.runState = runState{}
 		run.report = report{outcome: Outcome{Target: run.input.Name}}
 		run.outcome.Err = run.loadHistory(tx)
 	}
 
-	others = indexByAddress(tx, loaded)
-	for _, run := range withoutErrors(runs) {
-		run.sameServer = run.findUnderDefaultName(others)
+	if err := checkNamesDiffer(runs); err != nil || tx == nil {
+		return err
 	}
-	return others, checkNamesDiffer(runs)
+
+	var histories []*stitch.History
+	for _, run := range withoutErrors(runs) {
+		histories = append(histories, run.history)
+		run.sameServer = run.findUnderDefaultName(tx, runs)
+	}
+	// Another target's damage is reported when that target is recorded.
+	_ = stitch.ShareIndexForTick(tx, histories...)
+	return nil
 }
 
 func (run *targetRun) loadHistory(tx *store.Tx) (err error) {
@@ -106,12 +107,4 @@ func loadHistory(tx *store.Tx, name string) (*stitch.History, error) {
 		return nil, err
 	}
 	return stitch.Load(tx, stored)
-}
-
-func (index addressIndex) add(target *store.Target) {
-	for _, text := range append([]string{target.Address}, target.ReplicaAddresses...) {
-		if address, err := endpoint.Parse(text); err == nil {
-			index[address.Key()] = append(index[address.Key()], target)
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/counters"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
@@ -161,7 +162,7 @@ func (run *targetRun) engineName(reading *observed.Reading) string {
 
 func hasCountedReading(result stitch.TickResult) bool {
 	for _, source := range result.Sources {
-		if source.Verdict != stitch.NoReading && source.Verdict != stitch.Opened {
+		if source.Verdict != counters.NoReading && source.Verdict != counters.Opened {
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package recorder_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -460,11 +461,13 @@ func (l *loggedSim) editState(edit func(map[string]json.RawMessage)) {
 			return err
 		}
 		var state map[string]json.RawMessage
-		if err := json.Unmarshal(target.Recorder, &state); err != nil {
+		marks, rest, _ := bytes.Cut(target.Recorder, []byte("\n"))
+		if err := json.Unmarshal(rest, &state); err != nil {
 			return err
 		}
 		edit(state)
-		target.Recorder, _ = json.Marshal(state)
+		rest, _ = json.Marshal(state)
+		target.Recorder = slices.Concat(marks, []byte("\n"), rest)
 		return tx.Save(target, store.Batch{})
 	})
 	if err != nil {

@@ -12,9 +12,8 @@ import (
 
 // nameFor names a target that was given only as an address: as the ledger knows
 // that address, or else after the address itself.
-func nameFor(tx *store.Tx, address endpoint.Address, stored addressIndex) string {
-	for _, target := range stored[address.Key()] {
-		// A replica's address does not stand for its whole target.
+func nameFor(tx *store.Tx, address endpoint.Address, stored []*store.Target) string {
+	for _, target := range stored {
 		if address.Is(target.Address) {
 			return target.Name
 		}
@@ -30,16 +29,19 @@ func nameFor(tx *store.Tx, address endpoint.Address, stored addressIndex) string
 
 // findUnderDefaultName returns the target that has the run's address and that
 // address's default name, if the run's own name has no history yet. Otherwise it returns nil.
-func (run *targetRun) findUnderDefaultName(others addressIndex) *store.Target {
+func (run *targetRun) findUnderDefaultName(tx *store.Tx, runs []*targetRun) *store.Target {
 	if !run.input.hasAddress() || run.history.Target.Span() != (store.Span{}) {
 		return nil
 	}
-	for _, other := range others[run.input.address.Key()] {
-		if other.Name == run.input.address.DefaultName() {
-			return other
-		}
+	name := run.input.address.DefaultName()
+	if slices.ContainsFunc(runs, func(other *targetRun) bool { return other.input.Name == name }) {
+		return nil
 	}
-	return nil
+	other, err := tx.Target(name)
+	if err != nil || !run.input.address.Is(other.Address) {
+		return nil
+	}
+	return other
 }
 
 func checkNamesDiffer(runs []*targetRun) error {
@@ -54,28 +56,17 @@ func checkNamesDiffer(runs []*targetRun) error {
 	return nil
 }
 
-// addressIndex holds stored targets by the keys of their address and of their
-// replicas. The target that was read last comes first.
-type addressIndex map[string][]*store.Target
-
-// indexByAddress reads the ledger's targets, but for those to leave out. tx may be nil.
-func indexByAddress(tx *store.Tx, leaveOut map[string]bool) addressIndex {
-	index := addressIndex{}
+// targetsByLastAttempt returns the ledger's targets, the one that was tried last first. tx may be nil.
+func targetsByLastAttempt(tx *store.Tx) (targets []*store.Target) {
 	if tx == nil {
-		return index
+		return nil
 	}
 	for _, name := range tx.Names() {
-		if leaveOut[name] {
-			continue
+		// A target's damage is reported when it is itself recorded.
+		if target, err := tx.Target(name); err == nil {
+			targets = append(targets, target)
 		}
-		target, err := tx.Target(name)
-		if err != nil {
-			continue // its damage is reported when it is itself recorded
-		}
-		index.add(target)
 	}
-	for _, same := range index {
-		slices.SortFunc(same, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
-	}
-	return index
+	slices.SortFunc(targets, func(a, b *store.Target) int { return cmp.Compare(b.Live.LastAttemptMs, a.Live.LastAttemptMs) })
+	return targets
 }

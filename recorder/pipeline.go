@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -22,17 +21,17 @@ type pipeline struct {
 	// noStore leaves the ledger alone, and starts from blank histories.
 	noStore bool
 	// beforeStitch and afterStitch, if set, let probes settle and take their
-	// leases in the reading's transaction. They run concurrently for different targets.
+	// leases in the reading's transaction.
 	beforeStitch, afterStitch func(*targetRun)
 }
 
 // run returns an error that concerns all targets. One target's error is in its outcome.
 func (p pipeline) run(ctx context.Context, runs []*targetRun) error {
 	if p.noStore {
-		if _, err := load(nil, runs); err != nil {
+		if err := load(nil, runs); err != nil {
 			return err
 		}
-		p.readAll(ctx, runs, addressIndex{})
+		p.readAll(ctx, runs)
 		return nil
 	}
 
@@ -42,20 +41,19 @@ func (p pipeline) run(ctx context.Context, runs []*targetRun) error {
 		return err
 	}
 	defer writer.Unlock()
-	others, err := p.recorder.loadForWriting(ctx, writer, runs)
-	if err != nil {
+	if err := p.recorder.loadForWriting(ctx, writer, runs); err != nil {
 		return err
 	}
 	if err := checkSavedTimes(runs); err != nil {
 		return err
 	}
-	p.readAll(ctx, runs, others)
+	p.readAll(ctx, runs)
 	// The readings that were whole before an interrupt are still stored.
 	return commit(context.WithoutCancel(ctx), writer, runs)
 }
 
-// readAll fetches and stitches every target that is due. others are the ledger's other targets.
-func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others addressIndex) {
+// readAll fetches and stitches every target that is due.
+func (p pipeline) readAll(ctx context.Context, runs []*targetRun) {
 	tickMs := p.recorder.now().UnixMilli()
 	var due []*targetRun
 	for _, run := range withoutErrors(runs) {
@@ -64,55 +62,39 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun, others address
 		}
 		if !p.manual && run.isWithinMinInterval(tickMs) {
 			run.skip()
-			others.add(run.history.Target) // its replicas stay its own
 			continue
 		}
 		due = append(due, run)
 	}
-	listAllReplicas(ctx, due, others, tickMs)
-	processes := stitch.OpaqueProcesses{}
-	for _, run := range withoutErrors(due) {
-		run.history.ShareProcesses(processes)
-	}
-	concurrently(withoutErrors(due), func(run *targetRun) { p.read(ctx, run) })
-	warnOfSharedServers(withoutErrors(due), others)
+	concurrently(due, func(run *targetRun) { run.outcome.Err = run.read(ctx, p.manual) })
 
+	// The targets share the index of processes, so they are stitched one by one. One that
+	// has left a process to another goes after it, so that the next process goes the same way.
+	var first, last []*targetRun
 	for _, run := range withoutErrors(due) {
-		run.outcome.Problems = onTarget(run.problems.Raised, run.input.Name)
-		// A manual probe must not use up an announcement that the next tick should print.
-		if !p.manual {
-			run.advanceProblems(run.history.Target, run.problems)
+		if run.history.LeavesAProcessToAnother() {
+			last = append(last, run)
+		} else {
+			first = append(first, run)
 		}
+	}
+	for _, run := range append(first, last...) {
+		p.stitch(run)
 	}
 }
 
-// read fetches and stitches one target. It touches nothing of another's.
-func (p pipeline) read(ctx context.Context, run *targetRun) {
-	if err := run.fetch(ctx); err != nil {
-		run.outcome.Err = err
-		return
-	}
-	run.observation.Manual = p.manual
+func (p pipeline) stitch(run *targetRun) {
 	if p.beforeStitch != nil {
 		p.beforeStitch(run)
 	}
-	run.stitch(ctx)
+	run.stitch()
 	if p.afterStitch != nil {
 		p.afterStitch(run)
 	}
-	releaseSeries(run.observation)
-}
-
-// releaseSeries frees the series of a stitched observation while the other
-// targets are still being read. One reading can have 100,000.
-func releaseSeries(observation stitch.Observation) {
-	for _, answer := range observation.Answers {
-		for _, source := range answer.Sources {
-			if source.Reading != nil {
-				source.Reading.Counters = nil
-				source.Reading.Histograms = nil
-			}
-		}
+	run.outcome.Problems = onTarget(run.problems.Raised, run.input.Name)
+	// A manual probe must not use up an announcement that the next tick should print.
+	if !p.manual {
+		run.advanceProblems(run.history.Target, run.problems)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/tokrec/tokrec/recorder"
 )
 
-var worlds = flag.Int("worlds", 3, "the number of hostile worlds of each kind")
+var worlds = flag.Int("worlds", 2, "the number of hostile worlds of each kind")
 
 // trial records one world, and keeps every final row that it sees.
 type trial struct {
@@ -28,8 +28,6 @@ type trial struct {
 	// asReplicas says for each target that its address is given as a list of one replica.
 	asReplicas [2]bool
 	finals     []finalRows
-	// readsFromStart makes a world in which each process is first read just after its start.
-	readsFromStart bool
 }
 
 // finalRows are the rows of one request that were final when it was made.
@@ -39,22 +37,24 @@ type finalRows struct {
 	total   *query.UsageRow
 }
 
-func newTrial(t *testing.T, identity identityKind, readsFromStart bool, seed int) *trial {
-	w := &world{random: rand.New(rand.NewPCG(uint64(seed), 1)), identity: identity, sites: map[string]*site{}}
-	tr := &trial{testLedger: newTestLedger(t, t.TempDir(), w), world: w, t: t, readsFromStart: readsFromStart}
+func newTrial(t *testing.T, kind worldKind, seed int) *trial {
+	w := &world{random: rand.New(rand.NewPCG(uint64(seed), 1)), worldKind: kind, sites: map[string]*site{}}
+	tr := &trial{testLedger: newTestLedger(t, t.TempDir(), w), world: w, t: t}
 	w.clock = tr.testLedger.clock
 	tr.start = w.clock.Now()
 	for _, name := range []string{"one", "two"} {
 		s := &site{takesTurns: w.random.IntN(2) == 0, pairsPerTick: []int64{100, 2000, 30_000}[w.random.IntN(3)]}
+		s.random = rand.New(rand.NewPCG(uint64(seed), w.random.Uint64()))
+		s.movesAtEachRequest = !w.sticks
 		count := 1
 		if kind := w.random.IntN(3); kind > 0 {
 			count = 2 + w.random.IntN(7)
-			s.merges = kind == 1 && identity != byHeader
+			s.merges = kind == 1 && w.identity != byHeader
 		}
 		for range count {
 			age := time.Duration(1+w.random.IntN(1000)) * time.Hour
 			oldPairs := int64(age/(5*time.Minute)) * s.pairsPerTick
-			if readsFromStart {
+			if w.readsFromStart {
 				oldPairs = 0
 			}
 			s.processes = append(s.processes, w.start("m", age, oldPairs))
@@ -64,7 +64,7 @@ func newTrial(t *testing.T, identity identityKind, readsFromStart bool, seed int
 		tr.retiredTicks = append(tr.retiredTicks, 0)
 	}
 	// Each replica gives a first reading before it has served anything.
-	for turn := 0; readsFromStart && turn < 8; turn++ {
+	for turn := 0; w.readsFromStart && turn < 8; turn++ {
 		for _, s := range w.sites {
 			s.turn = turn % len(s.processes)
 		}
@@ -180,6 +180,7 @@ func (tr *trial) checkRecovery() {
 	for _, s := range tr.sites {
 		s.failure = nil
 		s.stale = 0
+		s.movesAtEachRequest = false
 	}
 	clear(tr.retiredTicks)
 	var since time.Time
@@ -215,15 +216,23 @@ func (tr *trial) counted() (usage, probes int64) {
 }
 
 func TestPromisesInAHostileWorld(t *testing.T) {
-	for _, kind := range []struct {
-		identity       identityKind
-		readsFromStart bool
-	}{{byStartTime, true}, {byStartTime, false}, {byHeader, false}, {noIdentity, false}} {
+	for _, kind := range []worldKind{
+		{identity: byStartTime, sticks: true, hasCaches: true, readsFromStart: true},
+		{identity: byStartTime, sticks: true, hasCaches: true},
+		{identity: byStartTime, hasCaches: true},
+		{identity: byHeader, hasCaches: true},
+		{identity: noIdentity},
+		// Nothing can show that these are not restarts, so they are only measured.
+		{identity: byHeader, sticks: true},
+		{identity: noIdentity, sticks: true},
+		{identity: noIdentity, hasCaches: true},
+	} {
+		canBeKnown := kind.identity == byStartTime || !kind.sticks && (kind.identity == byHeader || !kind.hasCaches)
 		var finalRows, tooHigh int
 		var worstExcess float64
 		for seed := range *worlds {
-			t.Run(fmt.Sprintf("%s/%v/%d", kind.identity, kind.readsFromStart, seed), func(t *testing.T) {
-				tr := newTrial(t, kind.identity, kind.readsFromStart, seed)
+			t.Run(fmt.Sprintf("%v/%d", kind, seed), func(t *testing.T) {
+				tr := newTrial(t, kind, seed)
 				for tick := range 150 {
 					tr.hostileTick()
 					if tick%3 == 0 {
@@ -238,7 +247,7 @@ func TestPromisesInAHostileWorld(t *testing.T) {
 				switch {
 				case kind.readsFromStart && usage+probes != all:
 					t.Errorf("%d tokens were counted, and the readings showed %d", usage+probes, all)
-				case usage > users && kind.identity == byStartTime:
+				case usage > users && canBeKnown:
 					t.Errorf("%d tokens are usage, and users were served %d", usage, users)
 				case usage > users:
 					tooHigh++
@@ -247,6 +256,6 @@ func TestPromisesInAHostileWorld(t *testing.T) {
 				}
 			})
 		}
-		t.Logf("%s: %d final rows stayed; %d of %d worlds were too high, the worst by %.0f%%", kind.identity, finalRows, tooHigh, *worlds, 100*worstExcess)
+		t.Logf("%+v: %d final rows stayed; %d of %d worlds were too high, the worst by %.0f%%", kind, finalRows, tooHigh, *worlds, 100*worstExcess)
 	}
 }

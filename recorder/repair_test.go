@@ -23,6 +23,13 @@ func (ledger *testLedger) acceptAll(target string) (promptTokens int64, err erro
 	return promptTokens, err
 }
 
+func (ledger *testLedger) closeMonth(month store.ClosedMonth) {
+	ledger.must(ledger.DB.Edit(context.Background(), func(tx *store.Tx) error {
+		ledger.must(recorder.MakeFinal(tx, time.UnixMilli(month.UntilMs)))
+		return tx.CloseMonth(month)
+	}))
+}
+
 func (s *scriptedTarget) wantAccepted(want int64) {
 	s.t.Helper()
 	before := s.total().Prompt
@@ -76,10 +83,10 @@ func TestTargetsThatSwapAddressesCountNothingAgain(t *testing.T) {
 			tick("a:80", "b:80", 1000, 50_000)
 			tick("b:80", "a:80", 1010, 50_020)
 			tick("b:80", "a:80", 1110, 50_220)
-			if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 1200 || two != 50_100 {
-				t.Errorf("%d and %d prompt tokens, want 1200 and 50100", one, two)
+			if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 1220 || two != 50_110 {
+				t.Errorf("%d and %d prompt tokens, want 1220 and 50110", one, two)
 			}
-			for target, want := range map[string]int64{"one": 20, "two": 10} {
+			for target, want := range map[string]int64{"one": 0, "two": 0} {
 				if got, err := ledger.acceptAll(target); got != want || err != nil {
 					t.Errorf("%s accepted %d, want %d; %v", target, got, want, err)
 				}
@@ -99,8 +106,8 @@ func TestServersThatChangePlacesBehindTheirAddressesCountNothingAgain(t *testing
 	tick(llamaTokens("1", 200_000), llamaTokens("2", 500_000))
 	tick(llamaTokens("2", 500_020), llamaTokens("1", 200_010))
 	tick(llamaTokens("2", 500_220), llamaTokens("1", 200_110))
-	if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 200_200 || two != 500_100 {
-		t.Errorf("%d and %d prompt tokens, want 200200 and 500100", one, two)
+	if one, two := ledger.total("one").Prompt, ledger.total("two").Prompt; one != 200_220 || two != 500_110 {
+		t.Errorf("%d and %d prompt tokens, want 200220 and 500110", one, two)
 	}
 }
 
@@ -117,13 +124,18 @@ func TestALabelThatIsAddedOrChangedCountsNothingAgain(t *testing.T) {
 	})
 }
 
-func TestAcceptRefusesSeveralProcessesAndVoidDismissesThem(t *testing.T) {
+func TestAcceptCountsEachOfSeveralProcessesOnce(t *testing.T) {
+	s := newScriptedTarget(t)
+	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10), startedAt(-90)+promptA(7005))
+	s.wantPrompt(15)
+	s.wantAccepted(7000)
+	s.wantAccepted(0)
+}
+
+func TestVoidDismissesASwitch(t *testing.T) {
 	s := newScriptedTarget(t)
 	since := s.clock.Now()
-	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000), startedAt(-60)+promptA(10))
-	if _, err := s.acceptAll("brain"); err == nil || !strings.Contains(err.Error(), "several processes") {
-		t.Fatalf("got %v, want a refusal", err)
-	}
+	s.read(startedAt(-60)+promptA(0), startedAt(-90)+promptA(7000))
 	_, err := s.Void(t.Context(), recorder.Repair{Target: "brain", Since: since, Until: since.Add(10*time.Minute + time.Millisecond)})
 	s.must(err)
 	s.wantAccepted(0)
@@ -175,7 +187,7 @@ func TestAServerThatWasOffDuringACloseIsOnTheNextBillOnce(t *testing.T) {
 	s.read(promptA(100), promptA(300), "")
 	s.clock.Advance(31 * 24 * time.Hour)
 	month := store.ClosedMonth{Name: "2026-11", SinceMs: november.UnixMilli(), UntilMs: december.UnixMilli(), Bill: []byte("{}")}
-	s.must(s.CloseMonth(t.Context(), month, func(*store.Tx) error { return nil }))
+	s.closeMonth(month)
 	s.read(promptA(1300), promptA(1301))
 	s.wantPrompt(1201)
 	if got := *s.window(december, time.Time{}).Total.PromptTokens; got != 1001 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/tokrec/tokrec/internal/endpoint"
@@ -22,14 +21,6 @@ func (run *targetRun) finder() discovery.Finder {
 		return discovery.DNS{Service: run.input.address, LookupHost: run.recorder.LookupHost}
 	}
 	return discovery.Static(run.input.replicas)
-}
-
-// listAllReplicas gives each run that has replicas those that it is to ask, or else an error in its outcome.
-func listAllReplicas(ctx context.Context, runs []*targetRun, others addressIndex, nowMs int64) {
-	withReplicas := slices.DeleteFunc(slices.Clone(runs), func(run *targetRun) bool { return !run.input.hasReplicas() })
-	concurrently(withReplicas, func(run *targetRun) { run.replicas, run.outcome.Err = run.listReplicas(ctx) })
-	divideReplicas(runs, others, nowMs)
-	passOnSources(runs, others)
 }
 
 // listReplicas makes the target's list anew. If that
@@ -57,13 +48,17 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 	return replicas, nil
 }
 
-// askReplicas asks all replicas at once, and returns their answers in order. Their list is kept in the history.
-func (run *targetRun) askReplicas(ctx context.Context) []observed.Answer {
+// askReplicas lists the replicas, asks them all at once, and returns their answers in order. Their list is kept in the history.
+func (run *targetRun) askReplicas(ctx context.Context) ([]observed.Answer, error) {
+	replicas, err := run.listReplicas(ctx)
+	if err != nil {
+		return nil, err
+	}
 	stored := run.history.Target
 	stored.ReplicaAddresses = nil
-	answers := make([]observed.Answer, len(run.replicas))
+	answers := make([]observed.Answer, len(replicas))
 	var group sync.WaitGroup
-	for i, replica := range run.replicas {
+	for i, replica := range replicas {
 		stored.ReplicaAddresses = append(stored.ReplicaAddresses, replica.String())
 		group.Go(func() {
 			answers[i] = run.ask(ctx, replica)
@@ -72,5 +67,5 @@ func (run *targetRun) askReplicas(ctx context.Context) []observed.Answer {
 		})
 	}
 	group.Wait()
-	return answers
+	return answers, nil
 }

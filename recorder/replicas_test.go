@@ -325,12 +325,12 @@ func TestAServerIsNotCountedTwiceInSilence(t *testing.T) {
 	}
 
 	c.tick(qwenByDNS())
-	if got := warningsOf(c.tick(alone)); !strings.Contains(got, "and the target qwen seem to be one server") {
+	if got := warningsOf(c.tick(alone)); !strings.Contains(got, "the target qwen already reads its server") {
 		t.Errorf("the address was warned of %s", got)
 	}
-	if got := warningsOf(c.tick(qwenByDNS())); !strings.Contains(got, "127.0.1.2:8000 and the target alone") {
-		t.Errorf("the replica was warned of %s", got)
-	}
+	generate(100, c.network["127.0.1.2:8000"])
+	c.tick(alone, qwenByDNS())
+	c.wantGenerated(100)
 	// A replica's address does not stand for its target, whose other replicas would seem to have left.
 	if outcome := c.tick(recorder.Target{Address: "127.0.1.3:8000"}); outcome.Target != "127.0.1.3:8000" {
 		t.Errorf("a replica's address was recorded as %s", outcome.Target)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/endpoint"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
@@ -33,12 +32,11 @@ type runState struct {
 	sameServer *store.Target
 	// hasLastList says that an earlier tick listed the target's replicas, even if it found none.
 	hasLastList bool
-	// replicas are those to ask. whyFewerReplicas is set if others were listed, which another target reads.
-	replicas         []endpoint.Address
-	whyFewerReplicas string
 
 	observation stitch.Observation
-	result      stitch.TickResult
+	// finishLog gives the reading of the log the result of the stitching.
+	finishLog func(stitch.TickResult)
+	result    stitch.TickResult
 	// tickLease is set if the tick is to probe this target.
 	tickLease *probing.Lease
 }
@@ -82,6 +80,19 @@ func (run *targetRun) skip() {
 	run.outcome.State = stored.State
 }
 
+// read sets run.observation from the target's servers and its log. It touches nothing of another target's.
+func (run *targetRun) read(ctx context.Context, isManual bool) error {
+	if err := run.fetch(ctx); err != nil {
+		return err
+	}
+	run.observation.Manual = isManual
+	// The log has a timeout of its own, so that it is still read when the server has used up its time.
+	logCtx, cancel := context.WithTimeout(ctx, run.input.timeout())
+	defer cancel()
+	run.finishLog = run.readLog(logCtx)
+	return nil
+}
+
 // fetch sets run.observation. A server that does not answer is an observation
 // too, and no error, unless the end of ctx cut the attempt short.
 func (run *targetRun) fetch(ctx context.Context) error {
@@ -99,7 +110,10 @@ func (run *targetRun) fetch(ctx context.Context) error {
 	}
 	var answers []observed.Answer
 	if run.input.hasReplicas() {
-		answers = run.askReplicas(ctx)
+		var err error
+		if answers, err = run.askReplicas(ctx); err != nil {
+			return err
+		}
 	} else {
 		answers = []observed.Answer{run.ask(ctx, run.input.address)}
 	}
@@ -108,30 +122,27 @@ func (run *targetRun) fetch(ctx context.Context) error {
 		return ctx.Err()
 	}
 	run.observation = stitch.Observation{
-		AtMs:          run.recorder.now().UnixMilli(),
-		Answers:       answers,
-		HasReplicas:   run.input.hasReplicas(),
-		MinIntervalMs: run.input.MinInterval.Milliseconds(),
+		AtMs:           run.recorder.now().UnixMilli(),
+		Answers:        answers,
+		HasReplicas:    run.input.hasReplicas(),
+		IsListedByHand: len(run.input.replicas) > 0,
+		MinIntervalMs:  run.input.MinInterval.Milliseconds(),
 	}
 	return nil
 }
 
 // stitch adds the observation to the history, and says in the outcome what it came to.
-func (run *targetRun) stitch(ctx context.Context) {
+func (run *targetRun) stitch() {
 	behind := time.Duration(run.history.Target.Span().LastAttemptMs-run.observation.AtMs) * time.Millisecond
 	if behind > store.ClockSlack {
 		run.problems.Raise(problem.FutureTimestamps, plain.Duration(behind))
 	}
 
-	// The log has a timeout of its own, so that it is still read when the server has used up its time.
-	logCtx, cancel := context.WithTimeout(ctx, run.input.timeout())
-	defer cancel()
-	finishLog := run.readLog(logCtx)
 	run.result = run.history.Record(run.observation)
-	finishLog(run.result)
+	run.finishLog(run.result)
 
 	if run.observation.HasReplicas && len(run.observation.Answers) == 0 {
-		run.result.Detail = cmp.Or(run.whyFewerReplicas, run.finder().WhyEmpty())
+		run.result.Detail = run.finder().WhyEmpty()
 		run.history.Target.Detail = run.result.Detail
 	}
 	run.describe(run.observation, run.result)

@@ -86,9 +86,6 @@ func parseReplicas(texts []string) ([]endpoint.Address, error) {
 
 func (t parsedTarget) hasReplicas() bool { return t.Saved == nil && (t.address.DNS || !t.hasAddress()) }
 
-// isDiscovered reports whether the target's replicas come from DNS or from files.
-func (t parsedTarget) isDiscovered() bool { return t.hasReplicas() && len(t.replicas) == 0 }
-
 // givenAddresses returns the addresses that are written in the target.
 func (t parsedTarget) givenAddresses() []endpoint.Address {
 	if t.hasAddress() {

@@ -22,14 +22,25 @@ const (
 	noIdentity  identityKind = "none"
 )
 
+// worldKind says what can happen in a world.
+type worldKind struct {
+	identity identityKind
+	// sticks makes balancers stay with one replica for up to half an hour, so that asking again cannot find them.
+	sticks bool
+	// hasCaches makes old answers come back, also when an address is asked again.
+	hasCaches bool
+	// readsFromStart has each process first read just after its start.
+	readsFromStart bool
+}
+
 // world is servers to which everything happens that makes counting hard. It is
 // the transport of a recorder, and knows the truth.
 type world struct {
-	mutex    sync.Mutex
-	random   *rand.Rand
-	clock    *sim.Clock
-	identity identityKind
-	sites    map[string]*site
+	mutex  sync.Mutex
+	random *rand.Rand
+	clock  *sim.Clock
+	worldKind
+	sites map[string]*site
 	// processes are all that have ever run.
 	processes []*process
 }
@@ -47,11 +58,15 @@ type process struct {
 
 // site is what stands at one address: one process, a balancer, or a router that merges its workers' metrics.
 type site struct {
+	// random is the balancer's own, since sites are asked side by side.
+	random    *rand.Rand
 	processes []*process
 	merges    bool
 	// A balancer answers from processes[turn] for so many more ticks.
 	turn, ticksLeft int
 	takesTurns      bool
+	// movesAtEachRequest makes it a balancer that does not stick.
+	movesAtEachRequest bool
 	// failure, unless nil, is the result of every request.
 	failure error
 	// answers are the latest ones. While stale is above 0, the one that long ago is given again.
@@ -78,6 +93,11 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 	s := w.sites[request.URL.Host]
 	if s.failure != nil {
 		return nil, s.failure
+	}
+	if s.movesAtEachRequest && s.takesTurns {
+		s.turn = (s.turn + 1) % len(s.processes)
+	} else if s.movesAtEachRequest {
+		s.turn = s.random.IntN(len(s.processes))
 	}
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}}
 	var body string
@@ -170,9 +190,9 @@ func (w *world) disturb(s *site, readsFromStart, isDue bool) {
 		}
 	case chance < 7:
 		s.failure = []error{syscall.ECONNREFUSED, syscall.EHOSTUNREACH}[chance%2]
-	case chance < 10:
+	case chance < 10 && w.hasCaches:
 		s.stale = 1 + w.random.IntN(3)
-	case chance < 12:
+	case chance == 10 || chance == 11:
 		factor = 50
 	case chance < 60:
 		s.failure = nil

@@ -52,6 +52,8 @@ const (
 	// Run begins a process, or a time in which a target's replicas ran the same
 	// Version and ModelFile. It lasts until the model's next Run.
 	Run EventKind = "run"
+	// Counted holds, in its Detail, what the recorder has counted of a process that has ended.
+	Counted EventKind = "counted"
 )
 
 // Event is something that happened to a target, at a moment or over a range of time.

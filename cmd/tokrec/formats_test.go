@@ -77,15 +77,21 @@ vllm:request_success_total{model_name="m",finished_reason="error"} 96
 	}
 }
 
-// The server restarted in the fixture's last hour, and the process from before that now answers again.
-func TestADoubtOfFormat2CanStillBeWithdrawn(t *testing.T) {
+// The server restarted in the fixture's last hour, which that release still had in doubt. Its last reading showed 8,478 prompt tokens.
+func TestADoubtOfFormat2StaysCounted(t *testing.T) {
 	t.Parallel()
 	s := withReleasedDatabase(t, "testdata/format-2")
-	before := s.usage("--target", "anon")
+	restarts := func() int {
+		return strings.Count(s.run("query", "events", "--target", "anon", "--since", "all", "--format", "csv"), ",restart,")
+	}
+	before, restartsBefore := s.usage("--target", "anon"), restarts()
 	s.run("record", "--at", "2025-04-01T02:00:00Z", "anon=@"+s.write("scrape", `sglang:prompt_tokens_total{model_name="s"} 137586
 sglang:generation_tokens_total{model_name="s"} 13386
 `))
-	if got, want := s.usage("--target", "anon").Prompt, before.Prompt-2100; got != want {
+	if got, want := s.usage("--target", "anon").Prompt, before.Prompt+137_586-8478; got != want {
 		t.Errorf("%d prompt tokens, want %d", got, want)
+	}
+	if got := restarts(); got != restartsBefore || got == 0 {
+		t.Errorf("%d restarts, and %d before", got, restartsBefore)
 	}
 }

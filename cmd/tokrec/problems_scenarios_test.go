@@ -99,6 +99,9 @@ func countingScenarios() map[problem.Kind]scenario {
 		},
 		problem.CountedTwice: {
 			words: "counted twice",
+			prepare: func(l *lab) {
+				l.add("brain", sim.Config{Engine: sim.SGLang}).Serve(sim.Request{Prompt: 500_000, Generation: 5000})
+			},
 			begin: func(l *lab) {
 				server := l.servers["brain"]
 				l.front(server.ServeHTTP)
@@ -107,7 +110,7 @@ func countingScenarios() map[problem.Kind]scenario {
 			end: readBrainDirectly,
 		},
 		problem.CountedElsewhere: {
-			words: "only that target counts it",
+			words: "counted only there",
 			begin: func(l *lab) { l.targets["pool"] = listBrainInFile(l) },
 			end: func(l *lab) {
 				delete(l.targets, "pool")
@@ -131,6 +134,12 @@ func countingScenarios() map[problem.Kind]scenario {
 			},
 			begin: func(l *lab) { l.targets["brain"] = fmt.Sprintf("url = %q\n", l.servers["older"].URL) },
 			end:   func(l *lab) { l.tokrec("db", "accept", "--target", "brain", "--since", "all", "--yes") },
+		},
+		problem.Unusual: {
+			words:   "its counters jumped",
+			prepare: func(l *lab) { l.add("brain", sim.Config{Engine: sim.SGLang}) },
+			begin:   func(l *lab) { l.servers["brain"].Serve(sim.Request{Prompt: 900_000_000, Generation: 5000}) },
+			end:     func(l *lab) { l.tokrec("db", "void", "--target", "brain", "--since", "all", "--yes") },
 		},
 		problem.LateTokens: {
 			words: "tokens of a closed month",

@@ -141,6 +141,15 @@ func (a Address) Key() string {
 	return a.hostKey() + a.url.Path + a.metrics.String()
 }
 
+// KeyOf returns the key of an address that is given as text, or "" if that is none.
+func KeyOf(text string) string {
+	address, err := Parse(text)
+	if err != nil {
+		return ""
+	}
+	return address.Key()
+}
+
 func (a Address) hostKey() string {
 	switch host := a.dialHost(); host {
 	case "127.0.0.1", "::1", "0.0.0.0", "::", "localhost.":

@@ -1,5 +1,5 @@
-// Package leftout finds the events that tell of usage which is in no row. Reports
-// and repairs both use it, so that a report advises only what a repair will do.
+// Package leftout finds the events that tell of usage which is in no row, or perhaps should be in none.
+// Reports and repairs both use it, so that a report advises only what a repair will do.
 package leftout
 
 import (
@@ -10,13 +10,13 @@ import (
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
-// Events returns, of a target's events, the opening and switched ones that nobody
-// has dismissed, and the lost and voided ones. They are in order of time. A switch
-// that only later turned out to be the first of many is marked as Shared too.
-func Events(t *store.Target, events []store.Event) (leftOut []store.Event) {
+// Events returns, of a target's events, the opening, switched and unusual ones that
+// nobody has dismissed, and the lost and voided ones. They are in order of time.
+func Events(events []store.Event) (leftOut []store.Event) {
 	var repairs []store.Event
 	for _, e := range events {
 		switch e.Kind {
@@ -25,10 +25,7 @@ func Events(t *store.Target, events []store.Event) (leftOut []store.Event) {
 		case store.Voided:
 			repairs = append(repairs, e)
 			leftOut = append(leftOut, e)
-		case store.Switched:
-			e.Shared = e.Shared || hadSeveralProcesses(t, e.FromMs)
-			leftOut = append(leftOut, e)
-		case store.Opening, store.Lost:
+		case store.Opening, store.Switched, store.Unusual, store.Lost:
 			leftOut = append(leftOut, e)
 		}
 	}
@@ -39,15 +36,11 @@ func Events(t *store.Target, events []store.Event) (leftOut []store.Event) {
 	return leftOut
 }
 
-// hadSeveralProcesses leaves out the tick that ended the problem, since only one process answered by then.
-func hadSeveralProcesses(t *store.Target, atMs int64) bool {
-	return slices.ContainsFunc(t.Problems, func(p problem.Problem) bool {
-		return p.Kind == problem.SeveralProcesses && p.FromMs <= atMs && (p.Lasts() || atMs < p.UntilMs)
-	})
-}
-
-// dismisses reports whether an accepted or voided event settles an opening or switched one.
+// dismisses reports whether an accepted or voided event settles another.
 func dismisses(repair, e store.Event) bool {
+	if e.Kind == store.Unusual {
+		return repair.Kind == store.Voided && repair.FromMs <= e.FromMs && e.UntilMs <= repair.UntilMs
+	}
 	if e.Kind != store.Opening && e.Kind != store.Switched {
 		return false
 	}
@@ -57,9 +50,34 @@ func dismisses(repair, e store.Event) bool {
 	return repair.FromMs == e.FromMs && repair.Model == e.Model && repair.Source == e.Source
 }
 
-// Switches returns the problems of a target's switched events among those of [Events]: one
-// for the tokens that can be accepted, and one for those of several processes, which cannot.
-func Switches(target string, events []store.Event, zone *time.Location) (all []problem.Problem) {
+// Problems returns those of a target's switched and unusual events, among the ones of [Events].
+func Problems(target string, events []store.Event, zone *time.Location) []problem.Problem {
+	return append(switches(target, events, zone), unusual(target, events, zone)...)
+}
+
+// unusual names the first time to void. A void across several would take out the usage between them.
+func unusual(target string, events []store.Event, zone *time.Location) []problem.Problem {
+	var times []timerange.Range
+	for _, e := range events {
+		if e.Kind == store.Unusual {
+			times = append(times, timerange.Range{FromMs: e.FromMs, UntilMs: max(e.UntilMs, e.FromMs+1)})
+		}
+	}
+	joined := timerange.NewUnion(times)
+	if len(joined) == 0 {
+		return nil
+	}
+	taken := "them"
+	if len(joined) > 1 {
+		taken = "the first of " + plain.Count(len(joined), "time")
+	}
+	since := time.UnixMilli(joined[0].FromMs).In(zone).Format("2006-01-02 15:04")
+	return []problem.Problem{problem.New(problem.Unusual, since, WindowFlags(joined[0].FromMs, joined[0].UntilMs-1, zone), taken).On(target)}
+}
+
+// switches returns one problem for the tokens that can be accepted, and one for
+// those that an earlier release took back from several processes, which cannot.
+func switches(target string, events []store.Event, zone *time.Location) (all []problem.Problem) {
 	for _, isShared := range []bool{false, true} {
 		var timesMs []int64
 		var tokens int64

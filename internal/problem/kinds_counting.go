@@ -21,16 +21,16 @@ var NoTokenCounters = define(Entry{
 var CountedTwice = define(Entry{
 	Kind:  "counted_twice",
 	Cause: "{1} and {2} seem to be one server, so it is counted twice",
-	Next:  "list it once, and end a target that is left over with `tokrec db retire`",
+	Next:  "list it once, and if this target is then left over, end it with `tokrec db retire {target}`",
 	Check: CheckCounting, Effect: TooHigh, NeedsPerson: true, HasHistory: true, Bill: StopsByTime, Waivable: true,
 })
 
-// CountedElsewhere takes the other target, and the replicas or processes that are left to it.
+// CountedElsewhere takes the target or replica that counts a process, and the name under which this one reads it.
 var CountedElsewhere = define(Entry{
 	Kind:        "counted_elsewhere",
-	Cause:       "the target {1} already reads {2}, so only that target counts it",
-	Next:        "list each server under one target, and end a target that is left over with `tokrec db retire`",
-	NeedsPerson: true,
+	Cause:       "{1} already reads {2}, so it is counted only there",
+	Next:        "list each server once, and if this target is then left over, end it with `tokrec db retire {target}`",
+	NeedsPerson: true, HasHistory: true,
 })
 
 // StaleList takes the error that kept a target's replicas from being listed.
@@ -47,6 +47,14 @@ var Switched = define(Entry{
 	Cause:  "{1} are left out, because {2}",
 	Next:   "`tokrec db accept --target {target} {3} --yes` counts them, and `tokrec db void --target {target} {4} --yes` dismisses {5}",
 	Effect: TooLow, NeedsPerson: true, Bill: Stops, Waivable: true,
+})
+
+// Unusual takes the time of the first unusual event, the flags of its window, and words for what that holds.
+var Unusual = define(Entry{
+	Kind:   "unusual",
+	Cause:  "its counters jumped at {1} as when a load balancer changes replica, and those tokens are counted",
+	Next:   "if they are not real, list the replicas, and `tokrec db void --target {target} {2} --yes` takes out {3}",
+	Effect: TooHigh, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
 
 // LateTokens is tokens of a closed month that a tick has only now found.

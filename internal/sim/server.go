@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -44,10 +45,14 @@ type Server struct {
 	log           io.Writer
 }
 
+var processesStarted atomic.Int64
+
 // process is all that a restart loses.
 type process struct {
-	started                  time.Time
-	startHeader              int64
+	started     time.Time
+	startHeader int64
+	// serial sets apart what real processes never share, though they start at one instant of a simulated clock.
+	serial                   int64
 	software                 Software
 	stopped, loading, asleep bool
 	tallies                  []*tally
@@ -88,7 +93,8 @@ func (s *Server) Start() {
 	defer s.mu.Unlock()
 	s.process.stopped = true
 	s.shownEarlier = s.shown()
-	p := &process{started: s.config.Now(), startHeader: s.rng.Int64N(1e12), software: s.nextSoftware.withDefaults(s.config)}
+	p := &process{started: s.config.Now(), serial: processesStarted.Add(1), software: s.nextSoftware.withDefaults(s.config)}
+	p.startHeader = s.rng.Int64N(1e12) + p.serial
 	if earliest := s.process.started.Add(3 * time.Second); p.started.Before(earliest) {
 		p.started = earliest
 	}

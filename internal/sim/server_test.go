@@ -154,7 +154,7 @@ func TestIdentityChangesOnlyAtARestart(t *testing.T) {
 
 func TestDialects(t *testing.T) {
 	for e, line := range map[Engine]string{
-		VLLM:             `vllm:prompt_tokens_created{engine="0",model_name="m"} 1.7935776e+09`,
+		VLLM:             `# TYPE vllm:prompt_tokens_created gauge`,
 		VLLMV0:           `vllm:gpu_cache_usage_perc{model_name="m"} 0.5`,
 		VLLMDataParallel: `vllm:num_requests_running{engine="1",model_name="m"} 2.0`,
 		VLLMOpenMetrics:  "# TYPE vllm_prompt_tokens counter",

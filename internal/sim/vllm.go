@@ -9,13 +9,13 @@ import (
 // the engine has those.
 type vllmPage struct {
 	*page
-	startSeconds float64
+	createdSeconds float64
 }
 
 func (p vllmPage) created(name string) {
 	if p.engine == VLLM {
 		p.each(strings.TrimSuffix(name, "_total")+"_created", "gauge", "When the series began, in seconds since 1970.",
-			func(*tally) float64 { return p.startSeconds })
+			func(*tally) float64 { return p.createdSeconds })
 	}
 }
 
@@ -41,9 +41,9 @@ func (s *Server) writeVLLM(body *page) {
 	p := s.process
 	engine := s.config.Engine
 	names := engine.Families()
-	out := vllmPage{body, float64(p.started.UnixMilli()) / 1000}
+	out := vllmPage{body, float64(p.started.UnixMilli()+p.serial%1000) / 1000}
 	if engine.HasIdentity() {
-		out.single("process_start_time_seconds", "gauge", "When the process began, in seconds since 1970.", "", out.startSeconds)
+		out.single("process_start_time_seconds", "gauge", "When the process began, in seconds since 1970.", "", float64(p.started.UnixMilli())/1000)
 	}
 	kvCacheName := "vllm:kv_cache_usage_perc"
 	itlName := "vllm:inter_token_latency_seconds"

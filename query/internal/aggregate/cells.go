@@ -100,8 +100,8 @@ func (s *Scope) readEvents(t *store.Target) (part *TargetPart, err error) {
 	var mayLeaveOut []store.Event
 	err = s.Tx.EachEvent(t, s.SinceMs, s.UntilMs, func(e *store.Event) {
 		found.add(e)
-		// Most events are of these two kinds, and neither tells of tokens.
-		if e.Kind != store.Uncovered && e.Kind != store.Restart {
+		// Most events are of these kinds, and none tells of tokens.
+		if e.Kind != store.Uncovered && e.Kind != store.Restart && e.Kind != store.Counted {
 			mayLeaveOut = append(mayLeaveOut, *e)
 		}
 	})
@@ -109,7 +109,7 @@ func (s *Scope) readEvents(t *store.Target) (part *TargetPart, err error) {
 		return nil, err
 	}
 	part = &TargetPart{Target: t}
-	for _, e := range leftout.Events(t, mayLeaveOut) {
+	for _, e := range leftout.Events(mayLeaveOut) {
 		endsAtStart := e.FromMs < e.UntilMs && e.UntilMs == s.SinceMs
 		if !endsAtStart && s.Includes(t.Name, e.Model, e.FromMs) {
 			part.LeftOut = append(part.LeftOut, e)

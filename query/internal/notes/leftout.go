@@ -41,7 +41,7 @@ func ForOpening(t *aggregate.Table) []Note {
 
 func switched(t *aggregate.Table) (all []problem.Problem) {
 	for _, part := range t.Targets {
-		all = append(all, leftout.Switches(part.Target.Name, part.LeftOut, t.Scope.Zone)...)
+		all = append(all, leftout.Problems(part.Target.Name, part.LeftOut, t.Scope.Zone)...)
 	}
 	return all
 }

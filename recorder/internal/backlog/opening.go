@@ -41,7 +41,7 @@ func LoadTarget(tx *store.Tx, t *store.Target, hasCursor bool) (Target, error) {
 	case t.Imported.LastAttemptMs < target.FirstMs && slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind == store.Accepted }):
 		return target, errors.New("its opening balance has been counted with `tokrec db accept`, and would count twice")
 	}
-	target.openings = slices.DeleteFunc(leftout.Events(t, events), func(e store.Event) bool { return e.Kind != store.Opening || !leftout.HasTokens(e) })
+	target.openings = slices.DeleteFunc(leftout.Events(events), func(e store.Event) bool { return e.Kind != store.Opening || !leftout.HasTokens(e) })
 	if len(t.Models) > 0 {
 		target.model = t.Models[0]
 	}

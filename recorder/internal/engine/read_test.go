@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tokrec/tokrec/recorder/internal/counters"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
@@ -124,7 +125,7 @@ func FuzzRead(f *testing.F) {
 		h, _ := stitch.Load(nil, &store.Target{Name: "target"})
 		h.Record(stitch.Observation{AtMs: 1000, Answers: []observed.Answer{observed.AnswerOf(r)}})
 		again := h.Record(stitch.Observation{AtMs: 2000, Answers: []observed.Answer{observed.AnswerOf(r)}}).Sources[0]
-		if again.Verdict != stitch.Continued || again.PromptTokens != 0 || again.GenerationTokens != 0 {
+		if again.Verdict != counters.Continued || again.PromptTokens != 0 || again.GenerationTokens != 0 {
 			t.Fatalf("the same body a second time gave %+v", again)
 		}
 	})

@@ -130,6 +130,20 @@ func (h *History) Clear(result *Result) error {
 	return nil
 }
 
+// ShareIndex lets histories ask the ledger's index of processes, so that none is counted twice. They must
+// then be appended to in order of time. origin names where their addresses come from.
+func ShareIndex(origin string, histories ...*History) {
+	var stitched []*stitch.History
+	for _, h := range histories {
+		h.stitched.Processes.Origin = origin
+		stitched = append(stitched, h.stitched)
+	}
+	if len(histories) > 0 {
+		// Another target's damage is reported by whatever needs that target.
+		_ = stitch.ShareIndex(histories[0].tx, stitched...)
+	}
+}
+
 // BookLateTokens makes tokens of a closed month go to the first open one.
 // Otherwise they are booked at their own time, and the store refuses them.
 func (h *History) BookLateTokens() { h.stitched.BookLateTokens = true }

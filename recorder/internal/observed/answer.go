@@ -44,6 +44,8 @@ type Source struct {
 	Status
 	// Reading is set when the state is Up.
 	Reading *Reading
+	// Several says that more than one process has been found to answer for it.
+	Several bool
 }
 
 // Status is how a try at reading ended.

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/recorder/internal/book"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/fetch"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
@@ -30,7 +32,7 @@ type Lease struct {
 	// Replica is the address of the probed replica, or empty if the target has none.
 	Replica string
 
-	id          stitch.LeaseID
+	id          book.LeaseID
 	client      *fetch.Client
 	server      probe.Server
 	hints       observed.Hints
@@ -77,8 +79,9 @@ func (s Snapshot) lease(server Server, model string, timeout time.Duration) *Lea
 		leased = ""
 	}
 	now := s.Now()
-	during := stitch.TimeRange{FromMs: now.UnixMilli(), UntilMs: now.Add(timeout + leaseGrace).UnixMilli()}
-	l.id = s.History.Lease(answer.Address, leased, rand.Uint64(), during)
+	during := timerange.Range{FromMs: now.UnixMilli(), UntilMs: now.Add(timeout + leaseGrace).UnixMilli()}
+	l.id = book.LeaseID(rand.Uint64())
+	s.History.Lease(answer.Address, leased, l.id, during)
 	return l
 }
 
@@ -167,7 +170,7 @@ func (l *Lease) Settle(history *stitch.History) {
 	cost.Add(store.FinishedLength, l.cost.FinishedLength)
 	cost.Add(store.PrefillMs, l.cost.PrefillMs)
 	cost.Add(store.DecodeMs, l.cost.DecodeMs)
-	history.Settle(l.id, cost)
+	history.Book().Settle(l.id, cost)
 	history.Batch.Probes = append(history.Batch.Probes, l.probes...)
 }
 

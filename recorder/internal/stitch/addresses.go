@@ -4,33 +4,30 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tokrec/tokrec/internal/endpoint"
+	"github.com/tokrec/tokrec/recorder/internal/checkpoint"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
-	"github.com/tokrec/tokrec/store"
+	"github.com/tokrec/tokrec/recorder/internal/processes"
+	"github.com/tokrec/tokrec/recorder/internal/timeline"
 )
 
-// addressKey returns a stored address as an [Answer] has it, or "" if there is none.
-func addressKey(stored string) string {
-	address, err := endpoint.Parse(stored)
-	if err != nil {
-		return ""
-	}
-	return address.Key()
-}
-
-// followAddresses gives each of the tick's addresses a source, and vacates the
-// sources of all others. It leaves t.Answers sorted by address.
+// followAddresses gives each of the tick's addresses a source, and marks the sources
+// of all others as unlisted. It leaves t.Answers sorted by address.
 func (h *History) followAddresses(t *tick) {
 	if t.HasReplicas {
-		t.Answers = slices.Clone(t.Answers)
+		t.Answers = withoutPrefillServers(t.Answers)
 		slices.SortStableFunc(t.Answers, func(a, b observed.Answer) int { return cmp.Compare(a.Address, b.Address) })
 	} else {
 		h.followSingleAddress(t)
 	}
-	h.noteChangeOfList(t)
+	// When a target changes between one address and replicas, that address may be their balancer, or another name for one.
+	hasChangedKind := h.HasReplicas != t.HasReplicas && h.AttemptMs != 0
+	keepsAnAddress := hasChangedKind && slices.ContainsFunc(h.Sources, func(s *checkpoint.Source) bool { return !s.Timeline.Unlisted && t.lists(s.Address) })
 	for _, s := range h.Sources {
-		if s.Name == "" && !s.Unlisted {
+		if s.Name == "" && !s.Timeline.Unlisted {
 			t.replicasBefore++
+		}
+		if hasChangedKind && !keepsAnAddress && s.Timeline.Unlisted {
+			s.Counters.NoteMove()
 		}
 	}
 	for i, answer := range t.Answers {
@@ -38,17 +35,32 @@ func (h *History) followAddresses(t *tick) {
 			continue
 		}
 		t.replicas++
-		if len(h.sourcesAt(answer.Address)) == 0 {
-			h.addAddress(t, answer.Address)
+		if h.FindSource(answer.Address, "") == nil {
+			s := h.AddSource(&checkpoint.Source{Address: answer.Address})
+			s.Timeline.UnlistedMs = h.AttemptMs
+			s.Timeline.GoneMs = h.AttemptMs
+			s.Counters.Moved = hasChangedKind
 		}
 	}
 	h.countSources(t)
 	for _, s := range h.Sources {
 		if !t.lists(s.Address) {
-			h.vacate(t, s)
+			h.markUnlisted(t, s)
 		}
 	}
 	h.HasReplicas = t.HasReplicas
+}
+
+// withoutPrefillServers returns a copy of replicas' answers, in which SGLang's prefill
+// servers have no source. The decode servers count the same requests.
+func withoutPrefillServers(answers []observed.Answer) []observed.Answer {
+	answers = slices.Clone(answers)
+	for i, answer := range answers {
+		if len(answer.Sources) == 1 && answer.Sources[0].Reading != nil && answer.Sources[0].Reading.IsPrefill {
+			answers[i].Sources = nil
+		}
+	}
+	return answers
 }
 
 // lists reports whether the tick has an answer of an address.
@@ -70,124 +82,92 @@ func (h *History) followSingleAddress(t *tick) {
 		return
 	}
 	// A replica that once had the new address has long gone.
-	h.Sources = slices.DeleteFunc(slices.Clone(h.Sources), func(s *source) bool { return s.Address == answer.Address })
-	for _, s := range h.sourcesAt(last) {
+	h.Sources = slices.DeleteFunc(slices.Clone(h.Sources), func(s *checkpoint.Source) bool { return s.Address == answer.Address })
+	for _, s := range h.SourcesAt(last) {
+		h.Processes.Leave(s.Place())
 		s.Address = answer.Address
 		s.Hints = observed.Hints{}
 		// Saved scrapes, which have no address, are taken to be of the server that is read next.
 		if last != "" {
-			s.move(t.AtMs)
+			s.Counters.NoteMove()
+			// That the old address was down says nothing of when the server at the new one started.
+			s.Timeline.FirstGoneMs = 0
+			s.Timeline.GoneMs = 0
 		}
 	}
-	slices.SortFunc(h.Sources, func(a, b *source) int { return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.Name, b.Name)) })
-}
-
-// addAddress adds the source of an address that the target has not had before.
-func (h *History) addAddress(t *tick, address string) {
-	s := h.addSource(&source{Address: address})
-	if h.AttemptMs == 0 {
-		return
-	}
-	s.UnlistedMs = h.AttemptMs
-	s.GoneMs = h.AttemptMs
-	if h.HasReplicas != t.HasReplicas {
-		// It may be the server that was read until now, under another name.
-		s.Moves = 1
-		s.MovedClockMs = h.AttemptClockMs
-	}
+	slices.SortFunc(h.Sources, func(a, b *checkpoint.Source) int {
+		return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.Name, b.Name))
+	})
 }
 
 // countSources counts the named sources of each model, to weigh their uncovered time.
 func (h *History) countSources(t *tick) {
 	for _, s := range h.Sources {
-		if s.Name == "" || s.Unlisted {
+		if s.Name == "" || s.Timeline.Unlisted {
 			continue
 		}
 		if t.sourcesByModel == nil {
 			t.sourcesByModel = map[string]int64{}
 		}
-		t.sourcesByModel[s.firstModel()]++
+		t.sourcesByModel[firstModel(s)]++
 	}
 }
 
-func (s *source) firstModel() string {
+func firstModel(s *checkpoint.Source) string {
 	if s.Routed {
 		return s.Name
 	}
-	if len(s.Models) == 0 {
-		return ""
-	}
-	return s.Models[0]
+	return cmp.Or(s.Models...)
 }
 
-// eventLabelOf returns the label for a source's events in this tick.
-func (h *History) eventLabelOf(t *tick, s *source) eventLabel {
-	l := eventLabel{Sources: t.replicas}
+// attemptOn returns this tick as an attempt on a source, with the label for its events.
+func (h *History) attemptOn(t *tick, s *checkpoint.Source) timeline.Attempt {
+	label := timeline.Label{Sources: t.replicas}
 	if s.Name != "" {
-		l = eventLabel{Model: s.firstModel(), Sources: t.sourcesByModel[s.firstModel()]}
+		label = timeline.Label{Model: firstModel(s), Sources: t.sourcesByModel[firstModel(s)]}
+	} else if t.HasReplicas && t.replicas > 0 && !t.lists(s.Address) {
+		label.Sources = t.replicasBefore
 	}
-	if !s.Routed {
-		l.Source = s.Name
+	if label.Sources <= 1 {
+		label.Sources = 0
 	}
-	if t.HasReplicas || h.HasReplicas {
-		l.Source = joinWords(s.Address, l.Source)
-	}
-	if l.Sources <= 1 {
-		l.Sources = 0
-	}
-	return l
+	label.Source = s.EventName(t.HasReplicas || h.HasReplicas)
+	return timeline.Attempt{AtMs: t.stampMs, ClockMs: t.AtMs, FinalMs: h.Booking.FinalMs, Label: label}
 }
 
-func joinWords(first, second string) string {
-	if first == "" || second == "" {
-		return first + second
-	}
-	return first + " " + second
-}
-
-// vacate notes that an answer, or the list of replicas, has left a source out.
+// markUnlisted notes that an answer, or the list of replicas, has left a source out.
 // What it served since its last reading is lost, and it holds no row back.
-func (h *History) vacate(t *tick, s *source) {
-	if !s.Unlisted {
-		l := h.eventLabelOf(t, s)
-		if s.Name == "" && t.HasReplicas && t.replicas > 0 {
-			l.Sources = t.replicasBefore
-			if l.Sources == 1 {
-				l.Sources = 0
-			}
-		}
-		s.noteUnobserved(stepInput{AtMs: t.stampMs, FinalMs: h.FinalMs, Label: l}, store.Down)
-		t.events = append(t.events, s.settle()...)
-		h.dropUsageOfLostProbes(t, s, 0)
+func (h *History) markUnlisted(t *tick, s *checkpoint.Source) {
+	attempt := timeline.Attempt{AtMs: t.stampMs}
+	if !s.Timeline.Unlisted {
+		attempt = h.attemptOn(t, s)
+		t.events = append(t.events, s.Counters.Settle()...)
+		h.Processes.Leave(s.Place())
+		h.dropLostProbes(t, s, s.Counters.Moved, 0)
 	}
-	t.events = slices.Concat(t.events, uncoveredEvents(s.Uncovered, t.stampMs), s.endFailures())
-	s.Uncovered = nil
-	s.noteState(t.stampMs, store.Down)
-	s.Unlisted = true
-	s.UnlistedMs = t.stampMs
+	t.events = append(t.events, s.Timeline.MarkUnlisted(attempt)...)
 }
 
 // forgetOldSources keeps the state small while replicas come and go. One that has
-// gone keeps only its totals after an hour, and nothing after 30 days.
+// gone keeps only its totals after an hour, and nothing once the index has forgotten it.
 func (h *History) forgetOldSources(t *tick) {
-	const keptMs = 30 * 24 * hourMs
-	isOld := func(s *source) bool {
+	const seriesKeptMs = 60 * 60 * 1000
+	isOld := func(s *checkpoint.Source) bool {
 		// A router's models stay for as long as the router is listed.
-		return s.Unlisted && t.stampMs-max(s.ReadMs, s.FirstGoneMs) > keptMs && (!s.Routed || !t.lists(s.Address))
+		past := &s.Timeline
+		return past.Unlisted && t.stampMs-max(past.ReadMs, past.FirstGoneMs) > processes.KeptMs && (!s.Routed || !t.lists(s.Address))
 	}
-	var anyOld bool
 	for _, s := range h.Sources {
-		// A worker that is missing from a merged answer may yet need its series; see takeOver.
+		// A worker that is missing from a merged answer may yet take over its series.
 		mayBeTakenOver := s.Name == "" && t.lists(s.Address)
-		if s.Unlisted && !s.Summed && s.ReadMs != 0 && t.stampMs-s.ReadMs > hourMs && !mayBeTakenOver {
-			s.shrink()
+		if past := &s.Timeline; past.Unlisted && !s.Counters.Summed && past.ReadMs != 0 && t.stampMs-past.ReadMs > seriesKeptMs && !mayBeTakenOver {
+			s.Counters.KeepTotalsOnly()
 		}
-		anyOld = anyOld || isOld(s)
 	}
-	if anyOld {
+	if slices.ContainsFunc(h.Sources, isOld) {
 		// The source with no name stays for as long as its address has any other, or is the target's own.
-		h.Sources = slices.DeleteFunc(slices.Clone(h.Sources), func(s *source) bool {
-			isNeeded := s.Name == "" && (len(h.sourcesAt(s.Address)) > 1 || !h.HasReplicas && s.Address == h.Address)
+		h.Sources = slices.DeleteFunc(slices.Clone(h.Sources), func(s *checkpoint.Source) bool {
+			isNeeded := s.Name == "" && (len(h.SourcesAt(s.Address)) > 1 || !h.HasReplicas && s.Address == h.Address)
 			return isOld(s) && !isNeeded
 		})
 	}

@@ -1,93 +1,78 @@
 package stitch
 
 import (
-	"slices"
-
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/checkpoint"
 	"github.com/tokrec/tokrec/store"
 )
 
-// advanceFinal moves the time up to which the history is final as far as its
-// sources, its deferred rows and its log allow.
+// advanceFinal moves the time up to which the history is final as far as its sources and its log allow.
 func (h *History) advanceFinal(t *tick) {
 	finalMs := min(t.stampMs, t.usage.CompleteUntilMs)
-	for _, s := range h.Sources {
-		if !t.usage.Vouched || s.Doubt.isOpen() {
+	if !t.usage.Vouched {
+		for _, s := range h.Sources {
 			finalMs = min(finalMs, h.openFromMs(s, t.stampMs))
 		}
-	}
-	for i := range h.Deferred {
-		finalMs = min(finalMs, h.Deferred[i].StartMs)
 	}
 	h.setFinal(finalMs)
 }
 
-// openFromMs returns the earliest time that a source's next reading could book into or withdraw from.
-func (h *History) openFromMs(s *source, stampMs int64) int64 {
-	switch {
-	case s.Doubt.isOpen():
-		return s.Doubt.FromMs
-	case s.Unlisted && s.AttemptMs > s.UnlistedMs:
+// openFromMs returns the earliest time that a source's next reading could book into.
+func (h *History) openFromMs(s *checkpoint.Source, stampMs int64) int64 {
+	switch past := &s.Timeline; {
+	case past.Unlisted && past.AttemptMs > past.UnlistedMs:
 		// Its address has failed since, and may come back with a process here.
-		return max(s.UnlistedMs, s.GoneMs)
-	case s.Unlisted:
+		return max(past.UnlistedMs, past.GoneMs)
+	case past.Unlisted:
 		return stampMs
-	case s.ReadMs == 0 && s.GoneMs == 0:
+	case past.ReadMs == 0 && past.GoneMs == 0:
 		return stampMs // its first reading is an opening balance
-	case s.ReadMs == 0 || s.UnlistedMs > s.ReadMs:
-		return max(s.GoneMs, h.rowsOfModelsUntilMs(s))
+	case past.ReadMs == 0 || past.UnlistedMs > past.ReadMs:
+		return max(past.GoneMs, h.rowsOfModelsUntilMs(s))
+	default:
+		return max(past.ReadMs, past.AsleepMs, h.rowsOfModelsUntilMs(s))
 	}
-	return max(s.ReadMs, s.AsleepMs, h.rowsOfModelsUntilMs(s))
 }
 
 // rowsOfModelsUntilMs returns the time up to which a source's models have rows.
 // The source's own tokens can only go into later ones, so it need not hold those back.
-func (h *History) rowsOfModelsUntilMs(s *source) int64 {
+func (h *History) rowsOfModelsUntilMs(s *checkpoint.Source) int64 {
 	if len(s.Models) == 0 && h.HasReplicas {
 		return h.span().LastReadingMs
 	}
 	var untilMs int64
 	for i, model := range s.Models {
-		if startMs := h.nextRowStartMs(model); i == 0 || startMs < untilMs {
+		if startMs := h.Booking.NextRowStartMs(model); i == 0 || startMs < untilMs {
 			untilMs = startMs
 		}
 	}
 	return untilMs
 }
 
-// setFinal makes the history final up to a time, if it is not already, and
-// stores the uncovered ranges that can no longer change.
+// setFinal makes the history final up to a time, and stores the uncovered ranges that can no longer change.
 func (h *History) setFinal(finalMs int64) {
-	h.FinalMs = max(h.FinalMs, finalMs)
-	h.RowEnds = slices.DeleteFunc(h.RowEnds, func(r rowEnd) bool { return r.EndMs <= h.FinalMs })
+	h.Booking.SetFinal(finalMs)
 	for _, s := range h.Sources {
-		// The last range stays, since the next attempt may extend it.
-		for len(s.Uncovered) > 1 && s.Uncovered[0].UntilMs <= h.FinalMs {
-			h.Batch.Events = append(h.Batch.Events, uncoveredEvents(s.Uncovered[:1], h.FinalMs)...)
-			s.Uncovered = s.Uncovered[1:]
-		}
+		h.Batch.Events = append(h.Batch.Events, s.Timeline.EndFinalRanges(h.Booking.FinalMs)...)
 	}
 }
 
-// SettleBefore ends each doubt, and stops waiting for probes, as far as they hold back a time before untilMs.
+// SettleBefore stops waiting for probes and for the reading after an extraordinary step, as far as they concern a time before untilMs.
 func (h *History) SettleBefore(untilMs int64) {
 	for _, s := range h.Sources {
-		if s.Doubt.isOpen() && s.Doubt.FromMs < untilMs {
-			h.Batch.Events = append(h.Batch.Events, s.settle()...)
+		if waiting := s.Counters.PendingEvents(); len(waiting) > 0 && waiting[0].FromMs < untilMs {
+			h.Batch.Events = append(h.Batch.Events, s.Counters.Settle()...)
 		}
 	}
-	if slices.ContainsFunc(h.Deferred, func(row store.Interval) bool { return row.StartMs < untilMs }) {
-		h.Leases = nil
-		h.releaseRows()
-	}
+	h.Book().ReleaseBefore(untilMs)
 }
 
 // Retire ends the target's span at its last attempt, and makes all of it final.
 func (h *History) Retire() {
-	h.bookLateCounts()
+	h.Book().AppendLateCounts()
 	lastMs := h.span().LastAttemptMs
 	h.SettleBefore(lastMs + 1)
-	h.Leases = nil
+	h.Booking.Leases = nil
 	h.setFinal(lastMs)
 	h.Target.Retired = true
 	h.Target.Problems = problem.EndAll(h.Target.Problems, lastMs)
@@ -98,40 +83,18 @@ func (h *History) CloseUntil(untilMs int64) {
 	h.SettleBefore(untilMs)
 	lastMs := h.span().LastAttemptMs
 	isLatest := lastMs == h.Target.Span().LastAttemptMs
-	if fromMs := max(lastMs, h.FinalMs); isLatest && !h.Target.Retired && fromMs < untilMs {
+	if fromMs := max(lastMs, h.Booking.FinalMs); isLatest && !h.Target.Retired && fromMs < untilMs {
 		h.Batch.Events = append(h.Batch.Events, store.Event{Kind: store.Uncovered, FromMs: fromMs, UntilMs: untilMs})
 	}
 	h.setFinal(untilMs)
 }
 
-// Retime moves every timestamp in the state, as store.Tx.Rewind has moved those of the history.
+// Retime moves every timestamp in the history's state and batch, as [store.Tx.Rewind] has moved the stored ones.
 func (h *History) Retime(move func(int64) int64) {
-	h.GapsMs = nil
-	times := []*int64{&h.TickMs, &h.AttemptMs, &h.FirstReadingMs, &h.SalvagedMs, &h.FinalMs}
-	times = append(times, h.LogAccount.Timestamps()...)
-	for i := range h.RowEnds {
-		times = append(times, &h.RowEnds[i].EndMs)
-	}
-	for i := range h.Deferred {
-		times = append(times, &h.Deferred[i].StartMs, &h.Deferred[i].EndMs)
-	}
-	for _, s := range h.Sources {
-		for _, e := range s.settle() {
-			e.FromMs, e.UntilMs = move(e.FromMs), move(e.UntilMs)
-			h.Batch.Events = append(h.Batch.Events, e)
-		}
-		s.SharedUntilMs = 0
-		s.StalledFromMs = 0
-		times = append(times, &s.ReadMs, &s.AttemptMs, &s.FirstGoneMs, &s.GoneMs, &s.AsleepMs, &s.UnlistedMs, &s.ListedMs)
-		times = append(times, &s.Failures.FromMs, &s.Failures.UntilMs)
-		for i := range s.Uncovered {
-			times = append(times, &s.Uncovered[i].FromMs, &s.Uncovered[i].UntilMs)
-		}
-		for i := range s.Marks {
-			times = append(times, &s.Marks[i].ReadMs)
-		}
-	}
-	for _, timeMs := range times {
-		*timeMs = move(*timeMs)
+	h.Checkpoint.Retime(move)
+	for i := range h.Batch.Events {
+		e := &h.Batch.Events[i]
+		e.FromMs = move(e.FromMs)
+		e.UntilMs = move(e.UntilMs)
 	}
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/book"
+	"github.com/tokrec/tokrec/recorder/internal/checkpoint"
+	"github.com/tokrec/tokrec/recorder/internal/counters"
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
@@ -26,20 +30,20 @@ func (h *History) chooseUsage(t *tick) {
 		sources[i] = t.asLoggedSource(s)
 	}
 	t.usage = h.LogAccount.Reconcile(logged.Tick{
-		Read: t.Logged, AtMs: t.stampMs, LastMs: h.AttemptMs, FinalMs: h.FinalMs, State: t.result.State,
+		Read: t.Logged, AtMs: t.stampMs, LastMs: h.AttemptMs, FinalMs: h.Booking.FinalMs, State: t.result.State,
 		WasEverRead: h.FirstReadingMs != 0, NoModelLoaded: hasNoModel, DefaultModel: h.DefaultModel, Sources: sources,
 	})
 	if hasNoModel {
-		t.parts[0].source.Models = nil
+		t.parts[0].Source.(*checkpoint.Source).Models = nil
 		t.result.Sources[0].Models = nil
 	}
 
 	t.parts = t.parts[:0]
 	for _, row := range t.usage.Rows {
-		p := part{Interval: row.Interval}
+		p := book.Part{Interval: row.Interval}
 		if row.Source != logged.NoSource {
-			p.source = h.Sources[row.Source]
-			p.isNewProcess = sources[row.Source].Step >= logged.FromZero && !sources[row.Source].Shared
+			p.Source = h.Sources[row.Source]
+			p.IsNewProcess = sources[row.Source].Step >= logged.FromZero && !sources[row.Source].Shared
 		}
 		t.parts = append(t.parts, p)
 	}
@@ -53,8 +57,7 @@ func (h *History) chooseUsage(t *tick) {
 		}
 	}
 	if t.usage.ProbesLost {
-		h.subtractProbeUsage(h.Deferred)
-		h.Unapplied = nil
+		h.Book().DropProbeUsage(func(book.ProbeTarget) bool { return true })
 	}
 	if t.usage.Vouched && t.usage.VouchedFromMs < t.stampMs {
 		h.coverFrom(t, t.usage.VouchedFromMs)
@@ -68,27 +71,27 @@ func (h *History) chooseUsage(t *tick) {
 	t.result.IsLogged = t.usage.FromLog
 }
 
-func (t *tick) asLoggedSource(s *source) logged.Source {
-	shown := totalsOf(s.Counters)
+func (t *tick) asLoggedSource(s *checkpoint.Source) logged.Source {
+	prompt, generation := s.Counters.Tokens()
 	described := logged.Source{
-		Name: s.Name, Models: s.Models, Gone: s.Unlisted || s.GoneMs != 0, Shared: s.isShared(t.stampMs),
-		Totals: requestlog.Tokens{Prompt: shown.field(store.UncachedTokens), Generation: shown.field(store.GenerationTokens)},
+		Name: s.Name, Models: s.Models, Gone: s.Timeline.Unlisted || s.Timeline.GoneMs != 0, Shared: s.Counters.HasSeveral(),
+		Totals: requestlog.Tokens{Prompt: prompt, Generation: generation},
 	}
 	for _, result := range t.result.Sources {
 		if result.Address != s.Address || result.Name != s.Name {
 			continue
 		}
 		switch result.Verdict {
-		case Continued:
+		case counters.Continued:
 			described.Step = logged.Continued
-		case Started, Restarted:
+		case counters.Started, counters.Restarted:
 			described.Step = logged.FromZero
-		case Opened, Switched:
+		case counters.Opened, counters.Switched:
 			described.Step = logged.LeftOut
 		}
 	}
 	for i := range t.parts {
-		if t.parts[i].source == s {
+		if t.parts[i].Source == s {
 			described.Intervals = append(described.Intervals, t.parts[i].Interval)
 		}
 	}
@@ -97,7 +100,7 @@ func (t *tick) asLoggedSource(s *source) logged.Source {
 
 // reduceLeftOut takes what the log has already booked out of this tick's opening
 // or switched event, so that accepting the event cannot count it again.
-func (t *tick) reduceLeftOut(s *source, booked requestlog.Tokens) {
+func (t *tick) reduceLeftOut(s *checkpoint.Source, booked requestlog.Tokens) {
 	for i := range t.events {
 		e := &t.events[i]
 		if (e.Kind == store.Opening || e.Kind == store.Switched) && slices.Contains(s.Models, e.Model) {
@@ -121,14 +124,7 @@ func (h *History) coverFrom(t *tick, fromMs int64) {
 	}
 	t.events = slices.DeleteFunc(t.events, func(e store.Event) bool { return e.Kind == store.Uncovered && e.UntilMs <= e.FromMs })
 	for _, s := range h.Sources {
-		var kept []uncoveredRange
-		for _, r := range s.Uncovered {
-			r.UntilMs = min(r.UntilMs, fromMs)
-			if r.UntilMs > r.FromMs {
-				kept = append(kept, r)
-			}
-		}
-		s.Uncovered = kept
+		s.Timeline.CoverFrom(fromMs)
 	}
 }
 
@@ -136,15 +132,15 @@ func (h *History) coverFrom(t *tick, fromMs int64) {
 func (t *tick) reportLoggedTokens() {
 	for i := range t.result.Sources {
 		result := &t.result.Sources[i]
-		if !t.lacksCounters && (result.Verdict == Opened || result.Verdict == Switched) {
+		if !t.lacksCounters && (result.Verdict == counters.Opened || result.Verdict == counters.Switched) {
 			continue
 		}
 		result.PromptTokens = 0
 		result.GenerationTokens = 0
 		for j := range t.parts {
 			if p := &t.parts[j]; result.Name == "" || result.Name == p.Model {
-				result.PromptTokens += promptTokens(&p.Interval)
-				result.GenerationTokens += p.Value(store.GenerationTokens)
+				result.PromptTokens += intervals.PromptTokens(&p.Interval)
+				result.GenerationTokens += p.Values[store.GenerationTokens]
 			}
 		}
 	}
@@ -163,12 +159,12 @@ func (h *History) describeWithoutCounters(t *tick) {
 		detail = "usage is unknown"
 	}
 	for i := range t.result.Sources {
-		if result := &t.result.Sources[i]; result.Verdict != NoReading && (result.Verdict == Opened || detail != "") {
+		if result := &t.result.Sources[i]; result.Verdict != counters.NoReading && (result.Verdict == counters.Opened || detail != "") {
 			result.Event = ""
 			result.Detail = detail
 		}
 	}
 	if !t.usage.FromLog {
-		h.Unapplied = nil // no row will ever show those probes
+		h.Booking.Unapplied = nil // no row will ever show those probes
 	}
 }

@@ -2,6 +2,7 @@ package stitch
 
 import (
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/counters"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
@@ -17,6 +18,8 @@ type Observation struct {
 	Answers []observed.Answer
 	// HasReplicas says that the answers are the target's list of replicas.
 	HasReplicas bool
+	// IsListedByHand says that the replicas are written in the target, and not discovered.
+	IsListedByHand bool
 	// Manual marks an attempt that is no tick, and so says nothing of the schedule.
 	Manual bool
 	// MinIntervalMs is the least time between readings that the target allows.
@@ -40,28 +43,12 @@ type TickResult struct {
 	IsLogged bool
 }
 
-// Verdict says how a reading relates to the one before.
-type Verdict int
-
-// The verdicts.
-const (
-	NoReading Verdict = iota
-	// Opened is a first reading, whose counters are an opening balance.
-	Opened
-	Continued
-	// Started is a first reading of a process that is known to be new, and counts from zero.
-	Started
-	Restarted
-	// Switched is a reading of another process, whose counters are left out.
-	Switched
-)
-
 // SourceResult is what an observation came to for one source.
 type SourceResult struct {
 	// Address and Name are those of the answer and of the source.
 	Address, Name string
 	observed.Status
-	Verdict Verdict
+	Verdict counters.Verdict
 	Engine  string
 	// Models are the names under which the reading's models are stored, in their order.
 	Models []string

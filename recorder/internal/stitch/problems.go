@@ -1,27 +1,31 @@
 package stitch
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/checkpoint"
+	"github.com/tokrec/tokrec/recorder/internal/counters"
+	"github.com/tokrec/tokrec/recorder/internal/processes"
+	"github.com/tokrec/tokrec/recorder/internal/timeline"
 	"github.com/tokrec/tokrec/store"
 )
 
-// raiseProblems raises those that show only once the whole observation is stitched.
+// raiseProblems raises those of the sources that last from one observation to the next.
 func (h *History) raiseProblems(t *tick) {
-	found := &t.result.Problems
-	if slices.ContainsFunc(h.Sources, func(s *source) bool { return !s.Unlisted && s.isShared(t.stampMs) }) {
-		found.Add(problem.New(problem.SeveralProcesses).Since(t.sharedFromMs))
+	for _, s := range h.Sources {
+		if !s.Timeline.Unlisted && s.Counters.HasSeveral() {
+			t.result.Problems.Add(problem.New(problem.SeveralProcesses).Since(max(s.Counters.SeveralSinceMs, h.closedUntilMs)))
+		}
 	}
-	if h.Batch.Imported {
-		h.Target.Problems = problem.AddPast(h.Target.Problems, *found, h.AttemptMs, t.stampMs)
-		return
-	}
-	if first, second := h.findRepeatedProcess(t); first != "" {
-		found.Add(problem.New(problem.CountedTwice, first, second).Since(h.AttemptMs))
-	}
+}
 
+// raiseLiveProblems raises those that only a tick can have.
+func (h *History) raiseLiveProblems(t *tick) {
+	found := &t.result.Problems
 	at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics })
 	switch {
 	case t.WhyUncounted != "" && !t.Manual:
@@ -65,17 +69,33 @@ func (h *History) raiseLogProblems(t *tick) {
 	found.Add(problem.New(problem.NeedsLog, cure).Since(fromMs))
 }
 
-// raiseSwitch tells a person of the tokens that a switch has left out. Its event can still
-// change, so the commands that settle it come from `tokrec status`.
-func (t *tick) raiseSwitch(l eventLabel, out stepResult) {
-	count := out.PromptTokens + out.GenerationTokens
-	if count == 0 {
-		return
+// raiseOfStep tells a person of the tokens that a switch has left out, and of an unusual step that has
+// not been borne out. The commands that settle their events come from `tokrec status`, since those can still change.
+func (t *tick) raiseOfStep(l timeline.Label, step *counters.Result) {
+	if at := slices.IndexFunc(step.Events, func(e store.Event) bool { return e.Kind == store.Unusual }); at >= 0 {
+		since := time.UnixMilli(step.Events[at].FromMs).UTC().Format("2006-01-02 15:04 MST")
+		t.result.Problems.Add(problem.New(problem.Unusual, since).Advising("`tokrec status` gives the command that takes them out"))
 	}
-	reason := "another server answered (" + out.Reason + ")"
-	if l.Source != "" {
-		reason += " for " + l.Source
+	if count := step.LeftOutPromptTokens + step.LeftOutGenerationTokens; step.Verdict == counters.Switched && count > 0 && !step.IsOneOfSeveral {
+		reason := "another server answered (" + step.Reason + ")"
+		if l.Source != "" {
+			reason += " for " + l.Source
+		}
+		switched := problem.New(problem.Switched, plain.Count(count, "token"), reason).About(l.Source)
+		t.result.Problems.Add(switched.Advising("`tokrec status` gives the commands that count or dismiss them"))
 	}
-	switched := problem.New(problem.Switched, plain.Count(count, "token"), reason)
-	t.result.Problems.Add(switched.About(l.Source).Advising("`tokrec status` gives the commands that count or dismiss them"))
+}
+
+// raiseTwin tells of a source whose process is read at another place too.
+func (h *History) raiseTwin(t *tick, s *checkpoint.Source, twin *processes.Twin) {
+	here := cmp.Or(s.EventName(t.HasReplicas), "its server")
+	there := "the target " + twin.Target
+	if twin.Target == h.Target.Name {
+		there = cmp.Or(twin.Place.String(), there)
+	}
+	if twin.CountsToo {
+		t.result.Problems.Add(problem.New(problem.CountedTwice, here, there).Since(h.AttemptMs))
+	} else {
+		t.result.Problems.Add(problem.New(problem.CountedElsewhere, there, here).Since(h.AttemptMs))
+	}
 }

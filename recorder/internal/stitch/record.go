@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/book"
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
@@ -14,17 +16,21 @@ type tick struct {
 	Observation
 	// stampMs is the observation's timestamp. Observation.AtMs stays the clock's time.
 	stampMs int64
+	// booksLate says that the tokens of a closed month go to the first row after it.
+	booksLate bool
+	// importedUntilMs is the last imported reading before a live history, or 0.
+	importedUntilMs int64
 	// parts are the sources' intervals, which are added up into rows.
-	parts  []part
+	parts  []book.Part
 	events []store.Event
-	// corrections change rows of this and earlier ticks.
-	corrections []correction
 	// sourcesByModel counts the named sources that serve each model, and replicas the listed addresses.
 	sourcesByModel map[string]int64
 	replicas       int64
 	// replicasBefore counts those of the last observation, which shared the time since.
 	replicasBefore int64
+	replicasUp     int
 	hasReading     bool
+	hasNewMark     bool
 	// needsLog says that a reading's counters omit tokens that a log would show.
 	needsLog bool
 	// hasNewEngine says that a source was another engine at its last reading.
@@ -34,23 +40,14 @@ type tick struct {
 	// expectsLog says that usage will come from the log, unless the counters contradict it.
 	expectsLog bool
 	usage      logged.Usage
-	// sharedFromMs, unless 0, is when several processes began to answer, as this tick has shown.
-	sharedFromMs int64
-	result       TickResult
-}
-
-// part is one source's interval for one model.
-type part struct {
-	store.Interval
-	source *source
-	// isNewProcess says that the interval is the first of its process.
-	isNewProcess bool
+	result     TickResult
 }
 
 // Record stitches one observation.
 func (h *History) Record(o Observation) TickResult {
 	t := &tick{Observation: o, parts: h.spareParts[:0]}
-	h.beginTick(t)
+	h.policy.begin(h, t)
+	t.result.AtMs = t.stampMs
 	t.expectsLog = h.LogAccount.Accepts(t.Logged)
 	h.followAddresses(t)
 	for _, answer := range t.Answers {
@@ -60,51 +57,22 @@ func (h *History) Record(o Observation) TickResult {
 	h.chooseUsage(t)
 	h.book(t)
 	h.raiseProblems(t)
-	h.noteHungSources(t)
+	h.policy.finish(h, t)
 	h.advanceFinal(t)
 	h.forgetOldSources(t)
 	h.AttemptMs = t.stampMs
-	h.AttemptClockMs = t.AtMs
 	h.spareParts = t.parts
 	return t.result
 }
 
-// beginTick gives the observation its timestamp, and extends the target's span to it.
-func (h *History) beginTick(t *tick) {
-	t.stampMs = t.AtMs
-	if !h.Batch.Imported {
-		h.dropLapsedLeases(t.AtMs)
-		// Timestamps only go forward, even if the clock does not.
-		t.stampMs = max(t.AtMs, h.Target.Span().LastAttemptMs+1)
-	}
-	wasRetired := h.Target.Retired && !h.Batch.Imported
-	if wasRetired {
-		h.resume(t)
-	}
-	t.result.AtMs = t.stampMs
-	if h.BookLateTokens || !h.Batch.Imported && t.stampMs > h.closedUntilMs {
-		h.FinalMs = max(h.FinalMs, h.closedUntilMs)
-	}
-	if h.BookLateTokens && t.stampMs <= h.FinalMs {
-		return // a closed month keeps its coverage
-	}
-	if !wasRetired {
-		h.noteGap(t)
-	}
+func (h *History) extendSpan(stampMs int64) {
 	span := h.span()
-	span.FirstAttemptMs = cmp.Or(span.FirstAttemptMs, t.stampMs)
-	span.LastAttemptMs = t.stampMs
+	span.FirstAttemptMs = cmp.Or(span.FirstAttemptMs, stampMs)
+	span.LastAttemptMs = stampMs
 }
 
-// resume takes a retired target up again. Its rows were final up to now, rounded
-// up to a second as a query's window is, so all that follows is booked after that.
-func (h *History) resume(t *tick) {
-	h.FinalMs = max(h.FinalMs, (t.stampMs/1000+1)*1000)
-	t.stampMs = h.FinalMs + 1
-	h.Batch.Events = append(h.Batch.Events, store.Event{Kind: store.Paused, FromMs: h.Target.Span().LastAttemptMs, UntilMs: h.FinalMs})
-	h.Target.Retired = false
-	h.TickMs = 0
-}
+// isInClosedMonth reports whether a tick's tokens have to wait for a later row.
+func (h *History) isInClosedMonth(t *tick) bool { return t.booksLate && t.stampMs <= h.Booking.FinalMs }
 
 // noteGap records an overdue tick, and learns the usual gap.
 func (h *History) noteGap(t *tick) {
@@ -122,9 +90,6 @@ func (h *History) noteGap(t *tick) {
 		h.GapsMs = append(h.GapsMs[max(0, len(h.GapsMs)-gapsKept+1):], t.stampMs-h.TickMs)
 	}
 	h.TickMs = t.stampMs
-	if !h.Batch.Imported {
-		h.Target.UsualGapMs = h.usualGapMs(t.MinIntervalMs)
-	}
 }
 
 // usualGapMs returns the median of the latest gaps between ticks, or leastMs if that is more.
@@ -139,16 +104,15 @@ func (h *History) usualGapMs(leastMs int64) int64 {
 // describeTarget works out the target's own status from those of its answers.
 func (h *History) describeTarget(t *tick) {
 	t.result.Status = observed.Status{State: store.Down, Detail: "no replica is listed; check the list, or start one"}
-	var up int
 	for i, answer := range t.Answers {
 		if isSuperseded(t.Answers, i) {
 			continue
 		}
-		status := h.statusOf(t, answer)
+		status := t.statusOf(answer)
 		if status.State == store.Up {
-			up++
+			t.replicasUp++
 			t.result.Status = status
-		} else if up == 0 {
+		} else if t.replicasUp == 0 {
 			if t.HasReplicas {
 				status.Detail = answer.Address + ": " + status.Detail
 			}
@@ -161,14 +125,6 @@ func (h *History) describeTarget(t *tick) {
 	}
 	if !t.hasReading {
 		h.Batch.Attempts = append(h.Batch.Attempts, store.Attempt{AtMs: t.stampMs, State: t.result.State})
-	}
-	if !h.Batch.Imported {
-		h.Target.State = t.result.State
-		h.Target.Detail = t.result.Detail
-		h.Target.Replicas, h.Target.ReplicasUp = 0, 0
-		if t.HasReplicas {
-			h.Target.Replicas, h.Target.ReplicasUp = int(t.replicas), up
-		}
 	}
 }
 
@@ -183,7 +139,7 @@ func isSuperseded(answers []observed.Answer, at int) bool {
 }
 
 // statusOf returns an answer's status, or that of its sources if the readings of all were refused.
-func (h *History) statusOf(t *tick, answer observed.Answer) observed.Status {
+func (t *tick) statusOf(answer observed.Answer) observed.Status {
 	status := answer.Status
 	if answer.State != store.Up || answer.Router {
 		return status
@@ -198,4 +154,28 @@ func (h *History) statusOf(t *tick, answer observed.Answer) observed.Status {
 		status = result.Status
 	}
 	return status
+}
+
+// book puts the tick's usage and events into the batch.
+func (h *History) book(t *tick) {
+	if t.hasNewMark {
+		t.events = append(t.events, h.Processes.Trim(t.stampMs)...)
+	}
+	if h.isInClosedMonth(t) {
+		for _, s := range h.Sources {
+			t.events = append(t.events, s.Counters.Settle()...)
+		}
+		if h.Book().AppendLater(t.parts, t.events) {
+			t.result.Problems.Raise(problem.LateTokens)
+		}
+		return
+	}
+	if t.hasReading {
+		h.span().LastReadingMs = t.stampMs
+		h.FirstReadingMs = cmp.Or(h.FirstReadingMs, t.stampMs)
+	}
+	for i := range t.parts {
+		t.parts[i].HasSiblings = t.replicas > 1 || t.sourcesByModel[t.parts[i].Model] > 1
+	}
+	h.Book().Append(t.stampMs, t.parts, t.events)
 }

@@ -1,6 +1,9 @@
 package stitch
 
 import (
+	"testing"
+
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -17,8 +20,12 @@ type rig struct {
 	nowMs int64
 }
 
-func newRig() *rig {
-	return &rig{&History{Target: &store.Target{Name: "brain"}, DefaultModel: "brain"}, zeroMs}
+func newRig(t *testing.T) *rig {
+	h, err := Load(nil, &store.Target{Name: "brain"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &rig{h, zeroMs}
 }
 
 func (r *rig) observe(o Observation) TickResult {
@@ -33,7 +40,7 @@ func (r *rig) answer(answer observed.Answer) TickResult {
 
 func (r *rig) read(reading *observed.Reading) TickResult { return r.answer(observed.AnswerOf(reading)) }
 
-func (r *rig) tokens() int64 { return tokensIn(r.Batch.Intervals) }
+func (r *rig) tokens() int64 { return intervals.TokensIn(r.Batch.Intervals) }
 
 // anonymous returns a reading of so many prompt tokens, with no identity.
 func anonymous(promptTokens int64) *observed.Reading {
@@ -53,5 +60,17 @@ func startedAt(minute, promptTokens int64) *observed.Reading {
 func withToken(token string, promptTokens int64) *observed.Reading {
 	r := anonymous(promptTokens)
 	r.Identity.Token = token
+	return r
+}
+
+func outliving(token string, promptTokens int64) *observed.Reading {
+	r := withToken(token, promptTokens)
+	r.CountersMayOutliveIdentity = true
+	return r
+}
+
+func asked(ownRequests, promptTokens int64) *observed.Reading {
+	r := anonymous(promptTokens)
+	r.OwnRequests = ownRequests
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/recorder/internal/importer"
@@ -113,6 +114,10 @@ func (r *run) appendLines(h *importer.History, t *target, model string, lines []
 	}
 	if h.Cursor.Lines == nil {
 		h.Cursor.Lines = &importer.LinesCursor{RewoundMs: t.rewoundMs}
+	}
+	// With no start time, lines cannot be recognised as another target's process.
+	if slices.ContainsFunc(lines, func(line numberedLine) bool { return line.StartedMs > 0 }) {
+		importer.ShareIndex("", h)
 	}
 	observer := newObserver(h.Cursor.Lines, model)
 	for _, line := range lines {

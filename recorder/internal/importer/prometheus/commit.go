@@ -31,10 +31,8 @@ func (r *run) commit(ctx context.Context, batch []scrape) error {
 	}
 	defer w.Unlock()
 	err = w.Update(ctx, func(tx *store.Tx) error {
-		for _, name := range slices.Sorted(maps.Keys(byTarget)) {
-			if err := r.appendSteps(tx, name, byTarget[name], untilMs); err != nil {
-				return err
-			}
+		if err := r.appendSteps(tx, byTarget, untilMs); err != nil {
+			return err
 		}
 		for name := range r.continued {
 			if byTarget[name] == nil {
@@ -106,35 +104,71 @@ func hasLostTokenSums(r *observed.Reading) bool {
 	return r.Engine == "tgi" && slices.ContainsFunc(r.Counters, hasFinished) && !slices.ContainsFunc(r.Counters, observed.IsToken)
 }
 
-// appendSteps adds the steps that a target lacks, and moves its cursor to untilMs.
-func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observation, untilMs int64) error {
+// appendSteps adds the steps that the targets lack. It takes all of them in order
+// of time, since the index compares each process with the latest readings of others.
+func (r *run) appendSteps(tx *store.Tx, byTarget map[string][]*importer.Observation, untilMs int64) error {
+	type targetStep struct {
+		history *importer.History
+		*importer.Observation
+	}
+	var histories []*importer.History
+	var all []targetStep
+	for _, name := range slices.Sorted(maps.Keys(byTarget)) {
+		h, steps, err := r.prepare(tx, name, byTarget[name], untilMs)
+		if err != nil {
+			return err
+		}
+		if h != nil {
+			histories = append(histories, h)
+		}
+		for _, step := range steps {
+			all = append(all, targetStep{h, step})
+		}
+	}
+	importer.ShareIndex(r.query, histories...)
+	slices.SortStableFunc(all, func(a, b targetStep) int { return cmp.Compare(a.AtMs, b.AtMs) })
+	for _, step := range all {
+		if err := step.history.Append(step.Observation, &r.result); err != nil {
+			return err
+		}
+	}
+	for _, h := range histories {
+		if err := h.Save(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare moves a target's cursor to untilMs. It returns the history and the steps that it lacks, or neither.
+func (r *run) prepare(tx *store.Tx, name string, steps []*importer.Observation, untilMs int64) (*importer.History, []*importer.Observation, error) {
 	h, err := importer.Load(tx, name)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	if !r.seen[name] {
 		if r.Replace && !h.IsEmpty() {
 			if err := h.CheckCanReplaceFrom(firstSampleMs(steps[0])); err != nil {
-				return err
+				return nil, nil, err
 			}
 			if err := h.Clear(&r.result); err != nil {
-				return err
+				return nil, nil, err
 			}
 		}
 		r.seen[name] = true
 		r.wasImported[name] = !h.IsEmpty()
 	}
 	if h.Cursor.Prometheus == nil && !h.IsEmpty() {
-		return fmt.Errorf("%s has a history from JSON Lines, which samples cannot continue; "+
+		return nil, nil, fmt.Errorf("%s has a history from JSON Lines, which samples cannot continue; "+
 			"use --prefix to keep both, or --replace to rebuild it from the samples", name)
 	}
 
 	steps = r.newSteps(h, steps)
 	if len(steps) == 0 {
-		return r.advanceCursor(tx, name, untilMs)
+		return nil, nil, r.advanceCursor(tx, name, untilMs)
 	}
 	if err := h.CheckCanAddUntil(steps[len(steps)-1].AtMs); err != nil {
-		return err
+		return nil, nil, err
 	}
 	// Only what follows an earlier run is late. A first import of a closed month would change it, and is refused.
 	if r.wasImported[name] || r.isResumed {
@@ -142,12 +176,7 @@ func (r *run) appendSteps(tx *store.Tx, name string, steps []*importer.Observati
 	}
 	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, AfterMs: r.readAfterMs, UntilMs: untilMs}
 	r.continued[name] = true
-	for _, step := range steps {
-		if err := h.Append(step, &r.result); err != nil {
-			return err
-		}
-	}
-	return h.Save()
+	return h, steps, nil
 }
 
 func firstSampleMs(step *importer.Observation) int64 {

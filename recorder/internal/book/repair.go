@@ -1,0 +1,99 @@
+package book
+
+import (
+	"slices"
+
+	"github.com/tokrec/tokrec/internal/spread"
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
+	"github.com/tokrec/tokrec/store"
+)
+
+// Accept adds the tokens of an accepted event to the row of the reading that left
+// them out, as estimated. It reports whether that is among the rows.
+func Accept(rows []store.Interval, e store.Event) bool {
+	at := slices.IndexFunc(rows, func(row store.Interval) bool {
+		return row.Model == e.Model && row.StartMs <= e.FromMs && row.EndMs >= e.FromMs
+	})
+	if at < 0 {
+		return false
+	}
+	row := &rows[at]
+	row.Add(store.UncachedTokens, e.PromptTokens-max(e.CachedTokens, 0))
+	row.AddKnown(store.CachedTokens, e.CachedTokens)
+	row.Add(store.GenerationTokens, e.GenerationTokens)
+	row.AddKnown(store.Requests, e.Requests)
+	row.Add(store.EstimatedTokens, e.PromptTokens+e.GenerationTokens)
+	intervals.Forget(row, store.Fields(store.PrefillMs, store.DecodeMs)) // they would give those tokens a false speed
+	return true
+}
+
+// Void takes the usage in a range out of the rows, and adds it to the event. A
+// row that crosses an end of the range is split there, so that the rest keeps its time.
+func Void(rows []store.Interval, e *store.Event) (kept []store.Interval) {
+	for _, row := range rows {
+		for _, cutMs := range []int64{e.FromMs, e.UntilMs} {
+			if row.StartMs < cutMs && cutMs < row.EndMs {
+				kept = append(kept, cutFront(&row, cutMs))
+			}
+		}
+		kept = append(kept, row)
+	}
+	for i := range kept {
+		if row := &kept[i]; row.StartMs >= e.FromMs && row.StartMs < e.UntilMs {
+			takeUsage(row, e)
+		}
+	}
+	return kept
+}
+
+// cutFront returns the part of a row before a time, and leaves the rest in the
+// row. What the reading at the row's end showed stays with the rest.
+func cutFront(row *store.Interval, cutMs int64) store.Interval {
+	front := store.Interval{Model: row.Model, StartMs: row.StartMs, EndMs: cutMs}
+	before := func(count int64) int64 { return spread.Before(count, row.StartMs, row.EndMs, cutMs) }
+	for f := range (row.Known & (store.CountFields() | intervals.ProbeFields())).All() {
+		front.Add(f, before(row.Values[f]))
+		row.Add(f, -front.Values[f])
+	}
+	for i := range row.Histograms {
+		rest := &row.Histograms[i]
+		h := store.Histogram{Metric: rest.Metric, BoundsNs: rest.BoundsNs, SumMs: store.Unknown}
+		for _, count := range rest.Counts {
+			h.Counts = append(h.Counts, before(count))
+		}
+		// The sum follows the samples, so that the cut leaves the mean as it was.
+		if rest.SumMs != store.Unknown {
+			h.SumMs = spread.Before(rest.SumMs, 0, rest.Count(), h.Count())
+			rest.SumMs -= h.SumMs
+		}
+		for bucket, count := range h.Counts {
+			rest.Counts[bucket] -= count
+		}
+		front.Histograms = append(front.Histograms, h)
+	}
+	row.StartMs = cutMs
+	return front
+}
+
+// takeUsage moves a row's usage into an event. The server's hours and its signs of progress stay.
+func takeUsage(row *store.Interval, e *store.Event) {
+	addKnown := func(sum *int64, f store.Field) {
+		if row.Known.Has(f) {
+			*sum = max(*sum, 0) + row.Values[f]
+		}
+	}
+	e.PromptTokens += intervals.PromptTokens(row)
+	e.GenerationTokens += row.Values[store.GenerationTokens]
+	addKnown(&e.CachedTokens, store.CachedTokens)
+	addKnown(&e.Requests, store.Requests)
+
+	upMs := row.Get(store.UpMs)
+	progress := row.Get(store.ProgressSteps)
+	if intervals.Tokens(row) > 0 {
+		progress = max(progress, 1) // or the time would pass for one in which the server hung
+	}
+	intervals.ClearCounts(row)
+	intervals.CapAtTokens(row)
+	row.AddKnown(store.UpMs, upMs)
+	row.AddKnown(store.ProgressSteps, progress)
+}
