@@ -93,7 +93,7 @@ func (c *Client) refused(r *Refusal) observed.Status {
 	case wantsKey:
 		return failed(store.Unauthorized, "the server wants a key; set TOKREC_API_KEY, or api_key_file in the config")
 	case r.StatusCode == http.StatusNotImplemented:
-		return failed(store.NoMetrics, "metrics are switched off; start llama-server with --metrics")
+		return failed(store.NoMetrics, "metrics are switched off; start llama-server with --metrics, or name the file of its output with --log")
 	case r.StatusCode == http.StatusNotFound && bytes.HasPrefix(bytes.TrimSpace(r.Body), []byte("<")):
 		return badResponse("a web server answers, and has no /metrics")
 	case r.StatusCode == http.StatusNotFound:

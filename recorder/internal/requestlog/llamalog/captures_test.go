@@ -277,7 +277,7 @@ func FuzzParser(f *testing.F) {
 func BenchmarkParser(b *testing.B) {
 	var lines [][]byte
 	size := 0
-	for _, line := range captureLines(b, "llama-9222-crash.log") {
+	for _, line := range captureLines(b, "llama-9222-lv4-speculative.log") {
 		lines = append(lines, []byte(line))
 		size += len(line) + 1
 	}

@@ -22,17 +22,18 @@ func (p *Parser) unwrap(line []byte, port int64, depth int) {
 	for at := 0; at < len(line); at++ {
 		rest := line[at:]
 		switch c := line[at]; {
-		case c == '"':
+		case c == '"', c == '=': // no prefix has a lone "=", and the sampler's lines are a quarter of a log
 			return
 		case c == '{' && depth < maxNesting:
 			p.unwrapJSON(rest, port, depth)
 			return
+		case c == ' ':
 		case isDigit(c):
 			p.noteTime(rest)
 		case isLevel(rest) && (at < 2 || isDigit(line[at-2])):
 			p.parseMessage(trimSpaces(rest[1:]), port)
 			return
-		case c != ' ' && p.parseMessage(rest, port):
+		case p.parseMessage(rest, port):
 			return
 		case c == '[': // a router puts "[45817] " before each line of a child
 			if number, after, ok := cutNumber(rest[1:]); ok && hasPrefix(after, "] ") {

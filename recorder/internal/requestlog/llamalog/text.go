@@ -26,7 +26,7 @@ func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
 func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
 
-func isInWord(c byte) bool { return isLetter(c) || isDigit(c) || c == '_' }
+func isInWord(c byte) bool { return isLetter(c) || isDigit(c) || c == '_' || c == '.' }
 
 // isHeaded reports whether text begins with a label and the name of a function, as
 // in "srv  update_slots: ". Syslog's "srv llama-server[412]: " names a host instead.
