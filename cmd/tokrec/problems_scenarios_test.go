@@ -433,5 +433,24 @@ func billScenarios() map[problem.Kind]scenario {
 }
 
 func userScenarios() map[problem.Kind]scenario {
-	return map[problem.Kind]scenario{}
+	const price = "[[price]]\nprompt = 1\ngeneration = 2\n"
+	// withWeights has an owner name a user, and imports some rows for 30 November.
+	withWeights := func(words string, rows ...string) scenario {
+		return scenario{
+			words: words, end: useBilling(price),
+			prepare: useBilling(price + "[[owner]]\nname = 'lab'\n[[owner]]\nname = 'vision'\nuser = 'alice'\n"),
+			after: func(l *lab) {
+				if len(rows) > 0 {
+					file := "time,user,model,prompt_tokens,generation_tokens\n2025-11-30," + strings.Join(rows, "\n2025-11-30,")
+					l.tokrec("import", "--users", l.write("users.csv", file))
+				}
+			},
+		}
+	}
+	return map[problem.Kind]scenario{
+		problem.NoWeights:        withWeights("no gateway shows users"),
+		problem.Unattributed:     withWeights("are unattributed", "alice,m,100,10"),
+		problem.WeightsShrunk:    withWeights("scaled down", "alice,m,100000,10000"),
+		problem.WeightsUnmatched: withWeights("which no target served", "alice,cloud,100,10"),
+	}
 }

@@ -18,10 +18,12 @@ var (
 	WeightsShrunk = define(Entry{
 		Kind:  "weights_shrunk",
 		Cause: "the gateway shows {1} more than was served, as its cache can, so users' counts are scaled down",
+		Bill:  Warns,
 	})
 	WeightsUnmatched = define(Entry{
 		Kind:  "weights_unmatched",
 		Cause: "the gateway sent {1} to {2}, which no target served",
 		Next:  "for a server of yours, record it, or add the address to its `aliases`",
+		Bill:  Warns,
 	})
 )

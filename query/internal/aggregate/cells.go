@@ -9,7 +9,6 @@ import (
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/tally"
-	"github.com/tokrec/tokrec/query/internal/users"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -25,8 +24,7 @@ type cell struct {
 	upHours    float64
 	hourlyCost decimal.Decimal
 
-	// who is set in a user's part of a cell. common is set in each part of a divided cell, and holds what is not divided.
-	who    *users.Who
+	// common is set in each part of a divided cell, and holds what is not divided.
 	common *tally.Sum
 }
 

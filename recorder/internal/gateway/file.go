@@ -164,7 +164,7 @@ func (r row) tokens(column string) (int64, error) {
 	switch {
 	case text == "":
 		return 0, fmt.Errorf("%s is empty; write 0 if there were none", column)
-	case err != nil || !strings.HasPrefix("00", decimals):
+	case err != nil || !slices.Contains([]string{"", "0", "00"}, decimals):
 		return 0, fmt.Errorf("%s is %q; write a whole number in plain digits, with no thousands separator", column, plain.Excerpt(text))
 	case count < 0 || count > maxTokens:
 		return 0, fmt.Errorf("%s is %d, which is no count of tokens; it must be from 0 to 10^12", column, count)
