@@ -67,9 +67,9 @@ func TestCheckBill_AdvisesOnlyRepairsThatAreAllowedAndTakeOutNoUsage(t *testing.
 		return e
 	}
 	history := []store.Interval{served("qwen", "10:00", "11:00", 1000)}
-	// The last switch of a only later turned out to be the first of several processes.
-	several := problem.Problem{Kind: problem.SeveralProcesses, Detail: "several processes", FromMs: msAt("10:50")}
-	s.plant(store.Target{Name: "a", Problems: []problem.Problem{several}}, history, switchAt("10:10"), switchAt("10:40"), switchAt("10:50"))
+	ofSeveral := switchAt("10:50")
+	ofSeveral.Shared = true
+	s.plant(store.Target{Name: "a"}, history, switchAt("10:10"), switchAt("10:40"), ofSeveral)
 	s.plant(store.Target{Name: "b"}, history, switchAt("10:05"))
 
 	problems := problemsOf(s, s.between("10:00", "11:00"), 0)

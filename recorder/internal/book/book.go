@@ -14,6 +14,8 @@ import (
 type State struct {
 	// FinalMs is the time before which nothing is booked.
 	FinalMs int64 `json:"final_ms,omitempty"`
+	// ClosedMs is the end of the latest month that was closed, even if it has been reopened since.
+	ClosedMs int64 `json:"closed_ms,omitempty"`
 	// RowEnds has the end of each model's last row, where that is after FinalMs.
 	RowEnds []rowEnd `json:"row_ends,omitempty"`
 	// Late are counts from a closed month, which wait for the first row after it.

@@ -86,6 +86,7 @@ func (h *History) CloseUntil(untilMs int64) {
 	if fromMs := max(lastMs, h.Booking.FinalMs); isLatest && !h.Target.Retired && fromMs < untilMs {
 		h.Batch.Events = append(h.Batch.Events, store.Event{Kind: store.Uncovered, FromMs: fromMs, UntilMs: untilMs})
 	}
+	h.Booking.ClosedMs = max(h.Booking.ClosedMs, untilMs)
 	h.setFinal(untilMs)
 }
 

@@ -101,7 +101,10 @@ func (h *History) takeOutCountedElsewhere(t *tick, s *checkpoint.Source, in coun
 // addParts adds a source's intervals to the tick, with the time for which it is charged where its coverage does not say.
 func (h *History) addParts(t *tick, s *checkpoint.Source, counted []store.Interval, coveredFromMs int64, isNewProcess, isWaiting bool) {
 	// Time that turns out to be covered after its month has closed is charged with the late tokens.
-	isLate := h.Booking.FinalMs == h.closedUntilMs && s.Timeline.ReadMs != 0 && s.Timeline.ReadMs < h.closedUntilMs && !t.expectsLog
+	// A log may have booked the time since the last reading already, unless that was at the last tick.
+	closedMs := max(h.closedUntilMs, h.Booking.ClosedMs)
+	isUnbooked := !t.expectsLog || s.Timeline.ReadMs == h.AttemptMs
+	isLate := h.Booking.FinalMs == closedMs && s.Timeline.ReadMs != 0 && s.Timeline.ReadMs < closedMs && isUnbooked
 	if !isLate {
 		coveredFromMs = max(coveredFromMs, h.Booking.FinalMs)
 	}
@@ -109,7 +112,7 @@ func (h *History) addParts(t *tick, s *checkpoint.Source, counted []store.Interv
 		switch {
 		case isWaiting:
 			counted[i].Add(store.UpMs, 0)
-		case t.HasReplicas || isLate && (coveredFromMs < h.closedUntilMs || len(h.Booking.Late) > 0):
+		case t.HasReplicas || isLate && (coveredFromMs < closedMs || len(h.Booking.Late) > 0):
 			counted[i].Add(store.UpMs, max(t.stampMs-coveredFromMs, 0))
 		}
 		t.parts = append(t.parts, book.Part{Interval: counted[i], Source: s, IsNewProcess: isNewProcess})
