@@ -75,7 +75,7 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 	if err := s.setSummaryNotes(report, table); err != nil {
 		return nil, err
 	}
-	if s.request.Activity && !table.Spec.Grouping.HasPeriods() && table.Total.Tokens() > 0 {
+	if s.request.Activity && !table.Spec.Grouping.HasPeriods() && table.Total.Tokens() > 0 && table.Users == nil {
 		err = s.addActivity(report, table)
 	}
 	return report, err

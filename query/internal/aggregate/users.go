@@ -89,6 +89,10 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *
 	if c.common == nil {
 		*c = whole
 	}
+	if len(rest.destinations) == 0 { // any user's request may be among those with no tokens
+		part.Requests += c.Counts.Of(store.Requests)
+		part.TokenlessRequests += c.Counts.Of(store.TokenlessRequests)
+	}
 	a.addCell(part, slice, c, rest)
 }
 

@@ -45,6 +45,8 @@ func whyNoRows(s *aggregate.Scope) string {
 		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):
 		return "no server has given a reading yet. `tokrec status` says why"
+	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return !t.IsGateway }):
+		return "a gateway has no usage of its own. Record the servers behind it, and see `tokrec query usage --by user`"
 	case s.Filter.IsByUser() && hasBegun:
 		return "no user or team matches in this window. Use --by team,user in place of the filter to see them, or try --since all"
 	case len(s.Filter.Models) > 0 && hasBegun:
