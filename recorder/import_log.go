@@ -57,6 +57,7 @@ func (r Recorder) ImportLog(ctx context.Context, target Target, progress func(re
 func (run *targetRun) importLog(ctx context.Context, progress func(requests int64)) (stored store.Interval, err error) {
 	var state logState
 	var target backlog.Target
+	var isDone bool
 	err = run.recorder.DB.View(ctx, func(tx *store.Tx) (err error) {
 		if err := load(tx, []*targetRun{run}); err != nil || run.outcome.Err != nil {
 			return cmp.Or(err, run.outcome.Err)
@@ -65,10 +66,15 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 		if state.Cursor == nil && state.Activity == nil {
 			return ErrNoLog
 		}
-		target, err = backlog.LoadTarget(tx, run.history.Target, state.First != nil || state.FirstActivity != nil)
+		t := run.history.Target
+		isDone = t.Live.FirstCountedMs != 0 && t.Imported.LastAttemptMs >= t.Live.FirstCountedMs
+		if isDone {
+			return nil
+		}
+		target, err = backlog.LoadTarget(tx, t, state.First != nil || state.FirstActivity != nil)
 		return err
 	})
-	if err != nil || run.history.Target.Imported.LastAttemptMs >= target.FirstMs {
+	if err != nil || isDone {
 		return stored, err
 	}
 

@@ -61,6 +61,9 @@ func TestImportOfALogWithNoTimes(t *testing.T) {
 	finish()
 	l.serve(2)
 	l.ticks("")
+	if err := l.acceptAll(); err == nil || !strings.Contains(err.Error(), "tokrec import --log-of attic") {
+		t.Errorf("accepting the opening balance gave %v", err)
+	}
 	if err := os.Rename(l.target.Log, l.target.Log+".1"); err != nil {
 		t.Fatal(err)
 	}
@@ -238,4 +241,18 @@ func TestLlamaLogFromBeforeTheFirstTick(t *testing.T) {
 			t.Errorf("the ledger has %+v, the responses %+v", usage, l.served)
 		}
 	}
+}
+
+func TestALogIsImportedOnceForAServerUnderTwoNames(t *testing.T) {
+	l := newLoggedSim(t)
+	l.Transport.(sim.Network)["other:80"] = l.server
+	twin := recorder.Target{Name: "twin", Address: "other:80", Log: l.target.Log}
+	l.serve(2500) // a process is known again only once it has served many tokens
+	l.tick(l.target)
+	l.tick(twin)
+	expectImport(t, l.testLedger, l.target, 2500)
+	if _, err := l.ImportLog(t.Context(), twin, nil); err == nil || !strings.Contains(err.Error(), "count twice") {
+		t.Errorf("the second import gave %v", err)
+	}
+	l.expect(logged(2500), 2500*110)
 }

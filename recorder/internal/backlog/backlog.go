@@ -148,7 +148,14 @@ func (i *Import) commit(last *ending) error {
 			batch.Events = last.events(span.FirstCountedMs)
 		}
 		span.LastReadingMs = span.LastAttemptMs
-		return tx.Save(t, batch)
+		if err := tx.Save(t, batch); err != nil || last == nil {
+			return err
+		}
+		live, err := i.target.claimOpenings(tx)
+		if err != nil {
+			return err
+		}
+		return live.Save(tx)
 	})
 	i.rows = nil
 	if err != nil {

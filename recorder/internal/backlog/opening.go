@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
+	"github.com/tokrec/tokrec/recorder/internal/stitch"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -38,7 +39,7 @@ func LoadTarget(tx *store.Tx, t *store.Target, hasCursor bool) (Target, error) {
 		return target, errors.New("it has had no reading yet; start it, and run `tokrec record` first")
 	case len(t.Importer) > 0:
 		return target, errors.New("its earlier history has been imported from another source, and would count twice")
-	case t.Imported.LastAttemptMs < target.FirstMs && slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind == store.Accepted }):
+	case slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind == store.Accepted }):
 		return target, errors.New("its opening balance has been counted with `tokrec db accept`, and would count twice")
 	}
 	target.openings = slices.DeleteFunc(leftout.Events(events), func(e store.Event) bool { return e.Kind != store.Opening || !leftout.HasTokens(e) })
@@ -49,7 +50,34 @@ func LoadTarget(tx *store.Tx, t *store.Target, hasCursor bool) (Target, error) {
 		target.model = events[at].Model
 		target.modelFile = events[at].ModelFile
 	}
-	return target, nil
+	_, err = target.claimOpenings(tx)
+	return target, err
+}
+
+// claimOpenings enters the opening balances in the index of processes, so that no
+// other import counts them again. It returns the history to save for that.
+func (t Target) claimOpenings(tx *store.Tx) (*stitch.History, error) {
+	stored, err := tx.Target(t.Name)
+	if err != nil {
+		return nil, err
+	}
+	live, err := stitch.Load(tx, stored)
+	if err == nil {
+		err = stitch.ShareIndex(tx, live)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, opening := range t.openings {
+		uncounted, err := live.Accept(opening)
+		if err != nil {
+			return nil, err
+		}
+		if uncounted.PromptTokens < opening.PromptTokens || uncounted.GenerationTokens < opening.GenerationTokens {
+			return nil, errors.New("another target has counted some of that server's history, which would count twice")
+		}
+	}
+	return live, nil
 }
 
 // modelOf returns the name under which usage is stored. A single server's log names only the model's file.
