@@ -140,9 +140,14 @@ func movesBetween(before, after []Charge) (moves []Move) {
 	return moves
 }
 
+// chargeOf returns a charge of nothing for an owner that has none.
 func chargeOf(owner string, charges []Charge) Charge {
-	if at := slices.IndexFunc(charges, func(c Charge) bool { return c.Owner == owner }); at >= 0 {
-		return charges[at]
+	nothing := Charge{Owner: owner, Cost: &decimal.Decimal{}}
+	for _, charge := range charges {
+		if charge.Owner == owner {
+			return charge
+		}
+		nothing.Currency = charge.Currency
 	}
-	return Charge{Owner: owner, Cost: &decimal.Decimal{}}
+	return nothing
 }
