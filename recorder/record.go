@@ -62,26 +62,22 @@ func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, err
 
 // afterTickReading does what a tick adds to a reading, and a probe session does not.
 func (run *targetRun) afterTickReading() {
-	run.keepHealthProblems()
+	run.raiseStalls()
 	run.raiseIfKeptAwake()
 	if run.input.Probe && run.input.Saved == nil {
 		run.tickLease = probing.LeaseForTick(run.snapshot())
 	}
 }
 
-// followUp sends the tick's probes, and then looks for hung servers and failing
-// probes. It runs with the readings stored and the lock released, so that a slow
+// followUp sends the tick's probes, and then looks for failing
+// ones. It runs with the readings stored and the lock released, so that a slow
 // probe endangers no reading and delays no other tick.
 func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
-	runs = slices.DeleteFunc(withoutErrors(runs), func(run *targetRun) bool { return run.tickLease == nil && !run.mayBeHung() })
+	runs = slices.DeleteFunc(withoutErrors(runs), func(run *targetRun) bool { return run.tickLease == nil })
 	if len(runs) == 0 {
 		return nil
 	}
-	concurrently(runs, func(run *targetRun) {
-		if run.tickLease != nil {
-			run.outcome.Probe = run.tickLease.SendTickProbe(ctx)
-		}
-	})
+	concurrently(runs, func(run *targetRun) { run.outcome.Probe = run.tickLease.SendTickProbe(ctx) })
 	return r.DB.Edit(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		for _, run := range runs {
 			if !tx.Has(run.input.Name) {
@@ -91,7 +87,7 @@ func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
 				return err
 			}
 			// Damage in a target's older history is only a warning, since an error would roll back the settled probes.
-			if err := run.checkHealth(tx); isDamage(err) {
+			if err := run.checkProbes(tx); isDamage(err) {
 				run.outcome.Problems = append(run.outcome.Problems, problem.New(problem.Damaged).On(run.input.Name))
 			} else if err != nil {
 				return err
@@ -104,9 +100,6 @@ func (r Recorder) followUp(ctx context.Context, runs []*targetRun) error {
 // settleTickProbe stores the probe and its cost. It loads the history again,
 // since another tick may have changed it while the lock was released.
 func (run *targetRun) settleTickProbe(tx *store.Tx) error {
-	if run.tickLease == nil {
-		return nil
-	}
 	history, err := loadHistory(tx, run.input.Name)
 	if err != nil {
 		return err

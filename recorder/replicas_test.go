@@ -262,13 +262,12 @@ func TestAHungReplicaIsNamedWhileAnotherWorks(t *testing.T) {
 		generate(100, servers[0])
 		warnings = warningsOf(c.tick(qwenByDNS()))
 	}
-	if names := c.storedTarget("qwen").HungSources; len(names) != 1 || !strings.Contains(warnings, "127.0.1.2:8000 had requests, and no progress") {
-		t.Errorf("hung are %q, with the warnings %s", names, warnings)
+	if !strings.Contains(warnings, "127.0.1.2:8000 has 2 running and 31 waiting, with no progress for 10 minutes;") {
+		t.Errorf("the warnings are %s", warnings)
 	}
 	generate(1, servers[1])
-	c.tick(qwenByDNS())
-	if names := c.storedTarget("qwen").HungSources; names != nil {
-		t.Errorf("after progress, hung are %q", names)
+	if warnings := c.tick(qwenByDNS()).Problems; len(warnings) > 0 {
+		t.Errorf("after progress, the warnings are %s", warnings)
 	}
 }
 

@@ -147,3 +147,18 @@ vllm:prefix_cache_hits_total{model_name="m"} %[3]d
 		}
 	}
 }
+
+func TestAGaugeThatIsLeftAboveZeroIsNoHangAndNoLoad(t *testing.T) {
+	idle := vllmScrape(t, "multi-idle-gauge-stuck")
+	ledger := recordScrapes(t, idle, idle, idle)
+	outcome := ledger.tick(recorder.Target{Name: "t", Saved: idle})
+	if len(outcome.Problems) != 1 || outcome.Problems[0].Kind != problem.MayBeHung || len(outcome.Announced) > 0 {
+		t.Errorf("the problems are %v, and announced are %v", outcome.Problems, outcome.Announced)
+	}
+	now := ledger.clock.Now()
+	load, err := query.Load(context.Background(), ledger.DB, query.Request{Now: now, Since: now.Add(-12 * time.Minute)})
+	ledger.must(err)
+	if running := load.Total.RunningMean; running != nil {
+		t.Errorf("%v requests were running", *running)
+	}
+}

@@ -113,6 +113,7 @@ func (p rewindPlan) moveRecord(t *Target) {
 			(*events)[i].UntilMs = p.move(e.UntilMs)
 		}
 	}
+	t.Stalls = nil // the next readings find a hang again
 	t.Problems = slices.Clone(t.Problems)
 	for i, c := range t.Problems {
 		t.Problems[i].FromMs = p.move(c.FromMs)

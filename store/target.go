@@ -36,8 +36,8 @@ type Target struct {
 	ReplicasUp int `json:"replicas_up,omitempty"`
 	// ReplicaAddresses is the last list of replicas that could be made.
 	ReplicaAddresses []string `json:"replica_addresses,omitempty"`
-	// HungSources names the replicas or workers that were hung at the last reading, where there are several.
-	HungSources []string `json:"hung_sources,omitempty"`
+	// Stalls are the processes that may be hung.
+	Stalls []Stall `json:"stalls,omitempty"`
 	// Problems are those of the last tick, and the ended ones that bear on reports of their time.
 	Problems []problem.Problem `json:"caveats,omitempty"`
 	// Pending are events that the next attempt may extend or withdraw.

@@ -13,9 +13,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/tokrec/tokrec/recorder"
-	"github.com/tokrec/tokrec/store"
 )
 
 // clients send chat requests to a real server, and add up what the finished ones were told and saw.
@@ -101,12 +98,22 @@ func (s *sandbox) queryJSON(report string) gjson.Result {
 	return gjson.Parse(s.run("query", report, "--since", "all", "--format", "json"))
 }
 
-// recordAt is a tick by a recorder whose clock shows another time.
-func (s *sandbox) recordAt(now time.Time, target recorder.Target) {
+// tickEveryFiveMinutes records brain so many times on a clock that runs ahead, and leaves the clock at the last.
+func (s *sandbox) tickEveryFiveMinutes(ticks int, timeout string) (warnings string) {
 	s.t.Helper()
-	r := recorder.Recorder{DB: store.DB{Path: s.db, Scratch: true}, Now: func() time.Time { return now }}
-	if _, err := r.Record(context.Background(), target); err != nil {
-		s.t.Fatal(err)
+	for range ticks {
+		s.ahead += 5 * time.Minute
+		s.env = append(s.env, "TOKREC_TEST_NOW="+time.Now().Add(s.ahead).Format(time.RFC3339))
+		warnings += s.try("record", "--quiet", "--timeout", timeout, "brain").stderr
+	}
+	return warnings
+}
+
+// wantIncidents checks the kinds of all incidents.
+func (s *sandbox) wantIncidents(want string) {
+	s.t.Helper()
+	if rows := s.queryJSON("incidents").Get("rows"); rows.Get("#.kind").Raw != want {
+		s.t.Errorf("the incidents are %s, want %s", rows, want)
 	}
 }
 

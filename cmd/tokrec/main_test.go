@@ -57,12 +57,14 @@ type sandbox struct {
 	// db is where its database is by default.
 	dir, db string
 	env     []string
+	// ahead is how far its clock has been set ahead.
+	ahead time.Duration
 }
 
 func newSandbox(t testing.TB) *sandbox {
 	dir := t.TempDir()
 	db := filepath.Join(dir, "test.db")
-	return &sandbox{t, dir, db, []string{
+	return &sandbox{t: t, dir: dir, db: db, env: []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TOKREC_DB=" + db, "TZ=UTC", "LANG=C.UTF-8",
 		"TOKREC_PROC=" + filepath.Join(dir, "proc"), // so that setup never sees the machine's processes
 	}}

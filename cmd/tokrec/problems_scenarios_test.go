@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -242,6 +243,34 @@ func serverScenarios() map[problem.Kind]scenario {
 				l.servers["brain"].SetLoad(2, 31, 0.9)
 			},
 			end: func(l *lab) { l.idle = nil },
+		},
+		problem.MayBeHung: {
+			words: "while idle",
+			begin: func(l *lab) {
+				l.idle = []string{"brain"}
+				server := l.servers["brain"]
+				server.SetLoad(2, 0, 0.1)
+				l.front(func(w http.ResponseWriter, r *http.Request) {
+					page := httptest.NewRecorder()
+					server.ServeHTTP(page, r)
+					w.WriteHeader(page.Code)
+					fmt.Fprint(w, strings.ReplaceAll(page.Body.String(), "kv_cache_usage_perc{", `kv_cache_usage_perc{pid="7",`))
+				})
+			},
+			end: func(l *lab) { l.idle = nil },
+		},
+		problem.EngineDead: {
+			words: "dead engine", end: readBrainDirectly,
+			begin: func(l *lab) {
+				server := l.servers["brain"]
+				l.front(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Path == "/health" {
+						w.WriteHeader(http.StatusInternalServerError)
+						return
+					}
+					server.ServeHTTP(w, r)
+				})
+			},
 		},
 		problem.ProbesFailing: {
 			words: "probes failed",

@@ -2,10 +2,14 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/internal/testutil/vllmtest"
 )
 
@@ -115,6 +119,62 @@ func TestVLLMWithOneAPIProcess(t *testing.T) {
 			t.Errorf("it was probed: %s", probes)
 		}
 	})
+
+	t.Run("a long prefill is no hang, but a stop in it is", func(t *testing.T) {
+		s, c := watchVLLM(t, server)
+		// The prompt takes over ten steps, and the server is held during each tick.
+		server.Set(vllmtest.Behaviour{StepMs: 500})
+		inBackground(t, c, "Long "+sharedPrompt(30_000, 0))
+		for range 4 {
+			before := gauge(t, server, "kv_cache_usage_perc")
+			llamatest.WaitUntil(t, "the prefill goes on", func() bool { return gauge(t, server, "kv_cache_usage_perc") > before })
+			server.Set(vllmtest.Behaviour{Hang: true})
+			s.tickEveryFiveMinutes(1, "2m")
+			s.wantFindings("")
+			server.Set(vllmtest.Behaviour{StepMs: 500})
+		}
+		server.Set(vllmtest.Behaviour{Hang: true})
+		if got := s.usage(); got != (counts{}) {
+			t.Fatalf("the prefill has ended: %+v", got)
+		}
+		s.wantIncidents("[]")
+
+		llamatest.WaitUntil(t, "the hang is announced", func() bool { return strings.Contains(s.tickEveryFiveMinutes(1, "2m"), "1 running") })
+		s.wantFindings("", "hung brain")
+		s.wantIncidents(`["hung"]`)
+	})
+
+	t.Run("a dead engine fails the check", func(t *testing.T) {
+		s, c := watchVLLM(t, server)
+		server.Set(vllmtest.Behaviour{Die: true})
+		if err := c.chat(t.Context(), "Hello", 10, 0); err == nil {
+			t.Fatal("the engine answered")
+		}
+		wantMatches(t, s.tickEveryFiveMinutes(2, "2m"), `\Atokrec: warning: brain: a dead engine.*restart it\n\z`)
+		s.wantFindings("", "hung brain")
+	})
+}
+
+// inBackground sends a request for a long reply, which ends with the test.
+func inBackground(t *testing.T, c *clients, prompt string) {
+	go func() { _ = c.chat(t.Context(), prompt, 2000, 0) }()
+}
+
+// gauge returns the value of a gauge's first series.
+func gauge(t *testing.T, server *vllmtest.Server, name string) float64 {
+	t.Helper()
+	response, err := http.Get(server.URL + "/metrics")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	found := regexp.MustCompile(`(?m)^vllm:` + name + `\S* (\S+)`).FindSubmatch(body)
+	if found == nil {
+		t.Fatalf("no %s in:\n%s", name, body)
+	}
+	value, _ := strconv.ParseFloat(string(found[1]), 64)
+	return value
 }
 
 func post(t *testing.T, url string) {
@@ -130,7 +190,23 @@ func post(t *testing.T, url string) {
 }
 
 func TestVLLMWithTwoAPIProcesses(t *testing.T) {
-	wantExactThroughAKill(t, vllmtest.Start(t, "--api-server-count", "2"))
+	server := vllmtest.Start(t, "--api-server-count", "2")
+	wantExactThroughAKill(t, server)
+
+	t.Run("its gauges prove no hang", func(t *testing.T) {
+		s, c := watchVLLM(t, server)
+		inBackground(t, c, "Hello")
+		llamatest.WaitUntil(t, "the request runs", func() bool { return gauge(t, server, "num_requests_running") > 0 })
+		server.Set(vllmtest.Behaviour{Hang: true})
+		llamatest.WaitUntil(t, "status names --probe", func() bool {
+			if warnings := s.tickEveryFiveMinutes(1, "2m"); warnings != "" {
+				t.Fatal(warnings)
+			}
+			return strings.Contains(s.run("status"), "--probe")
+		})
+		s.wantFindings("")
+		s.wantIncidents("[]")
+	})
 }
 
 func TestVLLMThatIsShortOfKVSpace(t *testing.T) {

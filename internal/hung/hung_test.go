@@ -1,7 +1,6 @@
 package hung
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,11 +13,12 @@ const (
 	tickMs  = 299_500 // a little under five minutes, as cron's jitter can make it
 )
 
-// history returns an interval for each letter, and the probes sent at their ends:
-// i idle, w waiting, g waiting while tokens are generated, s waiting while steps
-// are made, r waiting after a restart, p waiting and then a successful probe,
-// f waiting and then a failed probe, n waiting with no token counter.
-func history(letters string) (batch store.Batch) {
+// history returns an interval for each letter: i idle, w waiting, g waiting while tokens are
+// generated, s waiting while steps are made, r waiting after a restart, p waiting while a
+// probe is served, k waiting while the KV cache fills, n waiting with no token counter.
+func history(letters string) (intervals []store.Interval) {
+	ofProbes, _ := store.GenerationTokens.OfProbes()
+	progress := map[rune]store.Field{'g': store.GenerationTokens, 's': store.ProgressSteps, 'r': store.Restarts, 'p': ofProbes}
 	for i, letter := range letters {
 		interval := store.Interval{Model: "m", StartMs: startMs + int64(i-1)*tickMs, EndMs: startMs + int64(i)*tickMs}
 		if letter != 'n' {
@@ -27,24 +27,16 @@ func history(letters string) (batch store.Batch) {
 		if letter != 'i' {
 			interval.Add(store.Waiting, 31)
 		}
-		switch letter {
-		case 'g':
-			interval.Add(store.GenerationTokens, 1)
-		case 's':
-			interval.Add(store.ProgressSteps, 1)
-		case 'r':
-			interval.Add(store.Restarts, 1)
-		case 'p':
-			batch.Probes = append(batch.Probes, store.Probe{AtMs: interval.EndMs + 5, Source: store.FromTick, Model: "m"})
-		case 'f':
-			batch.Probes = append(batch.Probes, store.Probe{AtMs: interval.EndMs + 5, Source: store.FromTick, Model: "m", Error: "timeout"})
+		if field, ok := progress[letter]; ok {
+			interval.Add(field, 1)
 		}
-		batch.Intervals = append(batch.Intervals, interval)
+		interval.Add(store.KVCacheBasisPoints, int64(strings.Count(letters[:i+1], "k")))
+		intervals = append(intervals, interval)
 	}
-	return batch
+	return intervals
 }
 
-func ticksOf(stretches []Stretch) (ticks []int64) {
+func ticksOf(stretches []store.Stall) (ticks []int64) {
 	for _, s := range stretches {
 		ticks = append(ticks, (s.FromMs-startMs)/tickMs, (s.UntilMs-startMs)/tickMs)
 	}
@@ -56,55 +48,22 @@ func TestDetector(t *testing.T) {
 		"iiii":     nil,
 		"iwwi":     nil,
 		"iwwwi":    {1, 3},
-		"gfff":     {0, 3},
+		"gwww":     {0, 3},
 		"wwgwwgw":  {2, 4},
 		"wwwgww":   {0, 2, 3, 5},
 		"ssssssss": nil,
 		"wwrw":     nil,
 		"pppppp":   nil,
+		"kkkkkk":   nil,
+		"kkkww":    {2, 4},
 		"nnnnnn":   nil,
 	} {
-		batch := history(letters)
-		detector := NewDetector(batch.Probes)
-		for i := range batch.Intervals {
-			detector.Add(&batch.Intervals[i])
+		var detector Detector
+		for _, interval := range history(letters) {
+			detector.Add(&interval)
 		}
-		if got := ticksOf(detector.Stretches()); !slices.Equal(got, want) {
+		if got := ticksOf(detector.Hangs()); !slices.Equal(got, want) {
 			t.Errorf("%s: hung from and until the ticks %v, want %v", letters, got, want)
-		}
-	}
-}
-
-func TestCurrent(t *testing.T) {
-	for letters, want := range map[string][]int64{
-		"iwww":                          {1, 3},
-		"wwwg":                          nil,
-		"wwwp":                          nil,
-		"ii" + strings.Repeat("f", 300): {2, 301},
-	} {
-		db := store.DB{Path: filepath.Join(t.TempDir(), "tokrec.db"), Scratch: true}
-		batch := history(letters)
-		lastMs := batch.Intervals[len(letters)-1].EndMs
-		writer, err := db.Lock(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		var got []Stretch
-		err = writer.Update(t.Context(), func(tx *store.Tx) error {
-			target, err := tx.Target("brain")
-			if err != nil {
-				return err
-			}
-			target.Live = store.Span{FirstAttemptMs: startMs, LastAttemptMs: lastMs, LastReadingMs: lastMs}
-			if err := tx.Save(target, batch); err != nil {
-				return err
-			}
-			got, err = Current(tx, target)
-			return err
-		})
-		writer.Unlock()
-		if err != nil || !slices.Equal(ticksOf(got), want) {
-			t.Errorf("%.8s: got %v, %v; want the ticks %v", letters, got, err, want)
 		}
 	}
 }

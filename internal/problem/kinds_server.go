@@ -24,6 +24,21 @@ var Hung = define(Entry{
 	Check: CheckHung, NeedsPerson: true,
 })
 
+// MayBeHung is [Hung] on a server whose gauges can show requests while it is idle.
+var MayBeHung = define(Entry{
+	Kind:  "may_be_hung",
+	Cause: "{1}, but a vLLM with several API processes can show that while idle",
+	Next:  "`tokrec record --probe {targets}` tells whether it answers",
+})
+
+// EngineDead takes the server whose API has outlived its engine.
+var EngineDead = define(Entry{
+	Kind:  "engine_dead",
+	Cause: "{1}",
+	Next:  "read the server's log, and restart it",
+	Check: CheckHung, NeedsPerson: true,
+})
+
 // ProbesFailing takes the error of the last probe.
 var ProbesFailing = define(Entry{
 	Kind:  "probes_failing",

@@ -67,7 +67,7 @@ func (i *Incident) Length() time.Duration {
 
 // Detector finds the incidents of one target.
 type Detector struct {
-	hung *hung.Detector
+	hung hung.Detector
 	// probes has each model's tick probes that are in no sample yet, in order.
 	// Other probes differ in size, and so have no usual time.
 	probes map[string][]*store.Probe
@@ -82,7 +82,7 @@ type Detector struct {
 
 // NewDetector returns a detector for the target that these probes were sent to.
 func NewDetector(probes []store.Probe) *Detector {
-	d := &Detector{hung: hung.NewDetector(probes), probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}, readings: map[string]int64{}}
+	d := &Detector{probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}, readings: map[string]int64{}}
 	for i := range probes {
 		if probe := &probes[i]; probe.Source == store.FromTick {
 			d.probes[probe.Model] = append(d.probes[probe.Model], probe)
@@ -127,8 +127,8 @@ func (d *Detector) Incidents() []Incident {
 	for _, t := range d.timelines {
 		found = append(found, t.finish()...)
 	}
-	for _, stretch := range d.hung.Stretches() {
-		found = withHang(found, stretch)
+	for _, stall := range d.hung.Hangs() {
+		found = withHang(found, stall)
 	}
 	slices.SortFunc(found, func(a, b Incident) int {
 		return cmp.Or(cmp.Compare(a.FromMs, b.FromMs), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Kind, b.Kind))
@@ -138,9 +138,9 @@ func (d *Detector) Incidents() []Incident {
 
 // withHang adds a hang to the incidents. It replaces those that it explains:
 // a hung server also fails its probes and builds up a queue.
-func withHang(incidents []Incident, stretch hung.Stretch) []Incident {
+func withHang(incidents []Incident, stall store.Stall) []Incident {
 	hang := Incident{
-		Model: stretch.Model, FromMs: stretch.FromMs, UntilMs: stretch.UntilMs, Kind: Hung, Cause: Unknown, Detail: stretch.String(),
+		Model: stall.Model, FromMs: stall.FromMs, UntilMs: stall.UntilMs, Kind: Hung, Cause: Unknown, Detail: hung.Describe(stall),
 	}
 	var others []Incident
 	for _, other := range incidents {

@@ -79,6 +79,9 @@ func search(tx *store.Tx, target *store.Target, window timerange.Range) (result 
 	}
 	result.isTimed = slices.ContainsFunc(probes, func(p store.Probe) bool { return p.Source == store.FromTick && window.Contains(p.AtMs) })
 	detector := NewDetector(probes)
+	if err := tx.EachEvent(target, window.FromMs, window.UntilMs, detector.hung.AddEvent); err != nil {
+		return result, err
+	}
 
 	// A first scan reads only totals, to see what the second has to decode.
 	survey := store.Scan{
@@ -88,7 +91,7 @@ func search(tx *store.Tx, target *store.Target, window timerange.Range) (result 
 	}
 	scan := store.Scan{
 		CutsMs: []int64{fromMs, untilMs}, Metrics: survey.Metrics, Singly: true,
-		Fields: hung.Fields() | store.Fields(store.Requests, store.Failed, store.KVCacheBasisPoints,
+		Fields: hung.Fields() | store.Fields(store.Requests, store.Failed,
 			store.UntimedRequests, store.UntimedUncachedTokens, store.UntimedCachedTokens),
 	}
 	err = tx.Scan(target, survey, func(interval *store.Interval) {

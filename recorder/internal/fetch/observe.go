@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/tokrec/tokrec/internal/hung"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
 	"github.com/tokrec/tokrec/recorder/internal/gateway"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
@@ -25,7 +26,14 @@ func (c *Client) Observe(ctx context.Context, hints observed.Hints) observed.Ans
 		return c.readMetrics(ctx, path).Answer
 	}
 	a := attempt{client: c, hints: hints}
+	health := c.askHealthIfSlow(ctx)
+	defer health.timer.Stop()
 	answer := a.observe(ctx)
+	// A stopped process accepts connections only until their queue is full, so once is enough.
+	a.hints.Silent = answer.State == store.Timeout && health.wentUnanswered() && (health.connected.Load() || hints.Silent)
+	if a.hints.Silent {
+		answer.Detail = hung.SilentDetail
+	}
 	answer.Hints = a.hints
 	answer.Hints.Engine = engineOf(answer)
 	if answer.State == store.Down {

@@ -11,6 +11,8 @@ type Hints struct {
 	// NamePath is the endpoint that has been giving the model's name. Another
 	// might spell it differently, which would look like a new process.
 	NamePath string `json:"name_path,omitempty"`
+	// Silent says that the server accepted connections and answered nothing.
+	Silent bool `json:"silent,omitempty"`
 	// Run saves asking the same process again what it runs.
 	Run RunHint `json:"run,omitzero"`
 	// Sleepers are the llama.cpp processes that are new enough to be read while asleep.

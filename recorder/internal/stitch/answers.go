@@ -38,12 +38,6 @@ func (h *History) stitchAnswer(t *tick, answer observed.Answer) {
 			h.markUnlisted(t, s)
 		}
 	}
-	for _, s := range h.SourcesAt(answer.Address) {
-		if s.Routed && answer.Router && !answer.Has(s.Name) {
-			unloaded := observed.Status{State: store.Down, Detail: "the model is not loaded"}
-			t.result.Sources = append(t.result.Sources, SourceResult{Address: s.Address, Name: s.Name, Status: unloaded})
-		}
-	}
 	for _, listed := range answer.Sources {
 		if listed.State != store.Down {
 			h.stepSource(t, h.FindSource(answer.Address, listed.Name), cmp.Or(answer.ClockMs, t.AtMs), listed)

@@ -3,13 +3,14 @@ package stitch
 import (
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/recorder/internal/stalls"
 	"github.com/tokrec/tokrec/store"
 )
 
 // policy is all in which a live and an imported history differ.
 type policy interface {
 	span(*store.Target) *store.Span
-	// begin gives a tick its timestamp, and extends the span to it.
+	// begin gives a tick its timestamp, extends the span to it, and looks for signs of a hang.
 	begin(*History, *tick)
 	// finish keeps in the target what a stitched tick says of it.
 	finish(*History, *tick)
@@ -46,6 +47,7 @@ func (live) begin(h *History, t *tick) {
 		h.Booking.FinalMs = max(h.Booking.FinalMs, h.closedUntilMs)
 	}
 	h.extendSpan(t.stampMs)
+	h.Target.Stalls = stalls.Follow(h.Target.Stalls, t.Answers, t.HasReplicas, t.stampMs)
 }
 
 func (live) finish(h *History, t *tick) {
@@ -97,6 +99,9 @@ func (imported) begin(h *History, t *tick) {
 	if !h.isInClosedMonth(t) {
 		h.noteGap(t)
 		h.extendSpan(t.stampMs)
+	}
+	if h.Target.Live == (store.Span{}) {
+		h.Target.Stalls = stalls.Follow(h.Target.Stalls, t.Answers, t.HasReplicas, t.stampMs)
 	}
 }
 

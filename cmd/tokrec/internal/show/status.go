@@ -172,7 +172,7 @@ func stateCell(t health.Target) table.Cell {
 	if t.Retired || t.State == "" {
 		return cell
 	}
-	if slices.ContainsFunc(t.Lasting, func(p problem.Problem) bool { return p.Kind == problem.Hung }) && t.ReplicasUp <= 1 {
+	if slices.ContainsFunc(t.Lasting, func(p problem.Problem) bool { return p.Kind.Entry().Check == problem.CheckHung }) && t.ReplicasUp <= 1 {
 		cell.Text = "hung"
 	}
 	cell.Colour = stateColour(store.State(cell.Text))
