@@ -31,18 +31,9 @@ type LatencyRow struct {
 	charted
 }
 
-// Percentile is a latency that a share of the samples do not exceed.
-type Percentile struct {
-	// Percent is above 0 and up to 100.
-	Percent float64
-	Ms      *float64
-	// Below and Above say that Ms is only a bound: the value fell in a histogram's first or last bucket.
-	Below, Above bool
-	// Few says that too few samples lie past the percentile to rely on it.
-	Few bool
-}
-
-func (p Percentile) cell() render.Cell { return latency.Percentile(p).Cell() }
+// Percentile is a latency, Ms, that a Percent of the samples do not exceed. Below and Above
+// say that it is only a histogram's bound, and Few that too few samples lie past it to rely on it.
+type Percentile = latency.Percentile
 
 // Latency gives percentiles of probes and of real traffic. Labelled probes come
 // first, in the order in which they were made.
@@ -97,13 +88,10 @@ func latencyRows(request Request, group Group, r *aggregate.Row) (rows []Latency
 		}
 		row := LatencyRow{
 			Group: group, Source: stats.Source, Metric: stats.Metric,
-			Count: stats.Count, Failures: stats.Failures, MeanMs: stats.MeanMs, MaxMs: stats.MaxMs,
+			Count: stats.Count, Failures: stats.Failures, MeanMs: stats.MeanMs, MaxMs: stats.MaxMs, Percentiles: stats.Percentiles,
 			charted: chartOf(r, stats.Percentiles[len(percents)/2].Ms),
 		}
 		row.chart.scale = row.Source + "\x00" + row.Metric
-		for _, p := range stats.Percentiles {
-			row.Percentiles = append(row.Percentiles, Percentile(p))
-		}
 		rows = append(rows, row)
 	}
 	return rows
@@ -120,7 +108,7 @@ func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 	)
 	for i, percent := range request.percents() {
 		name := latency.Name(percent)
-		columns = append(columns, render.NewColumn(name+"_ms", name, render.Millis, func(r *R) render.Cell { return r.Percentiles[i].cell() }))
+		columns = append(columns, render.NewColumn(name+"_ms", name, render.Millis, func(r *R) render.Cell { return r.Percentiles[i].Cell() }))
 	}
 	return append(columns,
 		render.FloatColumn("max_ms", "Max", render.Millis, func(r *R) *float64 { return r.MaxMs }),
@@ -152,9 +140,7 @@ func latencyNotes(rows []LatencyRow) []notes.Note {
 
 func percentilesOf(rows []LatencyRow) (percentiles []latency.Percentile) {
 	for _, r := range rows {
-		for _, p := range r.Percentiles {
-			percentiles = append(percentiles, latency.Percentile(p))
-		}
+		percentiles = append(percentiles, r.Percentiles...)
 	}
 	return percentiles
 }

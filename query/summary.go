@@ -86,7 +86,7 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 func summaryColumns(table *aggregate.Table) []render.ColumnOf[SummaryRow] {
 	type R = SummaryRow
 	percentile := func(name string, get func(*R) Percentile) render.ColumnOf[R] {
-		return render.NewColumn(name, "", render.Millis, func(r *R) render.Cell { return get(r).cell() })
+		return render.NewColumn(name, "", render.Millis, func(r *R) render.Cell { return get(r).Cell() })
 	}
 	cost := render.MoneyColumn("cost", "Cost\n"+plain.Text(table.Currency), func(r *R) *decimal.Decimal { return r.Cost })
 	restarts := render.CountColumn("restarts", "Restarts", func(r *R) *int64 { return &r.Restarts })
@@ -129,15 +129,15 @@ func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 		DecodeTokensPerSecond:     r.Ratio(tally.DecodeTokensPerSecond),
 		RequestsPerMinute:         r.Per(r.Count(store.Requests), 60),
 		Restarts:                  r.Restarts, Coverage: r.Coverage(),
-		TrafficTTFTP50: Percentile(traffic.Percentiles[0]), TrafficTTFTP95: Percentile(traffic.Percentiles[1]),
+		TrafficTTFTP50: traffic.Percentiles[0], TrafficTTFTP95: traffic.Percentiles[1],
 		Cost: r.Cost(), Currency: r.Currency(),
 		shownTTFT: newShownLatency(latency.FirstToken(r, percents)),
 	}
 	for _, source := range []string{store.FromTick, store.FromServer, store.FromManual} {
 		if ttft := latency.Of(r, source, latency.TTFT, percents); ttft.Percentiles[0].Ms != nil {
 			out.TTFTSource = source
-			out.TTFTP50 = Percentile(ttft.Percentiles[0])
-			out.TTFTP95 = Percentile(ttft.Percentiles[1])
+			out.TTFTP50 = ttft.Percentiles[0]
+			out.TTFTP95 = ttft.Percentiles[1]
 			break
 		}
 	}
