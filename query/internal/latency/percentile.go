@@ -11,7 +11,7 @@ import (
 	"github.com/tokrec/tokrec/query/internal/render"
 )
 
-// Percentile has the fields of query.Percentile, which explains them.
+// Percentile is query.Percentile, which explains the fields.
 type Percentile struct {
 	Percent      float64
 	Ms           *float64
