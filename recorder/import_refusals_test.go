@@ -84,6 +84,22 @@ func TestLinesOfABalancerAreRefused(t *testing.T) {
 	wantImportedPrompt(t, ledger, "brain", 0)
 }
 
+func TestTrustedRestartsAreCountedByThePlainRule(t *testing.T) {
+	crashLoop := linesEveryFiveMinutes(slices.Repeat([]int{2000, 9000}, 12))
+	ledger := newImportLedger(t)
+	_, err := importTexts(t, ledger, recorder.ImportOptions{}, crashLoop)
+	wantErrorWith(t, err, "--trust-restarts")
+	if _, err := importTexts(t, ledger, recorder.ImportOptions{TrustRestarts: true}, crashLoop); err != nil {
+		t.Fatal(err)
+	}
+	// The lines that are stored are not judged again.
+	mustImportTexts(t, ledger, crashLoop+jsonLines(120, 9500))
+	wantImportedPrompt(t, ledger, "brain", 12*9000-2000+500)
+	if got := unusualMinutes(t, ledger, "brain"); got != nil {
+		t.Errorf("got the unusual events %v", got)
+	}
+}
+
 func TestReturnsThatEarlierImportsStoredAreFlaggedOnce(t *testing.T) {
 	ledger := newImportLedger(t)
 	for lines := 1; lines <= 12; lines++ {

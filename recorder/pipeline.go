@@ -84,6 +84,10 @@ func (p pipeline) readAll(ctx context.Context, runs []*targetRun) {
 }
 
 func (p pipeline) stitch(run *targetRun) {
+	run.refusal = run.watchReturns()
+	if run.refusal != nil {
+		return
+	}
 	if p.beforeStitch != nil {
 		p.beforeStitch(run)
 	}

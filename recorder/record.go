@@ -6,6 +6,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -56,6 +57,7 @@ func (r Recorder) Record(ctx context.Context, targets ...Target) ([]Outcome, err
 	outcomes := make([]Outcome, len(runs))
 	for i, run := range runs {
 		outcomes[i] = run.outcome
+		outcomes[i].Err = cmp.Or(run.outcome.Err, run.refusal)
 	}
 	return outcomes, err
 }

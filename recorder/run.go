@@ -37,6 +37,8 @@ type runState struct {
 	// finishLog gives the reading of the log the result of the stitching.
 	finishLog func(stitch.TickResult)
 	result    stitch.TickResult
+	// refusal is why a saved scrape was not stitched. What was learnt of it is still stored.
+	refusal error
 	// tickLease is set if the tick is to probe this target.
 	tickLease *probing.Lease
 }

@@ -48,6 +48,8 @@ type Target struct {
 	// SavedAt its time; the zero time means now.
 	Saved   []byte
 	SavedAt time.Time
+	// TrustRestarts takes every fall for a restart, also where saved scrapes look like those of several processes.
+	TrustRestarts bool
 }
 
 // ErrBadTarget is wrapped by errors in how targets were given.

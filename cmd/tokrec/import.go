@@ -70,7 +70,9 @@ func (c *importCmd) Run(a *app) error {
 		unit = "step"
 		run = c.importPrometheus
 	}
-	imported, err := run(w, models)
+	imported, err := run(w, recorder.ImportOptions{
+		Prefix: c.Prefix, Models: models, Replace: c.Replace, TrustRestarts: c.TrustRestarts, SkipBad: c.SkipBad,
+	})
 	w.progress("")
 	for _, warning := range imported.Warnings {
 		w.warn("%s", warning)
@@ -114,7 +116,7 @@ func parseModelNames(pairs []string) (map[string]string, error) {
 	return models, nil
 }
 
-func (c *importCmd) importFiles(w *workspace, models map[string]string) (recorder.Imported, error) {
+func (c *importCmd) importFiles(w *workspace, options recorder.ImportOptions) (recorder.Imported, error) {
 	var files []recorder.ImportFile
 	for _, path := range c.Files {
 		if path == "-" {
@@ -128,10 +130,8 @@ func (c *importCmd) importFiles(w *workspace, models map[string]string) (recorde
 		defer f.Close()
 		files = append(files, recorder.ImportFile{Name: path, Content: f})
 	}
-	return w.recorder().Import(context.Background(), files, recorder.ImportOptions{
-		Prefix: c.Prefix, SkipBad: c.SkipBad, Replace: c.Replace, TrustRestarts: c.TrustRestarts, Models: models,
-		OnProgress: func(lines int) { w.progress("read " + plain.Count(lines, "line")) },
-	})
+	options.OnLines = func(lines int) { w.progress("read " + plain.Count(lines, "line")) }
+	return w.recorder().Import(context.Background(), files, options)
 }
 
 func (c *importCmd) importLog(w *workspace) error {

@@ -29,15 +29,12 @@ func (f prometheusFlags) hasQueryFlags() bool {
 	return f.Match+f.NameLabel+f.Since+f.Until+f.CAFile != "" || f.Step != 0 || f.Timeout != 0 || len(f.Header) > 0
 }
 
-func (c *importCmd) importPrometheus(w *workspace, models map[string]string) (recorder.Imported, error) {
+func (c *importCmd) importPrometheus(w *workspace, options recorder.ImportOptions) (recorder.Imported, error) {
 	request, err := c.request(w)
 	if err != nil {
 		return recorder.Imported{}, err
 	}
-	request.Prefix = c.Prefix
-	request.Replace = c.Replace
-	request.TrustRestarts = c.TrustRestarts
-	request.Models = models
+	request.Options = options
 	zone := w.config.ZoneOrSystem()
 	request.OnProgress = func(reached time.Time, share float64) {
 		w.progress(fmt.Sprintf("read up to %s (%.0f%%)", reached.In(zone).Format("2006-01-02 15:04"), 100*share))

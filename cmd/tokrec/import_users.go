@@ -10,7 +10,7 @@ import (
 )
 
 func (c *importCmd) importUsers(a *app) error {
-	if len(c.Files)+len(c.Model) > 0 || c.Prefix+c.Prometheus != "" || c.SkipBad || c.Replace || c.hasQueryFlags() {
+	if len(c.Files)+len(c.Model) > 0 || c.Prefix+c.Prometheus != "" || c.SkipBad || c.Replace || c.TrustRestarts || c.hasQueryFlags() {
 		return usagef("--users takes one file, and no other flag of import; give it alone")
 	}
 	w, err := a.workspace()

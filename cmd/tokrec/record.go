@@ -29,6 +29,8 @@ type recordCmd struct {
 	Timeout config.Duration `placeholder:"10s" help:"The time allowed for each target."`
 	Every   config.Duration `placeholder:"30s" help:"Keep going until SIGINT or SIGTERM, for containers."`
 	At      string          `placeholder:"TIME" help:"The time of a saved scrape. Default: now."`
+
+	TrustRestarts bool `help:"Take every fall in saved scrapes for a restart, also where they look like several servers'."`
 }
 
 func (*recordCmd) Help() string {
@@ -140,6 +142,8 @@ func (c *recordCmd) applyFlags(w *workspace, resolved []recorder.Target) error {
 		switch {
 		case c.At != "" && t.Saved == nil:
 			return usagef("--at is the time of a saved scrape; give every target as @FILE, or leave it out")
+		case c.TrustRestarts && t.Saved == nil:
+			return usagef("--trust-restarts is for saved scrapes, since a running server is asked again; leave it out")
 		case c.Every != 0 && t.Saved != nil:
 			return usagef("a saved scrape is read once; leave out --every")
 		case c.Log != "" && t.Saved != nil:
@@ -147,6 +151,7 @@ func (c *recordCmd) applyFlags(w *workspace, resolved []recorder.Target) error {
 		case c.Log != "" && config.HasReplicas(*t):
 			return usagef("--log is the log of one server, and %s has replicas; leave it out", targets.Label(*t))
 		}
+		t.TrustRestarts = c.TrustRestarts
 		t.Timeout = cmp.Or(time.Duration(c.Timeout), t.Timeout)
 		t.Log = cmp.Or(absoluteLog(c.Log), t.Log)
 		t.Probe = t.Probe || c.Probe

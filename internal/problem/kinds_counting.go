@@ -1,5 +1,7 @@
 package problem
 
+import "time"
+
 // The problems of counting a server's tokens from its counters.
 
 // SeveralProcesses is an address at which more than one process answers.
@@ -56,6 +58,12 @@ var Unusual = define(Entry{
 	Next:   "if they are not real, list the replicas, and `tokrec db void --target {target} {2} --yes` takes out {3}",
 	Effect: TooHigh, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
+
+// NewUnusual returns the problem as a tick announces it. The command that settles it comes from `tokrec status`, since its time can still grow.
+func NewUnusual(fromMs int64) Problem {
+	since := time.UnixMilli(fromMs).UTC().Format("2006-01-02 15:04 MST")
+	return New(Unusual, since).Advising("`tokrec status` gives the command that takes them out")
+}
 
 // LateTokens is tokens of a closed month that a tick has only now found.
 var LateTokens = define(Entry{

@@ -13,6 +13,7 @@ import (
 	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/processes"
+	"github.com/tokrec/tokrec/recorder/internal/returns"
 	"github.com/tokrec/tokrec/recorder/internal/timeline"
 	"github.com/tokrec/tokrec/store"
 )
@@ -43,6 +44,8 @@ type Checkpoint struct {
 	// Log is where the server's log was left, and Import where an import stopped.
 	Log    json.RawMessage `json:"log,omitempty"`
 	Import json.RawMessage `json:"import,omitempty"`
+	// Returns follows the sources that have no identity.
+	Returns returns.Watch `json:"returns,omitzero"`
 	// Slept names the processes that have been seen asleep. WasKeptAwake says that ticks have been found to prevent that.
 	Slept        []string `json:"slept,omitempty"`
 	WasKeptAwake bool     `json:"was_kept_awake,omitempty"`

@@ -29,7 +29,6 @@ type Observation struct {
 type Cursor struct {
 	Lines      *LinesCursor      `json:"lines,omitempty"`
 	Prometheus *PrometheusCursor `json:"prometheus,omitempty"`
-	Returns    returns.Watch     `json:"returns,omitzero"`
 }
 
 // LinesCursor is the state of an import of JSON Lines.
@@ -84,6 +83,9 @@ func load(tx *store.Tx, t *store.Target) (*History, error) {
 
 // Target returns the target that the history belongs to.
 func (h *History) Target() *store.Target { return h.stitched.Target }
+
+// Returns returns the watch over the history's sources, which is saved with it.
+func (h *History) Returns() *returns.Watch { return &h.stitched.Returns }
 
 // IsEmpty reports whether nothing has been imported.
 func (h *History) IsEmpty() bool { return h.EndMs() == 0 }

@@ -1,6 +1,8 @@
 package stitch
 
 import (
+	"slices"
+
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/stalls"
@@ -106,6 +108,9 @@ func (imported) begin(h *History, t *tick) {
 }
 
 func (imported) finish(h *History, t *tick) {
+	if at := slices.IndexFunc(t.result.Sources, func(r SourceResult) bool { return r.State == store.NoMetrics }); at >= 0 {
+		t.result.Problems.Add(problem.New(problem.NoTokenCounters, t.result.Sources[at].Detail).Since(h.AttemptMs))
+	}
 	h.Target.Problems = problem.AddPast(h.Target.Problems, t.result.Problems, h.AttemptMs, t.stampMs)
 }
 

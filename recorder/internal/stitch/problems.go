@@ -3,7 +3,6 @@ package stitch
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
@@ -73,8 +72,7 @@ func (h *History) raiseLogProblems(t *tick) {
 // not been borne out. The commands that settle their events come from `tokrec status`, since those can still change.
 func (t *tick) raiseOfStep(l timeline.Label, step *counters.Result) {
 	if at := slices.IndexFunc(step.Events, func(e store.Event) bool { return e.Kind == store.Unusual }); at >= 0 {
-		since := time.UnixMilli(step.Events[at].FromMs).UTC().Format("2006-01-02 15:04 MST")
-		t.result.Problems.Add(problem.New(problem.Unusual, since).Advising("`tokrec status` gives the command that takes them out"))
+		t.result.Problems.Add(problem.NewUnusual(step.Events[at].FromMs))
 	}
 	if count := step.LeftOutPromptTokens + step.LeftOutGenerationTokens; step.Verdict == counters.Switched && count > 0 && !step.IsOneOfSeveral {
 		reason := "another server answered (" + step.Reason + ")"

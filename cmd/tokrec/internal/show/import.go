@@ -23,7 +23,7 @@ func Import(w io.Writer, imported recorder.Imported, unit string, zone *time.Loc
 	}
 	var total recorder.ImportedTarget
 	for _, t := range imported.Targets {
-		addRow(columns, t.Name, t.First.In(zone).Format(minuteLayout), t.Last.In(zone).Format(minuteLayout),
+		addRow(columns, t.Name, time.UnixMilli(t.FirstMs).In(zone).Format(minuteLayout), time.UnixMilli(t.LastMs).In(zone).Format(minuteLayout),
 			plain.Int(int64(t.Taken)), plain.Int(int64(t.AlreadyStored)), plain.Int(int64(t.Live)))
 		total.Taken += t.Taken
 		total.AlreadyStored += t.AlreadyStored

@@ -23,33 +23,21 @@ import (
 
 // File is JSON Lines, plain or gzipped.
 type File struct {
+	// Name is for messages.
 	Name    string
 	Content io.Reader
 }
 
-// Options say how to import. recorder.ImportOptions describes them.
-type Options struct {
-	importer.Options
-	SkipBad    bool
-	Now        time.Time
-	OnProgress func(lines int)
-}
-
-// Result is what an import made of its files.
-type Result struct {
-	importer.Result
-	BadLines int
-}
-
 // run is one import.
 type run struct {
-	Options
+	importer.Options
+	now   time.Time
 	files []File
 	spool spool
 	// Names that differ only in the spaces at their ends share a target.
 	byNameInLines, byName map[string]*target
 	linesRead             int
-	result                Result
+	result                importer.Result
 }
 
 // target is the lines of one target.
@@ -65,22 +53,22 @@ type target struct {
 }
 
 // Import adds the files' lines to the ledger. All of them land or none.
-func Import(ctx context.Context, db store.DB, files []File, options Options) (*Result, error) {
-	r := &run{Options: options, files: files, byNameInLines: map[string]*target{}, byName: map[string]*target{}}
+func Import(ctx context.Context, db store.DB, now time.Time, files []File, options importer.Options) (importer.Result, error) {
+	r := &run{Options: options, now: now, files: files, byNameInLines: map[string]*target{}, byName: map[string]*target{}}
 	defer r.spool.close()
 	for file := range files {
 		if err := r.readFile(ctx, int32(file)); err != nil {
-			return nil, err
+			return importer.Result{}, err
 		}
 	}
 	targets, err := r.checkTargets()
+	if err == nil && len(targets) > 0 {
+		err = r.store(ctx, db, targets)
+	}
 	if err != nil {
-		return nil, err
+		return importer.Result{}, err
 	}
-	if len(targets) == 0 {
-		return &r.result, nil
-	}
-	return &r.result, r.store(ctx, db, targets)
+	return r.result, nil
 }
 
 func (r *run) readFile(ctx context.Context, file int32) error {
@@ -111,8 +99,8 @@ func (r *run) readFile(ctx context.Context, file int32) error {
 		if err := errors.Join(ctx.Err(), r.spool.err); err != nil {
 			return r.readError(file, err)
 		}
-		if r.OnProgress != nil {
-			r.OnProgress(r.linesRead)
+		if r.OnLines != nil {
+			r.OnLines(r.linesRead)
 		}
 	}
 }
@@ -151,7 +139,7 @@ func (r *run) describe(at position) string {
 
 func (r *run) add(nameInLines string, line numberedLine) error {
 	// Live readings are timestamped after the last line, so a line far ahead would push them there too.
-	if line.AtMs > r.Now.UnixMilli()+store.ClockSlack.Milliseconds() {
+	if line.AtMs > r.now.UnixMilli()+store.ClockSlack.Milliseconds() {
 		return r.badLine(line.position, fmt.Errorf("its time, %s, is in the future; check the clock and the zone of the host that wrote it",
 			time.UnixMilli(line.AtMs).UTC().Format(time.RFC3339)))
 	}

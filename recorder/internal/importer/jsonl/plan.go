@@ -77,7 +77,7 @@ func (r *run) clearForReplacement(h *importer.History, t *target) error {
 		r.result.Warnf("%s: its history went on to %s, and these files end at %s; import the later lines too",
 			t.name, importer.FormatTime(endMs), importer.FormatTime(t.lines.last.AtMs))
 	}
-	return h.Clear(&r.result.Result)
+	return h.Clear(&r.result)
 }
 
 // prepareJoin is prepare for lines that join stored ones.
@@ -140,7 +140,7 @@ func (r *run) prepareRebuild(stored storedLines, h *importer.History, t *target,
 		return plan{}, err
 	}
 	first := modelRun{cmp.Or(t.model, runs[0].model, t.nameInLines), earlier}
-	return plan{runs: slices.Concat([]modelRun{first}, runs, []modelRun{later}), isRebuild: true}, h.Clear(&r.result.Result)
+	return plan{runs: slices.Concat([]modelRun{first}, runs, []modelRun{later}), isRebuild: true}, h.Clear(&r.result)
 }
 
 func count(lines iter.Seq[numberedLine]) (n int) {

@@ -123,12 +123,12 @@ func (r *run) appendLines(h *importer.History, t *target, model string, lines []
 	for _, line := range lines {
 		o := observer.observe(line.Line)
 		if !r.TrustRestarts && !line.isFailure() {
-			finding := h.Cursor.Returns.Observe(line.AtMs, "", &o.Answers[0].Sources[0])
+			finding := h.Returns().Observe(line.AtMs, "", &o.Answers[0].Sources[0])
 			if finding.IsSuspect {
 				return &suspectError{t.name, timerange.Range{FromMs: finding.DoubtFromMs, UntilMs: line.AtMs}}
 			}
 		}
-		if err := h.Append(o, &r.result.Result); err != nil {
+		if err := h.Append(o, &r.result); err != nil {
 			return err
 		}
 	}

@@ -176,7 +176,7 @@ func (r *run) prepare(tx *store.Tx, name string, steps []*importer.Observation, 
 	}
 	h.Cursor.Prometheus = &importer.PrometheusCursor{Query: r.query, AfterMs: r.readAfterMs, UntilMs: untilMs}
 	r.continued[name] = true
-	return h, steps, nil
+	return h, steps, r.leaveOutSuspects(h, steps)
 }
 
 func firstSampleMs(step *importer.Observation) int64 {

@@ -27,23 +27,35 @@ const (
 	newestLeft = 5 * time.Minute
 )
 
-// Options say what to import. recorder.PrometheusImport describes them, and gives their defaults.
-type Options struct {
+// Request says which samples to import. Only URL is needed.
+type Request struct {
 	importer.Options
-	URL, APIKey, CAFile string
-	Header              http.Header
-	Transport           http.RoundTripper
-	Timeout             time.Duration
+	// URL is what comes before /api/v1/query, on any server with Prometheus's query API.
+	URL string
+	// APIKey is sent as a bearer token, unless Header has an Authorization.
+	APIKey string
+	Header http.Header
+	// CAFile holds the certificates of a private CA.
+	CAFile string
+	// Timeout bounds each query; 0 means 3 minutes.
+	Timeout time.Duration
 
-	Match, NameLabel  string
-	Step              time.Duration
-	Now, Since, Until time.Time
-	OnProgress        func(reached time.Time, share float64)
+	// Match narrows the series, as in {cluster="a"}.
+	Match string
+	// NameLabel is the label whose values are the targets; empty means "job". Each `instance` is a replica.
+	NameLabel string
+	// Step is the length of the stored intervals, a second at least; 0 means 5 minutes.
+	Step time.Duration
+	// Without Since, the import goes on from the last one with the same URL, tenant, Match,
+	// NameLabel and Prefix, or takes 90 days. It always leaves the newest 5 minutes.
+	Since, Until time.Time
+	// OnProgress, if set, is called from another goroutine with the time reached and the share, from 0 to 1, that is done.
+	OnProgress func(reached time.Time, share float64)
 }
 
 // run is one import.
 type run struct {
-	Options
+	Request
 	db store.DB
 	// query is the digest that this import's cursors carry.
 	query string
@@ -64,34 +76,41 @@ type run struct {
 }
 
 // Import stitches a server's samples into the ledger. What it has committed stays if it fails.
-func Import(ctx context.Context, db store.DB, options Options) (*importer.Result, error) {
-	c, err := newClient(options)
+func Import(ctx context.Context, db store.DB, now time.Time, transport http.RoundTripper, request Request) (importer.Result, error) {
+	request.NameLabel = cmp.Or(request.NameLabel, "job")
+	c, err := newClient(request, transport)
 	if err != nil {
-		return &importer.Result{}, err
+		return importer.Result{}, err
 	}
 	defer c.server.Close()
-	identity := strings.Join([]string{c.server.Address.Key(), options.Header.Get("X-Scope-OrgID"), options.Match, options.NameLabel, options.Prefix}, "\n")
+	identity := strings.Join([]string{c.server.Address.Key(), request.Header.Get("X-Scope-OrgID"), request.Match, request.NameLabel, request.Prefix}, "\n")
 	digest := sha256.Sum256([]byte(identity))
 	r := &run{
-		Options: options, db: db, query: fmt.Sprintf("%x", digest[:12]),
+		Request: request, db: db, query: fmt.Sprintf("%x", digest[:12]),
 		continued: map[string]bool{}, seen: map[string]bool{}, wasImported: map[string]bool{},
 	}
-	if err := db.View(ctx, r.findCursors); err != nil && !errors.Is(err, store.ErrNoDatabase) {
-		return &r.result, err
-	}
-	if err := r.chooseWindow(); err != nil {
-		return &r.result, err
-	}
-	if err := r.fetchAndCommit(ctx, c); err != nil {
-		if r.committedMs == 0 {
-			return &r.result, fmt.Errorf("%w; nothing was stored", err)
-		}
-		return &r.result, fmt.Errorf("%w; the samples up to %s are stored, and the next run goes on from there", err, importer.FormatTime(r.committedMs))
-	}
-	return &r.result, r.finish(ctx)
+	err = r.importAll(ctx, c, now)
+	return r.result, err
 }
 
-func newClient(o Options) (*client, error) {
+func (r *run) importAll(ctx context.Context, c *client, now time.Time) error {
+	if err := r.db.View(ctx, r.findCursors); err != nil && !errors.Is(err, store.ErrNoDatabase) {
+		return err
+	}
+	if err := r.chooseWindow(now); err != nil {
+		return err
+	}
+	err := r.fetchAndCommit(ctx, c)
+	switch {
+	case err == nil:
+		return r.finish(ctx)
+	case r.committedMs == 0:
+		return fmt.Errorf("%w; nothing was stored", err)
+	}
+	return fmt.Errorf("%w; the samples up to %s are stored, and the next run goes on from there", err, importer.FormatTime(r.committedMs))
+}
+
+func newClient(o Request, transport http.RoundTripper) (*client, error) {
 	base := strings.TrimRight(o.URL, "/")
 	for _, apiPath := range []string{"/api/v1/query", "/api/v1"} {
 		base = strings.TrimSuffix(base, apiPath)
@@ -104,11 +123,14 @@ func newClient(o Options) (*client, error) {
 	if hasOwnKey {
 		o.APIKey = ""
 	}
-	server, err := fetch.NewClient(address, o.APIKey, o.CAFile, o.Transport)
+	server, err := fetch.NewClient(address, o.APIKey, o.CAFile, transport)
 	if err != nil {
 		return nil, err
 	}
-	return &client{server: server, header: o.Header, hasKey: hasOwnKey || o.APIKey != "", timeout: o.Timeout, selector: selectorFor(o.Match)}, nil
+	return &client{
+		server: server, header: o.Header, hasKey: hasOwnKey || o.APIKey != "",
+		timeout: cmp.Or(o.Timeout, 3*time.Minute), selector: selectorFor(o.Match),
+	}, nil
 }
 
 // findCursors finds where earlier imports of the same query ended.
@@ -127,9 +149,9 @@ func (r *run) findCursors(tx *store.Tx) error {
 	return nil
 }
 
-func (r *run) chooseWindow() error {
-	stepMs := r.Step.Milliseconds()
-	r.steps = steps{lengthMs: stepMs, untilMs: r.Now.Add(-newestLeft).UnixMilli() / stepMs * stepMs}
+func (r *run) chooseWindow(now time.Time) error {
+	stepMs := max(cmp.Or(r.Step, 5*time.Minute), time.Second).Milliseconds()
+	r.steps = steps{lengthMs: stepMs, untilMs: now.Add(-newestLeft).UnixMilli() / stepMs * stepMs}
 	if !r.Until.IsZero() {
 		r.steps.untilMs = min(r.steps.untilMs, r.Until.UnixMilli())
 	}

@@ -25,6 +25,9 @@ func (s steps) end(timeMs int64) int64 {
 	return min((timeMs+s.lengthMs-1)/s.lengthMs*s.lengthMs, s.untilMs)
 }
 
+// start returns the start of the step that holds a time.
+func (s steps) start(timeMs int64) int64 { return (timeMs - 1) / s.lengthMs * s.lengthMs }
+
 // neededScrapes returns those of a replica's scrapes in one chunk that give the
 // same totals as all of them, oldest first. Between two of them no counter fell,
 // no start time changed, and no series came or went. They include the last of
