@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/notes"
@@ -72,7 +73,7 @@ func (s *scope) events() (*Report[EventRow], error) {
 	if len(report.Rows) == 0 {
 		note := notes.ForNoRows(&s.Scope)
 		if s.Attempts.FirstAttemptMs < s.UntilMs && s.Attempts.LastAttemptMs >= s.SinceMs && len(s.Targets) > 0 {
-			note = notes.New(notes.NoRows, nil, "no restart, outage or missed tick in this window. Try --since all for earlier ones")
+			note = notes.New(problem.NoRows, nil, "no restart, outage or missed tick in this window. Try --since all for earlier ones")
 		}
 		report.addNotes(note)
 	}

@@ -117,5 +117,5 @@ func refuseOpeningOfLog(tx *store.Tx, t *store.Target, e store.Event) error {
 		return err
 	}
 	return fmt.Errorf("the opening balance of %s lacks the requests and cached tokens that its log has; count those with `tokrec import --log-of %s`",
-		plain.Text(t.Name), plain.Arguments(t.Name))
+		plain.Text(t.Name), plain.Quoted(t.Name))
 }

@@ -95,7 +95,7 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		return nothing
 	case path == "" && state.Path != "":
 		run.problems.Raise(problem.UsageSourceChanged, "ticks no longer give its log, so usage comes from its counters again; "+
-			"if that is a mistake, add `--log "+plain.Arguments(state.Path)+"` to the schedule, or set `log` in the config")
+			"if that is a mistake, add `--log "+plain.Quoted(state.Path)+"` to the schedule, or set `log` in the config")
 		return nothing
 	case path == "":
 		return nothing

@@ -6,7 +6,6 @@
 package plain
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -133,20 +132,4 @@ func Number(v float64) string {
 		return strconv.FormatFloat(v, 'f', 1, 64)
 	}
 	return Grouped(strconv.FormatFloat(v, 'f', 0, 64))
-}
-
-// AnyName stands in a command for a name that the user is to fill in.
-const AnyName = "NAME"
-
-// Arguments writes names as a command's arguments, or as AnyName if a shell would misread one or they are many.
-func Arguments(names ...string) string {
-	const maxNames = 4
-	isSpecial := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._:/-", r)
-	}
-	needsQuotes := func(name string) bool { return strings.HasPrefix(name, "-") || strings.ContainsFunc(name, isSpecial) }
-	if len(names) == 0 || len(names) > maxNames || slices.ContainsFunc(names, needsQuotes) {
-		return AnyName
-	}
-	return strings.Join(names, " ")
 }

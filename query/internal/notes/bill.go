@@ -13,7 +13,7 @@ import (
 
 // ForUsage returns the notes that only a report of cost and finality has.
 func ForUsage(t *aggregate.Table) []Note {
-	all := Of(slices.Concat(cachedUnknown(t), notFinal(t))...)
+	all := ofWindow(t, slices.Concat(cachedUnknown(t), notFinal(t)))
 	for i, note := range all {
 		// The usual reason needs no names: the window reaches the present.
 		hasRow := func(p *aggregate.TargetPart) bool { return slices.Contains(note.Targets, p.Target.Name) }

@@ -57,21 +57,17 @@ func voided(t *aggregate.Table) []problem.Problem {
 }
 
 // ForTicks has the notes of a table with no rows, of which a tick's problem can be the reason.
-func ForTicks(t *aggregate.Table) []Note { return Of(ofTicks(t)...) }
+func ForTicks(t *aggregate.Table) []Note { return ofWindow(t, ofTicks(t)) }
 
 // ofTicks returns the problems that ticks have stored for the window's time.
 func ofTicks(t *aggregate.Table) (all []problem.Problem) {
 	for _, target := range t.Scope.Targets {
-		_, isClosed := t.Scope.AtClosing(target)
 		for _, p := range target.Problems {
 			if !p.Kind.Entry().HasHistory || !applies(t, target, p) {
 				continue
 			}
 			if !p.Lasts() && p.UntilMs < t.Scope.UntilMs && p.UntilMs < target.Span().LastAttemptMs {
 				p.Detail = "until " + minute(t.Scope, p.UntilMs) + ", " + p.Detail
-			}
-			if isClosed {
-				p = p.Advising("") // or a closed month's notes would change when the problem ends
 			}
 			all = append(all, p.On(target.Name))
 		}

@@ -35,13 +35,6 @@ const (
 	Method Kind = "method"
 )
 
-// The problems that reports also word for themselves.
-var (
-	NoRows     = problem.NoRows
-	OneReading = problem.OneReading
-	Unreported = problem.Unreported
-)
-
 // Of returns the notes of some problems. Targets that have one in the same words share a note.
 func Of(problems ...problem.Problem) (all []Note) {
 	for _, group := range problem.Merge(problems) {

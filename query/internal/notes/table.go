@@ -13,7 +13,19 @@ import (
 )
 
 // ForTable returns the notes that every grouped report has.
-func ForTable(t *aggregate.Table) []Note { return Of(tableProblems(t)...) }
+func ForTable(t *aggregate.Table) []Note { return ofWindow(t, tableProblems(t)) }
+
+// ofWindow returns the notes of a table's problems. In a closed month nothing can be
+// cured and no note may change, so those of its bill have no next step.
+func ofWindow(t *aggregate.Table, problems []problem.Problem) []Note {
+	isClosed := t.Scope.Billing.MonthOf(t.Scope.Window()) != nil
+	for i, p := range problems {
+		if entry := p.Kind.Entry(); isClosed && (entry.HasHistory || entry.Bill == problem.Stops) {
+			problems[i] = p.Advising("")
+		}
+	}
+	return Of(problems...)
+}
 
 // tableProblems returns what can be wrong with any table. Those that stop a bill do so by being listed here.
 func tableProblems(t *aggregate.Table) []problem.Problem {
