@@ -61,7 +61,7 @@ func load(tx *store.Tx, runs []*targetRun) error {
 		run.outcome.Err = run.loadHistory(tx)
 	}
 
-	if err := checkNamesDiffer(runs); err != nil || tx == nil {
+	if err := checkNamesDiffer(runs); err != nil || tx == nil || len(runs) == 0 {
 		return err
 	}
 
@@ -71,7 +71,7 @@ func load(tx *store.Tx, runs []*targetRun) error {
 		run.sameServer = run.findUnderDefaultName(tx, runs)
 	}
 	// Another target's damage is reported when that target is recorded.
-	_ = stitch.ShareIndexForTick(tx, histories...)
+	_ = stitch.ShareIndexForTick(tx, runs[0].recorder.now().UnixMilli(), histories...)
 	return nil
 }
 

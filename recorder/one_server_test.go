@@ -18,6 +18,8 @@ type loneServer struct {
 	random                       *rand.Rand
 	prompt, generation, requests int64
 	isDown                       bool
+	// kindsOfPhase is how many of those in planPhase it can have.
+	kindsOfPhase int
 	// minutes are what happens in each of the minutes that are left of the phase.
 	minutes []func()
 }
@@ -39,7 +41,7 @@ func (s *loneServer) serve(tokens int64) {
 
 // restart begins a process, which serves the same warm-up request each time.
 func (s *loneServer) restart() {
-	*s = loneServer{random: s.random, minutes: s.minutes}
+	*s = loneServer{random: s.random, kindsOfPhase: s.kindsOfPhase, minutes: s.minutes}
 	s.serve(6)
 }
 
@@ -54,7 +56,7 @@ func (s *loneServer) planPhase(tickMinutes int) {
 	between := func(low, high int) int { return low + s.random.IntN(high-low+1) }
 	perMinute := int64(between(1, 9)) * []int64{100, 1000, 10_000, 100_000}[s.random.IntN(4)]
 	varied := func() { s.serve(s.random.Int64N(2 * perMinute)) }
-	switch s.random.IntN(7) {
+	switch s.random.IntN(s.kindsOfPhase) {
 	case 0: // idle, for a day at hourly ticks
 		s.plan(between(5, 24)*tickMinutes, func() {})
 	case 1: // ordinary traffic
@@ -82,6 +84,11 @@ func (s *loneServer) planPhase(tickMinutes int) {
 	case 6: // an outage of the server
 		s.plan(between(1, 5*tickMinutes), func() { s.isDown = true })
 		s.plan(1, s.restart)
+	case 7: // runs that end within 1% of each other
+		for range between(2, 4) {
+			s.plan(1, func() { s.restart(); s.serve(10*perMinute - s.random.Int64N(perMinute/20)) })
+			s.plan(between(1, 3)*tickMinutes, func() {})
+		}
 	}
 }
 
@@ -119,7 +126,10 @@ type exceptions struct{ extraordinary, close, closeWithEvent int }
 
 // recordLoneServer checks one history against the plain rule, and reports whether it was equal with no `db accept`.
 func recordLoneServer(t *testing.T, seed, tickMinutes int, all *exceptions) bool {
-	s := &loneServer{random: rand.New(rand.NewPCG(uint64(seed), uint64(tickMinutes)))}
+	s := &loneServer{random: rand.New(rand.NewPCG(uint64(seed), uint64(tickMinutes))), kindsOfPhase: 7}
+	if seed%10 == 0 {
+		s.kindsOfPhase++ // chance alone would hardly bring a restart within 1%
+	}
 	target := newScriptedTarget(t)
 	target.read(s.metrics())
 	var plain plainRule

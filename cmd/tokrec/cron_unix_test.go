@@ -3,9 +3,13 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
@@ -40,4 +44,19 @@ func TestCronInstallLeadsToTheLogOfARealLlamaServer(t *testing.T) {
 	if got := s.usage(); got.Prompt < 400 || got.Generation != 10 {
 		t.Errorf("got %+v, want both whole prompts and 10 generated tokens", got)
 	}
+}
+
+func TestTheTrialTickTellsOfABalancer(t *testing.T) {
+	t.Parallel()
+	var answers atomic.Int64
+	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/metrics" {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprintf(w, "sglang:prompt_tokens_total{model_name=\"m\"} %d\n", 1000+answers.Add(1)%2)
+	}))
+	defer balancer.Close()
+	installed := newSandbox(t).try("cron", "install", "--force", balancer.URL)
+	wantMatches(t, installed.stderr, "warning: .*several processes answer at its address.*list the replicas with `urls`")
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/processes"
@@ -26,6 +27,8 @@ type State struct {
 	BusiestTokensPerSecond float64 `json:"busiest_tokens_per_second,omitempty"`
 	// Extraordinary is the last step, if it waits for the next to bear it out.
 	Extraordinary *Extraordinary `json:"extraordinary,omitempty"`
+	// UnprovedRestart is the time of the tokens that were counted from zero because an opaque identity changed.
+	UnprovedRestart timerange.Range `json:"unproved_restart,omitzero"`
 	// SeveralSinceMs, unless 0, is when several processes began to answer.
 	// AloneSinceMs, unless 0, is the first of the latest readings with no sign of that.
 	SeveralSinceMs int64 `json:"several_since_ms,omitempty"`
@@ -164,6 +167,7 @@ func (st *stepper) count(d decision) {
 		st.result.Intervals[0].Values[store.Restarts] = 1
 	}
 	st.judgeStep(d)
+	st.followOpaqueRestart(d)
 	st.Baseline = next
 	st.StaleAnswers = 0
 	st.Moved = false

@@ -3,7 +3,10 @@ package counters
 import (
 	"cmp"
 
+	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
+	"github.com/tokrec/tokrec/store"
 )
 
 // aloneMs is how long only one process must have answered for an address to be trusted again.
@@ -16,6 +19,24 @@ func (st *stepper) noteSeveral() {
 	st.SeveralSinceMs = cmp.Or(st.SeveralSinceMs, st.Past.ReadMs, st.AtMs)
 	st.AloneSinceMs = 0
 	st.hasFoundSeveral = true
+}
+
+// followOpaqueRestart flags the last restart once an earlier process answers again. Its tokens
+// may be from long before it was first read, behind a load balancer that had kept to another replica.
+func (st *stepper) followOpaqueRestart(d decision) {
+	restart := st.UnprovedRestart
+	if d.resumes && st.hasFoundSeveral && restart.Ms() > 0 {
+		st.result.Events = append(st.result.Events, store.Event{
+			Kind: store.Unusual, FromMs: restart.FromMs, UntilMs: restart.UntilMs, Source: st.Label.Source,
+			Detail: "a new process was counted from zero, and then an earlier one answered again",
+		})
+	}
+	if d.resumes || st.result.Verdict != Continued {
+		st.UnprovedRestart = timerange.Range{}
+	}
+	if st.result.Verdict == Restarted && st.Reading.Identity.Token != "" && !st.IsLogged && intervals.TokensIn(st.result.Intervals) > 0 {
+		st.UnprovedRestart = timerange.Range{FromMs: max(d.startMs, st.FinalMs), UntilMs: st.AtMs}
+	}
 }
 
 // endSeveralIfDue takes effect at the next reading, which is so counted against one of the process that is left.

@@ -32,9 +32,9 @@ const (
 	MayBeCounted
 )
 
-// handoverMs is how soon a target must read a process after another did, to go on from there.
+// HandoverMs is how soon a target must read a process after another did, to go on from there.
 // What was served in a longer time between the two belongs to neither.
-const handoverMs = hourMs
+const HandoverMs = hourMs
 
 // Recall looks a sighting up, and changes nothing.
 func (h *History) Recall(s Sighting) Known {
@@ -52,7 +52,7 @@ func (h *History) Recall(s Sighting) Known {
 	seen := h.newMark(s)
 	known := New
 	for _, other := range seen.relatedMarks() {
-		isRecent := other.Last.AtMs > s.AtMs-handoverMs
+		isRecent := other.Last.AtMs > s.AtMs-HandoverMs
 		switch isOne := seen.isOneWith(other); {
 		case other.EndedMs != 0 || other.Accepted || other.Last.AtMs > s.AtMs+slackWithIdentityMs:
 		case isOne && (isRecent || other.history == h):

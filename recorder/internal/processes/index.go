@@ -141,7 +141,11 @@ func (h *History) Trim(nowMs int64) (events []store.Event) {
 			return false
 		}
 		marks := h.byPlace[m.Place]
-		if marks[len(marks)-1].Last.AtMs > nowMs-KeptMs && len(marks)-slices.Index(marks, m) <= 1+maxEarlierMarks {
+		kept := maxEarlierMarks
+		if h.imported && m.EndedMs != 0 {
+			kept = 1 // for another job that has yet to see it end
+		}
+		if marks[len(marks)-1].Last.AtMs > nowMs-KeptMs && len(marks)-slices.Index(marks, m) <= 1+kept {
 			return false
 		}
 		// A router's models come and go all day, and only their router shows their identities.

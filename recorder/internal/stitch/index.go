@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -16,19 +17,28 @@ import (
 // They must then record in order of time, and from one goroutine.
 //
 // The error tells of other histories that could not be read. The index serves without those.
-func ShareIndex(tx *store.Tx, histories ...*History) error { return share(tx, histories, 0) }
-
-// ShareIndexForTick is [ShareIndex] without the processes that were last read too long ago for a tick to meet them.
-func ShareIndexForTick(tx *store.Tx, histories ...*History) error {
-	sinceMs := int64(math.MaxInt64)
-	for _, h := range histories {
-		sinceMs = min(sinceMs, h.Target.Live.LastReadingMs-processes.KeptMs)
-	}
-	return share(tx, histories, max(sinceMs, 1))
+func ShareIndex(tx *store.Tx, histories ...*History) error {
+	return share(tx, histories, reach{hasEndedMarks: true})
 }
 
-// share leaves out the histories that end before sinceMs. Unless that is 0, it also leaves out the marks that are in events.
-func share(tx *store.Tx, histories []*History, sinceMs int64) (failures error) {
+// ShareIndexForTick is [ShareIndex] without what is too old for a tick to meet.
+func ShareIndexForTick(tx *store.Tx, nowMs int64, histories ...*History) error {
+	sinceMs := nowMs
+	for _, h := range histories {
+		sinceMs = min(sinceMs, cmp.Or(h.Target.Live.LastReadingMs, nowMs))
+	}
+	return share(tx, histories, reach{liveSinceMs: sinceMs - processes.KeptMs, importedSinceMs: sinceMs - processes.HandoverMs})
+}
+
+// reach says how much of the ledger goes into an index.
+type reach struct {
+	// Histories that end before these times are left out.
+	liveSinceMs, importedSinceMs int64
+	// hasEndedMarks adds the marks that are kept in events.
+	hasEndedMarks bool
+}
+
+func share(tx *store.Tx, histories []*History, r reach) (failures error) {
 	index := &processes.Index{}
 	byName := map[string][]*History{}
 	for _, h := range histories {
@@ -36,13 +46,13 @@ func share(tx *store.Tx, histories []*History, sinceMs int64) (failures error) {
 		byName[h.Target.Name] = append(byName[h.Target.Name], h)
 	}
 	for _, name := range tx.Names() {
-		failures = errors.Join(failures, shareTarget(tx, index, name, byName[name], sinceMs))
+		failures = errors.Join(failures, shareTarget(tx, index, name, byName[name], r))
 	}
 	return failures
 }
 
 // shareTarget adds those of a target's histories to the index that are not among the ones that it has.
-func shareTarget(tx *store.Tx, index *processes.Index, name string, has []*History, sinceMs int64) (err error) {
+func shareTarget(tx *store.Tx, index *processes.Index, name string, has []*History, r reach) (err error) {
 	var t *store.Target
 	if len(has) > 0 {
 		t = has[0].Target
@@ -50,21 +60,17 @@ func shareTarget(tx *store.Tx, index *processes.Index, name string, has []*Histo
 		return err
 	}
 	var events []store.Event
-	if sinceMs == 0 {
+	if r.hasEndedMarks {
 		if events, err = tx.AppendEvents(nil, t, 0, math.MaxInt64); err != nil {
 			return err
 		}
 	}
 	for _, isImported := range []bool{true, false} {
-		span := t.Live
-		if isImported {
-			span = t.Imported
-		}
 		var marks *processes.History
 		switch at := slices.IndexFunc(has, func(h *History) bool { return h.Batch.Imported == isImported }); {
 		case at >= 0:
 			marks = &has[at].Processes
-		case span.LastAttemptMs < max(sinceMs, 1):
+		case !r.includes(t, isImported, len(has) > 0):
 			continue
 		default:
 			if marks, err = loadMarks(tx, t, isImported); err != nil {
@@ -81,6 +87,14 @@ func shareTarget(tx *store.Tx, index *processes.Index, name string, has []*Histo
 		}
 	}
 	return nil
+}
+
+func (r reach) includes(t *store.Target, isImported, isRecorded bool) bool {
+	if !isImported {
+		return t.Live.LastAttemptMs > max(r.liveSinceMs, 0)
+	}
+	// A target's first reading may be of the process that its import ends with, however long ago.
+	return t.Imported.LastAttemptMs > max(r.importedSinceMs, 0) || isRecorded && t.Imported != (store.Span{}) && t.Live.LastReadingMs == 0
 }
 
 // loadMarks decodes no more of a history than it must.

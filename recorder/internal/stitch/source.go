@@ -2,6 +2,7 @@ package stitch
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/tokrec/tokrec/recorder/internal/book"
 	"github.com/tokrec/tokrec/recorder/internal/checkpoint"
@@ -56,6 +57,10 @@ func (h *History) stepReading(t *tick, s *checkpoint.Source, attempt timeline.At
 	}
 	isNewProcess := step.Verdict != counters.Continued && !step.IsOneOfSeveral
 	h.addParts(t, s, step.Intervals, step.CoveredFromMs, isNewProcess, isWaiting)
+	// Nothing can be done about a closed month.
+	step.Events = slices.DeleteFunc(step.Events, func(e store.Event) bool {
+		return e.Kind == store.Unusual && e.UntilMs < h.closedUntilMs && !h.isInClosedMonth(t)
+	})
 	t.events = append(t.events, step.Events...)
 	t.events = append(t.events, s.Timeline.NoteReading(attempt, step.CoveredFromMs, step.IsOneOfSeveral)...)
 	describeSource(s, r, &step)

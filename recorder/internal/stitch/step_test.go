@@ -45,7 +45,7 @@ func TestStep(t *testing.T) {
 			"continued none continued", "opening switched", 1200},
 		{"a new opaque identity", readings{withToken("a", 100), withToken("b", 130)}, "restarted", "opening restart", 130},
 		{"among several, a third only sets a mark", readings{withToken("a", 100), withToken("b", 30), withToken("a", 110), withToken("c", 70)},
-			"restarted continued switched", "opening restart switched", 40},
+			"restarted continued switched", "opening restart unusual switched", 40},
 		{"counters that outlive their identity", readings{outliving("a", 100), outliving("b", 130)}, "restarted", "opening restart", 30},
 		{"and ones that do not", readings{outliving("a", 100), outliving("b", 30)}, "restarted", "opening restart", 30},
 		{"own requests show a restart that the tokens hide", readings{asked(5, 100), asked(1, 900), asked(0, 901)}, "restarted restarted", "opening restart restart", 1801},
