@@ -139,6 +139,7 @@ func (r *Row) addPortion(c *cell, cost charge, portion billing.Portion) {
 		part.Counts[i] = portion.Count(count)
 	}
 	part.ProbeTokens = portion.Count(part.ProbeTokens)
+	part.UndatedTokens = portion.Count(part.UndatedTokens)
 	r.Merge(&part)
 
 	size := portion.Size()

@@ -63,14 +63,14 @@ func (f *peakFinder) gather(t *store.Target, stretch timerange.Range) error {
 	var p *placement
 	var placedModel string
 	var placedSlice int
-	scan := store.Scan{CutsMs: []int64{stretch.FromMs, stretch.UntilMs}, Fields: counted, Singly: true}
+	scan := store.Scan{CutsMs: []int64{stretch.FromMs, stretch.UntilMs}, Fields: counted | store.Fields(store.EstimatedTokens), Singly: true}
 	return f.scope.Tx.Scan(t, scan, func(i *store.Interval) {
 		flow := tally.Flow{StartMs: i.StartMs, EndMs: i.EndMs}
 		for field := range counted.All() {
 			flow.Count += i.Values[field]
 		}
 		endsAtWindowStart := i.StartMs < i.EndMs && i.EndMs == f.cutsMs[0]
-		if flow.Count == 0 || endsAtWindowStart {
+		if flow.Count == 0 || endsAtWindowStart || tally.IsUndated(i) {
 			return
 		}
 		first := timerange.IndexAt(f.cutsMs, i.StartMs)

@@ -101,8 +101,9 @@ func isGap(tokens, spanMs, coveredMs int64) bool { return tokens == 0 && 2*cover
 func (r *Row) Seconds() float64 { return float64(r.Period.Within(r.attempts).Ms()-r.pausedMs) / 1000 }
 
 // Per returns the mean of a count for each of so many seconds, or nil if that is unknown.
+// It is unknown too if over a hundredth of the tokens were served at some time before the row's.
 func (r *Row) Per(count *int64, seconds float64) *float64 {
-	if count == nil || r.Seconds() == 0 {
+	if count == nil || r.Seconds() == 0 || r.UndatedTokens > r.Tokens()/100 {
 		return nil
 	}
 	return new(float64(*count) * seconds / r.Seconds())
@@ -114,6 +115,14 @@ func (r *Row) PeakPer(field store.Field, seconds float64) *float64 {
 	if !r.Known.Has(field) || r.Seconds() == 0 || r.lastCommon != nil {
 		return nil
 	}
-	// A peak is taken over a minute, so in a shorter row it would fall below the mean.
-	return new(max(r.peakPerSecond*seconds, *r.Per(r.Count(field), seconds)))
+	peak := r.peakPerSecond * seconds
+	mean := r.Per(r.Count(field), seconds)
+	switch {
+	case mean != nil:
+		// A peak is taken over a minute, so in a shorter row it would fall below the mean.
+		return new(max(peak, *mean))
+	case peak == 0:
+		return nil // all of the count is undated
+	}
+	return &peak
 }

@@ -15,6 +15,8 @@ type Sum struct {
 	Restarts       int64
 	// UnsplitPromptTokens are those of the prompt tokens whose cached part is unknown.
 	UnsplitPromptTokens int64
+	// UndatedTokens are those of the intervals for which [IsUndated] holds.
+	UndatedTokens int64
 
 	// statistics is nil while only counts have been added.
 	statistics *statistics
@@ -26,6 +28,12 @@ type Options struct {
 	IncludeProbes bool
 	// CountsOnly saves the time and memory of ratios, gauges and latencies, which are then unknown.
 	CountsOnly bool
+}
+
+// IsUndated reports whether an interval is only a moment, to which usage from some unknown
+// earlier time was booked as estimated. The old lines of a log with no times are imported so.
+func IsUndated(i *store.Interval) bool {
+	return i.EndMs-i.StartMs == 1 && i.Value(store.EstimatedTokens) > 0
 }
 
 // Add adds the part of an interval that falls in a range, and returns that part's counts.
@@ -52,6 +60,9 @@ func (s *Sum) Add(i *store.Interval, within timerange.Range, options Options) (p
 	if !i.Known.Has(store.CachedTokens) {
 		s.UnsplitPromptTokens += part.Of(store.UncachedTokens)
 	}
+	if IsUndated(i) {
+		s.UndatedTokens += part.Tokens()
+	}
 	if within.Contains(i.EndMs) {
 		s.Restarts += i.Value(store.Restarts)
 	}
@@ -75,6 +86,7 @@ func (s *Sum) Merge(other *Sum) {
 	s.ProbeTokens += other.ProbeTokens
 	s.Restarts += other.Restarts
 	s.UnsplitPromptTokens += other.UnsplitPromptTokens
+	s.UndatedTokens += other.UndatedTokens
 	for at := range other.Counts {
 		s.Counts[at] += other.Counts[at]
 	}
