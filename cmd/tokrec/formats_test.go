@@ -44,6 +44,16 @@ func csvColumns(t *testing.T, text string, names []string) (rows [][]string) {
 	return rows
 }
 
+// corrected replaces the answers that a release had wrong. The target "gone" has an accepted opening
+// balance, which was served before its first reading, and so belongs in no mean or peak rate.
+func corrected(answer []byte) string {
+	return strings.NewReplacer(
+		",gone,t,143109,9307,62,0.596634,,0.238474,", ",gone,t,143109,9307,62,,,,",
+		",gone,t,15599.173,9.17414,0.596634,70.573586,", ",gone,t,15599.173,,,0.646587,",
+		",gone,t,62,0.238474,28.200088,", ",gone,t,62,,0.200577,",
+	).Replace(string(answer))
+}
+
 func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
 	t.Parallel()
 	for folder, until := range map[string]string{"testdata/format-1": "2025-03-31T21:00", "testdata/format-2": "2025-04-01T03:50"} {
@@ -56,7 +66,7 @@ func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
 		window := strings.Fields("--since 2025-03-26 --until " + until + " --tz Europe/Berlin --format csv")
 		for _, answer := range answers.Files {
 			args := slices.Insert(strings.Fields(answer.Name), 2, window...)
-			want := csvColumns(t, string(answer.Data), nil)
+			want := csvColumns(t, corrected(answer.Data), nil)
 			if diff := cmp.Diff(want, csvColumns(t, s.run(args...), want[0])); diff != "" {
 				t.Errorf("%s, %s (-want +got):\n%s", folder, answer.Name, diff)
 			}

@@ -30,8 +30,8 @@ type Options struct {
 	CountsOnly bool
 }
 
-// IsUndated reports whether an interval is only a moment, to which usage from some unknown
-// earlier time was booked as estimated. The old lines of a log with no times are imported so.
+// IsUndated reports whether an interval is only a moment, to which usage from some unknown earlier time
+// was booked as estimated. Such are an accepted opening balance, and the old lines of a log with no times.
 func IsUndated(i *store.Interval) bool {
 	return i.EndMs-i.StartMs == 1 && i.Value(store.EstimatedTokens) > 0
 }
