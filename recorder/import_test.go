@@ -2,6 +2,7 @@ package recorder_test
 
 import (
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func TestImportInPiecesEqualsImportAtOnce(t *testing.T) {
 			err := ledger.DB.View(t.Context(), func(tx *store.Tx) error {
 				target, err := tx.Target(prefix + "brain")
 				if err == nil {
-					_, err = tx.ImportedHistory(target, func(i *store.Interval) { intervals = append(intervals, *i) })
+					_, err = tx.ImportedBetween(target, 0, math.MaxInt64, func(i *store.Interval) { intervals = append(intervals, *i) })
 				}
 				return err
 			})

@@ -18,7 +18,7 @@ func histogramColumn(histogram, offset int) int { return (histogram+1)*histogram
 // block have the same columns, so that unknown never has to be stored.
 func sameShape(a, b *Interval) bool {
 	sameBuckets := func(a, b Histogram) bool {
-		return a.Metric == b.Metric && slices.Equal(a.BoundsNs, b.BoundsNs) && (a.SumMs == Unknown) == (b.SumMs == Unknown)
+		return a.HasBucketsOf(b) && (a.SumMs == Unknown) == (b.SumMs == Unknown)
 	}
 	return a.Known == b.Known && slices.EqualFunc(a.Histograms, b.Histograms, sameBuckets)
 }
@@ -88,7 +88,7 @@ func intervalTable(intervals []Interval) *codec.Table {
 		if !shape.Known.Has(totalOf) {
 			totalOf = 0
 		}
-		add(int(f), totalOf, func(i *Interval) int64 { return i.Value(f) })
+		add(int(f), totalOf, func(i *Interval) int64 { return i.Values[f] })
 	}
 	for h, histogram := range shape.Histograms {
 		table.Lists = append(table.Lists, append([]int64{int64(histogram.Metric)}, histogram.BoundsNs...))

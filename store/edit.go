@@ -137,7 +137,7 @@ func (e *rowEditor) finish() error {
 	return e.flush()
 }
 
-// maxSeriesPerModel bounds how far repeated replacements grow a target's record.
+// maxSeriesPerModel bounds how far repeated edits grow a target's record.
 const maxSeriesPerModel = 8
 
 // chooseCut returns the key time of the last block that can stay as it is, or 0 if none can.
@@ -166,7 +166,7 @@ func (tx *Tx) chooseCut(t *Target, name seriesName, firstChangeMs int64) (int64,
 	}
 	for _, s := range pieces {
 		if tx.walk(t.Name, s, tidyKeyMs+1, math.MaxInt64, func(*codec.Block) error { return nil }) != nil {
-			return cutKeyMs, nil // damage before the change must not stop a tick
+			return cutKeyMs, nil // damage before the change must not stop it
 		}
 	}
 	return tidyKeyMs, nil

@@ -34,7 +34,7 @@ func TestImportersStateFollowsTheImportedHistory(t *testing.T) {
 	}
 }
 
-func TestReplaceRefusesRowsOutOfOrder(t *testing.T) {
+func TestAnEditRefusesRowsOutOfOrder(t *testing.T) {
 	db, intervals := newDB(t), ticksFrom(epochMs, 10)
 	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
 	for name, rows := range map[string][]Interval{
@@ -44,7 +44,7 @@ func TestReplaceRefusesRowsOutOfOrder(t *testing.T) {
 	} {
 		err := editTarget(db, "a", func(tx *Tx, target *Target) error {
 			middleMs := intervals[5].StartMs + 1
-			return tx.Replace(target, false, middleMs, middleMs, func([]Interval) ([]Interval, error) { return rows, nil })
+			return tx.EditIntervals(target, through(middleMs, middleMs), func([]Interval) []Interval { return rows })
 		})
 		if err == nil {
 			t.Errorf("a row was written %s", name)
@@ -53,7 +53,7 @@ func TestReplaceRefusesRowsOutOfOrder(t *testing.T) {
 	wantGenerated(t, db, "a", sumGenerated(intervals))
 }
 
-func TestReplaceLeavesACopyUsableAfterAFailure(t *testing.T) {
+func TestAnEditLeavesACopyUsableAfterAFailure(t *testing.T) {
 	db, intervals := newDB(t), ticksFrom(epochMs, 10)
 	must(t, appendTo(db, "a", Batch{Intervals: intervals}))
 	loaded, _ := loadTarget(t, db, "a")
@@ -61,7 +61,7 @@ func TestReplaceLeavesACopyUsableAfterAFailure(t *testing.T) {
 	for _, want := range []error{failure, nil} {
 		err := db.Edit(background, func(tx *Tx) error {
 			target := *loaded
-			return errors.Join(dropping(false, intervals[8].StartMs+1, math.MaxInt64)(tx, &target), want)
+			return errors.Join(dropping(intervals[8].StartMs+1, math.MaxInt64)(tx, &target), want)
 		})
 		if !errors.Is(err, want) {
 			t.Fatal(err)
@@ -70,18 +70,7 @@ func TestReplaceLeavesACopyUsableAfterAFailure(t *testing.T) {
 	wantGenerated(t, db, "a", sumGenerated(intervals[:8]))
 }
 
-func TestReplaceAddsAModel(t *testing.T) {
-	db, intervals := newDB(t), ticksFrom(epochMs, 3)
-	must(t, appendTo(db, "a", Batch{Intervals: intervals[:2]}))
-	intervals[2].Model = "other"
-	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
-		err := tx.Replace(target, false, 0, math.MaxInt64, func(rows []Interval) ([]Interval, error) { return append(rows, intervals[2]), nil })
-		return errors.Join(err, tx.Save(target, Batch{}))
-	}))
-	wantGenerated(t, db, "a", sumGenerated(intervals))
-}
-
-func TestRepeatedReplacementsKeepTheRecordSmall(t *testing.T) {
+func TestRepeatedEditsKeepTheRecordSmall(t *testing.T) {
 	const rounds = 2 * maxSeriesPerModel
 	db, intervals := newDB(t), ticksFrom(epochMs, rounds*(sealedRows+20))
 	for rows := range slices.Chunk(intervals, sealedRows+20) {
@@ -95,7 +84,7 @@ func TestRepeatedReplacementsKeepTheRecordSmall(t *testing.T) {
 	wantGenerated(t, db, "a", sumGenerated(intervals))
 }
 
-func TestDamageBeforeAReplacementDoesNotStopIt(t *testing.T) {
+func TestDamageBeforeAnEditDoesNotStopIt(t *testing.T) {
 	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 3*openBlockRows)
 	for rows := range slices.Chunk(intervals, openBlockRows) {
 		must(t, appendTo(db, "a", Batch{Intervals: rows}))
@@ -190,7 +179,7 @@ func TestBlocksThatEndTogetherAreSealedAndReplaced(t *testing.T) {
 			must(t, appendTo(db, "a", Batch{Intervals: rows}))
 		}
 		wantGenerated(t, db, "a", sumGenerated(intervals)+7)
-		must(t, editTarget(db, "a", dropping(false, atMs+2, math.MaxInt64)))
+		must(t, editTarget(db, "a", dropping(atMs+2, math.MaxInt64)))
 		wantGenerated(t, db, "a", sumGenerated(intervals[:rowsBefore])+7)
 	}
 }

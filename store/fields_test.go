@@ -39,14 +39,16 @@ func TestHistogramSumMayBeUnknown(t *testing.T) {
 	if got := sums(scanAll(t, db, "a", Scan{Metrics: []Metric{Queue}})); !slices.Equal(got, []int64{7, Unknown, 0}) {
 		t.Errorf("a scan gives %v", got)
 	}
+	var edited []Interval
 	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
-		return tx.Replace(target, false, 0, math.MaxInt64, func(stored []Interval) ([]Interval, error) {
-			if got := sums(stored); !slices.Equal(got, want) {
-				t.Errorf("Replace gives %v", got)
-			}
-			return stored, nil
+		return tx.EditIntervals(target, allTime, func(rows []Interval) []Interval {
+			edited = append(edited, rows...)
+			return rows
 		})
 	}))
+	if got := sums(edited); !slices.Equal(got, want) {
+		t.Errorf("an edit is given %v", got)
+	}
 }
 
 // declaredFields returns the numbers of the constants of type Field in field.go, by name.
@@ -115,7 +117,7 @@ func TestEveryFieldIsStoredAndSummed(t *testing.T) {
 	}
 	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
 		var got []Interval
-		_, err := tx.ImportedHistory(target, func(i *Interval) { got = append(got, *i) })
+		_, err := tx.ImportedBetween(target, 0, math.MaxInt64, func(i *Interval) { got = append(got, *i) })
 		if diff := cmp.Diff(intervals, got); diff != "" {
 			t.Errorf("the rows differ (-want +got):\n%s", diff)
 		}
@@ -138,4 +140,15 @@ func TestEveryFieldOfARecordHasACell(t *testing.T) {
 			t.Errorf("%s has %d fields and %d cells", recordType, recordType.NumField(), count)
 		}
 	}
+}
+
+func cloneIntervals(intervals []Interval) []Interval {
+	clones := slices.Clone(intervals)
+	for i := range clones {
+		clones[i].Histograms = nil
+		for _, h := range intervals[i].Histograms {
+			clones[i].HistogramLike(h).Add(h)
+		}
+	}
+	return clones
 }

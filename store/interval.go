@@ -36,38 +36,5 @@ func (i *Interval) Get(f Field) int64 {
 	if !i.Known.Has(f) {
 		return Unknown
 	}
-	return i.Value(f)
-}
-
-// Metric names a latency that servers keep a histogram of. The numbers are in the file.
-type Metric uint8
-
-// The latencies.
-const (
-	TimeToFirstToken Metric = iota + 1
-	InterToken
-	EndToEnd
-	Queue
-	// Prefill and PerOutputToken come from request records.
-	Prefill
-	PerOutputToken
-)
-
-// Histogram counts latencies by bucket.
-type Histogram struct {
-	Metric Metric `json:"metric"`
-	// BoundsNs are the buckets' finite upper bounds, ascending.
-	BoundsNs []int64 `json:"bounds_ns"`
-	// Counts has one entry for each bound and a last one for all above. They are not cumulative.
-	Counts []int64 `json:"counts"`
-	// SumMs may be [Unknown].
-	SumMs int64 `json:"sum_ms"`
-}
-
-// Count returns the number of samples.
-func (h Histogram) Count() (count int64) {
-	for _, n := range h.Counts {
-		count += n
-	}
-	return count
+	return i.Values[f]
 }

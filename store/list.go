@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/timerange"
@@ -38,13 +37,8 @@ func (tx *Tx) Probes(t *Target, sinceMs, untilMs int64) ([]Probe, error) {
 	return listRecords(tx, t, isProbes, timerange.Range{FromMs: sinceMs, UntilMs: untilMs}, (*Probe).cells)
 }
 
-// ImportedHistory visits each imported interval, model by model and without
-// histograms, and returns the imported attempts that left none. The interval is reused.
-func (tx *Tx) ImportedHistory(t *Target, visit func(*Interval)) ([]Attempt, error) {
-	return tx.ImportedBetween(t, 0, math.MaxInt64, visit)
-}
-
-// ImportedBetween is [Tx.ImportedHistory] for the intervals and attempts that end in [sinceMs, untilMs).
+// ImportedBetween visits the imported intervals that end in [sinceMs, untilMs), model by model and
+// without histograms. It returns that time's imported attempts that left none. The interval is reused.
 func (tx *Tx) ImportedBetween(t *Target, sinceMs, untilMs int64, visit func(*Interval)) ([]Attempt, error) {
 	var interval Interval
 	for i := range t.series {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tokrec/tokrec/internal/timerange"
 )
 
 // closedDay stands for a month: the second of the three days that closedLedger records.
@@ -31,10 +33,15 @@ func closedMonths(t *testing.T, db DB) (months []ClosedMonth) {
 
 type targetEdit = func(*Tx, *Target) error
 
+// through returns a range that includes its last moment.
+func through(firstMs, lastMs int64) timerange.Range {
+	return timerange.Range{FromMs: firstMs, UntilMs: min(lastMs, math.MaxInt64-1) + 1}
+}
+
 // dropping removes the intervals that touch a range.
-func dropping(imported bool, sinceMs, untilMs int64) targetEdit {
+func dropping(sinceMs, untilMs int64) targetEdit {
 	return func(tx *Tx, t *Target) error {
-		err := tx.Replace(t, imported, sinceMs, untilMs, func([]Interval) ([]Interval, error) { return nil, nil })
+		err := tx.EditIntervals(t, through(sinceMs, untilMs), func([]Interval) []Interval { return nil })
 		return errors.Join(err, tx.Save(t, Batch{}))
 	}
 }
@@ -79,16 +86,16 @@ func TestClosedMonthRefusesOnlyChanges(t *testing.T) {
 			t.Pending = []Event{{Kind: Uncovered, FromMs: since, UntilMs: until + dayMs}}
 			return tx.Save(t, Batch{})
 		}},
-		{"a void after it", "a", false, dropping(false, until+1, math.MaxInt64)},
-		{"a void inside", "a", true, dropping(false, until-1, until-1)},
-		{"a void across its end", "old", true, dropping(true, until, until)},
+		{"a void after it", "a", false, dropping(until+1, math.MaxInt64)},
+		{"a void inside", "a", true, dropping(until-1, until-1)},
+		{"a void across its end", "old", true, dropping(until, until)},
 		{"a split at its end", "old", false, func(tx *Tx, t *Target) error {
-			err := tx.Replace(t, true, until, until, func(rows []Interval) ([]Interval, error) {
+			err := tx.EditIntervals(t, through(until, until), func(rows []Interval) []Interval {
 				kept := Interval{Model: "m", StartMs: rows[0].StartMs, EndMs: until}
 				for f := range rows[0].Known.All() {
-					kept.Add(f, rows[0].Value(f)*(tickMs-1)/tickMs)
+					kept.Add(f, rows[0].Values[f]*(tickMs-1)/tickMs)
 				}
-				return []Interval{kept}, nil
+				return []Interval{kept}
 			})
 			return errors.Join(err, tx.Save(t, Batch{}))
 		}},

@@ -156,10 +156,6 @@ func (m *mirror) replace(t *rapid.T, name string) {
 	if m.random.IntN(2) == 0 {
 		sinceMs, untilMs = m.nowMs-12*tickMs, math.MaxInt64
 	}
-	batch, imported := &h.live, sinceMs < epochMs-2*dayMs
-	if imported {
-		batch = &h.imported
-	}
 	edit := func(i Interval) []Interval {
 		i.Values[UncachedTokens]++
 		if i.EndMs%3 == 0 && i.EndMs != m.nowMs {
@@ -173,21 +169,23 @@ func (m *mirror) replace(t *rapid.T, name string) {
 		}
 		return []Interval{i}
 	}
-	var want []Interval
-	for _, i := range batch.Intervals {
-		if i.EndMs >= sinceMs && i.StartMs <= untilMs {
-			want = append(want, edit(i)...)
-		} else {
-			want = append(want, i)
+	for _, batch := range []*Batch{&h.live, &h.imported} {
+		var want []Interval
+		for _, i := range batch.Intervals {
+			if i.EndMs >= sinceMs && i.StartMs <= untilMs {
+				want = append(want, edit(i)...)
+			} else {
+				want = append(want, i)
+			}
 		}
+		batch.Intervals = want
 	}
-	batch.Intervals = want
 	must(t, editTarget(m.db, name, func(tx *Tx, target *Target) error {
-		must(t, tx.Replace(target, imported, sinceMs, untilMs, func(stored []Interval) (edited []Interval, _ error) {
+		must(t, tx.EditIntervals(target, through(sinceMs, untilMs), func(stored []Interval) (edited []Interval) {
 			for _, i := range stored {
 				edited = append(edited, edit(i)...)
 			}
-			return edited, nil
+			return edited
 		}))
 		return tx.Save(target, Batch{})
 	}))

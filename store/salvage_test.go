@@ -115,7 +115,7 @@ func TestSalvageLeavesOutWhatWasNeverCommitted(t *testing.T) {
 			return saveWithSpan(tx, target, Batch{Intervals: ticksFrom(intervals[10].StartMs, sealedRows-20)})
 		},
 		"a deletion":    (*Tx).Delete,
-		"a replacement": dropping(false, intervals[5].StartMs, intervals[8].EndMs),
+		"a replacement": dropping(intervals[5].StartMs, intervals[8].EndMs),
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := newDB(t)
@@ -202,21 +202,20 @@ func TestBlockAndSummaryAreDamagedApart(t *testing.T) {
 
 // replaceOnes sets the generated tokens of the live intervals in a range to 1, in the file and in intervals.
 func replaceOnes(t *testing.T, db DB, intervals []Interval) {
-	setOnes := func(rows []Interval) ([]Interval, error) {
+	setOnes := func(rows []Interval) []Interval {
 		for n := range rows {
 			rows[n].Values[GenerationTokens] = 1
 		}
-		return rows, nil
+		return rows
 	}
 	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
-		err := tx.Replace(target, false, intervals[0].StartMs+1, intervals[len(intervals)-1].EndMs-1, setOnes)
+		err := tx.EditIntervals(target, through(intervals[0].StartMs+1, intervals[len(intervals)-1].EndMs-1), setOnes)
 		return errors.Join(err, tx.Save(target, Batch{}))
 	}))
-	_, err := setOnes(intervals)
-	must(t, err)
+	setOnes(intervals)
 }
 
-// replacedLedger has two sealed blocks and a tail, in which Replace has changed some rows.
+// replacedLedger has two sealed blocks and a tail, in which an edit has changed some rows.
 func replacedLedger(t *testing.T) (DB, []Interval) {
 	db, intervals := createIn(t, t.TempDir()), ticksFrom(epochMs, 2*sealedRows+50)
 	must(t, appendTo(db, "a", Batch{Intervals: intervals[:2*sealedRows]}))

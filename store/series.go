@@ -47,7 +47,7 @@ type series struct {
 // lineage tells a salvage that has only an older record of a target which of
 // that record's series a newer one replaces.
 type lineage struct {
-	// AfterKeyMs is set by [Tx.Replace]: the earlier series of the same name were cut at that key time.
+	// AfterKeyMs is set by [Tx.EditIntervals]: the earlier series of the same name were cut at that key time.
 	AfterKeyMs int64 `json:"after_key_ms,omitempty"`
 	// ImportID is random, and shared by the series of one imported history. It is 0 in format 1.
 	ImportID uint32 `json:"import_id,omitempty"`

@@ -58,7 +58,7 @@ type statistics struct {
 func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts) {
 	s.addRatios(i.Known, part)
 	for _, h := range i.Histograms {
-		s.addHistogram(h, func(count int64) int64 { return Share(count, i, within.FromMs, within.UntilMs) })
+		s.histogramLike(h).AddPart(h, func(count int64) int64 { return Share(count, i, within.FromMs, within.UntilMs) })
 	}
 	s.largestContext = max(s.largestContext, i.Values[store.ContextTokensMax])
 	if !within.Contains(i.EndMs) {
@@ -103,27 +103,17 @@ func (s *statistics) addRatios(known store.FieldSet, part *Counts) {
 	add(AcceptedPerDraftToken, store.AcceptedDraftTokens, store.DraftTokens, quotient{part.Of(store.AcceptedDraftTokens), part.Of(store.DraftTokens)})
 }
 
-func (s *statistics) addHistogram(h store.Histogram, share func(int64) int64) {
-	hasSum := h.SumMs != store.Unknown
+// histogramLike returns the histogram that another is added to. Those with
+// no sum are kept apart, so that the others still give a mean.
+func (s *statistics) histogramLike(h store.Histogram) *store.Histogram {
 	at := slices.IndexFunc(s.histograms, func(own store.Histogram) bool {
-		return own.Metric == h.Metric && (own.SumMs != store.Unknown) == hasSum && slices.Equal(own.BoundsNs, h.BoundsNs)
+		return own.HasBucketsOf(h) && (own.SumMs == store.Unknown) == (h.SumMs == store.Unknown)
 	})
 	if at < 0 {
 		at = len(s.histograms)
-		s.histograms = append(s.histograms, store.Histogram{Metric: h.Metric, BoundsNs: h.BoundsNs, Counts: make([]int64, len(h.Counts))})
+		s.histograms = append(s.histograms, h.Empty())
 	}
-	var taken int64
-	for bucket, count := range h.Counts {
-		count = share(count)
-		s.histograms[at].Counts[bucket] += count
-		taken += count
-	}
-	if !hasSum {
-		s.histograms[at].SumMs = store.Unknown
-	} else if taken > 0 {
-		// The sum follows the samples, not the time, so that a cut leaves the mean as it was.
-		s.histograms[at].SumMs += int64(float64(h.SumMs)*float64(taken)/float64(h.Count()) + 0.5)
-	}
+	return &s.histograms[at]
 }
 
 func (s *statistics) merge(other *statistics) {
@@ -136,7 +126,7 @@ func (s *statistics) merge(other *statistics) {
 		s.gaugeMaxes[gauge] = max(s.gaugeMaxes[gauge], other.gaugeMaxes[gauge])
 	}
 	for _, h := range other.histograms {
-		s.addHistogram(h, func(count int64) int64 { return count })
+		s.histogramLike(h).Add(h)
 	}
 }
 

@@ -57,13 +57,9 @@ func cutFront(row *store.Interval, cutMs int64) store.Interval {
 	}
 	for i := range row.Histograms {
 		rest := &row.Histograms[i]
-		h := store.Histogram{Metric: rest.Metric, BoundsNs: rest.BoundsNs, SumMs: store.Unknown}
-		for _, count := range rest.Counts {
-			h.Counts = append(h.Counts, before(count))
-		}
-		// The sum follows the samples, so that the cut leaves the mean as it was.
+		h := rest.Empty()
+		h.AddPart(*rest, before)
 		if rest.SumMs != store.Unknown {
-			h.SumMs = spread.Before(rest.SumMs, 0, rest.Count(), h.Count())
 			rest.SumMs -= h.SumMs
 		}
 		for bucket, count := range h.Counts {

@@ -2,8 +2,6 @@
 package intervals
 
 import (
-	"slices"
-
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -85,26 +83,9 @@ func Add(row, part *store.Interval) {
 	row.StartMs = min(row.StartMs, part.StartMs)
 }
 
-// AddHistogram adds samples to the interval's histogram with the same metric and bounds, or to a new one.
-// Its sum stays unknown once a part of it is.
+// AddHistogram adds samples to the interval's histogram with the same buckets, or to a new one.
 func AddHistogram(interval *store.Interval, added store.Histogram) {
-	at := slices.IndexFunc(interval.Histograms, func(own store.Histogram) bool {
-		return own.Metric == added.Metric && slices.Equal(own.BoundsNs, added.BoundsNs)
-	})
-	if at < 0 {
-		added.Counts = slices.Clone(added.Counts)
-		interval.Histograms = append(interval.Histograms, added)
-		return
-	}
-	sum := &interval.Histograms[at]
-	for i, count := range added.Counts {
-		sum.Counts[i] += count
-	}
-	if sum.SumMs == store.Unknown || added.SumMs == store.Unknown {
-		sum.SumMs = store.Unknown
-	} else {
-		sum.SumMs += added.SumMs
-	}
+	interval.HistogramLike(added).Add(added)
 }
 
 // Event returns an event that holds an interval's tokens and requests, at the interval's end.

@@ -70,18 +70,6 @@ func (t *Table) Join(other *Table) bool {
 	return true
 }
 
-// Clone returns a copy whose rows can be changed without changing t's.
-func (t *Table) Clone() *Table {
-	clone := &Table{slices.Clone(t.StartsMs), slices.Clone(t.EndsMs), t.Lists, slices.Clone(t.Numbers), slices.Clone(t.Texts)}
-	for i := range clone.Numbers {
-		clone.Numbers[i].Values = slices.Clone(clone.Numbers[i].Values)
-	}
-	for i := range clone.Texts {
-		clone.Texts[i].Values = slices.Clone(clone.Texts[i].Values)
-	}
-	return clone
-}
-
 // DropRows removes the rows for which drop returns true.
 func (t *Table) DropRows(drop func(row int) bool) {
 	dropped := make([]bool, t.Rows())
