@@ -18,8 +18,8 @@ import (
 type command struct {
 	line    string
 	formats []string
-	// changesLedger makes each run start from a copy.
-	changesLedger bool
+	// changesLedger makes each run start from a copy, and changesPast from one with no closed month.
+	changesLedger, changesPast bool
 }
 
 // allCommands leaves out `setup`, `cron install` and `cron remove`, which work on
@@ -45,11 +45,15 @@ func allCommands() (all []command) {
 	add("", "report --month last --owner research -o {new}", "report --since all -o {new}", "db check", "db backup {new}", "db salvage {new}")
 	add("", "cron print", "completion bash", "demo")
 	for _, line := range []string{
-		"record", "probe brain", "stall brain --words 100 --probes 1", "import {lines}", "import --users {users}", "import --log-of attic",
-		"close --force", "db compact", "db rewind", "db rename brain mind", "db retire brain", "db accept --target brain --since all --yes",
-		"db void --target qwen --since 7d --yes", "db forget --target brain --before 30d --yes", "db forget --user user0 --yes",
+		"record", "probe brain", "stall brain --words 100 --probes 1", "import {lines}", "import --users {users}", "close --force",
+		"db compact", "db rewind", "db rename brain mind", "db retire brain", "db forget --user user0 --yes",
 	} {
 		all = append(all, command{line: line, formats: []string{""}, changesLedger: true})
+	}
+	for _, line := range []string{
+		"import --log-of attic", "db accept --target brain --since all --yes", "db void --target qwen --since all --yes", "db forget --before 30d --yes",
+	} {
+		all = append(all, command{line: line, formats: []string{""}, changesLedger: true, changesPast: true})
 	}
 	return all
 }
@@ -60,16 +64,19 @@ func (c command) isQuickQuery() bool {
 }
 
 // worstCost returns the highest of each figure among a command's formats.
-func (b *bench) worstCost(l *lab, c command) (worst cost, _ error) {
+func (b *bench) worstCost(db string, c command) (worst cost, _ error) {
+	if c.changesPast {
+		db = beforeClosingPath(db)
+	}
 	for _, format := range c.formats {
-		j := b.inLab(l, c.line)
+		j := b.inLab(db, c.line)
 		if format != "" {
 			j.args = append(j.args, "--format", format)
 		}
 		j.prepare = func() error { return os.RemoveAll(b.path("new")) }
 		if c.changesLedger {
 			j.args = append(j.args, "--db", b.path("copy.db"))
-			j.prepare = func() error { return copyFile(l.path("tokrec.db"), b.path("copy.db")) }
+			j.prepare = func() error { return copyFile(db, b.path("copy.db")) }
 		}
 		if err := b.raceSlow(j); err != nil {
 			return worst, err
@@ -89,9 +96,14 @@ func (b *bench) commands() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
+	l, err := b.newLab()
+	defer l.stop()
+	if err != nil {
+		return nil, err
+	}
 	commands := allCommands()
-	usual, usualBytes, usualErr := b.timeCommands(commands, labDays)
-	large, largeBytes, largeErr := b.timeCommands(commands, max(b.scaled(10*labDays), labDays+1))
+	usual, usualBytes, usualErr := b.timeCommands(commands, l, 1)
+	large, largeBytes, largeErr := b.timeCommands(commands, l, 10)
 	if err := errors.Join(usualErr, largeErr); err != nil {
 		return nil, err
 	}
@@ -113,16 +125,15 @@ func (b *bench) commands() ([]row, error) {
 	}, nil
 }
 
-// timeCommands returns each command's cost on a lab of so many days, and the size of its ledger.
-func (b *bench) timeCommands(commands []command, days int) (costs []cost, ledgerBytes int64, _ error) {
-	l, err := b.newLab(days)
-	defer l.stop()
+// timeCommands returns each command's cost on the lab's history so many times over, and the size of its ledger.
+func (b *bench) timeCommands(commands []command, l *lab, times int) (costs []cost, ledgerBytes int64, _ error) {
+	db, err := b.labLedger(l, times)
 	if err != nil {
 		return nil, 0, err
 	}
-	ledgerBytes, failures := fileSize(l.path("tokrec.db"))
+	ledgerBytes, failures := fileSize(db)
 	for _, c := range commands {
-		worst, err := b.worstCost(l, c)
+		worst, err := b.worstCost(db, c)
 		costs = append(costs, worst)
 		failures = errors.Join(failures, err)
 	}

@@ -43,14 +43,15 @@ func (b *bench) gateway() ([]row, error) {
 	}, nil
 }
 
-// writeUsers writes a file for `import --users` that divides each target's usage evenly over the days before historyEnd.
-func writeUsers(path string, crowd *sim.Crowd, usage totals, days int) error {
+// writeUsers writes a file for `import --users` for the days before historyEnd.
+// Each has an even part of what a target served in usageDays.
+func writeUsers(path string, crowd *sim.Crowd, usage totals, usageDays, days int) error {
 	file := bytes.NewBufferString("time,user,team,target,prompt_tokens,generation_tokens\n")
 	for daysAgo := days; daysAgo > 0; daysAgo-- {
 		crowd.NextDay()
 		date := historyEnd().AddDate(0, 0, -daysAgo).Format(time.DateOnly)
 		for _, target := range slices.Sorted(maps.Keys(usage)) {
-			served := sim.Counters{Prompt: usage[target].Prompt / int64(days), Generation: usage[target].Generation / int64(days)}
+			served := sim.Counters{Prompt: usage[target].Prompt / int64(usageDays), Generation: usage[target].Generation / int64(usageDays)}
 			for _, use := range crowd.Share("", "", served) {
 				fmt.Fprintf(file, "%s,%s,%s,%s,%d,%d\n", date, use.User, use.Team, target, use.Prompt, use.Generation)
 			}
@@ -68,7 +69,7 @@ func (b *bench) users() ([]row, error) {
 	db := b.path("users.db")
 	weights := b.path("users.csv")
 	duck := b.path("users.duckdb")
-	if err := errors.Join(copyFile(imported, db), writeUsers(weights, sim.NewCrowd(500, 50, b.seed), year.truth, year.days)); err != nil {
+	if err := errors.Join(copyFile(imported, db), writeUsers(weights, sim.NewCrowd(500, 50, b.seed), year.truth, year.days, year.days)); err != nil {
 		return nil, err
 	}
 	load := &job{args: []string{"duckdb", duck, "CREATE TABLE weights AS FROM read_csv(" + sqlText(weights) + ")"}}
