@@ -33,7 +33,7 @@ type OverviewReport struct {
 
 // WriteScreen writes the overview for a terminal.
 func (r *OverviewReport) WriteScreen(w io.Writer, style Style) error {
-	if style.FewNotes {
+	if style.FewNotes && r.screen.HasUsage() {
 		r.screen.Notes = notes.Weighty(r.screenNotes, style.forRendering().Style)
 	} else {
 		r.screen.Notes = notes.Texts(r.notes[len(r.screen.News):])

@@ -39,6 +39,6 @@ func (db DB) realPath() string {
 }
 
 func (db DB) errMissing() error {
-	return fmt.Errorf("%w at %s; start one with `tokrec record :8000` (your server's address), or try `tokrec demo`",
+	return fmt.Errorf("%w at %s; start one with `tokrec setup`, or try `tokrec demo`",
 		ErrNoDatabase, db.Path)
 }

@@ -31,13 +31,18 @@ func addJSONFlags(node *kong.Node) {
 
 func isFormatFlag(flag *kong.Flag) bool { return flag != nil && flag.Name == "format" }
 
+// formatOf returns the value of --format, of a command that has that flag.
+func formatOf(parsed *kong.Context) reflect.Value {
+	flags := parsed.Flags()
+	return flags[slices.IndexFunc(flags, isFormatFlag)].Target
+}
+
 // AfterApply is called by kong if the flag is given.
 func (isSet jsonFlag) AfterApply(parsed *kong.Context) error {
 	if !isSet {
 		return nil
 	}
-	flags := parsed.Flags()
-	format := flags[slices.IndexFunc(flags, isFormatFlag)].Target
+	format := formatOf(parsed)
 	isFormatGiven := slices.ContainsFunc(parsed.Path, func(given *kong.Path) bool { return isFormatFlag(given.Flag) })
 	if isFormatGiven && format.String() != "json" {
 		return errors.New("--json and --format ask for different formats; leave one out")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/complete"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
 )
 
 // command is a struct of flags that kong fills in.
@@ -90,10 +90,12 @@ func (a *app) run(args []string) error {
 	if err != nil {
 		return parseError(err, args)
 	}
-	if isBare && !a.hasDatabase() {
+	err = parsed.Run(a)
+	// A program that asks for a format gets the error.
+	if isBare && errors.Is(err, store.ErrNoDatabase) && formatOf(parsed).String() == "table" {
 		return a.run([]string{"--help"})
 	}
-	return parsed.Run(a)
+	return err
 }
 
 // namesNoCommand reports whether the arguments, if there are any, are only flags for the overview.
@@ -104,21 +106,15 @@ func namesNoCommand(args []string) bool {
 	return len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.ContainsFunc(args, isCommand)
 }
 
-func (a *app) hasDatabase() bool {
-	db, err := a.database()
-	if err != nil {
-		return false
-	}
-	_, err = os.Stat(db.Path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
 // parseError adds to kong's error where to find help.
 func parseError(err error, args []string) error {
 	command := "tokrec"
 	failed, ok := errors.AsType[*kong.ParseError](err)
 	if ok && failed.Context != nil && failed.Context.Selected() != nil {
 		command = failed.Context.Selected().FullPath()
+	}
+	if slices.ContainsFunc(queryReports(), func(r queryReport) bool { return r.name == args[0] }) {
+		return usagef("%s is a report; did you mean `tokrec query %[1]s`?", args[0])
 	}
 	if slices.ContainsFunc(args, isTimeOfDay) {
 		err = fmt.Errorf(`%w; a time with a space in it needs quotes, as in "yesterday 22:00"`, err)

@@ -92,7 +92,7 @@ func (c *statusCmd) checkAge(snapshot health.Snapshot) error {
 	switch age := snapshot.Now.Sub(last); {
 	case c.MaxAge == 0:
 	case last.IsZero():
-		return checkFailedf("no tick has run yet; start with `tokrec cron install`")
+		return checkFailedf("no tick has run yet; start with `tokrec setup`")
 	case age > time.Duration(c.MaxAge):
 		return checkFailedf("the last tick was %s ago, and --max-age is %s", plain.Duration(age), plain.Duration(time.Duration(c.MaxAge)))
 	}

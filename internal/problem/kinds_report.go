@@ -13,7 +13,7 @@ var NoRows = define(Entry{
 var OneReading = define(Entry{
 	Kind:  "one_reading",
 	Cause: "one reading so far, and usage is counted from the next",
-	Next:  "run `tokrec record {targets}` again, or schedule it with `tokrec cron install {targets}`",
+	Next:  "run `tokrec record {targets}` again, or wait for a tick if `tokrec status` shows a schedule",
 })
 
 // NotFinal is a target whose next reading can change a window.

@@ -18,7 +18,9 @@ func Suggestion(pattern string, names []string) string {
 	var near []string
 	for _, name := range names {
 		isPart := Match("*"+typed+"*", strings.ToLower(name))
-		isMistyped := edits(name) <= min(2, len(typed)/2)
+		// People type one word of a name such as Qwen/Qwen3-32B.
+		words := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("/-_.: ", r) })
+		isMistyped := slices.ContainsFunc(append(words, name), func(word string) bool { return edits(word) <= min(2, len(typed)/2) })
 		if (isPart || isMistyped) && !Match(pattern, name) && !slices.Contains(near, name) {
 			near = append(near, name)
 		}

@@ -143,7 +143,7 @@ func (b *builder) whyNoUsage() notes.Note {
 		return notes.New(problem.NoRows, nil, "no tick has run in this window yet. Try an earlier --since")
 	}
 	return notes.New(problem.OneReading, nil,
-		"one reading so far. Usage is counted from the next one on: run `tokrec record` again, or schedule it with `tokrec cron install`")
+		"one reading so far. Usage is counted from the next one on: run `tokrec record` again, or wait for a tick if `tokrec status` shows a schedule")
 }
 
 // describeDays names the days that a window touches, as briefly as a person would.

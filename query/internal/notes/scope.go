@@ -42,7 +42,7 @@ func whyNoRows(s *aggregate.Scope) string {
 	case len(s.Targets) == 0 && len(s.OtherNames) > 0:
 		return "no target matches" + wildcard.Suggestion(s.Filter.Targets[0], s.OtherNames) + ". The database has " + plain.List(s.OtherNames)
 	case len(s.Targets) == 0:
-		return "nothing is recorded yet. Start with `tokrec record :8000` (your server's address)"
+		return "nothing is recorded yet. Start with `tokrec setup`"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return t.Span().LastReadingMs != 0 }):
 		return "no server has given a reading yet. `tokrec status` says why"
 	case !slices.ContainsFunc(s.Targets, func(t *store.Target) bool { return !t.IsGateway }):

@@ -12,9 +12,6 @@ import (
 func Weighty(all []Note, style table.Style) []string {
 	var kept []Note
 	for _, note := range all {
-		if note.Kind == problem.OneReading {
-			note.Text = note.brief() // recording may be scheduled already
-		}
 		if note.weight() > 0 && !slices.Contains([]Kind{problem.Overdue, problem.Unobserved}, note.Kind) {
 			kept = append(kept, note)
 		}

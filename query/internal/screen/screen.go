@@ -64,13 +64,16 @@ type Model struct {
 	Days []aggregate.Step
 }
 
+// HasUsage is false if no reading passes the filters. The notes then say why.
+func (s *Screen) HasUsage() bool { return s.Periods[len(s.Periods)-1].IsRead() }
+
 // Write writes the screen. The models get the lines that the other parts leave.
 func (s *Screen) Write(w io.Writer, style render.Style) error {
 	var above, below []string
 	if s.Recording.State != "" {
 		above = append(above, s.Recording.text(style))
 	}
-	if s.Periods[len(s.Periods)-1].IsRead() {
+	if s.HasUsage() {
 		above = append(above, tableText(s.periodColumns(style), style))
 	}
 	lines := slices.Concat(s.News, s.Notes)
@@ -100,7 +103,7 @@ func (h Headline) text(style render.Style) string {
 func paragraphs(texts []string, style render.Style) string {
 	var out strings.Builder
 	for _, text := range texts {
-		fmt.Fprintln(&out, strings.Join(table.Wrap(plain.Text(text), style.Columns()-2), "\n  "))
+		fmt.Fprintln(&out, strings.Join(table.Paragraph(plain.Text(text), style.Columns()), "\n"))
 	}
 	return out.String()
 }

@@ -115,9 +115,9 @@ func (t *typed) valuesOf(value *kong.Value, names Names) []string {
 		_, owners := names(t.db, t.config)
 		return owners
 	case "by":
-		return strings.Fields("owner target model price hour day week month none")
+		return strings.Fields("owner team user target model price hour day week month none")
 	case "since":
-		return strings.Fields("1h 24h 7d 30d today yesterday all")
+		return strings.Fields("1h 24h 7d 30d 3mo 1y today yesterday all")
 	case "compare":
 		return strings.Fields("previous 1d 7d")
 	case "month", "reopen":

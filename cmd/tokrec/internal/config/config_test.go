@@ -136,7 +136,8 @@ func TestEveryKeyInEverySpelling(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 			continue
 		}
-		diff := cmp.Diff(wantTargets, c.Targets) + cmp.Diff(wantBilling, c.Billing)
+		diff := cmp.Diff(wantTargets, c.Targets) + cmp.Diff(wantBilling.Currency, c.Billing.Currency) +
+			cmp.Diff(wantBilling.Prices, c.Billing.Prices) + cmp.Diff(wantBilling.Owners, c.Billing.Owners)
 		if diff != "" || c.Zone.String() != "Europe/Berlin" {
 			t.Errorf("%s: zone %s, %v\n%s", name, c.Zone, c.BillingErr, diff)
 		}
@@ -171,6 +172,10 @@ func refusals() []refusal {
 		{oneTarget + "timeout = 10s", "line 3: a value is missing or is not in quotes"},
 		{oneTarget + "probe = 'true'", "line 3: probe: it takes true or false"},
 		{oneTarget + "name = “brain”", "line 3: a value is missing or is not in quotes"},
+		{oneTarget + "name\u00a0= 'a'", "line 3: it has an invisible character (U+00A0)"},
+		{oneTarget + "name =\u202f'a'", "line 3: it has an invisible character (U+202F)"},
+		{oneTarget + "\u200bname = 'a'", "line 3: it has an invisible character (U+200B)"},
+		{oneTarget + "name = 'a'\u00a0", "line 3: it has an invisible character (U+00A0)"},
 		{oneTarget + "name = sk-secret", "line 3: a value is missing or is not in quotes"},
 		{oneTarget + "name =", "line 3: a value is missing"},
 		{oneTarget + "name = 'caf\xe9'", "line 3: the text is not UTF-8"},

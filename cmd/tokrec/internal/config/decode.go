@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 )
@@ -34,8 +36,19 @@ func (s source) decode() (file, error) {
 	if !ok {
 		return file{}, fmt.Errorf("%s: %s", s.path, explainSyntax(err.Error()))
 	}
-	line, _ := failure.Position()
-	return file{}, fmt.Errorf("%s line %d: %s", s.path, line, explain(failure))
+	line, column := failure.Position()
+	reason := explain(failure)
+	if found := s.runeAt(line, column); found > unicode.MaxASCII && (unicode.IsSpace(found) || unicode.Is(unicode.Cf, found)) {
+		reason = fmt.Sprintf("it has an invisible character (%U), such as the no-break spaces of a web page; type the line again with plain spaces", found)
+	}
+	return file{}, fmt.Errorf("%s line %d: %s", s.path, line, reason)
+}
+
+// runeAt takes a position as the decoder gives it: counted from 1, and the column in bytes.
+func (s source) runeAt(line, column int) rune {
+	text := strings.Split(s.text, "\n")[line-1]
+	found, _ := utf8.DecodeRuneInString(text[min(column-1, len(text)):])
+	return found
 }
 
 // checkLowerCase refuses the keys that the decoder matches without regard to

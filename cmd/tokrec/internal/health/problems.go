@@ -37,7 +37,7 @@ func (s Snapshot) recorderProblems() []problem.Problem {
 	case !s.LastImport().IsZero():
 		return nil
 	default:
-		detail = "no tick has run; start with `tokrec cron install`"
+		detail = "no tick has run; start with `tokrec setup`"
 	}
 	return []problem.Problem{problem.New(problem.NotRecording, detail)}
 }

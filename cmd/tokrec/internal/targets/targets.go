@@ -45,8 +45,8 @@ type Resolver struct {
 // arguments wrap [recorder.ErrBadTarget].
 func (r *Resolver) Resolve(ctx context.Context, args []string) ([]recorder.Target, error) {
 	if len(args) == 0 && len(r.Config.Targets) == 0 {
-		return nil, badTargetf("no target is given or configured; name a server, as in `tokrec %s :8000` "+
-			"or `tokrec %[1]s brain=http://gpu1:8000`", r.Command)
+		return nil, badTargetf("no target is given or configured; name a server, as in `tokrec %s :8000`, "+
+			"or let `tokrec setup` find this machine's", r.Command)
 	}
 	if len(args) == 0 {
 		return slices.Clone(r.Config.Targets), nil
