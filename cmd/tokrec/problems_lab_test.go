@@ -105,7 +105,7 @@ func (l *lab) try(args ...string) result {
 func (l *lab) tokrec(args ...string) {
 	l.t.Helper()
 	l.apply()
-	l.sandbox.run(args...)
+	l.run(args...)
 }
 
 func (l *lab) ticks(count int) {
