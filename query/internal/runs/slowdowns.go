@@ -42,6 +42,10 @@ func Slowdowns(tx *store.Tx, target *store.Target, sinceMs int64) (found []Slowd
 			continue
 		}
 		before := own[at-1]
+		// A run begins with the first reading after an import too, though nothing has changed.
+		if importedMs := target.Imported.LastAttemptMs; before.UntilMs <= importedMs && run.FromMs >= importedMs {
+			continue
+		}
 		slowdown := Slowdown{Run: run, Loss: run.lossAgainst(before), Change: run.changeFrom(before)}
 		mayBeLoad := slowdown.Change == "" && run.hasOverlaps()
 		if min(slowdown.Loss, own[len(own)-1].lossAgainst(before)) >= leastLoss && !mayBeLoad {
