@@ -56,8 +56,8 @@ func (r Recorder) ImportLog(ctx context.Context, target Target, progress func(re
 
 func (run *targetRun) importLog(ctx context.Context, progress func(requests int64)) (stored store.Interval, err error) {
 	var state logState
-	var target backlog.Target
 	var isDone bool
+	requests := &backlog.Import{Context: ctx, DB: run.recorder.DB, Progress: progress}
 	err = run.recorder.DB.View(ctx, func(tx *store.Tx) (err error) {
 		if err := load(tx, []*targetRun{run}); err != nil || run.outcome.Err != nil {
 			return cmp.Or(err, run.outcome.Err)
@@ -66,19 +66,17 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 		if state.Cursor == nil && state.Activity == nil {
 			return ErrNoLog
 		}
-		t := run.history.Target
-		isDone = t.Live.FirstCountedMs != 0 && t.Imported.LastAttemptMs >= t.Live.FirstCountedMs
+		isDone = backlog.IsDone(run.history.Target)
 		if isDone {
 			return nil
 		}
-		target, err = backlog.LoadTarget(tx, t, state.First != nil || state.FirstActivity != nil)
-		return err
+		requests.HasCursor = state.First != nil || state.FirstActivity != nil
+		return requests.Load(tx, run.history.Target)
 	})
 	if err != nil || isDone {
 		return stored, err
 	}
 
-	requests, ctx := backlog.Begin(ctx, run.recorder.DB, target, progress)
 	parser := llamalog.Parser{Dates: requests, LacksCounters: state.LacksCounters}
 	if state.Parser.Ollama != nil {
 		parser.ExpectOllama()
@@ -89,10 +87,9 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 		err = follow.History(ctx, state.Path, state.First, parser.Line)
 	}
 	if err != nil {
-		return stored, cmp.Or(context.Cause(ctx), err)
+		return stored, err
 	}
-	err = requests.Finish(backlog.Whole{Tally: parser.Tally, Open: parser.Open(), Suppressed: parser.Suppressed})
-	return requests.Stored, err
+	return requests.Finish(&parser)
 }
 
 func (run *targetRun) readActivityHistory(ctx context.Context, until *llamaswap.Cursor, requests *backlog.Import) error {

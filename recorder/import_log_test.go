@@ -176,6 +176,54 @@ func TestImportOfAWeekOfOllama(t *testing.T) {
 	}
 }
 
+func TestImportWhileNoModelIsLoaded(t *testing.T) {
+	_, ledger, target := newOllama(t, "0.33.0")
+	at := lateOn(ledger, 1)
+	request := launchLine(1) + finishLines(1)
+	// The second request's reply is not logged yet, so it has no time.
+	appendTo(t, target.Log, strings.ReplaceAll(ollamaLoadLines("a:1", 1), "2026-11-01T08:00:01Z", at.Format(time.RFC3339))+request+ollamaReply(at)+request)
+	ledger.tick(target)
+	expectImport(t, ledger, target, 2)
+	for _, lines := range []string{"", request} {
+		appendTo(t, target.Log, lines+ollamaAccessLine)
+		ledger.tick(target)
+		expectImport(t, ledger, target, 0)
+	}
+	expectDays(t, ledger, 1)
+	expectModels(t, ledger, map[string]sim.Counters{"a:1": logged(3)})
+}
+
+func TestATimeThatAStartScriptLoggedDatesNoRequest(t *testing.T) {
+	l := newLoggedSim(t)
+	for daysAgo := 5; daysAgo > 3; daysAgo-- {
+		l.write(lateOn(l.testLedger, daysAgo).Format(time.RFC3339) + " starting\n" + listeningLine)
+		l.server.Restart()
+		l.serve(2)
+	}
+	l.ticks("")
+	expectImport(t, l.testLedger, l.target, 4)
+	l.expect(logged(4), 440)
+}
+
+func TestTheFirstReadingAfterAnImportIsNoUpgrade(t *testing.T) {
+	l := newLoggedSim(t)
+	l.serve(100)
+	l.ticks("")
+	expectImport(t, l.testLedger, l.target, 100)
+	write := l.write
+	l.write = func(text string) { write(strings.ReplaceAll(text, "180.00 ms", "900.00 ms")) }
+	l.serve(100)
+	l.ticks("")
+	overview, err := query.Overview(t.Context(), l.DB, query.Request{Now: l.clock.Now()})
+	var screen strings.Builder
+	if err == nil {
+		err = overview.WriteScreen(&screen, query.Style{Width: 80})
+	}
+	if err != nil || strings.Contains(screen.String(), "slower") {
+		t.Errorf("%v\n%s", err, screen.String())
+	}
+}
+
 func TestAnInterruptedImportOfALogGoesOn(t *testing.T) {
 	const requests = 4000
 	l := newLoggedSim(t)

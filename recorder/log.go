@@ -9,6 +9,7 @@ import (
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/recorder/internal/counters"
 	"github.com/tokrec/tokrec/recorder/internal/engine"
+	"github.com/tokrec/tokrec/recorder/internal/logged"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/follow"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
@@ -56,14 +57,33 @@ func decodeLogState(stored []byte) (state logState) {
 // the target's timeout. The function returned gets the result of the stitching.
 func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.TickResult)) {
 	state := decodeLogState(run.history.Log)
+	read := run.readRecords(ctx, &state)
+	run.observation.Logged = read
 	run.history.Log = nil
-	nothing := func(stitch.TickResult) {}
+	return func(result stitch.TickResult) {
+		if read == nil {
+			return
+		}
+		switch {
+		case result.IsLogged:
+		case read.Problem != "":
+			// The counters have taken over, so the lines after the cursor must never be counted.
+			state.Cursor = nil
+		case hasCountedReading(result):
+			state.Parser.PromptsWereCounted()
+		}
+		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
+	}
+}
+
+// readRecords returns nil for a target that has no request records to read.
+func (run *targetRun) readRecords(ctx context.Context, state *logState) *logged.Read {
 	if run.input.Saved != nil {
-		return nothing
+		return nil
 	}
 	if run.observation.HasReplicas {
 		run.observation.WhyUncounted = whyReplicasAreUncounted(run.observation.Answers)
-		return nothing
+		return nil
 	}
 
 	if run.input.Log != "" || state.Path != "" {
@@ -76,7 +96,7 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		state.LacksCounters = reading.LacksCounters
 	}
 	state.LacksCounters = state.LacksCounters || quirks.Usage != engine.FromCounters
-	path := cmp.Or(run.input.Log, run.rememberedLog(state))
+	path := cmp.Or(run.input.Log, run.rememberedLog(*state))
 	if run.input.Log != "" && reading != nil && !quirks.HasLog {
 		run.problems.Raise(problem.LogIgnored, engineName+" needs none; remove `log` from the config")
 	}
@@ -85,35 +105,22 @@ func (run *targetRun) readLog(ctx context.Context) (afterStitch func(stitch.Tick
 		if run.input.Log != "" {
 			run.problems.Raise(problem.LogIgnored, "its address shows several servers; make each a target of its own")
 		}
-		return nothing
+		return nil
 	case quirks.Usage == engine.FromActivity:
-		run.observation.Logged = run.readActivity(ctx, &state, reading != nil)
+		return run.readActivity(ctx, state, reading != nil)
 	case engineName != "" && !quirks.HasLog:
-		return nothing
+		return nil
 	case quirks.Usage == engine.FromLog && reading != nil && (path == "" || isOllamaTooOld(reading.Version)):
 		run.observation.WhyUncounted = whyOllamaIsUncounted(reading.Version, path != "")
-		return nothing
+		return nil
 	case path == "" && state.Path != "":
 		run.problems.Raise(problem.UsageSourceChanged, "ticks no longer give its log, so usage comes from its counters again; "+
 			"if that is a mistake, add `--log "+plain.Quoted(state.Path)+"` to the schedule, or set `log` in the config")
-		return nothing
+		return nil
 	case path == "":
-		return nothing
-	default:
-		run.observation.Logged = run.readLines(ctx, &state, path, quirks.Usage == engine.FromLog)
+		return nil
 	}
-
-	return func(result stitch.TickResult) {
-		switch {
-		case result.IsLogged:
-		case run.observation.Logged.Problem != "":
-			// The counters have taken over, so the lines after the cursor must never be counted.
-			state.Cursor = nil
-		case hasCountedReading(result):
-			state.Parser.PromptsWereCounted()
-		}
-		run.history.Log, _ = json.Marshal(state) // numbers and strings always encode
-	}
+	return run.readLines(ctx, state, path, quirks.Usage == engine.FromLog)
 }
 
 // readWithoutMetrics gives a reading to each llama.cpp in an answer that was

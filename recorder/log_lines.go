@@ -20,7 +20,8 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	if run.input.Log != "" {
 		state.NamedMs = run.observation.AtMs
 	}
-	parser := llamalog.Parser{State: state.Parser.ForNextRead(), LacksCounters: state.LacksCounters}
+	parser := llamalog.Parser{State: state.Parser, LacksCounters: state.LacksCounters}
+	parser.BeginRead()
 	if isOllama {
 		parser.ExpectOllama()
 	}
@@ -30,7 +31,11 @@ func (run *targetRun) readLines(ctx context.Context, state *logState, path strin
 	state.WasRead = state.WasRead || err == nil
 	if err != nil {
 		read.Problem = err.Error()
+		state.Parser = decodeLogState(run.history.Log).Parser // the lines will be read again
 		return read
+	}
+	if progress.Gap {
+		parser.MayHaveRestarted()
 	}
 
 	answer := run.observation.Answers[0]

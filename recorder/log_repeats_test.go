@@ -8,12 +8,16 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/internal/testutil/llamatest"
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -207,8 +211,8 @@ func (ledger *testLedger) decodeSpeed() float64 {
 	return *report.Total.DecodeTokensPerSecond
 }
 
-func TestALogAcrossRestartsWithAndWithoutMetrics(t *testing.T) {
-	l := newLoggedSim(t)
+// optionalMetrics returns a switch that makes the server answer as one started without --metrics.
+func (l *loggedSim) optionalMetrics() *atomic.Bool {
 	var lacksMetrics atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/metrics" && lacksMetrics.Load() {
@@ -217,9 +221,87 @@ func TestALogAcrossRestartsWithAndWithoutMetrics(t *testing.T) {
 		}
 		l.server.ServeHTTP(w, r)
 	}))
-	defer server.Close()
+	l.t.Cleanup(server.Close)
 	l.Transport = nil
 	l.target.Address = server.URL
+	return &lacksMetrics
+}
+
+func TestOldLinesAreKnownByTheirTasksWithoutCounters(t *testing.T) {
+	l := newLoggedSim(t)
+	l.optionalMetrics().Store(true)
+	l.ticks("")
+	l.serve(2)
+	l.ticks("", "")
+	finish := l.launch()
+	l.write(launchLine(1) + finishLines(1) + launchLine(2) + finishLines(2))
+	finish()
+	l.ticks("repeats the numbers of earlier tasks")
+	l.expectServed(3)
+
+	// The numbers begin again with a process, even one whose first line is not in the log.
+	for _, start := range []string{listeningLine, "Suppressed 300 messages from llama.service\n"} {
+		l.write(start)
+		l.lastID = 0
+		l.serve(1)
+		l.expectServed(l.total().Requests + 1)
+	}
+}
+
+func TestALogThatIsWrittenAgainWholeCountsOnce(t *testing.T) {
+	for _, lacksMetrics := range []bool{false, true} {
+		l := newLoggedSim(t)
+		l.optionalMetrics().Store(lacksMetrics)
+		l.ticks("")
+		l.serve(3)
+		l.ticks("", "")
+		l.serve(1)
+		l.write(strings.Repeat(readText(t, l.target.Log), 2)) // as `docker logs -f >>FILE` does at each start
+		l.serve(1)
+		l.ticks("", "", "")
+		l.expect(logged(5), 0)
+		if restarts := l.usage().Total.Restarts; restarts != 0 {
+			t.Errorf("%d restarts", restarts)
+		}
+	}
+}
+
+func TestALogThatTwoTargetsReadIsCountedOnce(t *testing.T) {
+	for _, lacksMetrics := range []bool{false, true} {
+		l := newLoggedSim(t)
+		l.optionalMetrics().Store(lacksMetrics)
+		twin := recorder.Target{Name: "twin", Address: l.target.Address, Log: l.target.Log}
+		tickBoth := func() {
+			l.tick(l.target)
+			l.tick(twin)
+		}
+		tickBoth()
+		for range 3 {
+			l.serve(1)
+			tickBoth()
+		}
+		if got := l.lastingProblems("twin"); !slices.Equal(got, []problem.Kind{problem.CountedElsewhere}) {
+			t.Errorf("the second target has the problems %q", got)
+		}
+		l.server.Restart()
+		l.write(listeningLine)
+		l.serve(1)
+		tickBoth()
+		l.expect(logged(4), 0)
+
+		// The second goes on once the first is overdue.
+		l.clock.Advance(2 * time.Hour)
+		for range 3 {
+			l.serve(1)
+			l.tick(twin)
+		}
+		l.expect(logged(7), 0)
+	}
+}
+
+func TestALogAcrossRestartsWithAndWithoutMetrics(t *testing.T) {
+	l := newLoggedSim(t)
+	lacksMetrics := l.optionalMetrics()
 	l.ticks("")
 	for range 4 {
 		l.serve(1)

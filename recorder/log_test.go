@@ -1,9 +1,7 @@
 package recorder_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -412,12 +410,23 @@ func TestAProbeJustBeforeALogIsAdded(t *testing.T) {
 	l.expect(logged(1), 0)
 }
 
-// setFormat1Cursor stores the cursor that the released binary left after two requests and the launch of a third.
-func (l *loggedSim) setFormat1Cursor() {
+// setFormat1Cursor stores the state that the released binary left after two requests and the launch of a third,
+// with the counters of some more.
+func (l *loggedSim) setFormat1Cursor(prompt, generation int) {
 	const cursor = `{"offset":608,"last_request":562,"hash":"61e3f4c2128427a00282af1c"}`
-	l.editState(func(state map[string]json.RawMessage) {
-		state["log"] = fmt.Appendf(nil, `{"path":%q,"cursor":%s,"in_step":true}`, l.target.Log, cursor)
+	err := l.DB.Edit(l.t.Context(), func(tx *store.Tx) error {
+		target, err := tx.Target("attic")
+		if err != nil {
+			return err
+		}
+		target.Recorder = fmt.Appendf(nil, `{"server":{"engine":"llama.cpp","models":["tiny"],"state":"up","read_ms":%d,"attempt_ms":%[1]d,`+
+			`"read_clock_ms":%[1]d,"counters":[{"field":1,"value":%d},{"field":3,"value":%d}]},"log":{"path":%q,"cursor":%s,"in_step":true}}`,
+			target.Live.LastReadingMs, prompt, generation, l.target.Log, cursor)
+		return tx.Save(target, store.Batch{})
 	})
+	if err != nil {
+		l.t.Fatal(err)
+	}
 }
 
 func TestUpgradeAfterALastRunWithNoLogCountsNothingTwice(t *testing.T) {
@@ -426,7 +435,7 @@ func TestUpgradeAfterALastRunWithNoLogCountsNothingTwice(t *testing.T) {
 	l.launch()()
 	l.serve(1)
 	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
-	l.setFormat1Cursor()
+	l.setFormat1Cursor(160, 40)
 	l.ticks("", "")
 	l.serve(1)
 	l.ticks("", "")
@@ -438,41 +447,14 @@ func TestUpgradeFromALogOfRequestsOnly(t *testing.T) {
 	l.serve(2)
 	finish := l.launch()
 	l.tick(recorder.Target{Name: "attic", Address: l.target.Address})
-	l.setFormat1Cursor()
+	l.setFormat1Cursor(120, 20)
 	finish()
 	l.serve(1)
 	l.ticks("")
 	l.serve(1)
 	l.ticks("", "")
-	// The counters give the first tick. The open request's 40 computed tokens were in the reading before it.
-	l.expect(counted(2).Plus(logged(1)).Plus(sim.Counters{Prompt: -40}), 0)
-}
-
-func (l *loggedSim) editState(edit func(map[string]json.RawMessage)) {
-	l.t.Helper()
-	writer, err := l.DB.Lock(l.t.Context())
-	if err != nil {
-		l.t.Fatal(err)
-	}
-	defer writer.Unlock()
-	err = writer.Update(l.t.Context(), func(tx *store.Tx) error {
-		target, err := tx.Target("attic")
-		if err != nil {
-			return err
-		}
-		var state map[string]json.RawMessage
-		marks, rest, _ := bytes.Cut(target.Recorder, []byte("\n"))
-		if err := json.Unmarshal(rest, &state); err != nil {
-			return err
-		}
-		edit(state)
-		rest, _ = json.Marshal(state)
-		target.Recorder = slices.Concat(marks, []byte("\n"), rest)
-		return tx.Save(target, store.Batch{})
-	})
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	// The open request's 40 computed tokens were in the reading before the upgrade.
+	l.expect(logged(3).Plus(sim.Counters{Prompt: -40}), 0)
 }
 
 func TestAFileThatIsNoLog(t *testing.T) {

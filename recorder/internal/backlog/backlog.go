@@ -9,9 +9,11 @@ package backlog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
@@ -23,33 +25,71 @@ const (
 	rowsPerCommit = 1024
 	// firstPlausibleYear tells a clock that had not been set.
 	firstPlausibleYear = 2023
+	requestsPerReport  = 1000
 )
 
-// Import takes requests, oldest first. It is a llamalog.Dates.
+// Import takes requests, oldest first. It is a llamalog.Dates. Set its exported fields, and then call [Import.Load].
 type Import struct {
-	// Stored is the sum of the rows that this run has stored, from its first row's start.
-	Stored store.Interval
+	Context context.Context
+	DB      store.DB
+	// HasCursor says that the requests will end where the ticks' begin. Otherwise only their times tell.
+	HasCursor bool
+	// Progress may be nil.
+	Progress func(requests int64)
 
-	ctx    context.Context
-	stop   context.CancelCauseFunc
-	db     store.DB
-	target Target
-	// progress may be nil.
-	progress func(requests int64)
+	target *store.Target
+	// endMs is the start of the live history.
+	endMs int64
+	// model and modelFile are what a single server ran then, and openings the balances that nobody has settled.
+	model, modelFile string
+	openings         []store.Event
 
 	// rowStart is that of the time in dated, and zero until a time has been given.
 	rowStart time.Time
-	// isTimeInDoubt says that the last time lay outside that row, and isPastEnd that it was after the first reading.
+	// isTimeInDoubt says that the last time lay outside that row, and isPastEnd that it was after endMs.
 	isTimeInDoubt, isPastEnd bool
 	dated, undated           requestlog.Tally
-	rows                     []store.Interval
 	requests                 int64
+	// rows wait for the next commit, and stored is the sum of those before, from the first one's start.
+	rows   []store.Interval
+	stored store.Interval
+	// err is that of a commit that failed. No later one is tried.
+	err error
 }
 
-// Begin returns an import, and a context that ends if it fails to store rows.
-func Begin(ctx context.Context, db store.DB, target Target, progress func(requests int64)) (*Import, context.Context) {
-	ctx, stop := context.WithCancelCause(ctx)
-	return &Import{ctx: ctx, stop: stop, db: db, target: target, progress: progress}, ctx
+// IsDone reports whether a target's imported history reaches its live one.
+func IsDone(t *store.Target) bool {
+	return t.Live.FirstCountedMs != 0 && t.Imported.LastAttemptMs >= t.Live.FirstCountedMs
+}
+
+// Load looks up the start of a target's live history, or returns why nothing can be imported before it.
+func (i *Import) Load(tx *store.Tx, t *store.Target) error {
+	i.target = t
+	i.endMs = t.Live.FirstCountedMs
+	if i.endMs == 0 && t.State == store.Up { // it has had no model loaded, and so has no rows
+		i.endMs = t.FinalMs
+	}
+	events, err := tx.AppendEvents(nil, t, i.endMs, i.endMs+1)
+	switch {
+	case err != nil:
+		return err
+	case i.endMs == 0:
+		return errors.New("it has had no reading yet; start it, and run `tokrec record` first")
+	case len(t.Importer) > 0:
+		return errors.New("its earlier history has been imported from another source, and would count twice")
+	case slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind == store.Accepted }):
+		return errors.New("its opening balance has been counted with `tokrec db accept`, and would count twice")
+	}
+	i.openings = slices.DeleteFunc(leftout.Events(events), func(e store.Event) bool { return e.Kind != store.Opening || !leftout.HasTokens(e) })
+	if len(t.Models) > 0 {
+		i.model = t.Models[0]
+	}
+	if at := slices.IndexFunc(events, func(e store.Event) bool { return e.Kind == store.Run }); at >= 0 {
+		i.model = events[at].Model
+		i.modelFile = events[at].ModelFile
+	}
+	_, err = i.claimOpenings(tx)
+	return err
 }
 
 // SetTime gives the time of the requests that follow, and of the undated ones before.
@@ -57,8 +97,8 @@ func (i *Import) SetTime(at time.Time) {
 	if at.Year() < firstPlausibleYear || i.isPastEnd {
 		return
 	}
-	end := time.UnixMilli(i.target.FirstMs)
-	if !i.target.HasCursor && !at.Before(end) {
+	end := time.UnixMilli(i.endMs)
+	if !i.HasCursor && !at.Before(end) {
 		i.isPastEnd = true
 		i.undated = requestlog.Tally{}
 		return
@@ -76,12 +116,11 @@ func (i *Import) SetTime(at time.Time) {
 
 // Add takes a request.
 func (i *Import) Add(r requestlog.Request, isDated bool) {
-	const requestsPerReport = 1000
 	if i.isPastEnd {
 		return
 	}
 	if i.isTimeInDoubt {
-		r.EstimatedTokens = r.UncachedTokens + r.CachedTokens + r.GenerationTokens
+		r.MarkEstimated()
 	}
 	if isDated && !i.rowStart.IsZero() {
 		i.dated.Add(r)
@@ -89,29 +128,26 @@ func (i *Import) Add(r requestlog.Request, isDated bool) {
 		i.undated.Add(r)
 	}
 	i.requests++
-	if i.progress != nil && i.requests%requestsPerReport == 0 {
-		i.progress(i.requests)
+	if i.Progress != nil && i.requests%requestsPerReport == 0 {
+		i.Progress(i.requests)
 	}
 }
 
 // endRow turns the dated requests into rows, and stores the rows if there are enough.
 func (i *Import) endRow() {
-	// The last millisecond is kept for the rows that Finish adds.
-	endMs := min(i.rowStart.Add(rowLength).UnixMilli(), i.target.FirstMs-1)
+	// The last millisecond is kept for the undated requests.
+	endMs := min(i.rowStart.Add(rowLength).UnixMilli(), i.endMs-1)
 	i.rows = append(i.rows, i.rowsOf(&i.dated, i.rowStart.UnixMilli(), endMs)...)
 	i.dated = requestlog.Tally{}
-	if len(i.rows) < rowsPerCommit {
-		return
-	}
-	if err := i.commit(nil); err != nil {
-		i.stop(err)
+	if len(i.rows) >= rowsPerCommit {
+		i.commit(nil)
 	}
 }
 
 // rowsOf returns a row for each model of a tally.
 func (i *Import) rowsOf(tally *requestlog.Tally, startMs, endMs int64) (rows []store.Interval) {
 	for _, usage := range tally.Usages {
-		model := i.target.modelOf(usage)
+		model := i.modelOf(usage)
 		at := slices.IndexFunc(rows, func(row store.Interval) bool { return row.Model == model })
 		if at < 0 {
 			at = len(rows)
@@ -125,47 +161,10 @@ func (i *Import) rowsOf(tally *requestlog.Tally, startMs, endMs int64) (rows []s
 	return rows
 }
 
-// commit stores the rows that the history lacks. With the last rows come the events, and the history's end.
-func (i *Import) commit(last *ending) error {
-	var added []store.Interval
-	err := i.db.Edit(i.ctx, func(tx *store.Tx) error {
-		t, err := tx.Target(i.target.Name)
-		if err != nil || t.Imported.LastAttemptMs >= i.target.FirstMs {
-			return err
-		}
-		added = slices.DeleteFunc(i.rows, func(row store.Interval) bool { return row.EndMs <= t.Imported.LastAttemptMs })
-		batch := store.Batch{Imported: true, Intervals: added}
-		span := &t.Imported
-		if len(added) > 0 && span.FirstCountedMs == 0 {
-			span.FirstAttemptMs = added[0].StartMs
-			span.FirstCountedMs = added[0].StartMs
-		}
-		if len(added) > 0 {
-			span.LastAttemptMs = added[len(added)-1].EndMs
-		}
-		if last != nil {
-			span.LastAttemptMs = i.target.FirstMs
-			batch.Events = last.events(span.FirstCountedMs)
-		}
-		span.LastReadingMs = span.LastAttemptMs
-		if err := tx.Save(t, batch); err != nil || last == nil {
-			return err
-		}
-		live, err := i.target.claimOpenings(tx)
-		if err != nil {
-			return err
-		}
-		return live.Save(tx)
-	})
-	i.rows = nil
-	if err != nil {
-		return err
+// modelOf returns the name under which usage is stored. A single server's log names only the model's file.
+func (i *Import) modelOf(usage *requestlog.Usage) string {
+	if usage.ModelFile != "" && i.modelFile != "" && usage.ModelFile != i.modelFile {
+		return usage.ModelFile
 	}
-	for _, row := range added {
-		i.Stored.StartMs = cmp.Or(i.Stored.StartMs, row.StartMs)
-		for field := range (row.Known & store.CountFields()).All() {
-			i.Stored.Add(field, row.Values[field])
-		}
-	}
-	return nil
+	return cmp.Or(usage.Model, i.model, i.target.Name)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tokrec/tokrec/internal/plain"
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
@@ -194,7 +195,7 @@ func subtract(interval *store.Interval, booked requestlog.Credit) {
 	taken.Cached = -min(booked.Cached, values[store.CachedTokens])
 	taken.Generation = -min(max(booked.Generation, 0), values[store.GenerationTokens])
 	addUntimed(interval, taken)
-	values[store.EstimatedTokens] = min(values[store.EstimatedTokens], tokens(interval))
+	values[store.EstimatedTokens] = min(values[store.EstimatedTokens], intervals.Tokens(interval))
 }
 
 // addUntimed changes an interval's tokens, and keeps the change out of its speeds.

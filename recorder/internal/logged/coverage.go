@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -23,11 +24,9 @@ func (r *reconciler) noteBreak() {
 		unseen.UntilMs = cmp.Or(r.Down.FromMs, r.tick.AtMs) // nothing was served while it was down
 	} else {
 		r.usage.Losses = append(r.usage.Losses, r.read.Gap)
-		r.usage.Events = append(r.usage.Events, store.Event{
-			Kind: store.Lost, FromMs: unseen.FromMs, UntilMs: r.tick.AtMs, Detail: r.read.Gap,
-			PromptTokens: store.Unknown, CachedTokens: store.Unknown, GenerationTokens: store.Unknown,
-			Requests: cmp.Or(r.read.LostRequests, store.Unknown),
-		})
+		lost := requestlog.LostEvent(unseen.FromMs, r.tick.AtMs, r.read.Gap)
+		lost.Requests = cmp.Or(r.read.LostRequests, store.Unknown)
+		r.usage.Events = append(r.usage.Events, lost)
 	}
 	if unseen.UntilMs > unseen.FromMs {
 		r.usage.Events = append(r.usage.Events, unseen)
@@ -78,6 +77,9 @@ func (r *reconciler) problem() string {
 	case r.hasOldLines:
 		return name + " shows old requests or another server's, so cached prompts and requests are not counted; " +
 			"give each server a log of its own, and add no old lines to it"
+	case r.read.Tally.Rewound && !r.read.HasCounters:
+		return name + " repeats the numbers of earlier tasks, so those are taken for old requests and not counted; " +
+			"give each server a log of its own, with all of its output, and add no old lines to it"
 	case hasSurplus:
 		return name + " shows requests that this server's counters do not, so its usage may be too high; give each server a log of its own"
 	case r.Untimed && r.read.HasCounters:

@@ -70,6 +70,8 @@ type Tick struct {
 	WasEverRead bool
 	// NoModelLoaded says that the server loads models on request, and has none loaded.
 	NoModelLoaded bool
+	// IsCountedElsewhere says that another target counts a process which this tick has read.
+	IsCountedElsewhere bool
 	// DefaultModel is for requests that nothing names.
 	DefaultModel string
 	// Sources are all that are known at the target's address, also those that gave no reading.

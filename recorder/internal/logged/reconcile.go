@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokrec/tokrec/recorder/internal/intervals"
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 	"github.com/tokrec/tokrec/store"
 )
@@ -29,9 +30,13 @@ func (s *State) Reconcile(t Tick) Usage {
 	if r.read != nil && r.read.From == AtCreation && r.read.Problem == "" {
 		s.account = account{InStep: true, ReadUntilMs: t.LastMs, UnbrokenFromMs: t.LastMs, Checks: r.Checks}
 	}
-	if s.Accepts(r.read) {
-		r.hasOldLines = r.exceedsCounters()
-		r.usage.FromLog = !r.hasOldLines && !r.mayHaveBeenMoved()
+	if r.hasReading() {
+		r.Elsewhere = t.IsCountedElsewhere
+	}
+	if s.Accepts(r.read) && !r.Elsewhere {
+		exceeds := r.exceedsCounters()
+		r.hasOldLines = exceeds && !r.MayBeBehind
+		r.usage.FromLog = !exceeds && !r.mayHaveBeenMoved()
 	}
 	if r.usage.FromLog {
 		r.takeFromLog()
@@ -58,7 +63,7 @@ func (r *reconciler) mayHaveBeenMoved() bool {
 // exceedsCounters reports whether the log has gone back in time, and holds more than a running process has served.
 // An excess alone proves nothing, since the log is read a moment after the counters.
 func (r *reconciler) exceedsCounters() bool {
-	isOutOfOrder := r.read.Gap != "" || r.read.Tally.Rewound
+	isOutOfOrder := r.read.Gap != "" || r.read.Tally.Rewound || r.MayBeBehind
 	return r.read.HasCounters && r.read.From == AtCursor && slices.ContainsFunc(r.tick.Sources, func(s Source) bool {
 		isSuspect := isOutOfOrder || slices.Contains(r.read.Tally.Started, s.Name)
 		return isSuspect && s.Step == Continued && r.Checks[s.Name].IsExceededBy(&r.read.Tally, s.Name, s.counters())
@@ -82,6 +87,7 @@ func (r *reconciler) noteRead() {
 	r.Failed = r.read != nil && r.read.Problem != ""
 	if r.read.isAtEnd() {
 		r.ReadUntilMs = r.tick.AtMs
+		r.MayBeBehind = false
 		r.Down = downtime{}
 	} else if r.InStep && r.isServerGone() {
 		r.Down = downtime{cmp.Or(r.Down.FromMs, r.tick.AtMs), r.tick.AtMs}
@@ -125,8 +131,8 @@ func (r *reconciler) takeFromCounters() {
 		row := &r.usage.Rows[i]
 		r.closeCrossCheck(row)
 		switch {
-		case r.Silent && tokens(&row.Interval) > 0:
-			row.Add(store.EstimatedTokens, tokens(&row.Interval)-row.Value(store.EstimatedTokens))
+		case r.Silent && intervals.Tokens(&row.Interval) > 0:
+			intervals.MarkEstimated(&row.Interval)
 		case r.isInUse() && row.StartMs == row.EndMs:
 			*row = r.emptyRow(*row) // a first reading already has the fields of the rows to come
 		}
@@ -210,7 +216,7 @@ func (r *reconciler) noteUnknownFields(model string, usage *requestlog.Usage) {
 	var shown store.Interval
 	usage.AddTo(&shown)
 	switch unknown := requestlog.Fields() &^ shown.Known; {
-	case tokens(&shown) == 0 || !usage.HasFinishedRequests():
+	case intervals.Tokens(&shown) == 0 || !usage.HasFinishedRequests():
 	case unknown == 0:
 		delete(r.Unknown, model)
 	case r.Unknown == nil:
@@ -245,8 +251,4 @@ func (r *reconciler) modelOf(usage *requestlog.Usage, current string) string {
 		return current
 	}
 	return cmp.Or(usage.ModelFile, r.tick.DefaultModel)
-}
-
-func tokens(interval *store.Interval) int64 {
-	return interval.Value(store.UncachedTokens) + interval.Value(store.CachedTokens) + interval.Value(store.GenerationTokens)
 }

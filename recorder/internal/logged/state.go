@@ -14,6 +14,10 @@ type State struct{ account account }
 type account struct {
 	// InStep says that what the log shows next has not been booked from the counters.
 	InStep bool `json:"in_step,omitempty"`
+	// MayBeBehind says that the next read may begin with lines that the counters have given after all.
+	MayBeBehind bool `json:"may_be_behind,omitempty"`
+	// Elsewhere says that another target counted the server at its last reading.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 	// ReadUntilMs is the last tick at which the log was read to its end.
 	ReadUntilMs int64 `json:"read_until_ms,omitempty"`
 	// UnbrokenFromMs is the time from which no record is known to be missing.
@@ -42,6 +46,11 @@ type account struct {
 type downtime struct {
 	FromMs  int64 `json:"from_ms"`
 	UntilMs int64 `json:"until_ms"`
+}
+
+// ProbablyInStep returns the state of a log that was read to its end at a tick, unless the counters will show otherwise.
+func ProbablyInStep(atMs int64) State {
+	return State{account{InStep: true, MayBeBehind: true, ReadUntilMs: atMs, UnbrokenFromMs: atMs}}
 }
 
 // MarshalJSON returns the stored form.

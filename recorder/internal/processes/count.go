@@ -257,14 +257,12 @@ func (m *Mark) count(from Counts, whole Range, interval *store.Interval) (found 
 		if !other.goesBefore(m) {
 			continue
 		}
-		found = &Twin{other.history.target.Name, other.Place, m.IsLogged}
-		if !m.IsLogged {
-			// What the twin has yet to read is left to it.
-			due.To = slices.MinFunc([]Counts{due.To, other.Last.Counts}, compareCounts)
-			m.Owed = new(slices.MaxFunc([]Counts{from, due.To}, compareCounts))
-		}
+		found = &Twin{Target: other.history.target.Name, Place: other.Place}
+		// What the twin has yet to read is left to it.
+		due.To = slices.MinFunc([]Counts{due.To, other.Last.Counts}, compareCounts)
+		m.Owed = new(slices.MaxFunc([]Counts{from, due.To}, compareCounts))
 	}
-	if m.IsLogged {
+	if m.IsLogged && found == nil { // a log is counted whole, or not at all
 		twins = nil
 	}
 	if len(twins) == 0 && from == whole.From {

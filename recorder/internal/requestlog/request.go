@@ -56,6 +56,11 @@ type Request struct {
 	WasOpen bool
 }
 
+// MarkEstimated makes all of the request's tokens estimated.
+func (r *Request) MarkEstimated() {
+	r.EstimatedTokens = r.UncachedTokens + r.CachedTokens + r.GenerationTokens
+}
+
 // Tokens are amounts as llama.cpp's counters see them: the prompt tokens that
 // were computed, for each choice, and the tokens that were generated.
 type Tokens struct {

@@ -17,6 +17,7 @@ type Tally struct {
 	// Started lists the models for which a new process started.
 	Started []string
 	// Rewound says that a task had a number that its process has long passed, as in old lines.
+	// Without counters, such tasks are left out.
 	Rewound bool
 }
 
@@ -196,6 +197,14 @@ func (u *Usage) AddTo(interval *store.Interval) {
 	u.whole.addTo(histogramOf(interval, store.EndToEnd))
 	u.prefill.addTo(histogramOf(interval, store.Prefill))
 	u.perStep.addTo(histogramOf(interval, store.PerOutputToken))
+}
+
+// LostEvent returns the event of records that are gone, with all of its figures unknown.
+func LostEvent(fromMs, untilMs int64, detail string) store.Event {
+	return store.Event{
+		Kind: store.Lost, FromMs: fromMs, UntilMs: untilMs, Detail: detail,
+		PromptTokens: store.Unknown, CachedTokens: store.Unknown, GenerationTokens: store.Unknown, Requests: store.Unknown,
+	}
 }
 
 func roundedMs(d time.Duration) int64 { return d.Round(time.Millisecond).Milliseconds() }

@@ -32,6 +32,7 @@ func (h *History) chooseUsage(t *tick) {
 	t.usage = h.LogAccount.Reconcile(logged.Tick{
 		Read: t.Logged, AtMs: t.stampMs, LastMs: h.AttemptMs, FinalMs: h.Booking.FinalMs, State: t.result.State,
 		WasEverRead: h.FirstReadingMs != 0, NoModelLoaded: hasNoModel, DefaultModel: h.DefaultModel, Sources: sources,
+		IsCountedElsewhere: h.LeavesAProcessToAnother(),
 	})
 	if hasNoModel {
 		t.parts[0].Source.(*checkpoint.Source).Models = nil
@@ -152,7 +153,7 @@ func (h *History) describeWithoutCounters(t *tick) {
 	t.events = slices.DeleteFunc(t.events, func(e store.Event) bool { return e.Kind == store.Opening })
 	var detail string
 	switch {
-	case t.usage.FromLog && t.Logged.Problem == "":
+	case t.usage.FromLog && t.Logged.Problem == "", h.LeavesAProcessToAnother():
 	case !t.usage.FromLog && !h.LogAccount.IsSettled():
 		detail = "counting from now on"
 	default:

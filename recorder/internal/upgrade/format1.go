@@ -9,6 +9,8 @@ import (
 	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/recorder/internal/book"
 	"github.com/tokrec/tokrec/recorder/internal/intervals"
+	"github.com/tokrec/tokrec/recorder/internal/logged"
+	"github.com/tokrec/tokrec/recorder/internal/requestlog/llamalog"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -41,7 +43,32 @@ func (u *Upgraded) fromFormat1(old *oldState) error {
 	}
 	slices.SortStableFunc(u.Booking.Deferred, func(a, b store.Interval) int { return cmp.Compare(a.EndMs, b.EndMs) })
 	u.Booking.SetFinal(finalMs)
+	u.goOnFromFormat1Log()
 	return nil
+}
+
+// format1Log is where format 1 left a log, from which it took only the number of requests.
+type format1Log struct {
+	Path   string          `json:"path"`
+	Cursor json.RawMessage `json:"cursor"`
+	// InStep says that the cursor stood at the last reading, unless later lines were read (Grew) or the log missed tokens (Stale).
+	InStep bool `json:"in_step"`
+	Grew   bool `json:"grew"`
+	Stale  bool `json:"stale"`
+	// Parser is new.
+	Parser llamalog.State `json:"parser"`
+}
+
+// goOnFromFormat1Log lets the log give the next tick's usage. Otherwise the counters do, which have no requests.
+func (u *Upgraded) goOnFromFormat1Log() {
+	var log format1Log
+	if json.Unmarshal(u.Log, &log) != nil || !log.InStep || log.Grew || log.Stale {
+		return
+	}
+	log.Parser = llamalog.State{Recognised: true, EarlierPromptsCounted: true}
+	u.Log, _ = json.Marshal(log) // it has just been decoded
+	// A last run with no log left the cursor as it was.
+	u.LogAccount = logged.ProbablyInStep(u.AttemptMs)
 }
 
 // addFormat1Source returns the time up to which the source's usage is complete.

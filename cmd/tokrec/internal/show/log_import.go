@@ -19,10 +19,14 @@ func LogImport(w io.Writer, imported recorder.LogImport, zone *time.Location, st
 	}
 	from := imported.From.In(zone).Format(minuteLayout)
 	when := "They begin at " + from + "."
-	if imported.EstimatedTokens == imported.PromptTokens+imported.GenerationTokens {
+	if imported.EstimatedTokens > 0 && imported.EstimatedTokens == imported.PromptTokens+imported.GenerationTokens {
 		when = "The log gives no times, so they are booked at the first tick, " + from + ", as estimated."
 	}
-	paragraph(w, fmt.Sprintf("%s: imported %s, with %s prompt tokens (%s cached) and %s generated. %s", name, plain.Count(imported.Requests, "request"),
-		plain.Int(imported.PromptTokens), plain.Int(imported.CachedTokens), plain.Int(imported.GenerationTokens), when), style)
+	var cached string
+	if imported.CachedTokens > 0 { // 0 may be unknown
+		cached = " (" + plain.Int(imported.CachedTokens) + " cached)"
+	}
+	paragraph(w, fmt.Sprintf("%s: imported %s, with %s prompt tokens%s and %s generated. %s", name, plain.Count(imported.Requests, "request"),
+		plain.Int(imported.PromptTokens), cached, plain.Int(imported.GenerationTokens), when), style)
 	paragraph(w, "See it with `tokrec query usage --since all --by day`.", style)
 }

@@ -17,6 +17,19 @@ type Dates interface {
 	Add(r requestlog.Request, isDated bool)
 }
 
+// add counts a request that has ended.
+func (p *Parser) add(request requestlog.Request, isDated bool) {
+	p.Tally.Add(request)
+	if p.Dates == nil {
+		return
+	}
+	// Ollama logs a time with each reply. Elsewhere the next one may be days away, as from a script that starts the server.
+	if !isDated && p.Ollama == nil {
+		request.MarkEstimated()
+	}
+	p.Dates.Add(request, isDated)
+}
+
 // noteTime takes the line's time from text that begins like "2026-11-01T08:00:01.5Z".
 func (p *Parser) noteTime(text []byte) {
 	if p.Dates == nil || len(text) < len(time.DateTime) || text[len(time.DateOnly)] != 'T' {

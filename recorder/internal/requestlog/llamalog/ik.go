@@ -16,7 +16,7 @@ func (p *Parser) parseIKLine(line []byte, port int64) {
 		p.start(port)
 	case hasID && hasPrefix(message, "task error"):
 		process.fail(id, after(fields, ` error="`))
-	case !hasID || !hasSlot:
+	case !hasID || !hasSlot || p.leavesOut(process, key):
 	case hasPrefix(message, "slot is processing task"):
 		p.launch(process, key, false)
 		p.RequestLines++

@@ -35,9 +35,7 @@ type Parser struct {
 	// lines counts the lines, and timedLine is the last that had a time, in zone.
 	lines, timedLine int64
 	zone             *time.Location
-	// resumeAfter, unless zero, is the request up to which the lines have been read before.
-	resumeAfter requestMark
-	resumed     bool
+	repeats
 }
 
 // Line parses one line, which it may overwrite.
@@ -51,14 +49,6 @@ func (p *Parser) Line(line []byte) (fromServer, aboutRequest bool) {
 	p.Foreign = p.Foreign || !fromServer && len(line) > 1
 	return fromServer, p.RequestLines > requestLines
 }
-
-// ExpectRepeats says that the log is read from its start again, because it was
-// replaced. It may have been trimmed, edited or joined to another, so if it holds
-// the last request that was counted, all up to there is left out.
-func (p *Parser) ExpectRepeats() { p.resumeAfter = p.Last }
-
-// HasResumed reports whether that request was found, so that no line is missing.
-func (p *Parser) HasResumed() bool { return p.resumed }
 
 // parseMessage parses a line as the server wrote it, without its time and level.
 // It reports whether the line is one of those that are known.
@@ -81,6 +71,7 @@ func (p *Parser) parseMessage(line []byte, port int64) bool {
 		p.parseOllamaLine(line)
 	case hasPrefix(line, "Suppressed ") && contains(line, " messages from "):
 		p.Suppressed = true
+		p.MayHaveRestarted()
 	default:
 		return false
 	}
@@ -200,4 +191,5 @@ func (p *Parser) removeProcesses(isGone func(*process) bool) {
 // requests are counted without waiting for the next start.
 func (p *Parser) Stopped() {
 	p.reportOpen(func(*process) bool { return true })
+	p.MayHaveRestarted()
 }

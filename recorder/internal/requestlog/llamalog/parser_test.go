@@ -114,9 +114,17 @@ func TestWithNoCountersARequestWhoseEndIsLostStillCounts(t *testing.T) {
 }
 
 func TestAChildWithAPromptOfItsOwnIsLeftToTheCrossCheck(t *testing.T) {
+	log := []string{launched(1), sized(1, 1200, 0), released(1, 1200), slotLine(2, "processing task, is_child = 1"), sized(2, 1600, 1200), released(2, 1600)}
+	alone := Parser{LacksCounters: true}
+	feed(&alone, log...)
+	var row store.Interval
+	alone.Tally.Usages[0].AddTo(&row)
+	if got := row.Value(store.TokenlessRequests); got != 1 {
+		t.Errorf("with no counters, %d requests have unknown tokens, want 1", got)
+	}
+
 	var parser Parser
-	feed(&parser, launched(1), sized(1, 1200, 0), released(1, 1200),
-		slotLine(2, "processing task, is_child = 1"), sized(2, 1600, 1200), released(2, 1600))
+	feed(&parser, log...)
 	counters := requestlog.Counters{Rise: requestlog.Tokens{Prompt: 1600}}
 	check, _, _ := requestlog.CrossCheck{}.Log(&parser.Tally, "", &counters)
 	if check, _ = check.Compare(counters, true); check.Suspected.Prompt != 400 {

@@ -24,11 +24,7 @@ type process struct {
 	HasHeader bool    `json:"has_header,omitempty"`
 	// SlotTokens are the tokens that each slot held at its last release.
 	SlotTokens []int64 `json:"slot_tokens,omitempty"`
-	// HighestID is that of any task so far, and IdleID the same at the last read that left no task open.
-	HighestID int64 `json:"highest_id,omitempty"`
-	IdleID    int64 `json:"idle_id,omitempty"`
-	// usedUpID is IdleID as it was a read earlier. Tasks begin slightly out of order, but not by a whole tick.
-	usedUpID int64
+	IDs        taskIDs `json:"ids,omitzero"`
 }
 
 type taskKey struct {
@@ -42,6 +38,13 @@ func isTimingMessage(message []byte) bool {
 
 // parseTaskMessage parses a message about one task.
 func (p *Parser) parseTaskMessage(process *process, key taskKey, message []byte) {
+	if len(message) == 0 { // the header of the timings
+		process.Header = key
+		process.HasHeader = true
+	}
+	if p.leavesOut(process, key) {
+		return
+	}
 	switch {
 	case hasPrefix(message, "processing task"):
 		p.launch(process, key, contains(message, "is_child = 1"))
@@ -51,9 +54,7 @@ func (p *Parser) parseTaskMessage(process *process, key taskKey, message []byte)
 			size, _ = numberAfter(message, "n_prompt_tokens = ")
 		}
 		p.openTask(process, key, func(t *task) bool { return t.PromptTokens == 0 }).PromptTokens = size
-	case len(message) == 0: // the header of the timings
-		process.Header = key
-		process.HasHeader = true
+	case len(message) == 0:
 		p.openTask(process, key, func(t *task) bool { return !t.Generates }).Generates = true
 	case hasPrefix(message, "prompt eval time"):
 		p.notePrefill(process, key, message)
@@ -83,8 +84,7 @@ func (p *Parser) launch(process *process, key taskKey, isChild bool) {
 	if p.Ollama == nil {
 		p.dropFromSlot(process, key)
 	}
-	p.Tally.Rewound = p.Tally.Rewound || key.ID < process.usedUpID
-	process.HighestID = max(process.HighestID, key.ID)
+	process.IDs.Next = max(process.IDs.Next, key.ID+1)
 	t := p.addTask(process, key)
 	t.Continuation = isChild
 	t.Child = isChild
@@ -238,21 +238,8 @@ func (p *Parser) report(process *process, t *task) {
 	}
 	// A request that never ended belongs to the last time before its server's end.
 	p.add(request, p.timedLine >= t.firstLine || !t.Released)
-	if !t.Released {
-		return
-	}
-	p.Last = requestMark{t.ID, t.SlotTokens, t.Decode.Time}
-	if p.Last == p.resumeAfter && p.Last.Tokens > 0 && !p.resumed {
-		p.resumed = true
-		p.Tally = requestlog.Tally{}
-		p.Suppressed = false
-	}
-}
-
-func (p *Parser) add(request requestlog.Request, isDated bool) {
-	p.Tally.Add(request)
-	if p.Dates != nil {
-		p.Dates.Add(request, isDated)
+	if t.Released {
+		p.noteRelease(requestMark{t.ID, t.SlotTokens, t.Prefill.Time + t.Decode.Time})
 	}
 }
 

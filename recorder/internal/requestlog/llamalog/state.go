@@ -2,8 +2,6 @@ package llamalog
 
 import (
 	"cmp"
-	"slices"
-	"time"
 
 	"github.com/tokrec/tokrec/recorder/internal/requestlog"
 )
@@ -22,41 +20,9 @@ type State struct {
 	SharedFile bool `json:"shared_file,omitempty"`
 	// EarlierPromptsCounted says that the counters have given the prompt of any request whose launch was not seen.
 	EarlierPromptsCounted bool `json:"earlier_prompts_counted,omitempty"`
-	// Last is the last request that was released.
-	Last requestMark `json:"last,omitzero"`
-}
-
-// requestMark is enough of a request to know it again. Task numbers alone begin
-// again with each process, but no other request has taken the same microseconds too.
-type requestMark struct {
-	ID     int64         `json:"id"`
-	Tokens int64         `json:"tokens"`
-	Decode time.Duration `json:"decode_ns,omitempty"`
-}
-
-// ForNextRead returns a copy that a parser can change without changing s, with
-// its requests marked as having been open at the last read.
-func (s *State) ForNextRead() State {
-	clone := *s
-	clone.Processes = nil
-	for _, original := range s.Processes {
-		copied := *original
-		copied.Tasks = slices.Clone(original.Tasks)
-		for i := range copied.Tasks {
-			copied.Tasks[i].wasOpen = true
-		}
-		copied.usedUpID = original.IdleID
-		if len(original.Tasks) == 0 {
-			copied.IdleID = original.HighestID
-		}
-		copied.SlotTokens = slices.Clone(original.SlotTokens)
-		clone.Processes = append(clone.Processes, &copied)
-	}
-	if s.Ollama != nil {
-		clone.Ollama = new(*s.Ollama)
-		clone.Ollama.Loaded = slices.Clone(s.Ollama.Loaded)
-	}
-	return clone
+	// Last is the last request that was released, and BeforeLast the one before.
+	Last       requestMark `json:"last,omitzero"`
+	BeforeLast requestMark `json:"before_last,omitzero"`
 }
 
 // Forget drops what is known of models and requests. It is for a log of which lines were skipped.

@@ -108,8 +108,8 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 
 	r.ContextTokens = r.UncachedTokens + r.CachedTokens + r.GenerationTokens
 	r.OverContext = t.OverContext
-	// A further choice repeats its parent's prompt. A child that has a prompt of its own
-	// is left to the cross-check, as is a task that was still in prefill at a counted reading.
+	// A further choice repeats its parent's prompt. A question to /v1/systemone goes on from a part of
+	// its parent's, and is left to the cross-check, as is a task that was in prefill at a counted reading.
 	hasOwnPrompt := t.Child && (t.PromptTokens > 0 || !t.Generates && t.Outcome == requestlog.Finished)
 	if t.PromptCounted || hasOwnPrompt {
 		r.UncachedTokens = 0
@@ -117,7 +117,9 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r.MaybeCounted.Prompt = 0
 	}
 	if t.Continuation {
-		r.Continuation = true
+		// With no cross-check, only a request of its own can tell of that prompt.
+		r.Tokenless = hasOwnPrompt && !hasCounters
+		r.Continuation = !r.Tokenless
 		r.UncachedTokens = 0
 		r.CachedTokens = 0
 		r.PrefillTokens = 0

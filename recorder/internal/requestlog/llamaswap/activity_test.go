@@ -260,6 +260,8 @@ func TestRowsOfOtherServers(t *testing.T) {
 	tooLong := row{ID: 1, Time: queued[0].Time, Model: "own-32b", Status: http.StatusBadRequest, Error: "request (9020 tokens) exceeds the available context size"}
 
 	type fields = map[store.Field]int64
+	tooLongForVLLM := tooLong
+	tooLongForVLLM.Error = "The decoder prompt (length 1200) is longer than the maximum model length of 1000."
 	behindVLLM := fields{store.UncachedTokens: 1160, store.CachedTokens: 1040, store.GenerationTokens: 80, store.ContextTokens: 1230}
 	for name, c := range map[string]struct {
 		got  store.Interval
@@ -273,6 +275,7 @@ func TestRowsOfOtherServers(t *testing.T) {
 		},
 		"counting tokens":        {sumOf(t, "", savedRows(t, "swap-count-tokens")...), fields{store.Requests: 1, store.TokenlessRequests: 0}},
 		"a rate of n - 1 tokens": {sumOf(t, "", twoTokens), fields{store.DecodeMs: 100}},
+		"too long for vLLM":      {sumOf(t, "", tooLongForVLLM), fields{store.OverContext: 1}},
 		"a prompt too long":      {sumOf(t, "", tooLong), fields{store.OverContext: 1, store.TokenlessRequests: 0}},
 	} {
 		for field, want := range c.want {

@@ -21,6 +21,9 @@ const (
 	statusClientClosed = 499
 )
 
+// tooLongPhrases are in the errors with which llama.cpp and vLLM refuse a request that does not fit.
+var tooLongPhrases = []string{"context size", "context length", "maximum model length"}
+
 // row is one request. A number that llama-swap does not know is -1.
 type row struct {
 	ID          int64     `json:"id"`
@@ -60,7 +63,7 @@ func (r row) request(server upstream) (requestlog.Request, bool) {
 		request.Outcome = requestlog.Cancelled
 	case r.Status != http.StatusOK:
 		request.Outcome = requestlog.Failed
-		request.OverContext = strings.Contains(r.Error, "context size") || strings.Contains(r.Error, "context length")
+		request.OverContext = slices.ContainsFunc(tooLongPhrases, func(phrase string) bool { return strings.Contains(r.Error, phrase) })
 	case !hasTokens && server == llamaCpp && strings.HasPrefix(r.ContentType, "text/event-stream"):
 		request.Outcome = requestlog.Cancelled // its streams always end with their counts; those of others do only on request
 	}
