@@ -114,7 +114,7 @@ func TestSetup_KeepsTheConfigsTextAndAddsOnlyWhatIsNew(t *testing.T) {
 	wantWords(t, crontab, "0 0 * * * backup */5 * * * * ", "config.toml # managed by tokrec")
 
 	database := s.read("test.db")
-	wantWords(t, s.run("setup"), "is in the config already", "Nothing is new")
+	wantWords(t, s.run("setup"), "is in the config already. To make it exact", "Nothing is new")
 	if s.read(defaultConfig) != config || s.read("crontab") != crontab || s.read("test.db") != database {
 		t.Error("a second setup changed something")
 	}
@@ -223,5 +223,25 @@ func TestSetup_TakesALogOnlyFromTheServersOwnFileOrJournal(t *testing.T) {
 	out := s.try("setup", "--force").stdout
 	if wantWords(t, out, "Log: journal-user:llm13.service"); strings.Count(out, "Log: ") != 1 {
 		t.Errorf("want one log in:\n%s", out)
+	}
+}
+
+func TestSetup_PassesOverNoLogInSilence(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	first, process := s.addServer(10, sim.Config{Engine: sim.LlamaCpp}, "llama-server")
+	second, _ := s.addServer(11, sim.Config{Engine: sim.LlamaCpp, Seed: 1}, "elsewhere")
+	old, current := s.write("old.log", ""), s.write("new.log", "")
+	wantWords(t, s.setUp("attic="+first.URL, "--log", old), "attic: llama.cpp at "+first.URL)
+	if out := s.setUp("attic", "--log", old); strings.Contains(out, "out of date") {
+		t.Errorf("the same log is taken for another:\n%s", out)
+	}
+
+	process.link(process.path+"/fd/2", current)
+	wantWords(t, s.setUp(), "Its `log` there is "+old+", and not "+current)
+
+	got := s.try("setup", "--yes", "--force", second.URL, "--log", old)
+	if wantWords(t, got.stderr, "is the log of another server too"); got.status != 2 || strings.Contains(s.read(defaultConfig), second.URL) {
+		t.Errorf("got %+v", got)
 	}
 }

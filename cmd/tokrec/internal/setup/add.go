@@ -2,6 +2,7 @@ package setup
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
@@ -27,8 +28,11 @@ func Add(draft *config.Draft, servers []Server) (items []Item, _ error) {
 		}
 		// One file with two servers' lines would count both for each.
 		sharesLog := func(other Server) bool { return other.Log == server.Log && !address.Is(other.Address) }
-		isLogTaken := func(t recorder.Target) bool { return t.Log == server.Log }
-		if slices.ContainsFunc(servers, sharesLog) || slices.ContainsFunc(draft.Targets, isLogTaken) {
+		isLogTaken := func(t recorder.Target) bool { return t.Log == server.Log && !address.Is(t.Address) }
+		if server.Log != "" && (slices.ContainsFunc(servers, sharesLog) || slices.ContainsFunc(draft.Targets, isLogTaken)) {
+			if !server.wasFound() {
+				return nil, fmt.Errorf("%s is the log of another server too, and would count for both; give each a file of its own", server.Log)
+			}
 			server.Log = ""
 		}
 		item, err := addServer(draft, server, address)
@@ -53,7 +57,7 @@ func addServer(draft *config.Draft, server Server, address endpoint.Address) (it
 	case server.Obstacle != "":
 	case configured == nil:
 		name := server.Name
-		if server.Title != "" && draft.Named(name) != nil {
+		if server.wasFound() && draft.Named(name) != nil {
 			name = "" // the name was only a suggestion, so the address stands in for it
 		}
 		item.IsChanged = true

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/config"
+	"github.com/tokrec/tokrec/cmd/tokrec/internal/paths"
 	"github.com/tokrec/tokrec/cmd/tokrec/internal/targets"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
@@ -26,28 +28,43 @@ func Describe(ctx context.Context, w io.Writer, items []Item, style table.Style)
 		return err
 	}
 	for _, item := range items {
-		heading := strings.TrimPrefix(item.Title+" at "+item.Address, " at ")
+		var heading, command string
 		var lines []string
-		switch {
+		switch label := targets.Label(item.Target); {
 		case item.IsChanged:
-			heading = trials[0].Target + ": " + heading
+			heading = trials[0].Target + ": " + cmp.Or(item.Title, trials[0].Engine, "the server") + " at " + item.Address
 			lines = trials[0].describe(item)
 			trials = trials[1:]
-		case targets.Label(item.Target) != "":
-			fmt.Fprintf(w, "%s\n\n", plain.Text(targets.Label(item.Target)+": "+heading+" is in the config already."))
-			continue
+		case label != "":
+			heading = label + ": " + cmp.Or(item.Title, "the server") + " at " + item.Address + " is in the config already."
+			lines = item.adviceOnLog()
 		default:
 			heading = item.Title + " " + item.Obstacle + ", so it is left out."
 			lines = []string{"To add it, check the address and type:"}
+			command = item.Command()
 		}
 		fmt.Fprintln(w, style.Paint(table.Bold, plain.Text(heading)))
 		for _, line := range lines {
-			fmt.Fprintln(w, "  "+strings.Join(table.Wrap(plain.Text(line), style.Columns()-4), "\n    "))
+			fmt.Fprintln(w, "  "+strings.Join(table.Paragraph(plain.Text(line), style.Columns()-2), "\n  "))
 		}
-		if !item.IsChanged {
-			fmt.Fprintln(w, "    "+plain.Text(item.Command())) // not wrapped, so that it can be copied
+		if command != "" {
+			fmt.Fprintln(w, "    "+plain.Text(command))
 		}
 		fmt.Fprintln(w)
+	}
+	return nil
+}
+
+// adviceOnLog has a line for a target that could have a log and has none, or whose log is not the one that was found or given.
+func (i Item) adviceOnLog() []string {
+	unit := func(log string) string { return strings.TrimSuffix(log, ".service") }
+	switch {
+	case i.Obstacle != "" || config.HasReplicas(i.Target):
+	case i.CanLog && i.Target.Log == "":
+		return []string{"To make it exact, start it with its output in a file of its own, as with `>>server.log 2>&1`, " +
+			"or as a systemd service. Then run `tokrec setup` again."}
+	case i.Log != "" && unit(i.Log) != unit(i.Target.Log) && !paths.Same(i.Log, i.Target.Log):
+		return []string{"Its `log` there is " + i.Target.Log + ", and not " + i.Log + ". If that is out of date, change it in the config."}
 	}
 	return nil
 }
@@ -92,9 +109,6 @@ func tryChanged(ctx context.Context, items []Item) (trials []trial, _ error) {
 	return trials, err
 }
 
-const logAdvice = "To make it exact, start it with its output in a file of its own, as with `>>server.log 2>&1`, " +
-	"or as a systemd service. Then run `tokrec setup` again."
-
 // describe says what a target serves, how exact its figures will be, and what would make them exact.
 func (t trial) describe(item Item) (lines []string) {
 	models := slices.Clone(t.Models)
@@ -107,11 +121,10 @@ func (t trial) describe(item Item) (lines []string) {
 	if item.Target.Log != "" {
 		lines = append(lines, "Log: "+item.Target.Log)
 	}
-	lacksLog := item.CanLog && item.Target.Log == ""
 	var faults []string
 	for _, p := range t.Problems {
 		switch {
-		case p.Kind == problem.NeedsLog && lacksLog:
+		case p.Kind == problem.NeedsLog && item.CanLog: // the advice on the log follows
 			faults = append(faults, "Not exact: "+p.Cause()+".")
 		case p.Kind == problem.NoTokenCounters:
 			faults = append(faults, "Cannot be counted yet: "+p.On(t.Target).Text()+".")
@@ -129,10 +142,7 @@ func (t trial) describe(item Item) (lines []string) {
 	default:
 		lines = append(lines, t.exactness(item))
 	}
-	if lacksLog {
-		lines = append(lines, logAdvice)
-	}
-	return lines
+	return append(lines, item.adviceOnLog()...)
 }
 
 // exactness is for a target that was read with no problem.

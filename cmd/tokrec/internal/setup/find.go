@@ -26,6 +26,9 @@ type Server struct {
 	Obstacle string
 }
 
+// wasFound is false for a server that a person has named.
+func (s Server) wasFound() bool { return s.Title != "" }
+
 // Given returns the servers of targets that a person has named. log may be empty.
 func Given(named []recorder.Target, log string) (servers []Server) {
 	for _, t := range named {
