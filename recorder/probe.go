@@ -56,10 +56,7 @@ type ProbeRun struct {
 }
 
 // Load is how busy a server is. Each figure may be store.Unknown.
-type Load struct {
-	Running, Waiting, KVCacheBasisPoints int64
-	BusySlots, Slots                     int64
-}
+type Load = probing.Load
 
 // Probe times real completions, one after another, and returns the runs after
 // the warm-ups. A failed run has an Error; it is no error of Probe's. Of a
@@ -119,7 +116,7 @@ func sendManualProbe(ctx context.Context, lease *probing.Lease, model string, o 
 	var loadReader sync.WaitGroup
 	if o.OnText != nil {
 		startReadingLoad := sync.OnceFunc(func() {
-			loadReader.Go(func() { load = new(Load(lease.CurrentLoad(ctx, model))) })
+			loadReader.Go(func() { load = new(lease.CurrentLoad(ctx, model)) })
 		})
 		request.OnText = func(text string) {
 			startReadingLoad()

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,16 +32,15 @@ type Config struct {
 type Server struct {
 	config Config
 
-	mu            sync.Mutex
-	rng           *rand.Rand
-	process       *process
-	shownEarlier  Counters // by the processes before this one
-	boundsSeconds []float64
-	nextSoftware  Software
-	slowness      float64
-	fault         Fault
-	omit          string
-	log           io.Writer
+	mu           sync.Mutex
+	rng          *rand.Rand
+	process      *process
+	shownEarlier Counters // by the processes before this one
+	nextSoftware Software
+	slowness     float64
+	fault        Fault
+	omit         string
+	log          io.Writer
 }
 
 var processesStarted atomic.Int64
@@ -99,7 +97,7 @@ func (s *Server) Start() {
 		p.started = earliest
 	}
 	for _, labels := range s.labelSets() {
-		p.tallies = append(p.tallies, newTally(s.config.Engine, labels, s.boundsSeconds))
+		p.tallies = append(p.tallies, newTally(s.config.Engine, labels))
 	}
 	s.process = p
 	s.logStart()
@@ -164,12 +162,6 @@ func (s *Server) SetLoad(running, waiting int, kvCache float64) {
 
 // SetSlowness multiplies all delays by factor, also after a restart.
 func (s *Server) SetSlowness(factor float64) { s.locked(func() { s.slowness = factor }) }
-
-// SetBounds gives all latency histograms these rising bounds from the next
-// Start on. nil brings back the engine's own.
-func (s *Server) SetBounds(boundsSeconds []float64) {
-	s.locked(func() { s.boundsSeconds = slices.Clone(boundsSeconds) })
-}
 
 // Serve counts a request, at once. A stopped or loading server drops it.
 func (s *Server) Serve(r Request) { s.locked(func() { s.serve(&r) }) }

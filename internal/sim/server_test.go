@@ -179,19 +179,6 @@ func TestFullSize(t *testing.T) {
 	}
 }
 
-func TestBoundsChangeAtTheNextStart(t *testing.T) {
-	s := New(Config{})
-	ttft := func() *dto.Histogram { return read(t, s)["vllm:time_to_first_token_seconds"].Metric[0].Histogram }
-	s.SetBounds([]float64{1, 2})
-	equal(t, "buckets before", len(ttft().Bucket), 23)
-	s.Restart()
-	s.Serve(Request{Generation: 101, Queue: time.Second, Prefill: time.Second, Decode: 2 * time.Second})
-	equal(t, "buckets after", len(ttft().Bucket), 3)
-	equal(t, "up to 1 s", ttft().Bucket[0].GetCumulativeCount(), 0)
-	equal(t, "up to 2 s", ttft().Bucket[1].GetCumulativeCount(), 1)
-	equal(t, "ITL sum in ms", math.Round(1000*read(t, s).sum("vllm:inter_token_latency_seconds")), 2000)
-}
-
 func TestEndpoints(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e Engine, s *Server, _ *Clock) {
 		for path, exists := range map[string]bool{"/health": true, "/v1/models": true, "/props": e.isLlama(), "/slots": e.isLlama(), "/info": e == TGI} {

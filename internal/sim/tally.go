@@ -69,14 +69,8 @@ type tally struct {
 	promptSize, generationSize             histogram
 }
 
-// newTally uses the engine's own latency bounds if boundsSeconds is nil.
-func newTally(e Engine, labels string, boundsSeconds []float64) *tally {
+func newTally(e Engine, labels string) *tally {
 	ttft, itl, e2e := e.latencyBounds()
-	if boundsSeconds != nil {
-		ttft = boundsSeconds
-		itl = boundsSeconds
-		e2e = boundsSeconds
-	}
 	sizes := []float64{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000}
 	return &tally{
 		engine: e, labels: labels, reportsCached: e.Families().Cached != "",

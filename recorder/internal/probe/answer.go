@@ -202,5 +202,3 @@ func perSecond(tokens int64, ms float64) *float64 {
 	}
 	return new(float64(tokens) * 1000 / ms)
 }
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -102,13 +102,13 @@ func TestLlamaStallHoldsUpTheStream(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Logf("%d tokens in %.0f ms; longest gap %.0f ms, usual gap %.1f ms; %d restarts; the stream ended at %.0f ms", orZero(got.PromptTokens),
-		got.Prefill.Ms(), orZero(got.MaxGapMs), orZero(got.MedianGapOutsideMs), got.StreamRestarts, got.Gaps[len(got.Gaps)-1].EndMs)
+		got.PrefillMs, orZero(got.MaxGapMs), orZero(got.MedianGapOutsideMs), got.StreamRestarts, got.ChunksMs[len(got.ChunksMs)-1])
 	if tokens := orZero(got.PromptTokens); tokens < 2048*45/100 || tokens > 2048*60/100 {
-		t.Errorf("the prompt took %d tokens of a context of %d", tokens, got.ContextTokens)
+		t.Errorf("the prompt took %d tokens of a context of 2,048", tokens)
 	}
 	// The prompt is one batch, so the stream waits for all of it on any machine.
-	if orZero(got.MaxGapMs) < got.Prefill.Ms()/2 || got.MedianGapOutsideMs == nil {
-		t.Errorf("the stream was not held up: %+v", got.Gaps)
+	if orZero(got.MaxGapMs) < got.PrefillMs/2 || got.MedianGapOutsideMs == nil {
+		t.Errorf("the stream was not held up: %v", got.ChunksMs)
 	}
 	if first := got.Probes[0]; first.TTFTMs == nil {
 		t.Errorf("the first short request: %+v", first)
@@ -119,7 +119,7 @@ func TestLlamaStallHoldsUpTheStream(t *testing.T) {
 func TestLlamaStallWithSecondLongPrompt(t *testing.T) {
 	llama, s := startLlama(t, llamatest.Options{Args: []string{"--parallel", "4", "--ctx-size", "8192"}})
 	got, err := Stall(t.Context(), s, StallOptions{Probes: 3, SecondLong: true})
-	if err != nil || got.SecondLong == nil || orZero(got.PromptTokens) > 2048*40/100 {
+	if err != nil || got.SecondLongMs == nil || orZero(got.PromptTokens) > 2048*40/100 {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	checkCounters(t, llama, got.Cost)

@@ -23,6 +23,7 @@ type StallOptions struct {
 	Probes     int           // short requests that follow the long prompt
 	ProbeEvery time.Duration // before each of them, in real time
 	SecondLong bool          // add a prompt half as long, about half-way through the prefill
+	Timeout    time.Duration // of the whole, which the caller applies; 0 for an hour
 }
 
 // Stall sends a long prompt while a stream is generating, and measures how the
@@ -145,9 +146,9 @@ func (st *stall) sendLongPrompts(ctx context.Context, plan stallPlan) error {
 	if plan.secondPrompt != "" {
 		second.Go(func() {
 			sleep(firstRunning, plan.secondAfter)
-			sentMs := st.offsetMs(st.server.Now())
+			st.result.SecondLongSentMs = new(st.offsetMs(st.server.Now()))
 			result := st.run(ctx, Request{Prompt: plan.secondPrompt, MaxTokens: 1})
-			st.result.SecondLong = new(prefillSpan(sentMs, result))
+			st.result.SecondLongMs = new(prefillMs(result))
 			secondErr = result.Err
 		})
 	}
@@ -160,16 +161,14 @@ func (st *stall) sendLongPrompts(ctx context.Context, plan stallPlan) error {
 	if secondErr != nil {
 		return fmt.Errorf("the second long prompt failed: %w", secondErr)
 	}
-	st.result.Prefill = prefillSpan(0, first)
+	st.result.PrefillMs = prefillMs(first)
 	st.result.Words = countWords(plan.prompt)
 	st.result.PromptTokens = first.PromptTokens
 	return nil
 }
 
-// prefillSpan lasts until the first text, or until the answer ends if its one token had no text.
-func prefillSpan(sentMs float64, r Result) Span {
-	return Span{sentMs, sentMs + orZero(cmp.Or(r.TTFTMs, r.E2EMs))}
-}
+// prefillMs lasts until the first text, or until the answer ends if its one token had no text.
+func prefillMs(r Result) float64 { return orZero(cmp.Or(r.TTFTMs, r.E2EMs)) }
 
 // sendShortRequests keeps its pace however long each one waits, and sends no
 // more once wanted is done.
@@ -184,7 +183,10 @@ func (st *stall) sendShortRequests(ctx, wanted context.Context) {
 		sentMs := st.offsetMs(st.server.Now())
 		requests.Go(func() {
 			result := st.run(ctx, Request{Prompt: RandomWords(shortWords), MaxTokens: 4})
-			st.result.Probes[i] = ShortRequest{SentMs: sentMs, TTFTMs: result.TTFTMs, Err: result.Err}
+			st.result.Probes[i] = ShortRequest{SentMs: sentMs, TTFTMs: result.TTFTMs}
+			if result.Err != nil {
+				st.result.Probes[i].Error = new(result.Err.Error())
+			}
 		})
 	}
 }

@@ -33,7 +33,6 @@ type stallPlan struct {
 // plan measures the server with one small request, since words are not tokens.
 func (st *stall) plan(ctx context.Context) (stallPlan, error) {
 	limits := askCapacity(ctx, st.server, st.options.Model)
-	st.result.ContextTokens = limits.contextTokens
 	if limits.slots == 1 {
 		return stallPlan{}, errors.New("the server has one slot, so every request waits for the one before it; start it with --parallel 4")
 	}

@@ -1,83 +1,80 @@
 package probe
 
 import (
-	"slices"
+	"math"
+	"time"
+
+	"github.com/montanaflynn/stats"
 )
 
-// Span is a part of a stall, in milliseconds from when the long prompt was
-// sent. Times before that are negative.
-type Span struct{ StartMs, EndMs float64 }
+// StallResult says how a long prefill held up other requests. Times count from when the long
+// prompt was sent. With a second long prompt, "during" covers both prefills. Its JSON is that of `tokrec stall`.
+type StallResult struct {
+	Words        int    `json:"words"`         // of the long prompt: fewer than asked for where the context is small
+	PromptTokens *int64 `json:"prompt_tokens"` // of the long prompt, as the server counted
+	// A prefill lasts from sending a long prompt to its first token. The second one's times are nil if none was asked for.
+	PrefillMs        float64  `json:"prefill_ms"`
+	SecondLongMs     *float64 `json:"second_long_ms"`
+	SecondLongSentMs *float64 `json:"second_long_sent_ms"`
 
-// Ms returns the span's length.
-func (s Span) Ms() float64 { return s.EndMs - s.StartMs }
+	// The gaps between the running stream's chunks: during the prefill, and outside it.
+	MaxGapMs           *float64 `json:"max_gap_ms"`
+	GapsOver1s         int      `json:"gaps_over_1s"`
+	TotalGapMs         float64  `json:"total_gap_ms"`
+	MedianGapOutsideMs *float64 `json:"median_gap_outside_ms"`
+	// StreamRestarts counts the times that the stream ran out of tokens before
+	// the prefill ended and was begun again. The wait for a new stream is no gap.
+	StreamRestarts int `json:"stream_restarts"`
+	// ChunksMs are the times at which the gaps ended.
+	ChunksMs []float64 `json:"-"`
 
-// Gap is the time between two successive chunks of the stream.
-type Gap struct {
-	Span
-	During bool // it overlaps a long prompt's prefill
+	Probes []ShortRequest `json:"probes"` // in the order sent
+	Cost   Cost           `json:"-"`      // of all the requests
 }
 
 // ShortRequest is one of the requests that follow the long prompt.
 type ShortRequest struct {
-	SentMs float64
-	TTFTMs *float64 // nil if it failed or gave no text
-	During bool     // it was sent during a long prompt's prefill
-	Err    error
+	SentMs float64  `json:"sent_ms"`
+	TTFTMs *float64 `json:"ttft_ms"` // nil if it failed or gave no text
+	During bool     `json:"during"`  // it was sent during a long prompt's prefill
+	Error  *string  `json:"error"`
 }
 
-// StallResult says how a long prefill held up other requests. With a second
-// long prompt, "during" covers both prefills.
-type StallResult struct {
-	Prefill    Span  // from sending the long prompt to its first token
-	SecondLong *Span // likewise; nil if none was asked for
-
-	MaxGapMs           *float64 // the longest gap during the prefill; nil if none was seen
-	GapsOver1s         int      // of those during the prefill
-	TotalGapMs         float64  // the sum of all gaps during the prefill
-	MedianGapOutsideMs *float64
-	Probes             []ShortRequest // in the order sent
-	Gaps               []Gap          // in order of time
-
-	// StreamRestarts counts the times that the stream ran out of tokens before
-	// the prefill ended and was begun again. The wait for a new stream is no gap.
-	StreamRestarts int
-	Words          int    // of the long prompt: fewer than asked for where the context is small
-	PromptTokens   *int64 // of the long prompt, as the server counted
-	ContextTokens  int    // 0 if the server does not say
-	Cost           Cost   // of all the requests
-}
-
-// summarise derives the figures from the prefills and from the times of each
-// stream's chunks.
+// summarise derives the figures from the prefills and from the times of each stream's chunks.
 func (r *StallResult) summarise(streams [][]float64) {
 	r.StreamRestarts = len(streams) - 1
 	var outsideMs []float64
 	for _, chunksMs := range streams {
 		for i := 1; i < len(chunksMs); i++ {
-			span := Span{chunksMs[i-1], chunksMs[i]}
-			during := r.during(span)
-			r.Gaps = append(r.Gaps, Gap{span, during})
-			if !during {
-				outsideMs = append(outsideMs, span.Ms())
+			r.ChunksMs = append(r.ChunksMs, chunksMs[i])
+			gapMs := toMicroseconds(chunksMs[i] - chunksMs[i-1])
+			if !r.overlapsPrefill(chunksMs[i-1], chunksMs[i]) {
+				outsideMs = append(outsideMs, gapMs)
 				continue
 			}
-			r.MaxGapMs = new(max(orZero(r.MaxGapMs), span.Ms()))
-			r.TotalGapMs += span.Ms()
-			if span.Ms() > 1000 {
+			r.MaxGapMs = new(max(orZero(r.MaxGapMs), gapMs))
+			r.TotalGapMs = toMicroseconds(r.TotalGapMs + gapMs)
+			if gapMs > 1000 {
 				r.GapsOver1s++
 			}
 		}
 	}
-	if n := len(outsideMs); n > 0 {
-		slices.Sort(outsideMs)
-		r.MedianGapOutsideMs = new((outsideMs[(n-1)/2] + outsideMs[n/2]) / 2)
+	if medianMs, err := stats.Median(outsideMs); err == nil {
+		r.MedianGapOutsideMs = new(toMicroseconds(medianMs))
 	}
 	for i, p := range r.Probes {
-		r.Probes[i].During = r.during(Span{p.SentMs, p.SentMs})
+		r.Probes[i].During = r.overlapsPrefill(p.SentMs, p.SentMs)
 	}
 }
 
-func (r *StallResult) during(s Span) bool {
-	overlaps := func(prefill Span) bool { return s.StartMs < prefill.EndMs && s.EndMs > prefill.StartMs }
-	return overlaps(r.Prefill) || (r.SecondLong != nil && overlaps(*r.SecondLong))
+func (r *StallResult) overlapsPrefill(fromMs, untilMs float64) bool {
+	overlaps := func(sentMs, lengthMs float64) bool { return fromMs < sentMs+lengthMs && untilMs > sentMs }
+	return overlaps(0, r.PrefillMs) || r.SecondLongMs != nil && overlaps(*r.SecondLongSentMs, *r.SecondLongMs)
+}
+
+// toMicroseconds rounds a time to the precision of a stored probe's.
+func toMicroseconds(ms float64) float64 { return math.Round(ms*1000) / 1000 }
+
+func milliseconds(d time.Duration) float64 {
+	return toMicroseconds(float64(d) / float64(time.Millisecond))
 }

@@ -13,7 +13,7 @@ import (
 
 func TestStallFigures(t *testing.T) {
 	got := StallResult{
-		Prefill: Span{0, 4000}, SecondLong: &Span{2000, 5000},
+		PrefillMs: 4000, SecondLongSentMs: new(2000.0), SecondLongMs: new(3000.0),
 		Probes: []ShortRequest{{SentMs: 2000}, {SentMs: 4500}, {SentMs: 6000}},
 	}
 	want := got
@@ -23,10 +23,7 @@ func TestStallFigures(t *testing.T) {
 	want.TotalGapMs = 4510
 	want.MedianGapOutsideMs = new(20.0)
 	want.StreamRestarts = 1
-	want.Gaps = []Gap{
-		{Span{-20, -10}, false}, {Span{-10, 1500}, true}, {Span{1500, 4000}, true},
-		{Span{4600, 5100}, true}, {Span{5100, 5130}, false},
-	}
+	want.ChunksMs = []float64{-10, 1500, 4000, 5100, 5130}
 	got.summarise([][]float64{{-20, -10, 1500, 4000}, {4600, 5100, 5130}})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -91,11 +88,11 @@ func TestStallRestartsAStreamThatRunsOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got.StreamRestarts < 2 || got.Cost.Requests != answered.Load() || got.SecondLong == nil || got.Probes[1].TTFTMs == nil {
+	if got.StreamRestarts < 2 || got.Cost.Requests != answered.Load() || got.SecondLongMs == nil || got.Probes[1].TTFTMs == nil {
 		t.Errorf("%d restarts, cost %+v of %d requests, probes %+v", got.StreamRestarts, got.Cost, answered.Load(), got.Probes)
 	}
-	if got.ContextTokens != 10_000 || orZero(got.PromptTokens) != int64(got.Words) {
-		t.Errorf("%d words, %d tokens, context %d", got.Words, orZero(got.PromptTokens), got.ContextTokens)
+	if got.Words < 3000 || got.Words > 4000 || orZero(got.PromptTokens) != int64(got.Words) {
+		t.Errorf("%d words, %d tokens, of a context of 10,000", got.Words, orZero(got.PromptTokens))
 	}
 }
 

@@ -141,8 +141,8 @@ func orUnknown(count *int64) int64 {
 }
 
 // Stall runs the requests of a stall, and adds their cost to the lease.
-func (l *Lease) Stall(ctx context.Context, timeout time.Duration, o probe.StallOptions) (probe.StallResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (l *Lease) Stall(ctx context.Context, o probe.StallOptions) (probe.StallResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	result, err := probe.Stall(ctx, l.server, o)
 	l.cost.Add(result.Cost)
