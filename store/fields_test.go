@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -41,10 +42,11 @@ func TestHistogramSumMayBeUnknown(t *testing.T) {
 	}
 	var edited []Interval
 	must(t, editTarget(db, "a", func(tx *Tx, target *Target) error {
-		return tx.EditIntervals(target, allTime, func(rows []Interval) []Interval {
+		err := tx.EditIntervals(target, allTime, func(rows []Interval) []Interval {
 			edited = append(edited, rows...)
 			return rows
 		})
+		return errors.Join(err, tx.Save(target, Batch{}))
 	}))
 	if got := sums(edited); !slices.Equal(got, want) {
 		t.Errorf("an edit is given %v", got)

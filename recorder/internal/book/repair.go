@@ -85,8 +85,10 @@ func takeUsage(row *store.Interval, e *store.Event) {
 
 	upMs := row.Get(store.UpMs)
 	progress := row.Get(store.ProgressSteps)
-	if intervals.Tokens(row) > 0 {
-		progress = max(progress, 1) // or the time would pass for one in which the server hung
+	// Tokens leave a step of progress, or their time would pass for one in which the server hung.
+	// An idle row gets a zero, since rows share a block only if they know the same fields.
+	if row.Known.Has(store.UncachedTokens) || row.Known.Has(store.GenerationTokens) {
+		progress = max(progress, min(intervals.Tokens(row), 1))
 	}
 	intervals.ClearCounts(row)
 	intervals.CapAtTokens(row)
