@@ -49,7 +49,7 @@ type evidence struct {
 	prefillMs comparison
 }
 
-func newEvidence(during *sample, before []*slot, e episode) *evidence {
+func newEvidence(during *sample, before []slot, e episode) *evidence {
 	compare := func(figure func(*sample) float64) comparison { return compareWith(during, before, figure) }
 	countsRequests := during.known.Has(store.Requests)
 	requests := func(s *sample) float64 {
@@ -86,7 +86,7 @@ func newEvidence(during *sample, before []*slot, e episode) *evidence {
 	return found
 }
 
-func compareWith(during *sample, before []*slot, figure func(*sample) float64) comparison {
+func compareWith(during *sample, before []slot, figure func(*sample) float64) comparison {
 	isFinite := func(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
 	c := comparison{now: math.NaN(), usual: math.NaN(), busy: math.NaN(), figure: figure}
 	now := figure(during)
@@ -109,12 +109,12 @@ func compareWith(during *sample, before []*slot, figure func(*sample) float64) c
 }
 
 // atSameTimeOfDay returns the slots that lie whole days before a part of the episode.
-func atSameTimeOfDay(slots []*slot, e episode) (same []*slot) {
+func atSameTimeOfDay(slots []slot, e episode) (same []slot) {
 	first := e.fromMs / slotMs
-	for _, s := range slots {
-		slotsAfterFirst := ((s.index-first)%slotsInADay + slotsInADay) % slotsInADay
+	for i := range slots {
+		slotsAfterFirst := ((slots[i].index-first)%slotsInADay + slotsInADay) % slotsInADay
 		if first+slotsAfterFirst <= e.untilMs/slotMs {
-			same = append(same, s)
+			same = append(same, slots[i])
 		}
 	}
 	return same

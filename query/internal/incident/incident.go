@@ -110,9 +110,12 @@ func (d *Detector) Add(interval *store.Interval) {
 }
 
 func (d *Detector) timelineOf(model string) *timeline {
+	const readingsInASlot = 5 // a little under the usual six
 	if d.timelines[model] == nil {
-		d.timelines[model] = newTimeline(model, d.probes[model])
-		d.timelines[model].workloads = make([]workload, 0, d.readings[model])
+		t := newTimeline(model, d.probes[model])
+		t.workloads = slices.Grow(t.workloads, int(d.readings[model]))
+		t.slots = slices.Grow(t.slots, int(d.readings[model]/readingsInASlot))
+		d.timelines[model] = t
 		delete(d.probes, model)
 	}
 	return d.timelines[model]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/tokrec/tokrec/store"
 )
@@ -17,7 +18,7 @@ type timeline struct {
 	probes, failedProbes []*store.Probe
 	trackers             []tracker
 	// slots add the samples up by half-hour, in order.
-	slots []*slot
+	slots []slot
 	// workloads has one for each interval, in order.
 	workloads []workload
 	// cachedShare is over the prompts so far whose cached part was known.
@@ -31,11 +32,17 @@ type slot struct {
 	sample
 }
 
+// finishedTimelines lend their memory to the next ones. Touching fresh memory was a fifth of a query's time.
+var finishedTimelines = sync.Pool{New: func() any { return &timeline{} }}
+
 func newTimeline(model string, probes []*store.Probe) *timeline {
-	t := &timeline{model: model, probes: probes}
+	t := finishedTimelines.Get().(*timeline)
+	*t = timeline{model: model, probes: probes, slots: t.slots[:0], workloads: t.workloads[:0]}
 	all := signals()
 	for i := range all {
-		t.trackers = append(t.trackers, tracker{signal: &all[i]})
+		if all[i].source != store.FromTick || len(probes) > 0 {
+			t.trackers = append(t.trackers, tracker{signal: &all[i]})
+		}
 	}
 	return t
 }
@@ -89,13 +96,14 @@ func (t *timeline) addSample(startMs, endMs int64) {
 	}
 	index := startMs / slotMs
 	if len(t.slots) == 0 || t.slots[len(t.slots)-1].index != index {
-		t.slots = append(t.slots, &slot{index: index})
+		t.slots = append(t.slots, slot{index: index})
 	}
 	t.slots[len(t.slots)-1].add(&t.next)
 }
 
-// finish returns the model's slow and failing incidents.
+// finish returns the model's slow and failing incidents. The timeline must not be used again.
 func (t *timeline) finish() (incidents []Incident) {
+	defer finishedTimelines.Put(t)
 	t.addProbesBefore(math.MaxInt64)
 	var stretches []*stretch
 	for i := range t.trackers {
@@ -168,9 +176,9 @@ func (t *timeline) describe(e episode) Incident {
 }
 
 // slotsBefore returns the whole slots of the seven days before a time.
-func (t *timeline) slotsBefore(timeMs int64) []*slot {
+func (t *timeline) slotsBefore(timeMs int64) []slot {
 	find := func(ms int64) int {
-		at, _ := slices.BinarySearchFunc(t.slots, ms/slotMs, func(s *slot, index int64) int { return cmp.Compare(s.index, index) })
+		at, _ := slices.BinarySearchFunc(t.slots, ms/slotMs, func(s slot, index int64) int { return cmp.Compare(s.index, index) })
 		return at
 	}
 	return t.slots[find(timeMs-History.Milliseconds()):find(timeMs)]
