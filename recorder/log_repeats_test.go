@@ -186,6 +186,16 @@ func TestAdviceNamesWhyLinesAreMissing(t *testing.T) {
 	}
 }
 
+func TestCachedTokensThatEmbeddingsHideAreUnknown(t *testing.T) {
+	l := newLoggedSim(t)
+	l.ticks("", "")
+	l.write(launchLine(1) + "slot release: id  0 | task 1 | stop processing: n_tokens = 82, truncated = 0\n")
+	l.ticks("", "")
+	if total := l.usage().Total; *total.PromptTokens != 82 || total.CachedTokens != nil {
+		t.Errorf("got %+v", total)
+	}
+}
+
 func TestLostLinesAreInNoSpeed(t *testing.T) {
 	l := newLoggedSim(t)
 	l.ticks("")

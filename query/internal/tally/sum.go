@@ -105,7 +105,9 @@ func (s *Sum) TakeCommon() Sum {
 
 // Count returns a field's sum, or nil if it is unknown.
 func (s *Sum) Count(f store.Field) *int64 {
-	if !s.Known.Has(f) {
+	// Idle intervals can know the cached tokens where no interval with a prompt does.
+	isAllUnsplit := s.UnsplitPromptTokens > 0 && s.UnsplitPromptTokens == s.Counts.Of(store.UncachedTokens)+s.Counts.Of(store.CachedTokens)
+	if !s.Known.Has(f) || f == store.CachedTokens && isAllUnsplit {
 		return nil
 	}
 	return new(s.Counts.Of(f))
