@@ -92,6 +92,8 @@ type rowEditor struct {
 	window    timerange.Range
 	edit      func([]Interval) []Interval
 	lastEndMs int64
+	// rows is reused for each block.
+	rows []Interval
 }
 
 func (e *rowEditor) copyEdited(table *codec.Table) error {
@@ -101,15 +103,18 @@ func (e *rowEditor) copyEdited(table *codec.Table) error {
 	if first >= end {
 		return e.addInOrder(table)
 	}
-	rows := make([]Interval, table.Rows())
-	for row := range rows {
-		rows[row] = intervalAt(e.series.Model, table, row)
-		rows[row].Histograms = histogramsAt(table, row)
+	e.rows = e.rows[:0]
+	for row := range table.Rows() {
+		interval := intervalAt(e.series.Model, table, row)
+		interval.Histograms = histogramsAt(table, row)
+		e.rows = append(e.rows, interval)
 	}
-	e.tx.noteIntervals(e.target, rows[first:end])
-	edited := e.edit(rows[first:end:end])
+	touching := e.rows[first:end:end]
+	e.tx.noteIntervals(e.target, touching)
+	edited := e.edit(touching)
 	e.tx.noteIntervals(e.target, edited)
-	for table := range intervalTables(slices.Concat(rows[:first], edited, rows[end:]), importedRows) {
+	e.rows = slices.Replace(e.rows, first, end, edited...)
+	for table := range intervalTables(e.rows, importedRows) {
 		if err := e.addInOrder(table); err != nil {
 			return err
 		}

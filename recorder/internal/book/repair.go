@@ -27,23 +27,21 @@ func Accept(rows []store.Interval, e store.Event) bool {
 	return true
 }
 
-// Void takes the usage in a range out of the rows, and adds it to the event. A
+// Void takes the usage in a range out of one model's rows, and adds it to the event. A
 // row that crosses an end of the range is split there, so that the rest keeps its time.
-func Void(rows []store.Interval, e *store.Event) (kept []store.Interval) {
-	for _, row := range rows {
-		for _, cutMs := range []int64{e.FromMs, e.UntilMs} {
-			if row.StartMs < cutMs && cutMs < row.EndMs {
-				kept = append(kept, cutFront(&row, cutMs))
-			}
+func Void(rows []store.Interval, e *store.Event) []store.Interval {
+	for _, cutMs := range []int64{e.FromMs, e.UntilMs} {
+		at := slices.IndexFunc(rows, func(row store.Interval) bool { return row.StartMs < cutMs && cutMs < row.EndMs })
+		if at >= 0 {
+			rows = slices.Insert(rows, at, cutFront(&rows[at], cutMs))
 		}
-		kept = append(kept, row)
 	}
-	for i := range kept {
-		if row := &kept[i]; row.StartMs >= e.FromMs && row.StartMs < e.UntilMs {
+	for i := range rows {
+		if row := &rows[i]; row.StartMs >= e.FromMs && row.StartMs < e.UntilMs {
 			takeUsage(row, e)
 		}
 	}
-	return kept
+	return rows
 }
 
 // cutFront returns the part of a row before a time, and leaves the rest in the
