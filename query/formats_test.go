@@ -67,7 +67,7 @@ func TestWrite_CSVHasTheDocumentedColumnsAndCRLF(t *testing.T) {
 		group + "seconds,prompt_tokens_per_second,generation_tokens_per_second,peak_generation_tokens_per_second," +
 			"prefill_tokens_per_second,decode_tokens_per_second,draft_acceptance": csvOf(s, query.Throughput, r),
 		group + "requests,requests_per_minute,peak_requests_per_minute,finished_length,aborted,failed," +
-			"mean_prompt_tokens,mean_generation_tokens": csvOf(s, query.Requests, r),
+			"mean_prompt_tokens,mean_generation_tokens,max_context_tokens,over_context": csvOf(s, query.Requests, r),
 		group + "running_mean,running_max,waiting_mean,waiting_max,kv_cache_max,preemptions," +
 			"queue_mean_ms,prefill_mean_ms,decode_mean_ms": csvOf(s, query.Load, r),
 		"time,until,target,model,kind,metric,value_ms,usual_ms,cause,detail,source": csvOf(s, query.Incidents, r),

@@ -62,9 +62,9 @@ func (r *reconciler) crossCheck() map[string]correction {
 		r.QuietReads = 0
 	}
 	r.Silent = r.QuietReads == minQuietReads && hasLoss && r.hasReading() && len(r.read.Open) == 0
-	hasTimedRequests := slices.ContainsFunc(tally.Usages, func(u *requestlog.Usage) bool { return u.Counted.Sum() > 0 })
-	r.Untimed = r.hasUntimedRequests() || r.Untimed && !hasTimedRequests
-	if r.Silent || r.hasUntimedRequests() {
+	hasKnownWording := slices.ContainsFunc(tally.Usages, func(u *requestlog.Usage) bool { return u.Counted.Sum() > 0 })
+	r.NotUnderstood = r.hasUnknownWording() || r.NotUnderstood && !hasKnownWording
+	if r.Silent || r.hasUnknownWording() {
 		for name, c := range corrections {
 			check, suspected := checks[name].Confirm()
 			checks[name] = check
@@ -93,8 +93,9 @@ func (r *reconciler) sourceNames() []string {
 	return slices.Compact(names)
 }
 
-func (r *reconciler) hasUntimedRequests() bool {
-	return slices.ContainsFunc(r.read.Tally.Usages, func(u *requestlog.Usage) bool { return u.TokensUnknown > 0 })
+// hasUnknownWording reports whether the read has requests whose token counts were not understood.
+func (r *reconciler) hasUnknownWording() bool {
+	return slices.ContainsFunc(r.read.Tally.Usages, func(u *requestlog.Usage) bool { return u.NotUnderstood > 0 })
 }
 
 // sourceNamed returns a source, which is blank for a model that no answer has shown.
@@ -152,8 +153,8 @@ func (r *reconciler) correctRows(corrections map[string]correction) {
 		row := r.rowFor(name, cmp.Or(name, r.Model, r.tick.DefaultModel))
 		subtract(&row.Interval, c.credited)
 		addEstimated(&row.Interval, c.lost)
-		// With untimed requests no line is lost, and the log's problem tells why the counters are used.
-		if c.lost.Sum() > 0 && !r.hasUntimedRequests() {
+		// With counts that are not understood no line is lost, and the log's problem tells why the counters are used.
+		if c.lost.Sum() > 0 && !r.hasUnknownWording() {
 			r.noteLostTokens(row.Model, c.lost)
 		}
 	}

@@ -82,9 +82,9 @@ func (r *reconciler) problem() string {
 			"give each server a log of its own, with all of its output, and add no old lines to it"
 	case hasSurplus:
 		return name + " shows requests that this server's counters do not, so its usage may be too high; give each server a log of its own"
-	case r.Untimed && r.read.HasCounters:
+	case r.NotUnderstood && r.read.HasCounters:
 		return "the token counts in " + name + " are not understood, so tokens come from the counters; upgrade tokrec"
-	case r.hasUntimedRequests():
+	case r.hasUnknownWording():
 		return "the token counts in " + name + " are not understood, so output is counted as prompt; upgrade tokrec"
 	}
 	return ""

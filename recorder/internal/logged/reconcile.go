@@ -125,7 +125,7 @@ func (r *reconciler) takeFromCounters() {
 	r.Unusable = r.read != nil && r.read.Unusable != ""
 	r.Silent = r.Silent && r.InStep && r.read.From == AtCursor
 	r.UnbrokenFromMs = r.tick.AtMs
-	r.Untimed = false
+	r.NotUnderstood = false
 	r.usage.Rows = r.counterRows()
 	for i := range r.usage.Rows {
 		row := &r.usage.Rows[i]

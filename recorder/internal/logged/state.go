@@ -32,8 +32,8 @@ type account struct {
 	Silent bool `json:"silent,omitempty"`
 	// Unusable says that the last tick used the counters, because the log is of no use.
 	Unusable bool `json:"unusable,omitempty"`
-	// Untimed says that the latest requests were logged without token counts.
-	Untimed bool `json:"untimed,omitempty"`
+	// NotUnderstood says that the token counts of the latest requests were in an unknown wording.
+	NotUnderstood bool `json:"untimed,omitempty"`
 	// Checks are by source name.
 	Checks map[string]requestlog.CrossCheck `json:"checks,omitempty"`
 	// Model is the first model of the last reading that had one, and ModelFile the file that the log gave for it.

@@ -32,8 +32,8 @@ type Request struct {
 	EstimatedTokens int64
 	// CachedUnknown says that UncachedTokens is the whole prompt, whatever a cache served of it.
 	CachedUnknown bool
-	// TokensUnknown marks a request whose token counts are in a form that was not understood.
-	TokensUnknown bool
+	// NotUnderstood marks a request whose token counts are in a form that was not understood.
+	NotUnderstood bool
 	// Tokenless marks a request that ran, but whose tokens, or whose output, nothing records.
 	Tokenless bool
 	// ContextTokens are its whole prompt and its output.

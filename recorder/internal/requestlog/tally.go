@@ -32,8 +32,8 @@ type Usage struct {
 	MaybeCounted Tokens
 	// WasOpen is the part of those two that is from requests which were open at the last read.
 	WasOpen Tokens
-	// TokensUnknown is the number of requests whose token counts were not understood.
-	TokensUnknown int64
+	// NotUnderstood is the number of requests whose token counts were not understood.
+	NotUnderstood int64
 
 	counts         store.Interval
 	largestContext int64
@@ -57,8 +57,8 @@ func (t *Tally) Add(r Request) {
 	if !r.CachedUnknown {
 		u.counts.Add(store.CachedTokens, r.CachedTokens)
 	}
-	if r.TokensUnknown {
-		u.TokensUnknown++
+	if r.NotUnderstood {
+		u.NotUnderstood++
 	}
 	u.largestContext = max(u.largestContext, r.ContextTokens)
 	if r.Timed {
@@ -134,7 +134,7 @@ func (u *Usage) merge(other *Usage) {
 	u.Counted = u.Counted.Plus(other.Counted)
 	u.MaybeCounted = u.MaybeCounted.Plus(other.MaybeCounted)
 	u.WasOpen = u.WasOpen.Plus(other.WasOpen)
-	u.TokensUnknown += other.TokensUnknown
+	u.NotUnderstood += other.NotUnderstood
 	for field := range other.counts.Known.All() {
 		u.counts.Add(field, other.counts.Value(field))
 	}
@@ -145,12 +145,9 @@ func (u *Usage) merge(other *Usage) {
 	u.whole.merge(&other.whole)
 }
 
-// Requests returns the number of requests, however they ended.
-func (u *Usage) Requests() int64 { return u.counts.Value(store.Requests) }
-
 // HasFinishedRequests reports whether some request was neither cancelled nor failed.
 func (u *Usage) HasFinishedRequests() bool {
-	return u.Requests() > u.counts.Values[store.Aborted]+u.counts.Values[store.Failed]
+	return u.counts.Values[store.Requests] > u.counts.Values[store.Aborted]+u.counts.Values[store.Failed]
 }
 
 // RequestFields returns the fields that say something of single requests.

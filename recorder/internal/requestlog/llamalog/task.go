@@ -100,10 +100,10 @@ func (t *task) request(hasCounters bool) requestlog.Request {
 		r = t.promptOnly(t.promptOr(t.SlotTokens)) // an embedding
 		r.CachedUnknown = !t.Started
 	case hasCounters:
-		r = requestlog.Request{TokensUnknown: true}
+		r = requestlog.Request{NotUnderstood: true}
 	default:
 		r = t.brokenOffRequest()
-		r.TokensUnknown = true
+		r.NotUnderstood = true
 	}
 
 	r.ContextTokens = r.UncachedTokens + r.CachedTokens + r.GenerationTokens

@@ -86,7 +86,9 @@ func (f *fakeSwap) read(ctx context.Context) found {
 	f.cursor = progress.Cursor
 	got := found{Lost: progress.LostRows, Restarted: progress.Restarted, Interrupted: progress.Interrupted}
 	for _, usage := range progress.Tally.Usages {
-		got.Requests += usage.Requests()
+		var sum store.Interval
+		usage.AddTo(&sum)
+		got.Requests += sum.Value(store.Requests)
 	}
 	return got
 }
