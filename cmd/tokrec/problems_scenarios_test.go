@@ -476,10 +476,18 @@ func userScenarios() map[problem.Kind]scenario {
 			},
 		}
 	}
+	// byUser asks for rows by user, with no owner that depends on them.
+	byUser := func(s scenario, window ...string) scenario {
+		s.prepare = useBilling(price)
+		s.window = append(window, "--by", "user")
+		s.isStanding = true
+		return s
+	}
 	return map[problem.Kind]scenario{
-		problem.NoWeights:        withWeights("no gateway shows users"),
+		problem.WeightsCut:       byUser(withWeights("counts are estimates", "alice,m,100,10"), "--since", "2025-11-30 23:30", "--until", "2025-12-01"),
+		problem.NoWeights:        byUser(withWeights("no gateway shows users"), "--month", "2025-11"),
 		problem.Unattributed:     withWeights("are unattributed", "alice,m,100,10"),
 		problem.WeightsShrunk:    withWeights("scaled down", "alice,m,100000,10000"),
-		problem.WeightsUnmatched: withWeights("which no target served", "alice,cloud,100,10"),
+		problem.WeightsUnmatched: withWeights("which no target served", "alice,m,100000,10000", "alice,cloud,100,10"),
 	}
 }

@@ -20,6 +20,12 @@ var (
 		Cause: "the gateway shows {1} more than was served, as its cache can, so users' counts are scaled down",
 		Bill:  Warns,
 	})
+	WeightsCut = define(Entry{
+		Kind:  "weights_cut",
+		Cause: "the window cuts an hour or a day of weights, so users' counts are estimates",
+		Next:  "ask for whole days",
+		Bill:  Warns,
+	})
 	WeightsUnmatched = define(Entry{
 		Kind:  "weights_unmatched",
 		Cause: "the gateway sent {1} to {2}, which no target served",

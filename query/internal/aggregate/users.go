@@ -17,7 +17,7 @@ func (t *Table) ShowsUsers() bool {
 	return t.Spec.Grouping.Has(ByUser) || t.Spec.Grouping.Has(ByTeam) || t.Scope.Filter.IsByUser()
 }
 
-// divideAmongUsers sets the table's Users if its rows depend on them, and then cuts the window into days.
+// divideAmongUsers sets the table's Users if its rows depend on them.
 func (a *aggregator) divideAmongUsers() error {
 	s := a.scope
 	showsOwners := a.spec.Owners || a.spec.Grouping.Has(ByOwner) || len(s.Filter.Owners) > 0
@@ -34,11 +34,15 @@ func (a *aggregator) divideAmongUsers() error {
 	if err != nil {
 		return err
 	}
-	a.cutsMs = append(a.cutsMs, dayEdgesMs...)
-	slices.Sort(a.cutsMs)
-	a.cutsMs = slices.DeleteFunc(slices.Compact(a.cutsMs), func(ms int64) bool { return ms < a.edgesMs[0] || ms > a.edgesMs[len(a.edgesMs)-1] })
+	// Each day's hours go by that day's tokens, and shares are rounded by the day so that days add up to months.
+	if a.table.HasHourlyPrice || s.Billing.HasShares(s.Window()) {
+		a.cutsMs = slices.Concat(a.cutsMs, dayEdgesMs)
+		slices.Sort(a.cutsMs)
+		a.cutsMs = slices.Compact(a.cutsMs)
+	}
 	a.table.Users, err = users.Divide(s.Tx, users.Spec{
-		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, Zone: s.Zone, PresentMs: s.presentMs(), IncludeProbes: a.spec.IncludeProbes,
+		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, CutsMs: a.cutsMs,
+		Zone: s.Zone, PresentMs: s.presentMs(), IncludeProbes: a.spec.IncludeProbes,
 	})
 	return err
 }
@@ -46,7 +50,6 @@ func (a *aggregator) divideAmongUsers() error {
 // addUsersOfCell takes the users' parts out of a cell, and adds each as a cell of its own. The rest is unattributed.
 func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *placement) {
 	target := part.Target.Name
-	atMs := a.cutsMs[slice]
 	whole := *c
 	common := new(c.TakeCommon())
 	showsUsers := a.table.ShowsUsers()
@@ -68,21 +71,14 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *
 		a.addCell(part, slice, &own, p)
 	}
 
-	served := users.TokensOf(&whole.Counts)
-	parts := a.table.Users.Take(target, c.model, atMs, served)
-	cached := cachedOfParts(parts, served[users.Prompt], whole.Counts.Of(store.CachedTokens))
-	for i, p := range parts {
-		if p.Sum() > 0 {
-			add(p.Who, whole.tokensOf(p, cached[i]))
-		}
+	for _, p := range a.table.Users.Of(target, c.model, slice) {
+		add(p.Who, whole.tokensOf(p.Tokens))
 	}
 	if whole.upHours > 0 {
-		parts, servedTokens := a.table.Users.OfDay(target, atMs)
+		parts, servedTokens := a.table.Users.OfDay(target, slice)
 		var before int64
 		for _, p := range parts {
-			if p.Sum() > 0 {
-				add(p.Who, whole.hoursOf(before, before+p.Sum(), servedTokens))
-			}
+			add(p.Who, whole.hoursOf(before, before+p.Sum(), servedTokens))
 			before += p.Sum()
 		}
 	}
@@ -96,23 +92,13 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *
 	a.addCell(part, slice, c, rest)
 }
 
-// cachedOfParts divides cached tokens as the prompt is divided.
-func cachedOfParts(parts []users.Part, promptTokens, cachedTokens int64) []int64 {
-	prompts := make([]int64, 0, len(parts)+1)
-	for _, p := range parts {
-		prompts = append(prompts, p.Tokens[users.Prompt])
-		promptTokens -= p.Tokens[users.Prompt]
-	}
-	return users.Apportion(cachedTokens, append(prompts, promptTokens))
-}
-
 // tokensOf returns a cell with a user's tokens, and that share of what was estimated.
-func (c *cell) tokensOf(p users.Part, cachedTokens int64) cell {
-	share := func(count int64) int64 { return spread.Before(count, 0, c.Tokens(), p.Sum()) }
+func (c *cell) tokensOf(tokens users.Tokens) cell {
+	share := func(count int64) int64 { return spread.Before(count, 0, c.Tokens(), tokens.Sum()) }
 	own := cell{estimatedInRow: share(c.estimatedInRow), estimatedInTotal: share(c.estimatedInTotal)}
-	own.Counts.Set(store.UncachedTokens, p.Tokens[users.Prompt]-cachedTokens)
-	own.Counts.Set(store.CachedTokens, cachedTokens)
-	own.Counts.Set(store.GenerationTokens, p.Tokens[users.Generation])
+	own.Counts.Set(store.UncachedTokens, tokens[users.Prompt]-tokens[users.Cached])
+	own.Counts.Set(store.CachedTokens, tokens[users.Cached])
+	own.Counts.Set(store.GenerationTokens, tokens[users.Generation])
 	return own
 }
 

@@ -38,7 +38,10 @@ func (s *Schedule) At(target, model string, atMs int64) Tariff {
 func (s *Schedule) Changes(target, model string, atMs int64) bool {
 	before, after := s.At(target, model, atMs-1), s.At(target, model, atMs)
 	isSame := func(a, b Share) bool { return a.Owner == b.Owner && a.Portion.Size().Equal(b.Portion.Size()) }
-	return before.Price.Rates() != after.Price.Rates() || !slices.EqualFunc(before.Shares, after.Shares, isSame)
+	terms, name := s.termsAt(target, atMs)
+	beginsForUsers := func(o Owner) bool { return o.namesUsers() && o.From.UnixMilli() == atMs && o.fits(name, model) }
+	return before.Price.Rates() != after.Price.Rates() || !slices.EqualFunc(before.Shares, after.Shares, isSame) ||
+		slices.ContainsFunc(terms.Owners, beginsForUsers)
 }
 
 // termsAt returns the terms at a time, and the name that they know a target by.

@@ -10,8 +10,8 @@ import (
 
 func (m Match) namesUsers() bool { return m.User != "" || m.Team != "" }
 
-// fitsUser reports whether an entry names a user, or their team. No pattern fits a missing name.
-func (o *Owner) fitsUser(user, team string) bool {
+// FitsUser reports whether an entry names a user, or their team. No pattern fits a missing name.
+func (o *Owner) FitsUser(user, team string) bool {
 	fits := func(pattern, name string) bool { return pattern == "" || name != "" && wildcard.Match(pattern, name) }
 	fitsName, isForgotten := o.Forgotten[user]
 	if !isForgotten {
@@ -23,7 +23,7 @@ func (o *Owner) fitsUser(user, team string) bool {
 // SharesOfUser returns the owners of what a user had of a model at a time, or nil if no entry names the user or the team.
 func (s *Schedule) SharesOfUser(target, model, user, team string, atMs int64) []Share {
 	terms, name := s.termsAt(target, atMs)
-	holder := highest(terms, terms.Owners, atMs, func(o *Owner) bool { return o.fitsUser(user, team) && o.fits(name, model) })
+	holder := highest(terms, terms.Owners, atMs, func(o *Owner) bool { return o.FitsUser(user, team) && o.fits(name, model) })
 	if holder == nil {
 		return nil
 	}
@@ -34,6 +34,17 @@ func (s *Schedule) SharesOfUser(target, model, user, team string, atMs int64) []
 func (s *Schedule) NamesUsers(window timerange.Range) bool {
 	namesUsers := func(o Owner) bool { return o.namesUsers() && o.From.UnixMilli() < window.UntilMs }
 	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, namesUsers) })
+}
+
+// HasShares reports whether owners share anything under any terms in a window.
+func (s *Schedule) HasShares(window timerange.Range) bool {
+	hasShare := func(o Owner) bool { return o.Share != nil }
+	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, hasShare) })
+}
+
+// OwnersOfUsers returns the entries that name a user or a team, and have begun.
+func (t *Terms) OwnersOfUsers(nowMs int64) []Owner {
+	return slices.DeleteFunc(slices.Clone(t.Owners), func(o Owner) bool { return !o.namesUsers() || o.From.UnixMilli() > nowMs })
 }
 
 // ReplaceUser makes the entries hold for a new name as they did for a user's, which they then no longer show.

@@ -9,7 +9,11 @@ import (
 	"github.com/tokrec/tokrec/internal/problem"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/render"
+	"github.com/tokrec/tokrec/query/internal/users"
 )
+
+// mostCutShare is how much of the weights a window may cut with no note. An hour of a day is less.
+const mostCutShare = 0.05
 
 // ofUsers returns the problems of a table whose tokens are divided among users.
 func ofUsers(t *aggregate.Table) (all []problem.Problem) {
@@ -17,15 +21,20 @@ func ofUsers(t *aggregate.Table) (all []problem.Problem) {
 	if division == nil {
 		return nil
 	}
-	if len(division.Balances)+len(division.Unmatched) == 0 {
-		return []problem.Problem{problem.New(problem.NoWeights)}
+	if division.WeightTokens == 0 {
+		all = append(all, problem.New(problem.NoWeights))
 	}
+	if float64(division.CutTokens) > mostCutShare*float64(division.WeightTokens) {
+		all = append(all, problem.New(problem.WeightsCut))
+	}
+	// A target with no weights is taken to have no gateway, unless none has any: then the weights are missing.
+	anyHasWeights := slices.ContainsFunc(slices.Collect(maps.Values(division.Balances)), func(b *users.Balance) bool { return b.WeightTokens > 0 })
 	var excessTokens int64
 	var shrunk []string
 	// A filter by owner can leave out a target whose unattributed tokens are that owner's, so all of the scope is looked at.
 	for _, target := range t.Scope.Targets {
 		balance := division.Balances[target.Name]
-		if balance == nil {
+		if balance == nil || balance.WeightTokens == 0 && anyHasWeights {
 			continue
 		}
 		if balance.ExcessTokens > 0 {

@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// Apportion divides an amount in proportion to some sizes, by largest remainder, so that the
+// apportion divides an amount in proportion to some sizes, by largest remainder, so that the
 // parts add up to it. A tie goes to the earlier size. If all sizes are 0, so are the parts.
-func Apportion(amount int64, sizes []int64) []int64 {
+func apportion(amount int64, sizes []int64) []int64 {
 	total := sum(sizes)
 	if amount == total {
 		return slices.Clone(sizes)
@@ -36,7 +36,7 @@ func Apportion(amount int64, sizes []int64) []int64 {
 // draw takes an amount out of some stocks, in proportion to what each has
 // left, and returns the parts. Draws that add up to all stocks empty each exactly.
 func draw(amount int64, stocks []int64) []int64 {
-	parts := Apportion(amount, stocks)
+	parts := apportion(amount, stocks)
 	for i, part := range parts {
 		stocks[i] -= part
 	}

@@ -12,26 +12,33 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// readPots returns what each model of each target served, by day.
-func readPots(tx *store.Tx, spec Spec) ([][]*pot, error) {
-	edgesMs := spec.DayEdgesMs
-	byDay := make([][]*pot, len(edgesMs)-1)
+// readPots returns what each model of each target served, on each of some days.
+func readPots(tx *store.Tx, spec Spec, dayEdgesMs []int64) ([][]*pot, error) {
+	byDay := make([][]*pot, len(dayEdgesMs)-1)
+	isOutside := func(ms int64) bool { return ms < dayEdgesMs[0] || ms > dayEdgesMs[len(byDay)] }
+	edgesMs := slices.DeleteFunc(slices.Concat(dayEdgesMs, spec.CutsMs), isOutside)
+	slices.Sort(edgesMs)
+	edgesMs = slices.Compact(edgesMs)
+
+	add := func(at place, atMs int64, served Tokens) {
+		day := timerange.IndexAt(dayEdgesMs, atMs)
+		i := slices.IndexFunc(byDay[day], func(p *pot) bool { return p.place == at })
+		if i < 0 {
+			i = len(byDay[day])
+			byDay[day] = append(byDay[day], &pot{place: at, untilMs: dayEdgesMs[day+1]})
+		}
+		byDay[day][i].serve(timerange.IndexAt(spec.CutsMs, atMs), served)
+	}
 	options := tally.Options{IncludeProbes: spec.IncludeProbes, CountsOnly: true}
 	scan := store.Scan{CutsMs: edgesMs, Fields: tally.WithProbes(tally.TokenFields())}
 	for _, t := range spec.Targets {
 		err := tx.Scan(t, scan, func(i *store.Interval) {
-			for day := timerange.IndexAt(edgesMs, i.StartMs); day <= timerange.IndexAt(edgesMs, i.EndMs); day++ {
-				var counted tally.Sum
-				counted.Add(i, timerange.Range{FromMs: edgesMs[day], UntilMs: edgesMs[day+1]}, options)
-				if counted.Tokens() == 0 {
-					continue
+			for at := timerange.IndexAt(edgesMs, i.StartMs); at <= timerange.IndexAt(edgesMs, i.EndMs); at++ {
+				counts := new(tally.Sum).Add(i, timerange.Range{FromMs: edgesMs[at], UntilMs: edgesMs[at+1]}, options)
+				if counts.Tokens() > 0 {
+					cached := counts.Of(store.CachedTokens)
+					add(place{t.Name, i.Model}, edgesMs[at], Tokens{counts.Of(store.UncachedTokens) + cached, counts.Of(store.GenerationTokens), cached})
 				}
-				at := slices.IndexFunc(byDay[day], func(p *pot) bool { return p.model == i.Model && p.target == t.Name })
-				if at < 0 {
-					at = len(byDay[day])
-					byDay[day] = append(byDay[day], &pot{place: place{t.Name, i.Model}})
-				}
-				byDay[day][at].served.add(TokensOf(&counted.Counts))
 			}
 		})
 		if err != nil {
@@ -45,6 +52,16 @@ func readPots(tx *store.Tx, spec Spec) ([][]*pot, error) {
 	return byDay, nil
 }
 
+// serve adds tokens that were served in a slice.
+func (p *pot) serve(slice int, tokens Tokens) {
+	at, found := slices.BinarySearchFunc(p.pieces, slice, func(other piece, slice int) int { return other.slice - slice })
+	if !found {
+		p.pieces = slices.Insert(p.pieces, at, piece{slice: slice})
+	}
+	p.pieces[at].served.add(tokens)
+	p.served.add(tokens)
+}
+
 // place is a model of a target. In a weight, either may be empty.
 type place struct{ target, model string }
 
@@ -55,8 +72,9 @@ type claimant struct {
 	address string
 	// spanFromMs is the start of the time in which the place was recorded.
 	spanFromMs int64
-	// lastDay and lastIndex say where the claimant's latest claim is.
-	lastDay, lastIndex int
+	// lastDayMs and lastIndex say where the claimant's latest claim is.
+	lastDayMs int64
+	lastIndex int
 }
 
 // claim is a claimant's weights of one day.
@@ -65,40 +83,59 @@ type claim struct {
 	tokens Tokens
 }
 
-// readClaims returns the weights by day, in the order in which they were stored.
-func readClaims(tx *store.Tx, spec Spec) ([][]claim, error) {
-	edgesMs := spec.DayEdgesMs
-	byDay := make([][]claim, len(edgesMs)-1)
-	spansFromMs := map[string]int64{}
-	for _, t := range spec.Targets {
-		fromMs := t.Span().FirstAttemptMs
-		spansFromMs[t.Name] = fromMs
-		spansFromMs[""] = min(cmp.Or(spansFromMs[""], fromMs), cmp.Or(fromMs, spansFromMs[""]))
-	}
+// claimReader reads a division's weights, some days at a time.
+type claimReader struct {
+	*Division
+	// spansFromMs holds each target's first attempt, and under "" the first of all.
+	spansFromMs map[string]int64
 	// A user has few claimants, and searching those is quicker than hashing all of a weight's names.
-	byUser := map[string][]*claimant{}
-	claimantOf := func(w *store.Weight) *claimant {
-		var who *Who
-		for _, c := range byUser[w.User] {
-			if c.who.Team != w.Team {
-				continue
-			}
-			if c.target == w.Target && c.model == w.Model && c.address == w.Address {
-				return c
-			}
-			who = c.who
-		}
-		if who == nil {
-			who = &Who{w.User, w.Team}
-		}
-		c := &claimant{who: who, place: place{w.Target, w.Model}, address: w.Address, spanFromMs: spansFromMs[w.Target], lastDay: -1}
-		byUser[w.User] = append(byUser[w.User], c)
-		return c
-	}
+	byUser     map[string][]*claimant
+	ofLastUser []*claimant
+}
 
-	wholeDays := wallclock.Day(edgesMs[0], spec.Zone).Hull(wallclock.Day(edgesMs[len(edgesMs)-1]-1, spec.Zone))
+func newClaimReader(d *Division) *claimReader {
+	r := &claimReader{Division: d, spansFromMs: map[string]int64{}, byUser: map[string][]*claimant{}}
+	for _, t := range d.spec.Targets {
+		if fromMs := t.Span().FirstAttemptMs; fromMs != 0 {
+			r.spansFromMs[t.Name] = fromMs
+			r.spansFromMs[""] = min(cmp.Or(r.spansFromMs[""], fromMs), fromMs)
+		}
+	}
+	return r
+}
+
+func (r *claimReader) claimantOf(w *store.Weight) *claimant {
+	if len(r.ofLastUser) == 0 || r.ofLastUser[0].who.User != w.User {
+		r.ofLastUser = r.byUser[w.User]
+	}
+	var who *Who
+	for _, c := range r.ofLastUser {
+		if c.who.Team != w.Team {
+			continue
+		}
+		if c.target == w.Target && c.model == w.Model && c.address == w.Address {
+			return c
+		}
+		who = c.who
+	}
+	if who == nil {
+		who = &Who{w.User, w.Team}
+		r.Seen = append(r.Seen, *who)
+	}
+	c := &claimant{who: who, place: place{w.Target, w.Model}, address: w.Address, spanFromMs: r.spansFromMs[w.Target]}
+	r.ofLastUser = append(r.ofLastUser, c)
+	r.byUser[w.User] = r.ofLastUser
+	return c
+}
+
+// read returns the weights of each of some days, in the order in which they were stored.
+func (r *claimReader) read(tx *store.Tx, edgesMs []int64) ([][]claim, error) {
+	spec := &r.spec
+	byDay := make([][]claim, len(edgesMs)-1)
+	window := timerange.Range{FromMs: spec.CutsMs[0], UntilMs: spec.CutsMs[len(spec.CutsMs)-1]}
+	wholeDays := wallclock.Day(edgesMs[0], spec.Zone).Hull(wallclock.Day(edgesMs[len(byDay)]-1, spec.Zone))
 	err := tx.EachWeight(wholeDays, func(w *store.Weight) {
-		c := claimantOf(w)
+		c := r.claimantOf(w)
 		during := narrowed(w.Range(), timerange.Range{FromMs: c.spanFromMs, UntilMs: spec.PresentMs}, spec.Zone)
 		for day := timerange.IndexAt(edgesMs, during.FromMs); day < len(byDay) && edgesMs[day] < during.UntilMs; day++ {
 			share := func(tokens int64) int64 {
@@ -108,12 +145,19 @@ func readClaims(tx *store.Tx, spec Spec) ([][]claim, error) {
 			if tokens.Sum() == 0 {
 				continue
 			}
-			if c.lastDay != day {
-				c.lastDay = day
+			if c.lastDayMs != edgesMs[day] {
+				c.lastDayMs = edgesMs[day]
 				c.lastIndex = len(byDay[day])
+				if byDay[day] == nil { // days are much alike
+					byDay[day] = make([]claim, 0, len(byDay[max(day-1, 0)]))
+				}
 				byDay[day] = append(byDay[day], claim{claimant: c})
 			}
 			byDay[day][c.lastIndex].tokens.add(tokens)
+			r.WeightTokens += tokens.Sum()
+			if during.Within(window) != during {
+				r.CutTokens += tokens.Sum()
+			}
 		}
 	})
 	return byDay, err
