@@ -169,5 +169,8 @@ func (r *repairer) void() ([]store.Event, error) {
 	if e.PromptTokens+e.GenerationTokens == 0 && e.Requests <= 0 && !dismissesAny {
 		return nil, nil
 	}
-	return []store.Event{e}, nil
+	// The users of that time would otherwise be given the rest of their day's tokens.
+	voided := timerange.Range{FromMs: r.Since.UnixMilli(), UntilMs: r.Until.UnixMilli()}
+	isVoided := func(w *store.Weight) bool { return w.Target == r.target.Name && w.Range().Within(voided) == w.Range() }
+	return []store.Event{e}, r.tx.DeleteWeights(voided, isVoided)
 }

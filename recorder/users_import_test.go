@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/query"
+	"github.com/tokrec/tokrec/recorder"
 )
 
 const usersHeader = "time,user,target,prompt_tokens,generation_tokens\n"
@@ -116,4 +117,42 @@ func TestWeightsOfAModelTakeTheRoomThatOthersLeave(t *testing.T) {
 	if got := strings.Join(l.usage(query.Target, query.User), ","); got != want {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestAFileReplacesTheWeightsThatCouldGoOnlyWhereItsOwnDo(t *testing.T) {
+	l := newServedLab(t)
+	const byModel = "time,user,model,prompt_tokens,generation_tokens\n2026-11-02,a,m,100,0\n"
+	l.importUsers(byModel)
+	l.importUsers(usersHeader + "2026-11-02,b,gpu1,7,0\n")
+	l.wantUsers("(unattributed) 3893 400", "a 100 0", "b 7 0") // gpu2 may have served a
+	l.importUsers(usersHeader + "2026-11-02,a,gpu1,60,0\n2026-11-02,a,gpu2,40,0\n")
+	l.wantUsers("(unattributed) 3900 400", "a 100 0")
+	l.importUsers(byModel)
+	l.wantUsers("(unattributed) 3900 400", "a 100 0")
+}
+
+func TestVoidingATimeTakesItsWeightsAlong(t *testing.T) {
+	l := newLab(t)
+	start := l.clock.Now()
+	l.tick(0, savedServer("gpu1", 0, 0))
+	l.tick(time.Hour, savedServer("gpu1", 9000, 0))
+	l.tick(time.Hour, savedServer("gpu1", 9100, 0))
+	l.importUsers(usersHeader + "2026-11-02 09:30,load-test,gpu1,9000,0\n2026-11-02 10:30,alice,gpu1,100,0\n")
+	if _, err := l.Void(t.Context(), recorder.Repair{Target: "gpu1", Since: start, Until: start.Add(time.Hour)}); err != nil {
+		t.Fatal(err)
+	}
+	l.wantUsers("alice 100 0")
+}
+
+func TestALongHistoryOfUsersIsDividedDayByDay(t *testing.T) {
+	l := newLab(t)
+	file := usersHeader
+	for day := range 200 {
+		file += fmt.Sprintf("%s,a,gpu1,%d,0\n", l.clock.Now().AddDate(0, 0, day).Format(time.DateOnly), day%2*1e6)
+	}
+	l.Zone = time.UTC
+	l.tick(-8*time.Hour, savedServer("gpu1", 0, 0))
+	l.tick(200*24*time.Hour, savedServer("gpu1", 200_000, 0))
+	l.importUsers(file)
+	l.wantUsers("(unattributed) 100000 0", "a 100000 0")
 }

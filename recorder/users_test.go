@@ -182,6 +182,15 @@ func TestWeightsAreSpreadOverAGapAsTheServersTokensAre(t *testing.T) {
 	l.wantUsers("a 600100 0")
 }
 
+func TestARestartedGatewaysWeightsLieAfterItsStart(t *testing.T) {
+	l := newLab(t)
+	l.tick(0, savedServer("gpu1", 0, 0), savedGateway(100))
+	l.tick(72*time.Hour, savedServer("gpu1", 0, 0))
+	started := int(l.clock.Now().Unix())
+	l.tick(time.Minute, savedServer("gpu1", 900, 0), savedGateway(started, "a", "900"))
+	l.wantUsers("a 900 0")
+}
+
 func TestWeightsWithNoNameAreUnattributed(t *testing.T) {
 	l := newLab(t)
 	l.tick(0, savedServer("gpu1", 0, 0), savedGateway(100))

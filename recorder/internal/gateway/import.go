@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/timerange"
@@ -38,7 +41,10 @@ func Import(ctx context.Context, db store.DB, content io.Reader, now time.Time, 
 	if err != nil {
 		return Imported{}, err
 	}
-	c := collector{servers: known, zone: o.Zone, targets: map[string]string{}, users: map[place]map[string]bool{}, covered: map[placeOnDay]bool{}}
+	c := collector{
+		servers: known, zone: o.Zone, targets: map[string]string{}, users: map[place]map[string]bool{}, covered: map[placeOnDay]bool{},
+		sums: weightSums{indexes: map[store.WeightKey]uint64{}, periods: map[timerange.Range]packedSums{}},
+	}
 	if err := readRows(content, now.In(o.Zone), c.add); err != nil {
 		return Imported{}, err
 	}
@@ -46,9 +52,7 @@ func Import(ctx context.Context, db store.DB, content io.Reader, now time.Time, 
 		return Imported{}, errors.New("it has no rows below its header")
 	}
 
-	c.sums.merge()
-	err = db.Edit(ctx, func(tx *store.Tx) error { return tx.ReplaceWeights(c.days, c.covers, c.sums.all) })
-	return c.summary(), err
+	return c.summary(), db.Edit(ctx, c.replace)
 }
 
 // place is where a weight was served: a target, or a model on any target.
@@ -73,10 +77,55 @@ type collector struct {
 	days    timerange.Range
 }
 
-// covers reports whether the file has a row for a stored weight's day, and for its target or else its model.
-func (c *collector) covers(w *store.Weight) bool {
-	dayMs := wallclock.Day(w.FromMs, c.zone).FromMs
-	return c.covered[placeOnDay{place{target: w.Target}, dayMs}] || c.covered[placeOnDay{place{model: w.Model}, dayMs}]
+// placeOf returns a weight's target, or else its model, on its day.
+func (c *collector) placeOf(w *store.Weight) placeOnDay {
+	at := placeOnDay{place{target: w.Target}, wallclock.Day(w.FromMs, c.zone).FromMs}
+	if w.Target == "" {
+		at.model = w.Model
+	}
+	return at
+}
+
+// replace stores the file's weights. It deletes those of the same day and target, those that name
+// a model which the file has for that day, and those that could go only where the file's do.
+func (c *collector) replace(tx *store.Tx) error {
+	isWhollyCovered, err := c.whollyCovered(tx)
+	if err != nil {
+		return err
+	}
+	isReplaced := func(w *store.Weight) bool {
+		at := c.placeOf(w)
+		return c.covered[at] || c.covered[placeOnDay{place{model: w.Model}, at.dayMs}] || isWhollyCovered[at]
+	}
+	return tx.ReplaceWeights(c.days, isReplaced, c.sums.all)
+}
+
+// whollyCovered says, of each target and each model, whether the file speaks for all that it served on a day.
+func (c *collector) whollyCovered(tx *store.Tx) (map[placeOnDay]bool, error) {
+	scan := store.Scan{CutsMs: []int64{c.days.FromMs}, Fields: store.Fields(store.UncachedTokens, store.CachedTokens, store.GenerationTokens)}
+	for atMs := c.days.FromMs; atMs < c.days.UntilMs; {
+		atMs = wallclock.Day(atMs, c.zone).UntilMs
+		scan.CutsMs = append(scan.CutsMs, atMs)
+	}
+	isWhollyCovered := map[placeOnDay]bool{}
+	for _, t := range readServers(tx) {
+		err := tx.Scan(t, scan, func(i *store.Interval) {
+			if i.Value(store.UncachedTokens)+i.Value(store.CachedTokens)+i.Value(store.GenerationTokens) == 0 {
+				return
+			}
+			for _, dayMs := range scan.CutsMs[timerange.IndexAt(scan.CutsMs, i.StartMs) : timerange.IndexAt(scan.CutsMs, max(i.StartMs, i.EndMs-1))+1] {
+				ofTarget, ofModel := placeOnDay{place{target: t.Name}, dayMs}, placeOnDay{place{model: i.Model}, dayMs}
+				for _, at := range []placeOnDay{ofTarget, ofModel} {
+					soFar, isSeen := isWhollyCovered[at]
+					isWhollyCovered[at] = (soFar || !isSeen) && (c.covered[ofTarget] || c.covered[ofModel])
+				}
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return isWhollyCovered, nil
 }
 
 func (c *collector) add(w store.Weight) error {
@@ -90,11 +139,7 @@ func (c *collector) add(w store.Weight) error {
 				plain.Excerpt(cmp.Or(addressKey(text), text)), cmp.Or(strings.Join(c.servers.names, ", "), "gateways"))
 		}
 	}
-	day := wallclock.Day(w.FromMs, c.zone)
-	at := placeOnDay{place{target: w.Target}, day.FromMs}
-	if w.Target == "" {
-		at.model = w.Model
-	}
+	at := c.placeOf(&w)
 	if c.users[at.place] == nil {
 		c.users[at.place] = map[string]bool{}
 	}
@@ -103,8 +148,10 @@ func (c *collector) add(w store.Weight) error {
 		return fmt.Errorf("%s has over 10,000 users; import teams or keys as the users", plain.Text(at.target+at.model))
 	}
 	c.rows++
-	c.covered[at] = true
-	c.days = c.days.Hull(day)
+	if !c.covered[at] {
+		c.covered[at] = true
+		c.days = c.days.Hull(wallclock.Day(at.dayMs, c.zone))
+	}
 	c.sums.add(w)
 	return nil
 }
@@ -122,23 +169,31 @@ func (c *collector) summary() Imported {
 	}
 	imported.Users = len(all)
 	teams := map[string]bool{}
-	for key := range c.sums.names {
+	for _, key := range c.sums.names {
 		teams[key.Team] = true
 	}
-	imported.Warnings = append(warnOfCase("users", all), warnOfCase("teams", teams)...)
+	imported.Warnings = append(warnOfLookalikes("users", all), warnOfLookalikes("teams", teams)...)
 	slices.Sort(imported.Targets)
 	slices.Sort(imported.Models)
 	return imported
 }
 
-// warnOfCase warns of the first two names that differ only by case. To a gateway those are two, so they stay apart.
-func warnOfCase(what string, names map[string]bool) []string {
+// warnOfLookalikes warns of the first two names that a person would read as one. To a gateway those are two, so they stay apart.
+func warnOfLookalikes(what string, names map[string]bool) []string {
+	fold := func(r rune) rune {
+		if unicode.IsPunct(r) || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}
 	spellings := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if other, found := spellings[strings.ToLower(name)]; found {
-			return []string{fmt.Sprintf("the %s %q and %q differ only by case, and are kept apart; if they are one, spell them alike and import again", what, other, name)}
+		folded := strings.Map(fold, norm.NFKC.String(name))
+		if other, found := spellings[folded]; found {
+			return []string{fmt.Sprintf("the %s %q and %q differ only by case, width or punctuation, and are kept apart; "+
+				"if they are one, spell them alike and import again", what, other, name)}
 		}
-		spellings[strings.ToLower(name)] = name
+		spellings[folded] = name
 	}
 	return nil
 }

@@ -73,8 +73,9 @@ func Record(tx *store.Tx, r Reading, o Options) error {
 	s.Baselines[source] = next
 	maps.DeleteFunc(s.Baselines, func(_ string, b baseline) bool { return b.AtMs < r.AtMs-baselineLifeMs })
 
+	// A process that began since the last reading gained nothing before it began.
 	// After the clock has stepped back, all that is known is that the gains came before now.
-	during := timerange.Range{FromMs: min(last.AtMs, r.AtMs-1), UntilMs: r.AtMs}
+	during := timerange.Range{FromMs: min(max(last.AtMs, r.StartedMs), r.AtMs-1), UntilMs: r.AtMs}
 	var weights []store.Weight
 	for _, gain := range gains {
 		key := store.WeightKey{User: gain.User, Team: gain.Team, Model: gain.Model, Gateway: r.Target}

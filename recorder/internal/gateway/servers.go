@@ -19,13 +19,9 @@ type servers struct {
 // was tried last. An alias comes before any target's own address.
 func loadServers(tx *store.Tx, aliases map[string][]string) servers {
 	s := servers{byAddress: map[string]string{}}
-	var targets []*store.Target
-	for _, name := range tx.Names() {
-		// A target's damage is reported when it is itself recorded.
-		if t, err := tx.Target(name); err == nil && !t.IsGateway {
-			s.names = append(s.names, name)
-			targets = append(targets, t)
-		}
+	targets := readServers(tx)
+	for _, t := range targets {
+		s.names = append(s.names, t.Name)
 	}
 	slices.SortStableFunc(targets, func(a, b *store.Target) int { return cmp.Compare(a.Live.LastAttemptMs, b.Live.LastAttemptMs) })
 	for _, t := range targets {
@@ -35,6 +31,16 @@ func loadServers(tx *store.Tx, aliases map[string][]string) servers {
 		s.add(t.Name, aliases[t.Name])
 	}
 	return s
+}
+
+// readServers passes over a damaged target, which is reported when it is itself recorded.
+func readServers(tx *store.Tx) (targets []*store.Target) {
+	for _, name := range tx.Names() {
+		if t, err := tx.Target(name); err == nil && !t.IsGateway {
+			targets = append(targets, t)
+		}
+	}
+	return targets
 }
 
 func (s servers) add(name string, addresses []string) {

@@ -2,76 +2,90 @@ package gateway
 
 import (
 	"cmp"
+	"encoding/binary"
+	"maps"
 	"slices"
 
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/store"
 )
 
-// weightSums adds up the weights that have the same key. It holds each set of names once,
-// which takes a quarter of the memory that whole weights would. The zero value is ready to use.
+// weightSums adds up the weights of a file that have the same key. Until they are
+// stored it holds them packed, in about as much memory as they will take in the database.
 type weightSums struct {
-	names map[store.WeightKey]*store.WeightKey
-	sums  []weightSum
-	// merged is how many sums there were after the last merge.
-	merged int
+	// names has each key once, with no times, and indexes says where.
+	names   []store.WeightKey
+	indexes map[store.WeightKey]uint64
+	periods map[timerange.Range]packedSums
 }
 
-type weightSum struct {
-	// names is a key with no times.
-	names                          *store.WeightKey
-	fromMs, untilMs                int64
-	promptTokens, generationTokens int64
+// packedSums holds three varints for each sum: an index into the names, and the prompt and generated tokens.
+type packedSums []byte
+
+type weightSum struct{ names, promptTokens, generationTokens uint64 }
+
+func (p packedSums) with(sum weightSum) packedSums {
+	return binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(p, sum.names), sum.promptTokens), sum.generationTokens)
+}
+
+// unpack returns one sum for each of the names.
+func (p packedSums) unpack() []weightSum {
+	next := func() uint64 {
+		number, length := binary.Uvarint(p)
+		p = p[length:]
+		return number
+	}
+	sums := map[uint64]weightSum{}
+	for len(p) > 0 {
+		names := next()
+		sums[names] = weightSum{names, sums[names].promptTokens + next(), sums[names].generationTokens + next()}
+	}
+	return slices.Collect(maps.Values(sums))
 }
 
 func (s *weightSums) add(w store.Weight) {
 	if w.PromptTokens+w.GenerationTokens == 0 {
 		return
 	}
-	if s.names == nil {
-		s.names = map[store.WeightKey]*store.WeightKey{}
-	}
 	names := store.WeightKey{User: w.User, Team: w.Team, Target: w.Target, Model: w.Model}
-	if s.names[names] == nil {
-		s.names[names] = new(names)
+	index, isKnown := s.indexes[names]
+	if !isKnown {
+		index = uint64(len(s.names))
+		s.indexes[names] = index
+		s.names = append(s.names, names)
 	}
-	s.sums = append(s.sums, weightSum{s.names[names], w.FromMs, w.UntilMs, w.PromptTokens, w.GenerationTokens})
-	const leastToMerge = 100_000
-	if len(s.sums) > max(2*s.merged, leastToMerge) {
-		s.merge()
+	packed := s.periods[w.Range()]
+	// A file may have a row for each request, so those are added up before more room is taken.
+	if cap(packed)-len(packed) < 3*binary.MaxVarintLen64 {
+		sums := packed.unpack()
+		packed = packed[:0]
+		for _, sum := range sums {
+			packed = packed.with(sum)
+		}
+		packed = slices.Grow(packed, len(packed)/2)
 	}
+	s.periods[w.Range()] = packed.with(weightSum{index, uint64(w.PromptTokens), uint64(w.GenerationTokens)})
 }
 
-// merge leaves one sum for each key. They are sorted, so that ties are divided alike whatever a file's order.
-func (s *weightSums) merge() {
-	slices.SortFunc(s.sums, func(a, b weightSum) int {
-		if order := cmp.Or(cmp.Compare(a.fromMs, b.fromMs), cmp.Compare(a.untilMs, b.untilMs)); order != 0 {
-			return order
-		}
-		x, y := a.names, b.names
-		return cmp.Or(cmp.Compare(x.User, y.User), cmp.Compare(x.Team, y.Team), cmp.Compare(x.Target, y.Target), cmp.Compare(x.Model, y.Model))
-	})
-	merged := s.sums[:0]
-	for _, sum := range s.sums {
-		last := len(merged) - 1
-		if last < 0 || merged[last].names != sum.names || merged[last].fromMs != sum.fromMs || merged[last].untilMs != sum.untilMs {
-			merged = append(merged, sum)
-			continue
-		}
-		merged[last].promptTokens += sum.promptTokens
-		merged[last].generationTokens += sum.generationTokens
-	}
-	s.sums = merged
-	s.merged = len(merged)
-}
-
-// all yields the sums as weights.
+// all yields the sums as weights. They are sorted, so that ties are divided alike whatever a file's order.
 func (s *weightSums) all(yield func(store.Weight) bool) {
-	for _, sum := range s.sums {
-		w := store.Weight{WeightKey: *sum.names, PromptTokens: sum.promptTokens, GenerationTokens: sum.generationTokens}
-		w.FromMs = sum.fromMs
-		w.UntilMs = sum.untilMs
-		if !yield(w) {
-			return
+	byTime := func(a, b timerange.Range) int {
+		return cmp.Or(cmp.Compare(a.FromMs, b.FromMs), cmp.Compare(a.UntilMs, b.UntilMs))
+	}
+	byNames := func(a, b weightSum) int {
+		x, y := &s.names[a.names], &s.names[b.names]
+		return cmp.Or(cmp.Compare(x.User, y.User), cmp.Compare(x.Team, y.Team), cmp.Compare(x.Target, y.Target), cmp.Compare(x.Model, y.Model))
+	}
+	for _, period := range slices.SortedFunc(maps.Keys(s.periods), byTime) {
+		sums := s.periods[period].unpack()
+		slices.SortFunc(sums, byNames)
+		for _, sum := range sums {
+			w := store.Weight{WeightKey: s.names[sum.names], PromptTokens: int64(sum.promptTokens), GenerationTokens: int64(sum.generationTokens)}
+			w.FromMs = period.FromMs
+			w.UntilMs = period.UntilMs
+			if !yield(w) {
+				return
+			}
 		}
 	}
 }
