@@ -13,6 +13,7 @@ import (
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/query/internal/notes"
+	"github.com/tokrec/tokrec/query/internal/users"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -26,8 +27,38 @@ func (s *scope) billingWarnings(table *aggregate.Table) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	ofUsers, err := s.unknownUserWarnings(table)
+	if err != nil {
+		return nil, err
+	}
 	closed, err := s.closedMonthWarnings()
-	return slices.Concat(notes.Unpriced(table), problem.Lines(problems), entries, closed), err
+	return slices.Concat(notes.Unpriced(table), problem.Lines(problems), entries, ofUsers, closed), err
+}
+
+// unknownUserWarnings names the current owners whose user or team no weight has ever had, as when it is mistyped.
+func (s *scope) unknownUserWarnings(table *aggregate.Table) (warnings []string, err error) {
+	if table.Users == nil || len(table.Users.Seen) == 0 || len(s.openTariffsMs()) == 0 {
+		return nil, nil
+	}
+	unknown := s.Billing.Current.OwnersOfUsers(s.NowMs)
+	checked := map[users.Who]bool{}
+	check := func(who users.Who) {
+		if !checked[who] {
+			checked[who] = true
+			unknown = slices.DeleteFunc(unknown, func(o billing.Owner) bool { return o.FitsUser(who.User, who.Team) })
+		}
+	}
+	for _, who := range table.Users.Seen {
+		check(who)
+	}
+	if len(unknown) > 0 {
+		err = s.Tx.EachWeight(timerange.Range{UntilMs: math.MaxInt64}, func(w *store.Weight) { check(users.Who{User: w.User, Team: w.Team}) })
+	}
+	for _, owner := range unknown {
+		warnings = plain.AppendNew(warnings, fmt.Sprintf("the [[owner]] for %s matches nobody that a gateway has shown; "+
+			"`tokrec query usage --since all --by team,user` shows the names", owner.Describe()))
+	}
+	return warnings, err
 }
 
 // openTariffsMs returns the times, up to the present, at which a tariff of the current terms begins in the window.

@@ -29,6 +29,7 @@ func monthScope(ctx context.Context, tx *store.Tx, r Request) (*scope, error) {
 
 // CheckClosing is [CheckBill] for a month that is about to be closed. It does not wait for a
 // server that has not answered since the month's end, because late tokens go to the next bill.
+// Late weights go nowhere, so it does wait for a gateway that the owners depend on.
 func CheckClosing(ctx context.Context, tx *store.Tx, r Request, strictness Strictness) (Verdict, error) {
 	s, err := monthScope(ctx, tx, r)
 	if err != nil {
@@ -38,11 +39,14 @@ func CheckClosing(ctx context.Context, tx *store.Tx, r Request, strictness Stric
 	if err != nil {
 		return Verdict{}, err
 	}
-	var away []string
+	var away, unread []string
 	for _, t := range s.Targets {
 		at := slices.IndexFunc(problems, func(p problem.Problem) bool { return p.Kind == problem.NotFinal && p.Target == t.Name })
+		if at < 0 && t.IsGateway && !t.Retired && t.Span().LastReadingMs < s.UntilMs {
+			unread = append(unread, t.Name)
+		}
 		// One that has never been read has no coverage to hold it to.
-		if at < 0 || t.Span().LastReadingMs == 0 {
+		if at < 0 || t.IsGateway || t.Span().LastReadingMs == 0 {
 			continue
 		}
 		events, err := tx.AppendEvents(nil, t, s.UntilMs, math.MaxInt64)
@@ -56,6 +60,7 @@ func CheckClosing(ctx context.Context, tx *store.Tx, r Request, strictness Stric
 	}
 	verdict := strictness.judge(problems)
 	verdict.Away = away
+	verdict.UnreadGateways = unread
 	return verdict, nil
 }
 

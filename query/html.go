@@ -13,13 +13,15 @@ import (
 
 // WriteHTML writes one self-contained page of headline figures, incidents, charts
 // and the usage table. It takes the request's window, zone, filters and billing, and
-// chooses the rows and periods itself. The file is closed before w is written to.
+// chooses the rows and periods itself. Of By, it takes only [Team] and [User], for a table
+// of all of those. The file is closed before w is written to.
 //
 // The warnings, such as that the window is empty, stand at the top of the page too.
 func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) (warnings []string, err error) {
+	whoAsked := slices.DeleteFunc(slices.Clone(r.By), func(by Dimension) bool { return by != Team && by != User })
 	r.By = nil
 	r.Step = 0
-	report, err := view(ctx, db, r, (*scope).htmlReport)
+	report, err := view(ctx, db, r, func(s *scope) (*htmlreport.Report, error) { return s.htmlReport(whoAsked) })
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +29,7 @@ func WriteHTML(ctx context.Context, w io.Writer, db store.DB, r Request) (warnin
 }
 
 // htmlReport hands over the reports that the page shows as `tokrec query` does.
-func (s *scope) htmlReport() (*htmlreport.Report, error) {
+func (s *scope) htmlReport(whoAsked []Dimension) (*htmlreport.Report, error) {
 	hasOwners := s.Billing.HasOwners(s.Window())
 	detailed := s
 	if hasOwners {
@@ -48,7 +50,7 @@ func (s *scope) htmlReport() (*htmlreport.Report, error) {
 		}
 		input.UsageByOwner = byOwner.sheet()
 	}
-	if input.Users, err = s.userSection(); err != nil {
+	if input.Users, err = s.userSection(whoAsked); err != nil {
 		return nil, err
 	}
 	if s.request.Statements && s.Billing.Currency(s.Window()) != "" {

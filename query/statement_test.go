@@ -37,8 +37,8 @@ func TestStatement_ShowsEachLineAndWhetherTheMonthIsClosed(t *testing.T) {
 	pageHas(t, "figures", statement.figures(),
 		"Total 0.88 EUR for 440,000 tokens", "The month is open usage is final, but prices and owners can still change")
 	pageHas(t, "lines", statement.rows(),
-		"qwen on brain Prompt tokens 400,000 40.0% 160,000 2.00 per 1M 0.32",
-		"Cached tokens 100,000 40.0% 40,000 0.125 per 1M 0.00",
+		"qwen on brain Uncached prompt tokens 400,000 40.0% 160,000 2.00 per 1M 0.32",
+		"Cached prompt tokens 100,000 40.0% 40,000 0.125 per 1M 0.00",
 		"Generated tokens 50,000 40.0% 20,000 10.00 per 1M 0.20",
 		"Hours up from 2 Nov 0.500 40.0% 0.200 1.80 an hour 0.36",
 		"Total 0.88")

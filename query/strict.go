@@ -31,9 +31,9 @@ const DefaultMinCoverage = 0.99
 type Verdict struct {
 	// Stopping and Waived are the problems that would make it wrong.
 	Stopping, Waived []problem.Problem
-	// Away names the targets that a closing does not wait for.
-	Away        []string
-	minCoverage float64
+	// Away names the servers, and UnreadGateways the gateways, that a closing does not wait for.
+	Away, UnreadGateways []string
+	minCoverage          float64
 }
 
 func (strictness Strictness) judge(problems []problem.Problem) Verdict {

@@ -14,6 +14,9 @@ import (
 	"github.com/tokrec/tokrec/query/internal/users"
 )
 
+// Unattributed is the user, and the team, of the tokens that no gateway accounts for.
+const Unattributed = users.Unattributed
+
 // largestUsers returns a table by user and some other names, whose rows with the
 // most tokens come first. It is blank if no token of the window is attributed.
 func (s *scope) largestUsers(spec aggregate.Spec, by ...Dimension) (*aggregate.Table, error) {
@@ -77,7 +80,15 @@ func sumTokens(rows []*aggregate.Row) (tokens int64) {
 }
 
 // userSection returns the HTML page's table of the largest users, which is empty where there are none.
-func (s *scope) userSection() (page.Section, error) {
+// Given dimensions, it returns all rows by those instead.
+func (s *scope) userSection(by []Dimension) (page.Section, error) {
+	if len(by) > 0 {
+		usage, err := s.by(by...).usage()
+		if err != nil {
+			return page.Section{}, err
+		}
+		return page.Section{Title: "Who used it", Table: usage.sheet(), Notes: usage.Notes}, nil
+	}
 	const mostListed = 10
 	table, err := s.largestUsers(usageSpec())
 	if err != nil || len(table.Rows) == 0 {

@@ -21,10 +21,11 @@ type checkCmd struct {
 	Ignore []problem.Check `enum:"recorder,unread,hung,probes,counting,ttft,waiting,cost,tokens" placeholder:"CHECK" help:"Leave out any of ${enum}."`
 	Format string          `default:"table" enum:"table,json" help:"One of ${enum}."`
 
-	TTFTP95   *config.Duration `group:"Limits" name:"ttft-p95" placeholder:"2s" help:"Fail if the p95 time to first token is longer: of real traffic, or else of probes."`
-	Waiting   *int64           `group:"Limits" placeholder:"20" help:"Fail if more requests were waiting at any reading."`
-	MaxCost   *config.Money    `group:"Limits" placeholder:"AMOUNT" help:"Fail if the cost is higher, or unknown."`
-	MaxTokens *int64           `group:"Limits" placeholder:"N" help:"Fail if there were more prompt and generated tokens."`
+	TTFTP95   *config.Duration  `group:"Limits" name:"ttft-p95" placeholder:"2s" help:"Fail if the p95 time to first token is longer: of real traffic, or else of probes."`
+	Waiting   *int64            `group:"Limits" placeholder:"20" help:"Fail if more requests were waiting at any reading."`
+	MaxCost   *config.Money     `group:"Limits" placeholder:"AMOUNT" help:"Fail if the cost is higher, or unknown."`
+	MaxTokens *int64            `group:"Limits" placeholder:"N" help:"Fail if there were more prompt and generated tokens."`
+	By        []query.Dimension `group:"Limits" enum:"owner,team,user" placeholder:"NAME" help:"Hold each of these to --max-cost and --max-tokens by itself: any of ${enum}."`
 
 	windowFlags
 }
@@ -37,12 +38,16 @@ Examples:
   tokrec check
   tokrec check --ttft-p95 2s --waiting 20 --ignore unread
   tokrec check --month this --owner robotics --max-cost 1500
-  tokrec check --month this --user alice --max-tokens 50000000`
+  tokrec check --month this --user alice --max-tokens 50000000
+  tokrec check --month this --by user --max-cost 50`
 }
 
 func (c *checkCmd) Run(a *app) error {
 	if c.Waiting != nil && *c.Waiting < 0 || c.MaxTokens != nil && *c.MaxTokens < 0 {
 		return usagef("--waiting and --max-tokens must be 0 or more")
+	}
+	if len(c.By) > 0 && c.MaxCost == nil && c.MaxTokens == nil {
+		return usagef("--by says who is held to a limit; add --max-cost or --max-tokens")
 	}
 	w, err := a.workspace()
 	if err != nil {
@@ -93,7 +98,7 @@ func (c *checkCmd) findings(ctx context.Context, w *workspace, snapshot health.S
 }
 
 func (c *checkCmd) limits() health.Limits {
-	limits := health.Limits{TTFTP95: (*time.Duration)(c.TTFTP95), Waiting: c.Waiting, Tokens: c.MaxTokens}
+	limits := health.Limits{TTFTP95: (*time.Duration)(c.TTFTP95), Waiting: c.Waiting, Tokens: c.MaxTokens, By: c.By}
 	if c.MaxCost != nil {
 		limits.Cost = &c.MaxCost.Decimal
 	}
@@ -135,8 +140,9 @@ func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot
 		users = append(users, row.User)
 	}
 	// A budget cannot be trusted while a gateway is not being read.
+	ownersNameUsers := len(request.Billing.OwnersOfUsers(request.Now.UnixMilli())) > 0
 	for _, t := range snapshot.Targets {
-		if t.IsGateway && request.ShowsUsers() {
+		if t.IsGateway && (request.ShowsUsers() || len(request.Owners) > 0 && ownersNameUsers) {
 			names = append(names, t.Name)
 		}
 	}

@@ -98,6 +98,7 @@ func (c *closeCmd) closeMonth(ctx context.Context, w *workspace, r query.Request
 		return err
 	}
 	// Mistakes in the config's entries are told only while a month still uses them.
+	r.By = []query.Dimension{query.Owner, query.Target, query.Model}
 	open, err := query.Usage(ctx, w.db, r)
 	if err != nil {
 		return err

@@ -8,7 +8,8 @@ import (
 )
 
 type reportCmd struct {
-	Output string `short:"o" required:"" placeholder:"FILE.html" help:"The file to write, or - for standard output."`
+	Output string            `short:"o" required:"" placeholder:"FILE.html" help:"The file to write, or - for standard output."`
+	By     []query.Dimension `enum:"team,user" placeholder:"NAME" help:"List every team, user or both, in place of the ten largest users."`
 	windowFlags
 }
 
@@ -32,6 +33,7 @@ func (c *reportCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	r.By = c.By
 	r.Statements = c.Month != "" && len(c.Owner) > 0
 	if err := w.checkOutput(c.Output); err != nil {
 		return err

@@ -63,6 +63,9 @@ func (w *workspace) warnOfVerdict(verdict query.Verdict, others []string) {
 	if len(verdict.Away) > 0 {
 		w.warn("%s: no answer since before the month's end, so any later tokens and hours of it go to the next bill", plain.List(verdict.Away))
 	}
+	if len(verdict.UnreadGateways) > 0 {
+		w.warn("%s: not read since before the month's end, so its last users stay unattributed; no owner depends on them", plain.List(verdict.UnreadGateways))
+	}
 	for _, group := range problem.Merge(verdict.Waived) {
 		w.warn("waived: %s", group.Named(group.Cause()))
 	}

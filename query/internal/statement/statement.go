@@ -9,7 +9,6 @@ import (
 
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
-	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
 )
 
@@ -26,10 +25,11 @@ type Statement struct {
 // Item is what a line charges for.
 type Item string
 
-// The items. Prompt includes the cached tokens unless those have a price of their own.
+// The items. Uncached and Cached take the place of Prompt where cached tokens have a price of their own.
 const (
 	Prompt    Item = "Prompt tokens"
-	Cached    Item = "Cached tokens"
+	Uncached  Item = "Uncached prompt tokens"
+	Cached    Item = "Cached prompt tokens"
 	Generated Item = "Generated tokens"
 	Hours     Item = "Hours up"
 	// Unpriced stands for all of a model's usage where its cost is unknown.
@@ -104,10 +104,14 @@ func firstHeldMs(s *aggregate.Scope, row *aggregate.Row) int64 {
 // linesOf divides a row's exact cost among its items. allOwners are the rows of the same model and price.
 func linesOf(row *aggregate.Row, allOwners []*aggregate.Row, fromMs int64) (lines []Line) {
 	cost := row.Cost()
-	prices := map[Item]string{Prompt: row.Price.Prompt, Cached: row.Price.Cached, Generated: row.Price.Generation, Hours: row.Price.Hour}
-	items := []Item{Prompt, Cached, Generated, Hours}
-	if cost == nil {
+	rates := row.Price
+	prices := map[Item]string{Prompt: rates.Prompt, Uncached: rates.Prompt, Cached: rates.Cached, Generated: rates.Generation, Hours: rates.Hour}
+	items := []Item{Prompt, Generated, Hours}
+	switch {
+	case cost == nil:
 		items = []Item{Unpriced}
+	case rates.Cached != rates.Prompt:
+		items = []Item{Uncached, Cached, Generated, Hours}
 	}
 	var listed decimal.Decimal
 	for _, item := range items {
@@ -146,12 +150,10 @@ func (l Line) listAmount() decimal.Decimal {
 
 func quantity(row *aggregate.Row, item Item) float64 {
 	uncached, cached := row.Counts.Of(store.UncachedTokens), row.Counts.Of(store.CachedTokens)
-	if !hasCacheDiscount(row.Price) {
-		uncached += cached
-		cached = 0
-	}
 	switch item {
 	case Prompt:
+		return float64(uncached + cached)
+	case Uncached:
 		return float64(uncached)
 	case Cached:
 		return float64(cached)
@@ -162,8 +164,6 @@ func quantity(row *aggregate.Row, item Item) float64 {
 	}
 	return float64(row.Tokens())
 }
-
-func hasCacheDiscount(rates billing.Rates) bool { return rates.Cached != rates.Prompt }
 
 // joinByPrice makes one line of those that have the same item and price.
 func joinByPrice(lines []Line) (joined []Line) {

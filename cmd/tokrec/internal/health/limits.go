@@ -2,7 +2,9 @@ package health
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -19,6 +21,8 @@ type Limits struct {
 	Waiting *int64
 	Cost    *decimal.Decimal
 	Tokens  *int64
+	// By, unless empty, holds each owner, team or user to Cost and Tokens by itself.
+	By []query.Dimension
 }
 
 // Problems runs the queries that the limits need, over the request's window and filters.
@@ -41,14 +45,32 @@ func (l Limits) Problems(ctx context.Context, db store.DB, request query.Request
 		problems = append(problems, waitingProblems(report.Rows, *l.Waiting)...)
 	}
 	if l.Cost != nil || l.Tokens != nil {
+		request.By = slices.Concat(l.By, []query.Dimension{query.Target, query.Model})
 		report, err := query.Usage(ctx, db, request)
 		if err != nil {
 			return nil, err
 		}
-		problems = append(problems, l.costProblems(report)...)
-		problems = append(problems, l.tokenProblems(report.Rows)...)
+		byWhose := map[string][]query.UsageRow{}
+		for _, row := range report.Rows {
+			if row.User != query.Unattributed && row.Team != query.Unattributed {
+				byWhose[whose(row)] = append(byWhose[whose(row)], row)
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(byWhose)) {
+			problems = slices.Concat(problems, l.costProblems(report, byWhose[name], name), l.tokenProblems(byWhose[name], name))
+		}
+		problems = slices.CompactFunc(problems, func(a, b problem.Problem) bool { return a.Target == b.Target && a.Text() == b.Text() })
 	}
 	return problems, nil
+}
+
+// whose returns words like " for alice", or "" for a row that is not by owner, team or user.
+func whose(row query.UsageRow) string {
+	names := slices.DeleteFunc([]string{row.Owner, row.Team, row.User}, func(name string) bool { return name == "" })
+	if len(names) == 0 {
+		return ""
+	}
+	return " for " + strings.Join(names, "/")
 }
 
 // ttftProblems judges a model by its real traffic if the window has any, and otherwise by its probes.
@@ -87,13 +109,13 @@ func waitingProblems(rows []query.LoadRow, limit int64) (problems []problem.Prob
 }
 
 // costProblems also fails if a cost is unknown, since the total may then be over the limit unseen.
-func (l Limits) costProblems(report *query.Report[query.UsageRow]) []problem.Problem {
+func (l Limits) costProblems(report *query.Report[query.UsageRow], rows []query.UsageRow, whose string) []problem.Problem {
 	if l.Cost == nil {
 		return nil
 	}
 	var cost decimal.Decimal
 	var unpriced, uncounted []string
-	for _, row := range report.Rows {
+	for _, row := range rows {
 		switch {
 		case row.Cost != nil:
 			cost = cost.Add(*row.Cost)
@@ -108,7 +130,7 @@ func (l Limits) costProblems(report *query.Report[query.UsageRow]) []problem.Pro
 	case report.HasMixedCurrencies:
 		whyUnknown = "the window has costs in several currencies; check one month at a time"
 	case cost.GreaterThan(*l.Cost):
-		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2)) + " " + report.Total.Currency
+		amount := plain.Grouped(cost.RoundCeil(2).StringFixed(2)) + " " + report.Total.Currency + whose
 		return []problem.Problem{problem.New(problem.OverBudget, amount, plain.Grouped(l.Cost.String()))}
 	case len(unpriced) > 0:
 		whyUnknown = "there is no price for " + plain.List(unpriced) + "; add a [[price]] to the config"
@@ -120,7 +142,7 @@ func (l Limits) costProblems(report *query.Report[query.UsageRow]) []problem.Pro
 	return []problem.Problem{problem.New(problem.BudgetUnknown, whyUnknown)}
 }
 
-func (l Limits) tokenProblems(rows []query.UsageRow) []problem.Problem {
+func (l Limits) tokenProblems(rows []query.UsageRow, whose string) []problem.Problem {
 	var tokens int64
 	for _, row := range rows {
 		tokens += tokensOf(row)
@@ -128,7 +150,7 @@ func (l Limits) tokenProblems(rows []query.UsageRow) []problem.Problem {
 	if l.Tokens == nil || tokens <= *l.Tokens {
 		return nil
 	}
-	return []problem.Problem{problem.New(problem.OverTokens, plain.Count(tokens, "token"), plain.Int(*l.Tokens))}
+	return []problem.Problem{problem.New(problem.OverTokens, plain.Count(tokens, "token")+whose, plain.Int(*l.Tokens))}
 }
 
 // tokensOf adds up a row's prompt and generated tokens, as far as they are known.

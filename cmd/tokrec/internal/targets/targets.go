@@ -3,6 +3,7 @@
 package targets
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -152,9 +153,7 @@ func (r *Resolver) savedScrape(name, file string) (recorder.Target, error) {
 		source = f
 		defaultName = plain.Text(filepath.Base(file))
 	}
-	// This is over the limit of any body, a gateway's included, so a longer file is refused as a body is.
-	const maxBytes = 257 << 20
-	content, err := io.ReadAll(io.LimitReader(source, maxBytes))
+	content, err := readScrape(source)
 	if err != nil {
 		return recorder.Target{}, fmt.Errorf("cannot read the saved scrape: %w", err)
 	}
@@ -163,6 +162,17 @@ func (r *Resolver) savedScrape(name, file string) (recorder.Target, error) {
 		target.UserLabel = configured.UserLabel
 	}
 	return target, nil
+}
+
+// readScrape reads a little more than a body may have, so that a longer file is refused as a body is.
+func readScrape(source io.Reader) ([]byte, error) {
+	const serverBytes, gatewayBytes = 65 << 20, 257 << 20
+	content, err := io.ReadAll(io.LimitReader(source, serverBytes))
+	if err != nil || len(content) < serverBytes || !bytes.Contains(content, []byte("\nlitellm_")) {
+		return content, err
+	}
+	rest, err := io.ReadAll(io.LimitReader(source, gatewayBytes-serverBytes))
+	return append(content, rest...), err
 }
 
 // Label is what a message calls a target that may have no name yet.
