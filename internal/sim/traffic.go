@@ -76,7 +76,11 @@ func (t *Traffic) serveStretch(server *Server, demand float64, length time.Durat
 		p.running = llamaSlots
 	}
 	batchShare := t.Overload / (demand + t.Overload)
-	for range poisson(t.rng, perMinute*length.Minutes()) {
+	requests := poisson(t.rng, perMinute*length.Minutes())
+	if requests == 0 {
+		p.running, p.waiting = 0, 0 // requests with no tokens would be a hang
+	}
+	for range requests {
 		r := t.request(server, t.rng.Float64() < batchShare)
 		if excess > 0 && t.rng.Float64() < excess/3 {
 			r.Preemptions = 1
