@@ -43,17 +43,15 @@ func Of(tx *store.Tx, target *store.Target, includeProbes bool) ([]*Run, error) 
 
 // since is [Of] for the intervals from a time on.
 func since(tx *store.Tx, target *store.Target, sinceMs int64, includeProbes bool) ([]*Run, error) {
-	events, err := tx.AppendEvents(nil, target, allTime.FromMs, allTime.UntilMs)
+	starts, err := startsOf(tx, target)
 	if err != nil {
 		return nil, err
 	}
-	events = slices.DeleteFunc(events, func(e store.Event) bool { return !beginsRun(e.Kind) })
-	slices.SortStableFunc(events, func(a, b store.Event) int { return cmp.Compare(firstEndMs(a), firstEndMs(b)) })
 
 	// The scan merges only intervals that end between the same two cuts, so none is merged across runs.
 	cutsMs := []int64{sinceMs}
-	for _, e := range events {
-		cutsMs = append(cutsMs, max(firstEndMs(e), sinceMs))
+	for _, s := range starts {
+		cutsMs = append(cutsMs, max(s.firstEndMs, sinceMs))
 	}
 	scan := store.Scan{
 		CutsMs: append(slices.Compact(cutsMs), allTime.UntilMs),
@@ -62,7 +60,7 @@ func since(tx *store.Tx, target *store.Target, sinceMs int64, includeProbes bool
 	byModel := map[string][]*Run{}
 	err = tx.Scan(target, scan, func(interval *store.Interval) {
 		if byModel[interval.Model] == nil {
-			byModel[interval.Model] = emptyRuns(interval.Model, events)
+			byModel[interval.Model] = emptyRuns(interval.Model, starts, sinceMs)
 		}
 		runs := byModel[interval.Model]
 		next := sort.Search(len(runs), func(i int) bool { return runs[i].firstEndMs > interval.EndMs })
@@ -76,32 +74,47 @@ func since(tx *store.Tx, target *store.Target, sinceMs int64, includeProbes bool
 	return all, err
 }
 
-func beginsRun(kind store.EventKind) bool {
-	return kind == store.Run || kind == store.Opening || kind == store.Restart || kind == store.Switched
+// start is an event that may begin a run.
+type start struct {
+	kind                      store.EventKind
+	model, version, modelFile string
+	// firstEndMs is the earliest end of an interval of that run.
+	firstEndMs int64
 }
 
-// firstEndMs returns the earliest end of an interval of the run that an event begins. A Run
-// event stands at the start of the run's first interval, and the other kinds at its end.
-func firstEndMs(e store.Event) int64 {
-	if e.Kind == store.Run {
-		return e.FromMs + 1
-	}
-	return e.FromMs
+// startsOf returns all of a target's, in order. A Run event stands at the
+// start of the run's first interval, and the other kinds at its end.
+func startsOf(tx *store.Tx, target *store.Target) (starts []start, _ error) {
+	err := tx.EachEvent(target, allTime.FromMs, allTime.UntilMs, func(e *store.Event) {
+		switch e.Kind {
+		case store.Run:
+			starts = append(starts, start{e.Kind, e.Model, e.Version, e.ModelFile, e.FromMs + 1})
+		case store.Opening, store.Restart, store.Switched:
+			starts = append(starts, start{e.Kind, e.Model, e.Version, e.ModelFile, e.FromMs})
+		}
+	})
+	slices.SortStableFunc(starts, func(a, b start) int { return cmp.Compare(a.firstEndMs, b.firstEndMs) })
+	return starts, err
 }
 
-// emptyRuns returns a model's runs, with no figures yet. History from before its first
-// Run event, which format 1 did not have, is cut at openings, restarts and switches.
-func emptyRuns(model string, events []store.Event) []*Run {
+// emptyRuns returns a model's runs from the one under way at a time, with no figures yet. History from
+// before its first Run event, which format 1 did not have, is cut at openings, restarts and switches.
+func emptyRuns(model string, starts []start, sinceMs int64) []*Run {
 	runs := []*Run{{Model: model, firstEndMs: allTime.FromMs}}
 	hasRunEvents := false
-	for _, e := range events {
-		if e.Model != model && e.Model != "" || hasRunEvents && e.Kind != store.Run {
+	for _, s := range starts {
+		if s.model != model && s.model != "" || hasRunEvents && s.kind != store.Run {
 			continue
 		}
-		if e.Kind == store.Run {
+		if s.kind == store.Run {
 			hasRunEvents = true
 		}
-		runs = append(runs, &Run{Model: model, Version: e.Version, ModelFile: e.ModelFile, firstEndMs: firstEndMs(e)})
+		if s.firstEndMs > sinceMs {
+			runs = append(runs, &Run{Model: model, firstEndMs: s.firstEndMs})
+		}
+		latest := runs[len(runs)-1]
+		latest.Version = s.version
+		latest.ModelFile = s.modelFile
 	}
 	return runs
 }

@@ -60,11 +60,12 @@ func (r *Run) lossAgainst(before *Run) float64 {
 	return 1 - *r.Speed(tally.DecodeTokensPerSecond) / *before.Speed(tally.DecodeTokensPerSecond)
 }
 
+// changeFrom goes only by what the earlier run is known to have had.
 func (r *Run) changeFrom(before *Run) string {
 	switch {
-	case r.Version != before.Version:
+	case r.Version != before.Version && before.Version != "":
 		return r.Version
-	case r.ModelFile != before.ModelFile:
+	case r.ModelFile != before.ModelFile && before.ModelFile != "":
 		return r.ModelFile
 	}
 	return ""
