@@ -127,7 +127,8 @@ func TestOverview_NamesWhatWentWrongAndFitsTheScreen(t *testing.T) {
 	servers[2].Start()
 	s.tickForAnHour(serve, names...)
 
-	text := s.screen(query.Request{Prices: []query.Price{{Prompt: new(decimal.New(3, 0)), Generation: new(decimal.New(15, 0))}}})
+	price := query.Price{Prompt: new(decimal.New(3, 0)), Generation: new(decimal.New(15, 0))}
+	text := s.screen(query.Request{Prices: []query.Price{price}, APIs: []query.API{{Name: "sonnet", Price: price}, {Name: "another", Price: price}}})
 	for _, want := range []string{
 		"Recording: 19 of 20 servers up",
 		"gpu3 has been down since 01:10 today, gpu1 was down for 50m today and 1 more; see `tokrec query events --since 7d`.",

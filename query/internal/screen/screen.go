@@ -67,29 +67,44 @@ type Model struct {
 // HasUsage is false if no reading passes the filters. The notes then say why.
 func (s *Screen) HasUsage() bool { return s.Periods[len(s.Periods)-1].IsRead() }
 
-// Write writes the screen. The models get the lines that the other parts leave.
+// Write writes the screen. The models get the lines that the other parts leave. If that
+// is too few, the periods lose their spare columns rather than go on in a second table.
 func (s *Screen) Write(w io.Writer, style render.Style) error {
-	var above, below []string
+	const linesAroundModels, fewestModels = 2, 3
+	var headline, periods, models string
 	if s.Recording.State != "" {
-		above = append(above, s.Recording.text(style))
+		headline = s.Recording.text(style)
 	}
-	if s.HasUsage() {
-		above = append(above, tableText(s.periodColumns(style), style))
-	}
-	lines := slices.Concat(s.News, s.Notes)
+	remarks := slices.Concat(s.News, s.Notes)
 	if s.Users != "" {
-		lines = slices.Insert(lines, 0, "Users: "+s.Users+".")
+		remarks = slices.Insert(remarks, 0, "Users: "+s.Users+".")
 	}
-	if len(lines) > 0 {
-		below = append(below, paragraphs(lines, style))
+	text := func() string {
+		parts := []string{headline, periods, models, paragraphs(remarks, style)}
+		return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
+	}
+	roomForModels := func() int { return height - strings.Count(text(), "\n") - linesAroundModels }
+	if s.HasUsage() {
+		periods = tableText(s.periodColumns(style), style)
+		if roomForModels() < min(len(s.Models), fewestModels) {
+			periods = tableText(withSpares(s.periodColumns(style)), style)
+		}
 	}
 	if len(s.Models) > 0 {
-		const linesAroundModels, fewestModels = 2, 3
-		usedLines := strings.Count(strings.Join(slices.Concat(above, below), "\n"), "\n") + linesAroundModels
-		above = append(above, tableText(modelColumns(s.Models, max(height-usedLines, fewestModels), style), style))
+		models = tableText(modelColumns(s.Models, max(roomForModels(), fewestModels), style), style)
 	}
-	_, err := io.WriteString(w, strings.Join(slices.Concat(above, below), "\n"))
+	_, err := io.WriteString(w, text())
 	return err
+}
+
+// withSpares lets the periods' columns be left out from the right, but for the tokens and their coverage.
+func withSpares(columns []table.Column) []table.Column {
+	for i := range columns {
+		if !slices.Contains([]string{"", "Prompt", "Generated", "Covered"}, columns[i].Title) {
+			columns[i].Spare = i
+		}
+	}
+	return columns
 }
 
 func (h Headline) text(style render.Style) string {
