@@ -8,7 +8,10 @@ import (
 // slotMs is the length of the slots, the clock's half-hours, from which the usual is taken.
 const slotMs = int64(30 * time.Minute / time.Millisecond)
 
-const slotsInADay = 48
+const (
+	slotsInADay       = 48
+	valuesInAFullSlot = 5
+)
 
 // baseline knows a signal's values in the seven days before the current slot.
 type baseline struct {
@@ -20,6 +23,8 @@ type baseline struct {
 	past    signalSlots
 	means   sortedValues
 	current signalSlot
+	// pastValues adds up the counts in past, to valuesInAFullSlot for each.
+	pastValues float64
 }
 
 type signalSlot struct {
@@ -43,7 +48,8 @@ func (slots signalSlots) isAboveSpikes(value float64) bool {
 }
 
 // isKnown reports whether there is enough history to say what is usual.
-func (b *baseline) isKnown() bool { return len(b.past) >= 2 }
+// That takes two full slots, or more with few requests, whose times differ by factors.
+func (b *baseline) isKnown() bool { return b.pastValues >= 2*valuesInAFullSlot }
 
 func (b *baseline) spansADay() bool {
 	return len(b.past) > 0 && b.current.index-b.past[0].index >= slotsInADay
@@ -61,10 +67,12 @@ func (b *baseline) add(slot int64, m mean) {
 func (b *baseline) startSlot(index int64) {
 	if b.current.count > 0 {
 		b.past = append(b.past, b.current)
+		b.pastValues += min(b.current.count, valuesInAFullSlot)
 		b.means.insert(b.current.value())
 	}
 	b.current = signalSlot{index: index}
 	for len(b.past) > 0 && b.past[0].index < index-History.Milliseconds()/slotMs {
+		b.pastValues -= min(b.past[0].count, valuesInAFullSlot)
 		b.means.remove(b.past[0].value())
 		b.past = b.past[1:]
 	}

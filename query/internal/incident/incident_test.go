@@ -220,3 +220,18 @@ func TestUnknownCachedTokensAreNoCacheMisses(t *testing.T) {
 		t.Errorf("got %q, want an unknown cause", summarise(got))
 	}
 }
+
+func TestAFewFirstRequestsAreNotTheUsual(t *testing.T) {
+	usual := tickLoad{requests: 2, uncached: 2000, generated: 400, ttftMs: 900, tokenMs: 20}
+	intervals := newSteady(usual, usual).intervals
+	// Each of the first two half-hours has two short prompts, and nothing else.
+	for i := range 12 {
+		intervals[i].Histograms[0].SumMs = usual.requests * 135
+		if i%6 > 0 {
+			intervals[i] = store.Interval{Model: "m", StartMs: intervals[i].StartMs, EndMs: intervals[i].EndMs}
+		}
+	}
+	if got := detect(intervals, nil); len(got) > 0 {
+		t.Errorf("got %q", summarise(got))
+	}
+}
