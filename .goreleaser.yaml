@@ -38,6 +38,7 @@ archives:
   - formats: [tar.gz]
     files:
       - README.md
+      - CHANGELOG.md
       - LICENSE
       - docs
       - completions
@@ -53,6 +54,8 @@ nfpms:
     contents:
       - src: README.md
         dst: /usr/share/doc/tokrec/README.md
+      - src: CHANGELOG.md
+        dst: /usr/share/doc/tokrec/CHANGELOG.md
       - src: LICENSE
         dst: /usr/share/doc/tokrec/copyright
       - src: docs

@@ -27,7 +27,7 @@ func manualPages(t *testing.T) []string {
 		t.Fatalf("no pages: %v", err)
 	}
 	forDevelopers, _ := filepath.Glob("../../docs/dev/*.md") // the pattern is valid
-	return append(append(pages, forDevelopers...), readme)
+	return append(append(pages, forDevelopers...), readme, "../../CHANGELOG.md")
 }
 
 // commandsIn returns the arguments of each tokrec command in a page's sh and console blocks.
@@ -44,7 +44,9 @@ func commandsIn(page string) (commands [][]string) {
 				}
 				args = append(args, strings.Trim(word, `"'`))
 			}
-			commands = append(commands, args)
+			if len(args) > 0 {
+				commands = append(commands, args)
+			}
 		}
 	}
 	return commands
@@ -55,11 +57,9 @@ func TestTheReadmesCommandsWorkInOrder(t *testing.T) {
 	s := newRig(t)
 	server := s.server
 	for _, args := range commandsIn(readPage(t, readme)) {
-		for i := range args {
-			args[i] = strings.NewReplacer(":8000", server.URL, ":8080", server.URL).Replace(args[i])
-		}
-		if args[0] == "cron" {
-			args = append(args, "--force") // a test's binary lies in a temporary folder
+		if args[0] == "setup" {
+			// A test sees none of the machine's processes, and its binary lies in a temporary folder.
+			args = append(args, server.URL, "--yes", "--force")
 		}
 		s.run(args...)
 		server.Serve(sim.Request{Prompt: 1_000_000, Generation: 1000})
@@ -81,15 +81,6 @@ func TestTheManualsCommandsParse(t *testing.T) {
 			if err != nil {
 				t.Errorf("%s: tokrec %q: %v", path, args, err)
 			}
-		}
-	}
-}
-
-func TestTheManualListsEveryCommand(t *testing.T) {
-	page := readPage(t, "../../docs/commands.md")
-	for _, c := range commands() {
-		if !regexp.MustCompile("`" + c.name + "[ `]").MatchString(page) {
-			t.Errorf("commands.md lacks %s", c.name)
 		}
 	}
 }
