@@ -49,7 +49,7 @@ func (run *targetRun) refuseScrape(source string, finding returns.Finding) error
 		h.Batch.Events = append(h.Batch.Events, returns.Event(source, stored))
 	}
 	at := time.UnixMilli(run.observation.AtMs).In(cmp.Or(run.input.SavedAt, run.recorder.now()).Location())
-	return fmt.Errorf("the scrape of %s is not stored: the counters of %s %s; record each replica under its own name, "+
+	return fmt.Errorf("up to the scrape of %s, the counters of %s %s; record each replica under its own name, "+
 		"or give --trust-restarts if it is one server that kept restarting",
 		at.Format(time.RFC3339), cmp.Or(source, h.Target.Name), returns.Description)
 }
