@@ -99,7 +99,7 @@ func (c *setupCmd) plan(w *workspace, draft *config.Draft) (plan setupPlan, err 
 	if err != nil {
 		return plan, err
 	}
-	plan = setupPlan{draft: draft}
+	plan.draft = draft
 	if plan.items, err = setup.Add(draft, servers); err != nil {
 		return plan, usagef("nothing was changed: %w", err)
 	}
@@ -152,13 +152,15 @@ func (c *setupCmd) servers(ctx context.Context, w *workspace, entry *schedule.En
 	return servers, nil
 }
 
-// isContentWith reports whether an installed entry works, reads all of a config's targets, and agrees with the flags.
+// isContentWith reports whether an installed entry runs this program, reads all of a config's
+// targets, and agrees with the flags. Another tokrec may be too old for the database that this one writes.
 func (c *setupCmd) isContentWith(entry *schedule.Entry, configPath string) bool {
-	_, err := exec.LookPath(entry.Program)
+	scheduled, _ := exec.LookPath(entry.Program) // an empty path is the same as no other
+	own, _ := os.Executable()
 	followsConfig := len(entry.Targets) == 0 && paths.Absolute(cmp.Or(entry.Config, defaultConfigPath())) == configPath
 	hasInterval := c.Every == 0 || time.Duration(c.Every) == entry.Every
 	hasKind := !c.Systemd || entry.Kind == schedule.Systemd
-	return err == nil && followsConfig && hasInterval && hasKind
+	return paths.Same(scheduled, own) && followsConfig && hasInterval && hasKind
 }
 
 // confirm says what would be done, and fails unless the answer is yes.

@@ -245,3 +245,15 @@ func TestSetup_PassesOverNoLogInSilence(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestSetup_SchedulesThisProgramInPlaceOfAnotherTokrec(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.addServer(10, sim.Config{}, "vllm serve m")
+	s.setUp()
+	crontab := s.read("crontab")
+	s.write("crontab", strings.Replace(crontab, strings.Fields(crontab)[5], "/bin/sh", 1))
+	if s.setUp(); s.read("crontab") != crontab {
+		t.Errorf("the crontab is %q, want %q", s.read("crontab"), crontab)
+	}
+}

@@ -26,8 +26,7 @@ type storedTarget struct {
 }
 
 // readCatalog returns an empty catalog for a database that does not exist yet.
-func readCatalog(ctx context.Context, db store.DB) (*catalog, error) {
-	var all catalog
+func readCatalog(ctx context.Context, db store.DB) (all catalog, _ error) {
 	err := db.View(ctx, func(tx *store.Tx) error {
 		all = catalogOf(tx)
 		return nil
@@ -35,7 +34,7 @@ func readCatalog(ctx context.Context, db store.DB) (*catalog, error) {
 	if err != nil && !errors.Is(err, store.ErrNoDatabase) {
 		return nil, err
 	}
-	return &all, nil
+	return all, nil
 }
 
 func catalogOf(tx *store.Tx) (all catalog) {
@@ -108,10 +107,10 @@ func OfLastTick(ctx context.Context, db store.DB) (names []string, _ error) {
 		return nil, err
 	}
 	var latestMs int64
-	for _, t := range *stored {
+	for _, t := range stored {
 		latestMs = max(latestMs, t.lastTickMs)
 	}
-	for _, t := range *stored {
+	for _, t := range stored {
 		if t.lastTickMs == latestMs && latestMs != 0 {
 			names = append(names, t.name)
 		}
@@ -166,7 +165,7 @@ func Unrecorded(ctx context.Context, db store.DB, c *config.Config) (labels []st
 	}
 	hasName := map[string]bool{}
 	hasAddress := map[*recorder.Target]bool{}
-	for _, t := range *stored {
+	for _, t := range stored {
 		hasName[t.name] = true
 		if address, err := endpoint.Parse(t.address); err == nil {
 			hasAddress[c.AtAddress(address)] = true

@@ -36,7 +36,7 @@ type Resolver struct {
 	Stdin io.Reader
 
 	// stored is read when it is first needed, so that a tick on configured targets does not pay for it.
-	stored    *catalog
+	stored    catalog
 	storedErr error
 }
 
