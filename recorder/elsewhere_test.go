@@ -38,14 +38,12 @@ func forEachIdentity(t *testing.T, test func(*testing.T, movingServer)) {
 	}
 }
 
-// readAt records a target once for each count of tokens, and returns the warnings of the first time.
-func (e movingServer) readAt(target recorder.Target, tokens ...float64) string {
-	var warnings []string
+// readAt records a target once for each count of tokens.
+func (e movingServer) readAt(target recorder.Target, tokens ...float64) {
 	for _, count := range tokens {
 		e.canned.metrics = e.bodyOf(count)
-		warnings = append(warnings, warningsOf(e.tick(target)))
+		e.tick(target)
 	}
-	return warnings[0]
 }
 
 func brainAt(address string) recorder.Target { return recorder.Target{Name: "brain", Address: address} }

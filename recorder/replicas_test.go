@@ -241,18 +241,6 @@ func TestTheLastListIsUsedWhileNoneCanBeMade(t *testing.T) {
 	c.wantGenerated(400)
 }
 
-func (c *cluster) storedTarget(name string) (target *store.Target) {
-	c.t.Helper()
-	err := c.DB.View(context.Background(), func(tx *store.Tx) (err error) {
-		target, err = tx.Target(name)
-		return err
-	})
-	if err != nil {
-		c.t.Fatalf("%v", err)
-	}
-	return target
-}
-
 func TestAHungReplicaIsNamedWhileAnotherWorks(t *testing.T) {
 	c := newCluster(t)
 	servers := c.startListed(2, sim.Config{})

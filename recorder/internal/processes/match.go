@@ -50,7 +50,7 @@ func (m *Mark) mayBeOneWith(other *Mark) bool {
 		return m.Identity == other.Identity && !m.hasOtherInstance(other)
 	}
 	// These are never one, but a tick can tell of the suspicion.
-	return !m.history.imported && !other.history.imported && !other.Identity.Known()
+	return !m.history.imported && !other.history.imported && !other.Identity.Known() && other.EndedMs == 0
 }
 
 // isOneWith reports whether a related mark is of the same process.
