@@ -55,7 +55,7 @@ var Switched = define(Entry{
 var Unusual = define(Entry{
 	Kind:   "unusual",
 	Cause:  "its counters jumped at {1} as when a load balancer changes replica, and those tokens are counted",
-	Next:   "if they are not real, list the replicas, and `tokrec db void --target {target} {2} --yes` takes out {3}",
+	Next:   "if they are not real, list the replicas, and `tokrec db void --target {target} {2} --yes` takes {3} out",
 	Effect: TooHigh, NeedsPerson: true, Bill: Stops, Waivable: true,
 })
 
