@@ -12,6 +12,7 @@ import (
 
 	"github.com/tokrec/tokrec/query"
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
 )
 
 var worlds = flag.Int("worlds", 2, "the number of hostile worlds of each kind")
@@ -228,7 +229,7 @@ func TestPromisesInAHostileWorld(t *testing.T) {
 		{identity: noIdentity, hasCaches: true},
 	} {
 		canBeKnown := kind.identity == byStartTime || !kind.sticks && (kind.identity == byHeader || !kind.hasCaches)
-		var finalRows, tooHigh int
+		var finalRows, tooHigh, flagged int
 		var worstExcess float64
 		for seed := range *worlds {
 			t.Run(fmt.Sprintf("%v/%d", kind, seed), func(t *testing.T) {
@@ -251,11 +252,15 @@ func TestPromisesInAHostileWorld(t *testing.T) {
 					t.Errorf("%d tokens are usage, and users were served %d", usage, users)
 				case usage > users:
 					tooHigh++
+					if tr.hasEvent("one", store.Unusual) || tr.hasEvent("two", store.Unusual) {
+						flagged++
+					}
 					worstExcess = max(worstExcess, float64(usage-users)/float64(users))
 					t.Logf("%d too high, of %d", usage-users, users)
 				}
 			})
 		}
-		t.Logf("%+v: %d final rows stayed; %d of %d worlds were too high, the worst by %.0f%%", kind, finalRows, tooHigh, *worlds, 100*worstExcess)
+		t.Logf("%+v: %d final rows stayed; %d of %d worlds were too high, %d with an unusual event, and the worst by %.0f%%",
+			kind, finalRows, tooHigh, *worlds, flagged, 100*worstExcess)
 	}
 }
