@@ -189,7 +189,7 @@ func (c *counterReader) readTarget(tx *store.Tx, t *store.Target) (map[string]*c
 	}
 	increase := func(i *store.Interval) (sum int64) {
 		for f := range fields.All() {
-			sum += i.Value(f)
+			sum += i.Values[f]
 		}
 		return sum
 	}

@@ -118,7 +118,7 @@ func mustImportSamples(t *testing.T, ledger recorder.Recorder, request recorder.
 func wantImportedPrompt(t *testing.T, ledger recorder.Recorder, target string, want int64) {
 	t.Helper()
 	sums := storedSums(t, ledger, target)
-	if got := sums.Value(store.UncachedTokens) + sums.Value(store.CachedTokens); got != want {
+	if got := sums.Values[store.UncachedTokens] + sums.Values[store.CachedTokens]; got != want {
 		t.Errorf("%s has %d prompt tokens, want %d", target, got, want)
 	}
 }

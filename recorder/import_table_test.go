@@ -48,7 +48,7 @@ func storedSums(t *testing.T, ledger recorder.Recorder, name string) store.Inter
 		scan := store.Scan{CutsMs: []int64{0, math.MaxInt64}, Fields: store.CountFields() | store.Fields(store.Restarts)}
 		return tx.Scan(target, scan, func(interval *store.Interval) {
 			for field := range interval.Known.All() {
-				sums.Add(field, interval.Value(field))
+				sums.Add(field, interval.Values[field])
 			}
 		})
 	})
@@ -113,7 +113,7 @@ func TestImportOntoStoredLines(t *testing.T) {
 				}
 			}
 			sums := storedSums(t, ledger, "brain")
-			if got := sums.Value(store.UncachedTokens); got != c.wantPrompt {
+			if got := sums.Values[store.UncachedTokens]; got != c.wantPrompt {
 				t.Errorf("got %d prompt tokens, want %d", got, c.wantPrompt)
 			}
 		})

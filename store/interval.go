@@ -21,9 +21,6 @@ func (i *Interval) Add(f Field, n int64) {
 	i.Values[f] += n
 }
 
-// Value returns a field's value, which is 0 if the field is unknown.
-func (i *Interval) Value(f Field) int64 { return i.Values[f] }
-
 // AddKnown is Add, unless n is [Unknown].
 func (i *Interval) AddKnown(f Field, n int64) {
 	if n != Unknown {

@@ -131,7 +131,7 @@ func (r *cellReader) addInterval(target string, i *store.Interval) {
 	if hasLength && i.EndMs == r.cutsMs[0] {
 		last = -1
 	}
-	readingMatters := i.Value(store.Restarts) > 0 || r.spec.Fields.Has(store.Running)
+	readingMatters := i.Values[store.Restarts] > 0 || r.spec.Fields.Has(store.Running)
 	if readingMatters && last+2 < len(r.cutsMs) && i.EndMs == r.cutsMs[last+1] {
 		last++
 	}

@@ -172,8 +172,8 @@ func TestAnEmptyQueueHidesNoSlowTokens(t *testing.T) {
 	for i := range s.intervals {
 		// Like TGI, this server times only the queue and the whole request.
 		interval := &s.intervals[i]
-		interval.Histograms[0] = store.Histogram{Metric: store.EndToEnd, Counts: []int64{usual.requests}, SumMs: interval.Value(store.DecodeMs)}
-		interval.Add(store.DecodeMs, -interval.Value(store.DecodeMs))
+		interval.Histograms[0] = store.Histogram{Metric: store.EndToEnd, Counts: []int64{usual.requests}, SumMs: interval.Values[store.DecodeMs]}
+		interval.Add(store.DecodeMs, -interval.Values[store.DecodeMs])
 	}
 	want := []string{"0-12 slow server tpot 90/20 slower_server: 90.0 ms a token (usual 20.0); 60 requests an hour (usual 60)"}
 	if got := summarise(detect(s.intervals, nil)); !slices.Equal(got, want) {

@@ -33,15 +33,15 @@ type Options struct {
 // IsUndated reports whether an interval is only a moment, to which usage from some unknown earlier time
 // was booked as estimated. Such are an accepted opening balance, and the old lines of a log with no times.
 func IsUndated(i *store.Interval) bool {
-	return i.EndMs-i.StartMs == 1 && i.Value(store.EstimatedTokens) > 0
+	return i.EndMs-i.StartMs == 1 && i.Values[store.EstimatedTokens] > 0
 }
 
 // Add adds the part of an interval that falls in a range, and returns that part's counts.
 func (s *Sum) Add(i *store.Interval, within timerange.Range, options Options) (part Counts) {
 	for f := range (i.Known & countFields).All() {
-		count := Share(i.Value(f), i, within.FromMs, within.UntilMs)
-		if ofProbes, ok := f.OfProbes(); ok && i.Value(ofProbes) != 0 {
-			probed := Share(i.Value(ofProbes), i, within.FromMs, within.UntilMs)
+		count := Share(i.Values[f], i, within.FromMs, within.UntilMs)
+		if ofProbes, ok := f.OfProbes(); ok && i.Values[ofProbes] != 0 {
+			probed := Share(i.Values[ofProbes], i, within.FromMs, within.UntilMs)
 			if TokenFields().Has(f) {
 				s.ProbeTokens += probed
 			}
@@ -64,7 +64,7 @@ func (s *Sum) Add(i *store.Interval, within timerange.Range, options Options) (p
 		s.UndatedTokens += part.Tokens()
 	}
 	if within.Contains(i.EndMs) {
-		s.Restarts += i.Value(store.Restarts)
+		s.Restarts += i.Values[store.Restarts]
 	}
 	if !options.CountsOnly {
 		s.ownStatistics().add(i, within, &part)

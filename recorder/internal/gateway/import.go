@@ -110,7 +110,7 @@ func (c *collector) whollyCovered(tx *store.Tx) (map[placeOnDay]bool, error) {
 	isWhollyCovered := map[placeOnDay]bool{}
 	for _, t := range readServers(tx) {
 		err := tx.Scan(t, scan, func(i *store.Interval) {
-			if i.Value(store.UncachedTokens)+i.Value(store.CachedTokens)+i.Value(store.GenerationTokens) == 0 {
+			if i.Values[store.UncachedTokens]+i.Values[store.CachedTokens]+i.Values[store.GenerationTokens] == 0 {
 				return
 			}
 			for _, dayMs := range scan.CutsMs[timerange.IndexAt(scan.CutsMs, i.StartMs) : timerange.IndexAt(scan.CutsMs, max(i.StartMs, i.EndMs-1))+1] {

@@ -33,7 +33,7 @@ func (s Source) counters() requestlog.Counters {
 }
 
 func countedIn(interval *store.Interval) requestlog.Tokens {
-	return requestlog.Tokens{Prompt: interval.Value(store.UncachedTokens), Generation: interval.Value(store.GenerationTokens)}
+	return requestlog.Tokens{Prompt: interval.Values[store.UncachedTokens], Generation: interval.Values[store.GenerationTokens]}
 }
 
 // crossCheck compares the log with the counters of each process, and returns the corrections by source name.
@@ -227,7 +227,7 @@ func (r *reconciler) closeCrossCheck(row *Row) {
 		subtract(&row.Interval, requestlog.Credit{Tokens: requestlog.Tokens{}.Minus(unbooked)})
 	}
 	if r.Silent { // the lines of these tokens may only be late
-		booked := requestlog.Credit{Tokens: countedIn(&row.Interval), Cached: row.Value(store.CachedTokens)}
+		booked := requestlog.Credit{Tokens: countedIn(&row.Interval), Cached: row.Values[store.CachedTokens]}
 		if s.Step == Continued || !slices.Contains(r.read.Tally.Started, s.Name) {
 			booked = booked.Plus(check.Credit)
 		}

@@ -173,7 +173,7 @@ func (r *reconciler) takeFromLog() {
 func (r *reconciler) emptyRow(counted Row) Row {
 	row := Row{store.Interval{Model: counted.Model, StartMs: counted.StartMs, EndMs: counted.EndMs}, counted.Source}
 	for field := range (counted.Known &^ requestlog.Fields()).All() {
-		row.Add(field, counted.Value(field))
+		row.Add(field, counted.Values[field])
 	}
 	row.Known |= requestlog.EmptyRowFields() &^ r.Unknown[row.Model]
 	new(requestlog.Usage).AddTo(&row.Interval)

@@ -84,15 +84,15 @@ func IsFromRecords(interval *store.Interval) bool {
 // request records gave an interval. probes holds what they cost together. A log
 // does not mark a probe, so the samples nearest to the probes' mean are taken.
 func RemoveProbeLatencies(interval, probes *store.Interval) {
-	requests := probes.Value(store.Requests)
+	requests := probes.Values[store.Requests]
 	if requests <= 0 {
 		return
 	}
-	prefill := time.Duration(probes.Value(store.PrefillMs)) * time.Millisecond
-	decode := time.Duration(probes.Value(store.DecodeMs)) * time.Millisecond
+	prefill := time.Duration(probes.Values[store.PrefillMs]) * time.Millisecond
+	decode := time.Duration(probes.Values[store.DecodeMs]) * time.Millisecond
 	removeSamples(histogramOf(interval, store.Prefill), requests, prefill/time.Duration(requests))
 	removeSamples(histogramOf(interval, store.EndToEnd), requests, (prefill+decode)/time.Duration(requests))
-	if steps := probes.Value(store.GenerationTokens) - requests; steps > 0 {
+	if steps := probes.Values[store.GenerationTokens] - requests; steps > 0 {
 		removeSamples(histogramOf(interval, store.PerOutputToken), requests, decode/time.Duration(steps))
 	}
 }

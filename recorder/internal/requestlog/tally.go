@@ -136,7 +136,7 @@ func (u *Usage) merge(other *Usage) {
 	u.WasOpen = u.WasOpen.Plus(other.WasOpen)
 	u.NotUnderstood += other.NotUnderstood
 	for field := range other.counts.Known.All() {
-		u.counts.Add(field, other.counts.Value(field))
+		u.counts.Add(field, other.counts.Values[field])
 	}
 	u.largestContext = max(u.largestContext, other.largestContext)
 	u.decode += other.decode

@@ -122,13 +122,13 @@ func addTally(sums map[string]totals, parser *Parser) {
 		var row store.Interval
 		usage.AddTo(&row)
 		sums[usage.Model] = sums[usage.Model].plus(totals{
-			Requests:  row.Value(store.Requests),
-			Prompt:    row.Value(store.UncachedTokens) + row.Value(store.CachedTokens),
-			Cached:    row.Value(store.CachedTokens),
-			Generated: row.Value(store.GenerationTokens),
-			Aborted:   row.Value(store.Aborted),
-			Failed:    row.Value(store.Failed),
-			Estimated: row.Value(store.EstimatedTokens),
+			Requests:  row.Values[store.Requests],
+			Prompt:    row.Values[store.UncachedTokens] + row.Values[store.CachedTokens],
+			Cached:    row.Values[store.CachedTokens],
+			Generated: row.Values[store.GenerationTokens],
+			Aborted:   row.Values[store.Aborted],
+			Failed:    row.Values[store.Failed],
+			Estimated: row.Values[store.EstimatedTokens],
 		})
 	}
 }

@@ -119,7 +119,7 @@ func TestAChildWithAPromptOfItsOwnIsLeftToTheCrossCheck(t *testing.T) {
 	feed(&alone, log...)
 	var row store.Interval
 	alone.Tally.Usages[0].AddTo(&row)
-	if got := row.Value(store.TokenlessRequests); got != 1 {
+	if got := row.Values[store.TokenlessRequests]; got != 1 {
 		t.Errorf("with no counters, %d requests have unknown tokens, want 1", got)
 	}
 
@@ -219,8 +219,8 @@ func TestTimesBecomeWorkAndLatencies(t *testing.T) {
 	feed(&parser, launched(1), timed(1, 50, 10), released(1, 59), launched(2), timed(2, 50, 1), released(2, 50))
 	var row store.Interval
 	parser.Tally.Usages[0].AddTo(&row)
-	if row.Value(store.PrefillMs) != 41 || row.Value(store.DecodeMs) != 181 {
-		t.Errorf("prefill %d ms, decode %d ms", row.Value(store.PrefillMs), row.Value(store.DecodeMs))
+	if row.Values[store.PrefillMs] != 41 || row.Values[store.DecodeMs] != 181 {
+		t.Errorf("prefill %d ms, decode %d ms", row.Values[store.PrefillMs], row.Values[store.DecodeMs])
 	}
 	want := map[store.Metric][2]int64{store.Prefill: {2, 41}, store.EndToEnd: {2, 222}, store.PerOutputToken: {1, 10}}
 	for _, h := range row.Histograms {

@@ -88,7 +88,7 @@ func (f *fakeSwap) read(ctx context.Context) found {
 	for _, usage := range progress.Tally.Usages {
 		var sum store.Interval
 		usage.AddTo(&sum)
-		got.Requests += sum.Value(store.Requests)
+		got.Requests += sum.Values[store.Requests]
 	}
 	return got
 }
