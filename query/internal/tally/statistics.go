@@ -66,7 +66,7 @@ func (s *statistics) add(i *store.Interval, within timerange.Range, part *Counts
 	}
 	for gauge := range gaugeCount {
 		if i.Known.Has(store.Running + gauge) {
-			s.gaugeMeans[gauge].add(quotient{i.Values[store.Running + gauge], i.Readings})
+			s.gaugeMeans[gauge].add(quotient{i.Values[store.Running+gauge], i.Readings})
 			s.gaugeMaxes[gauge] = max(s.gaugeMaxes[gauge], i.Values[store.RunningMax+gauge])
 		}
 	}
