@@ -70,6 +70,9 @@ func (run *targetRun) importLog(ctx context.Context, progress func(requests int6
 		if isDone {
 			return nil
 		}
+		if run.history.LeavesAProcessToAnother() {
+			return errors.New("another target reads its server, and it would count twice; import the log of that one, which `tokrec status` names")
+		}
 		requests.HasCursor = state.First != nil || state.FirstActivity != nil
 		return requests.Load(tx, run.history.Target)
 	})

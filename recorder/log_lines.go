@@ -16,7 +16,7 @@ import (
 
 // readLines reads a log of text. It does so also while the server is down, loading or asleep.
 func (run *targetRun) readLines(ctx context.Context, state *logState, path string, isOllama bool) *logged.Read {
-	read := &logged.Read{Name: "the log " + plain.Text(path), From: state.positionIn(path)}
+	read := &logged.Read{Name: "the log " + plain.Text(path), Path: path, From: state.positionIn(path)}
 	if run.input.Log != "" {
 		state.NamedMs = run.observation.AtMs
 	}

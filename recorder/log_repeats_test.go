@@ -281,6 +281,7 @@ func TestALogThatTwoTargetsReadIsCountedOnce(t *testing.T) {
 		l := newLoggedSim(t)
 		l.optionalMetrics().Store(lacksMetrics)
 		twin := recorder.Target{Name: "twin", Address: l.target.Address, Log: l.target.Log}
+		l.optionalMetrics().Store(lacksMetrics) // the first target gets another address
 		tickBoth := func() {
 			l.tick(l.target)
 			l.tick(twin)
@@ -293,19 +294,28 @@ func TestALogThatTwoTargetsReadIsCountedOnce(t *testing.T) {
 		if got := l.lastingProblems("twin"); !slices.Equal(got, []problem.Kind{problem.CountedElsewhere}) {
 			t.Errorf("the second target has the problems %q", got)
 		}
+		if _, err := l.ImportLog(t.Context(), twin, nil); err == nil || !strings.Contains(err.Error(), "count twice") {
+			t.Errorf("the second target's import gave %v", err)
+		}
 		l.server.Restart()
 		l.write(listeningLine)
 		l.serve(1)
 		tickBoth()
 		l.expect(logged(4), 0)
 
-		// The second goes on once the first is overdue.
+		// The second goes on once the first is overdue. Only counters can give what was served until then.
+		l.serve(1)
+		l.tick(twin)
 		l.clock.Advance(2 * time.Hour)
 		for range 3 {
 			l.serve(1)
 			l.tick(twin)
 		}
-		l.expect(logged(7), 0)
+		if lacksMetrics {
+			l.expect(logged(7), 0)
+		} else {
+			l.expect(logged(7).Plus(counted(1)), 50)
+		}
 	}
 }
 

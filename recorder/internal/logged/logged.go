@@ -13,8 +13,8 @@ import (
 
 // Read is what one read of a log found.
 type Read struct {
-	// Name is the log as messages call it.
-	Name string
+	// Name is the log as messages call it. Path is empty for llama-swap's records.
+	Name, Path string
 	// Problem says why the log could not be read, and what to do. The read then found nothing.
 	Problem string
 	// Unusable says why a log that could be read does not show all the server's requests.

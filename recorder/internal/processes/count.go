@@ -113,6 +113,8 @@ type Step struct {
 	EventMs int64
 	// IsLogged says that the usage will come from a log.
 	IsLogged bool
+	// Log is the path of the log that gives the usage, or would, as there are no counters.
+	Log string
 }
 
 // Twin is another place at which a process is read.
@@ -244,6 +246,7 @@ func (m *Mark) noteReading(s Sighting, step Step) {
 	m.Last = s.Reading
 	m.IsRead = true
 	m.IsLogged = step.IsLogged
+	m.Log = step.Log
 }
 
 // count enters what the process has served from one point up to its last reading, and no twin has counted.

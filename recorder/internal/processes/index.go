@@ -38,6 +38,8 @@ type Mark struct {
 	IsRead bool `json:"is_read,omitempty"`
 	// IsLogged says that the usage comes from a log, which cannot leave a part to another mark.
 	IsLogged bool `json:"is_logged,omitempty"`
+	// Log is the path of that log. Two targets that name one log read one server.
+	Log string `json:"log,omitempty"`
 	// EndedMs, unless 0, is when a reading showed that these counters will not be seen again.
 	EndedMs int64 `json:"ended_ms,omitempty"`
 	// EventMs, unless 0, is the time of the event that left the first reading out.

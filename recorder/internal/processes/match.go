@@ -59,7 +59,7 @@ func (m *Mark) isOneWith(other *Mark) bool {
 	switch {
 	case m.hasSameAddress(other):
 		return hasIdentities || m.agreesWith(other)
-	case m.hasSameCreation(other):
+	case m.hasSameCreation(other), m.Log != "" && m.Log == other.Log:
 		return m.agreesWith(other)
 	}
 	// Servers that start together can have one identity.

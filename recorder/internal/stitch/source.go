@@ -91,6 +91,9 @@ func (h *History) takeOutCountedElsewhere(t *tick, s *checkpoint.Source, in coun
 	}
 	h.spareSightings = sightings
 	taken := processes.Step{Resumes: step.Resumes, IsLogged: t.expectsLog}
+	if t.Logged != nil && (t.expectsLog || in.Reading.LacksCounters) {
+		taken.Log = t.Logged.Path
+	}
 	taken.Restarts = step.Verdict == counters.Restarted || step.Verdict == counters.Switched && !wasMoved && in.Known == processes.New
 	if step.Verdict == counters.Opened || step.Verdict == counters.Switched {
 		taken.EventMs = t.stampMs
