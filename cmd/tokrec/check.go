@@ -108,18 +108,17 @@ func (c *checkCmd) limits() health.Limits {
 // selectedTargets returns the targets that pass the request's filters. A filter
 // that selects nothing is an error, or a mistyped one would pass for ever.
 func selectedTargets(ctx context.Context, w *workspace, snapshot health.Snapshot, request query.Request) (names []string, _ error) {
+	var all []string
+	for _, t := range snapshot.Targets {
+		all = append(all, t.Name)
+	}
 	for _, pattern := range request.Targets {
-		if !slices.ContainsFunc(snapshot.Targets, func(t health.Target) bool { return wildcard.Match(pattern, t.Name) }) {
-			return nil, usagef("--target: %w", targets.NotFound(pattern))
+		if !slices.ContainsFunc(all, func(name string) bool { return wildcard.Match(pattern, name) }) {
+			return nil, usagef("--target: %w", targets.NotFound(pattern, all))
 		}
 	}
 	if len(request.Models)+len(request.Owners) == 0 && !request.ShowsUsers() {
-		for _, t := range snapshot.Targets {
-			if wildcard.MatchAny(request.Targets, t.Name) {
-				names = append(names, t.Name)
-			}
-		}
-		return names, nil
+		return slices.DeleteFunc(all, func(name string) bool { return !wildcard.MatchAny(request.Targets, name) }), nil
 	}
 	// All history is asked, because a server that is down has no model in a short window.
 	request.Since = time.Time{}

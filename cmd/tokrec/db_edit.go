@@ -133,7 +133,7 @@ func eachTarget(names []string, do func(*store.Tx, *store.Target) error) func(*s
 		}
 		for _, name := range names {
 			if !tx.Has(name) {
-				return targets.NotFound(name)
+				return targets.NotFound(name, tx.Names())
 			}
 			t, err := tx.Target(name)
 			if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 	"strings"
@@ -47,9 +48,6 @@ Examples:
 }
 
 func (c *importCmd) Run(a *app) error {
-	if c.Users != "" {
-		return c.importUsers(a)
-	}
 	if err := c.checkOneSource(); err != nil {
 		return err
 	}
@@ -61,8 +59,11 @@ func (c *importCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	if c.LogOf != "" {
+	switch {
+	case c.LogOf != "":
 		return c.importLog(w)
+	case c.Users != "":
+		return c.importUsers(w)
 	}
 	unit := "line"
 	run := c.importFiles
@@ -87,14 +88,16 @@ func (c *importCmd) checkOneSource() error {
 	switch {
 	case c.LogOf != "" && !reflect.DeepEqual(*c, importCmd{LogOf: c.LogOf}):
 		return usagef("--log-of takes no files and no other flag of import; leave them out")
-	case c.LogOf != "":
+	case c.Users != "" && !reflect.DeepEqual(*c, importCmd{Users: c.Users}):
+		return usagef("--users takes one file, and no other flag of import; give it alone")
+	case c.LogOf != "" || c.Users != "":
 	case c.Prometheus != "" && len(c.Files) > 0:
 		return usagef("give either files or --prometheus, not both")
 	case c.Prometheus != "" && c.SkipBad:
 		return usagef("--skip-bad is only for files; leave it out")
 	case c.Prometheus == "" && len(c.Files) == 0:
 		return usagef("name the files to import, or give --prometheus URL or --log-of NAME (see `tokrec import --help`)")
-	case c.Prometheus == "" && c.hasQueryFlags():
+	case c.Prometheus == "" && !reflect.ValueOf(c.prometheusFlags).IsZero():
 		return usagef("--match, --name-label, --step, --since, --until, --header, --ca-file and --timeout are only for --prometheus; files are imported whole")
 	}
 	return nil
@@ -119,19 +122,27 @@ func parseModelNames(pairs []string) (map[string]string, error) {
 func (c *importCmd) importFiles(w *workspace, options recorder.ImportOptions) (recorder.Imported, error) {
 	var files []recorder.ImportFile
 	for _, path := range c.Files {
-		if path == "-" {
-			files = append(files, recorder.ImportFile{Name: "standard input", Content: w.stdin})
-			continue
-		}
-		f, err := os.Open(path)
+		name, content, err := w.openImport(path)
 		if err != nil {
-			return recorder.Imported{}, fmt.Errorf("cannot import: %w; nothing was stored", err)
+			return recorder.Imported{}, err
 		}
-		defer f.Close()
-		files = append(files, recorder.ImportFile{Name: path, Content: f})
+		defer content.Close()
+		files = append(files, recorder.ImportFile{Name: name, Content: content})
 	}
 	options.OnLines = func(lines int) { w.progress("read " + plain.Count(lines, "line")) }
 	return w.recorder().Import(context.Background(), files, options)
+}
+
+// openImport opens a file, or standard input for "-". name is for messages.
+func (a *app) openImport(path string) (name string, _ io.ReadCloser, _ error) {
+	if path == "-" {
+		return "standard input", io.NopCloser(a.stdin), nil
+	}
+	file, err := os.Open(expandHome(path))
+	if err != nil {
+		return "", nil, fmt.Errorf("cannot import: %w; nothing was stored", err)
+	}
+	return path, file, nil
 }
 
 func (c *importCmd) importLog(w *workspace) error {

@@ -25,10 +25,6 @@ type prometheusFlags struct {
 	Timeout    config.Duration `placeholder:"3m" help:"How long to wait for one query."`
 }
 
-func (f prometheusFlags) hasQueryFlags() bool {
-	return f.Match+f.NameLabel+f.Since+f.Until+f.CAFile != "" || f.Step != 0 || f.Timeout != 0 || len(f.Header) > 0
-}
-
 func (c *importCmd) importPrometheus(w *workspace, options recorder.ImportOptions) (recorder.Imported, error) {
 	request, err := c.request(w)
 	if err != nil {

@@ -3,31 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/tokrec/tokrec/internal/plain"
 )
 
-func (c *importCmd) importUsers(a *app) error {
-	if len(c.Files)+len(c.Model) > 0 || c.Prefix+c.Prometheus != "" || c.SkipBad || c.Replace || c.TrustRestarts || c.hasQueryFlags() {
-		return usagef("--users takes one file, and no other flag of import; give it alone")
-	}
-	w, err := a.workspace()
+func (c *importCmd) importUsers(w *workspace) error {
+	name, content, err := w.openImport(c.Users)
 	if err != nil {
 		return err
 	}
-	name := "standard input"
-	content := w.stdin
-	if c.Users != "-" {
-		file, err := os.Open(c.Users)
-		if err != nil {
-			return fmt.Errorf("cannot import: %w; nothing was stored", err)
-		}
-		defer file.Close()
-		name = c.Users
-		content = file
-	}
+	defer content.Close()
 	imported, err := w.recorder().ImportUsers(context.Background(), content)
 	if err != nil {
 		return fmt.Errorf("nothing was stored from %s: %w", name, err)

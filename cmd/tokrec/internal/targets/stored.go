@@ -123,7 +123,7 @@ func Existing(ctx context.Context, db store.DB, text string) (name string, err e
 	err = db.View(ctx, func(tx *store.Tx) error {
 		name = catalogOf(tx).nameFor(text)
 		if !tx.Has(name) {
-			return NotFound(text, tx.Names()...)
+			return NotFound(text, tx.Names())
 		}
 		return nil
 	})
@@ -142,7 +142,7 @@ func Matching(ctx context.Context, db store.DB, texts []string) (names []string,
 			}
 			matches := slices.DeleteFunc(tx.Names(), func(name string) bool { return !wildcard.Match(text, name) })
 			if len(matches) == 0 {
-				return NotFound(text, tx.Names()...)
+				return NotFound(text, tx.Names())
 			}
 			names = append(names, matches...)
 		}
@@ -153,7 +153,7 @@ func Matching(ctx context.Context, db store.DB, texts []string) (names []string,
 }
 
 // NotFound is the error for a name that the database does not hold. It offers those of the known names that are near.
-func NotFound(name string, known ...string) error {
+func NotFound(name string, known []string) error {
 	return fmt.Errorf("the database has no target %q%s; `tokrec status` lists those it has", name, wildcard.Suggestion(name, known))
 }
 
