@@ -168,7 +168,7 @@ func daysBegun(since, until time.Time) time.Duration {
 
 // postponeFirstCollection lets the heap reach 16 MiB instead of 4, which is
 // enough for a year of ten servers by day. That took 43 ms of CPU in place of 52
-// on a busy two-core machine. Larger reports go on as usual.
+// on a busy two-core machine, and spares a small tick its only collection. Larger work goes on as usual.
 func postponeFirstCollection() {
 	usual := debug.SetGCPercent(400)
 	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)

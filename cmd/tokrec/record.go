@@ -56,6 +56,7 @@ func limitHeap(resolved []recorder.Target) {
 }
 
 func (c *recordCmd) Run(a *app) error {
+	postponeFirstCollection()
 	w, err := a.recordingWorkspace()
 	if err != nil {
 		return err
