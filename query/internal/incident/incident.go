@@ -71,8 +71,6 @@ type Detector struct {
 	// probes has each model's tick probes that are in no sample yet, in order.
 	// Other probes differ in size, and so have no usual time.
 	probes map[string][]*store.Probe
-	// readings is about how many intervals each model will have, which saves growing its timeline.
-	readings map[string]int64
 	// current follows the model of the last interval.
 	current *timeline
 	// timelines has the latest timeline of each model.
@@ -82,7 +80,7 @@ type Detector struct {
 
 // NewDetector returns a detector for the target that these probes were sent to.
 func NewDetector(probes []store.Probe) *Detector {
-	d := &Detector{probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}, readings: map[string]int64{}}
+	d := &Detector{probes: map[string][]*store.Probe{}, timelines: map[string]*timeline{}}
 	for i := range probes {
 		if probe := &probes[i]; probe.Source == store.FromTick {
 			d.probes[probe.Model] = append(d.probes[probe.Model], probe)
@@ -110,12 +108,8 @@ func (d *Detector) Add(interval *store.Interval) {
 }
 
 func (d *Detector) timelineOf(model string) *timeline {
-	const readingsInASlot = 5 // a little under the usual six
 	if d.timelines[model] == nil {
-		t := newTimeline(model, d.probes[model])
-		t.workloads = slices.Grow(t.workloads, int(d.readings[model]))
-		t.slots = slices.Grow(t.slots, int(d.readings[model]/readingsInASlot))
-		d.timelines[model] = t
+		d.timelines[model] = newTimeline(model, d.probes[model])
 		delete(d.probes, model)
 	}
 	return d.timelines[model]

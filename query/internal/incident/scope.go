@@ -95,7 +95,6 @@ func search(tx *store.Tx, target *store.Target, window timerange.Range) (result 
 			store.UntimedRequests, store.UntimedUncachedTokens, store.UntimedCachedTokens),
 	}
 	err = tx.Scan(target, survey, func(interval *store.Interval) {
-		detector.readings[interval.Model] += interval.Readings
 		addStandIns(&scan, interval)
 		if interval.EndMs >= window.FromMs && interval.StartMs < window.UntilMs {
 			result.isRead = true

@@ -17,14 +17,15 @@ type timeline struct {
 	// probes are those that are in no sample yet, and failedProbes those that were and had failed.
 	probes, failedProbes []*store.Probe
 	trackers             []tracker
-	// slots add the samples up by half-hour, in order.
+	// slots add the recent samples up by half-hour, in order.
 	slots []slot
-	// workloads has one for each interval, in order.
+	// workloads has one for each recent interval, in order.
 	workloads []workload
 	// cachedShare is over the prompts so far whose cached part was known.
 	cachedShare mean
 	// next is reused for each sample.
-	next sample
+	next      sample
+	incidents []Incident
 }
 
 type slot struct {
@@ -91,6 +92,9 @@ func (t *timeline) takeProbe() {
 }
 
 func (t *timeline) addSample(startMs, endMs int64) {
+	if len(t.slots) > keptSlots {
+		t.dropPast(startMs)
+	}
 	for i := range t.trackers {
 		t.trackers[i].add(&t.next, startMs, endMs)
 	}
@@ -101,22 +105,44 @@ func (t *timeline) addSample(startMs, endMs int64) {
 	t.slots[len(t.slots)-1].add(&t.next)
 }
 
+// keptSlots is two days more than the usual needs, so that the past is dropped only now and then.
+const keptSlots = 9 * slotsInADay
+
+// dropPast keeps memory flat. If no incident can reach up to a time, it describes
+// those before it, and drops the samples that no later one needs.
+func (t *timeline) dropPast(nowMs int64) {
+	for i := range t.trackers {
+		if !t.trackers[i].isSettled(nowMs) {
+			return
+		}
+	}
+	t.describeStretches()
+	t.slots = slices.DeleteFunc(t.slots, func(s slot) bool { return s.index < (nowMs-History.Milliseconds())/slotMs })
+	t.workloads = slices.DeleteFunc(t.workloads, func(w workload) bool { return w.startMs < nowMs-mergeWithinMs })
+}
+
 // finish returns the model's slow and failing incidents. The timeline must not be used again.
-func (t *timeline) finish() (incidents []Incident) {
+func (t *timeline) finish() []Incident {
 	defer finishedTimelines.Put(t)
 	t.addProbesBefore(math.MaxInt64)
+	t.describeStretches()
+	return t.incidents
+}
+
+// describeStretches turns all that the trackers have found into incidents.
+func (t *timeline) describeStretches() {
 	var stretches []*stretch
 	for i := range t.trackers {
 		t.trackers[i].closeStretch()
 		stretches = append(stretches, t.trackers[i].found...)
+		t.trackers[i].found = nil
 	}
 	for _, kind := range []Kind{Slow, Failing} {
 		ofKind := slices.DeleteFunc(slices.Clone(stretches), func(s *stretch) bool { return s.signal.kind != kind })
 		for _, group := range overlapping(ofKind) {
-			incidents = append(incidents, t.describe(group))
+			t.incidents = append(t.incidents, t.describe(group))
 		}
 	}
-	return incidents
 }
 
 // episode is stretches that overlap or nearly do.

@@ -2,6 +2,7 @@ package incident
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -101,6 +102,12 @@ func (t *tracker) isRaised(value float64) bool {
 		return value > raisedFactor*t.open.usual
 	}
 	return t.baseline.isKnown() && value > raisedFactor*t.baseline.usual
+}
+
+// isSettled reports whether no stretch is recent enough to join one that begins at a time.
+func (t *tracker) isSettled(atMs int64) bool {
+	isRecent := func(s *stretch) bool { return s != nil && atMs-s.untilMs <= mergeWithinMs }
+	return !isRecent(t.open) && !slices.ContainsFunc(t.found, isRecent)
 }
 
 func (t *tracker) closeStretch() {
