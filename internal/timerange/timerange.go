@@ -89,3 +89,10 @@ func IndexAt(cutsMs []int64, timeMs int64) int {
 	after, _ := slices.BinarySearch(cutsMs[1:len(cutsMs)-1], timeMs+1)
 	return after
 }
+
+// MergeCuts returns the times of some lists, ascending and each once.
+func MergeCuts(lists ...[]int64) []int64 {
+	cutsMs := slices.Concat(lists...)
+	slices.Sort(cutsMs)
+	return slices.Compact(cutsMs)
+}

@@ -189,9 +189,7 @@ func (a *aggregator) cutWindow() error {
 	whole := timerange.Range{FromMs: edgesMs[0], UntilMs: edgesMs[len(edgesMs)-1]}
 	changesMs := a.scope.Billing.ChangesMs(whole)
 	a.tariffCutsMs = slices.Concat([]int64{whole.FromMs}, changesMs, []int64{whole.UntilMs})
-	a.cutsMs = slices.Concat(edgesMs, changesMs)
-	slices.Sort(a.cutsMs)
-	a.cutsMs = slices.Compact(a.cutsMs)
+	a.cutsMs = timerange.MergeCuts(edgesMs, changesMs)
 	return nil
 }
 

@@ -19,8 +19,12 @@ type placement struct {
 	kept billing.Portion
 	// isUsersOwn says that the owners are those of an entry that names the user or the team.
 	isUsersOwn bool
-	// ofUsers is nil in a user's own placement.
-	ofUsers *userPlacements
+
+	// key has all but the owner, and fromMs is when the tariff began.
+	key    Key
+	fromMs int64
+	// ofUsers holds the placements of the users' parts. It is nil in those.
+	ofUsers map[*users.Who]*placement
 }
 
 // destination is a group, and the portion of the usage that goes to it.
@@ -43,51 +47,41 @@ func (a *aggregator) placementAt(target, model string, atMs int64) *placement {
 	p := a.placements[id]
 	if p == nil {
 		fromMs := a.tariffCutsMs[id.tariffRange]
-		p = &placement{tariff: a.scope.Billing.At(target, model, fromMs)}
-		key := Key{User: users.Unattributed, Team: users.Unattributed, Target: target, Model: model, Price: p.tariff.Price.Rates()}
-		p.ofUsers = &userPlacements{key: key, fromMs: fromMs, byWho: map[*users.Who]*placement{}}
-		a.setDestinations(p, key, fromMs)
+		p = &placement{tariff: a.scope.Billing.At(target, model, fromMs), fromMs: fromMs, ofUsers: map[*users.Who]*placement{}}
+		p.key = Key{User: users.Unattributed, Team: users.Unattributed, Target: target, Model: model, Price: p.tariff.Price.Rates()}
+		a.setDestinations(p)
 		a.placements[id] = p
 	}
 	return p
-}
-
-// userPlacements holds the placements of users' parts of one model, while its tariff stays the same.
-type userPlacements struct {
-	// key is that of the part that is no user's.
-	key    Key
-	fromMs int64
-	byWho  map[*users.Who]*placement
 }
 
 // placementOf returns the placement of a user's part of what the rest's placement is for.
 func (a *aggregator) placementOf(who *users.Who, rest *placement) *placement {
 	a.placing.Lock()
 	defer a.placing.Unlock()
-	all := rest.ofUsers
-	p := all.byWho[who]
+	p := rest.ofUsers[who]
 	if p == nil {
-		key := all.key
-		key.User = cmp.Or(who.User, users.Unattributed)
-		key.Team = who.Team
-		p = &placement{tariff: rest.tariff}
-		if shares := a.scope.Billing.SharesOfUser(key.Target, key.Model, who.User, who.Team, all.fromMs); shares != nil {
+		p = &placement{tariff: rest.tariff, key: rest.key, fromMs: rest.fromMs}
+		p.key.User = cmp.Or(who.User, users.Unattributed)
+		p.key.Team = who.Team
+		if shares := a.scope.Billing.SharesOfUser(p.key.Target, p.key.Model, who.User, who.Team, p.fromMs); shares != nil {
 			p.tariff.Shares = shares
 			p.isUsersOwn = true
 		}
-		a.setDestinations(p, key, all.fromMs)
-		all.byWho[who] = p
+		a.setDestinations(p)
+		rest.ofUsers[who] = p
 	}
 	return p
 }
 
-// setDestinations completes a placement that has its tariff. key has all but the owner.
-func (a *aggregator) setDestinations(p *placement, key Key, fromMs int64) {
+// setDestinations completes a placement that has its tariff and key.
+func (a *aggregator) setDestinations(p *placement) {
+	key := p.key
 	if f := a.scope.Filter; !wildcard.MatchAny(f.Models, key.Model) || !wildcard.MatchAny(f.Users, key.User) || !wildcard.MatchAny(f.Teams, key.Team) {
 		return
 	}
-	if firstMs, seen := a.priceOrder[key.Price]; !seen || fromMs < firstMs {
-		a.priceOrder[key.Price] = fromMs
+	if firstMs, seen := a.priceOrder[key.Price]; !seen || p.fromMs < firstMs {
+		a.priceOrder[key.Price] = p.fromMs
 	}
 	shares := a.scope.keptShares(p.tariff)
 	for _, share := range shares {

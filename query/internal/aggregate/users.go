@@ -6,6 +6,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/tokrec/tokrec/internal/spread"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/query/internal/tally"
 	"github.com/tokrec/tokrec/query/internal/users"
@@ -36,9 +37,7 @@ func (a *aggregator) divideAmongUsers() error {
 	}
 	// Each day's hours go by that day's tokens, and shares are rounded by the day so that days add up to months.
 	if a.table.HasHourlyPrice || s.Billing.HasShares(s.Window()) {
-		a.cutsMs = slices.Concat(a.cutsMs, dayEdgesMs)
-		slices.Sort(a.cutsMs)
-		a.cutsMs = slices.Compact(a.cutsMs)
+		a.cutsMs = timerange.MergeCuts(a.cutsMs, dayEdgesMs)
 	}
 	a.table.Users, err = users.Divide(s.Tx, users.Spec{
 		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, CutsMs: a.cutsMs,

@@ -96,9 +96,7 @@ func (s *Schedule) ChangesMs(window timerange.Range) []int64 {
 			}
 		}
 	}
-	timesMs = slices.DeleteFunc(timesMs, func(ms int64) bool { return ms <= window.FromMs || ms >= window.UntilMs })
-	slices.Sort(timesMs)
-	return slices.Compact(timesMs)
+	return slices.DeleteFunc(timerange.MergeCuts(timesMs), func(ms int64) bool { return ms <= window.FromMs || ms >= window.UntilMs })
 }
 
 // During returns the terms that hold in some part of a window, the current ones first.
@@ -122,15 +120,24 @@ func (s *Schedule) Currency(window timerange.Range) (currency string) {
 	return currency
 }
 
+// anyOwner reports whether an owner of any terms in a window passes a test.
+func (s *Schedule) anyOwner(window timerange.Range, test func(Owner) bool) bool {
+	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, test) })
+}
+
 // HasOwners reports whether any terms in a window name an owner.
 func (s *Schedule) HasOwners(window timerange.Range) bool {
-	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return len(t.Owners) > 0 })
+	return s.anyOwner(window, func(Owner) bool { return true })
+}
+
+// HasShares reports whether owners share anything in a window.
+func (s *Schedule) HasShares(window timerange.Range) bool {
+	return s.anyOwner(window, func(o Owner) bool { return o.Share != nil })
 }
 
 // MatchesAnOwner reports whether a pattern fits an owner of any terms in a window, or the empty name of what has none.
 func (s *Schedule) MatchesAnOwner(pattern string, window timerange.Range) bool {
-	fits := func(o Owner) bool { return wildcard.Match(pattern, o.Name) }
-	return fits(Owner{}) || slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, fits) })
+	return wildcard.Match(pattern, "") || s.anyOwner(window, func(o Owner) bool { return wildcard.Match(pattern, o.Name) })
 }
 
 // HasHourlyPrice reports whether a price by the hour has begun by the end of a

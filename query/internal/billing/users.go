@@ -32,14 +32,7 @@ func (s *Schedule) SharesOfUser(target, model, user, team string, atMs int64) []
 
 // NamesUsers reports whether an owner that names a user or a team has begun by the end of a window.
 func (s *Schedule) NamesUsers(window timerange.Range) bool {
-	namesUsers := func(o Owner) bool { return o.namesUsers() && o.From.UnixMilli() < window.UntilMs }
-	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, namesUsers) })
-}
-
-// HasShares reports whether owners share anything under any terms in a window.
-func (s *Schedule) HasShares(window timerange.Range) bool {
-	hasShare := func(o Owner) bool { return o.Share != nil }
-	return slices.ContainsFunc(s.During(window), func(t *Terms) bool { return slices.ContainsFunc(t.Owners, hasShare) })
+	return s.anyOwner(window, func(o Owner) bool { return o.namesUsers() && o.From.UnixMilli() < window.UntilMs })
 }
 
 // OwnersOfUsers returns the entries that name a user or a team, and have begun.

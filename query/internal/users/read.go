@@ -16,9 +16,7 @@ import (
 func readPots(tx *store.Tx, spec Spec, dayEdgesMs []int64) ([][]*pot, error) {
 	byDay := make([][]*pot, len(dayEdgesMs)-1)
 	isOutside := func(ms int64) bool { return ms < dayEdgesMs[0] || ms > dayEdgesMs[len(byDay)] }
-	edgesMs := slices.DeleteFunc(slices.Concat(dayEdgesMs, spec.CutsMs), isOutside)
-	slices.Sort(edgesMs)
-	edgesMs = slices.Compact(edgesMs)
+	edgesMs := slices.DeleteFunc(timerange.MergeCuts(dayEdgesMs, spec.CutsMs), isOutside)
 
 	add := func(at place, atMs int64, served Tokens) {
 		day := timerange.IndexAt(dayEdgesMs, atMs)
