@@ -479,7 +479,7 @@ func userScenarios() map[problem.Kind]scenario {
 	// byUser asks for rows by user, with no owner that depends on them.
 	byUser := func(s scenario, window ...string) scenario {
 		s.prepare = useBilling(price)
-		s.window = append(window, "--by", "user")
+		s.window = append([]string{"--by", "user"}, window...)
 		s.isStanding = true
 		return s
 	}
