@@ -168,7 +168,7 @@ func TestRequest_Check(t *testing.T) {
 		"grouped by day twice":          {By: []query.Dimension{query.Day, query.Day}},
 		"only one kind of period":       {By: []query.Dimension{query.Day}, Step: time.Hour},
 		"by none and by something else": {By: []query.Dimension{query.None, query.Model}},
-		`grouped by "user"`:             {By: []query.Dimension{"user"}},
+		`grouped by "host"`:             {By: []query.Dimension{"host"}},
 		"1ms at least":                  {Step: -time.Hour},
 		"give a start before the end":   s.between("10:00", "10:00"),
 	} {
