@@ -99,6 +99,7 @@ chat    100%      40.0  .............#
 	if !strings.HasPrefix(got, "Not recording: the last tick was 2d ago") || !strings.Contains(got, "Today - - - -") {
 		t.Errorf("a day that was not recorded must be unknown, not zero:\n%s", got)
 	}
+	s.wantLine([]string{got}, "All time 200,000 150,000 75% 10,001 1 0.2%") // 5 minutes of 48 hours
 }
 
 func TestOverview_NamesWhatWentWrongAndFitsTheScreen(t *testing.T) {

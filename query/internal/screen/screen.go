@@ -100,7 +100,7 @@ func (s *Screen) Write(w io.Writer, style render.Style) error {
 // withSpares lets the periods' columns be left out from the right, but for the tokens and their coverage.
 func withSpares(columns []table.Column) []table.Column {
 	for i := range columns {
-		if !slices.Contains([]string{"", "Prompt", "Generated", "Covered"}, columns[i].Title) {
+		if !slices.Contains([]string{"", "Prompt", "Generated", "Coverage"}, columns[i].Title) {
 			columns[i].Spare = i
 		}
 	}
@@ -165,7 +165,7 @@ func (s *Screen) periodColumns(style render.Style) []table.Column {
 	add("Generated", func(p Period) string { return count(p.Count(store.GenerationTokens)) })
 	add("Requests", func(p Period) string { return count(p.Count(store.Requests)) })
 	if slices.ContainsFunc(s.Periods, func(p Period) bool { return p.CoveredMs < p.SpanMs-p.SpanMs/100 }) {
-		add("Covered", func(p Period) string { return render.WholePercent(p.CoveredMs, p.SpanMs) })
+		add("Coverage", coverageText)
 	}
 	add("Cost", func(p Period) string { return money(p.Cost(), p.Currency()) })
 	for _, api := range s.APIs {
@@ -177,6 +177,14 @@ func (s *Screen) periodColumns(style render.Style) []table.Column {
 		})
 	}
 	return columns
+}
+
+// coverageText agrees with the column of the other reports.
+func coverageText(p Period) string {
+	if share := p.Coverage(); share != nil {
+		return render.Percent(*share)
+	}
+	return ""
 }
 
 // cachedText returns the cached tokens and their share of the prompt: "1,500  75%".
