@@ -97,6 +97,11 @@ linters:
         stitch-is-pure:
           files:
             - "${config-path}/recorder/internal/stitch/**"
+            - "${config-path}/recorder/internal/counters/**"
+            - "${config-path}/recorder/internal/timeline/**"
+            - "${config-path}/recorder/internal/processes/**"
+            - "${config-path}/recorder/internal/logged/**"
+            - "${config-path}/recorder/internal/book/**"
             - "!$test"
           deny:
             - {pkg: github.com/tokrec/tokrec/recorder/internal/discovery, desc: "stitch is given observations and request records"}
