@@ -40,10 +40,15 @@ const HandoverMs = hourMs
 func (h *History) Recall(s Sighting) Known {
 	if own := h.ownMarks(s); len(own) > 0 {
 		marks := h.byPlace[s.Place]
+		last := marks[len(marks)-1]
+		process := s.Process
+		if last.Model != s.Model {
+			process.CreatedClockMs = 0 // each model of a process has its own
+		}
 		switch best := highestAtOrBelow(own, s.Counts); {
 		case best == nil:
 			return Higher
-		case best == own[len(own)-1] && !s.contradicts(marks[len(marks)-1]):
+		case best == own[len(own)-1] && !process.contradicts(last):
 			return Latest
 		}
 		return Earlier
@@ -155,12 +160,16 @@ func (h *History) Count(sightings []Sighting, step Step, counted []store.Interva
 			if step.Resumes {
 				from = m.highestReadingOfTwins()
 			}
+			m.Base = from
 		case m.Owed != nil:
 			from = *m.Owed
 		case step.Resumes:
 			from = m.Last.Counts
 		}
 		m.noteReading(s, step)
+		if m.partFromLookalikes() && !m.IsLogged {
+			from = m.Base // what it has left to them was its own
+		}
 		if twin := m.count(from, whole, &counted[i]); twin != nil {
 			outcome.Twin = twin
 		}
@@ -243,6 +252,9 @@ func (m *Mark) noteReading(s Sighting, step Step) {
 		m.related = nil
 		m.examined = 0
 	}
+	if s.AtMs-m.Older.AtMs > olderKeptMs {
+		m.Older = m.Last
+	}
 	m.Last = s.Reading
 	m.IsRead = true
 	m.IsLogged = step.IsLogged
@@ -275,7 +287,7 @@ func (m *Mark) count(from Counts, whole Range, interval *store.Interval) (found 
 
 	var fresh []Range
 	if due.To.Tokens() > due.From.Tokens() {
-		fresh = uncounted(due, twins)
+		fresh = uncounted(due, append(twins, m))
 	}
 	for _, r := range fresh {
 		m.addCounted(r)

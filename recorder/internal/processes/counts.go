@@ -114,7 +114,7 @@ func sumOf(ranges []Range) (sum Counts) {
 	return sum
 }
 
-// addCounted adds a range that lies above the mark's others.
+// addCounted adds a range that overlaps none of the mark's others.
 func (m *Mark) addCounted(added Range) {
 	// Past maxRanges the two oldest are joined. What lay between them is another mark's, or in an event.
 	const maxRanges = 8
@@ -125,6 +125,7 @@ func (m *Mark) addCounted(added Range) {
 		m.Counted[last].To = added.To
 	default:
 		m.Counted = append(m.Counted, added)
+		slices.SortFunc(m.Counted, func(a, b Range) int { return compareCounts(a.From, b.From) })
 	}
 	if len(m.Counted) > maxRanges {
 		m.Counted[1].From = m.Counted[0].From

@@ -30,6 +30,12 @@ type Mark struct {
 	// First and Last are its first and latest readings.
 	First Reading `json:"first,omitzero"`
 	Last  Reading `json:"last,omitzero"`
+	// Older is a reading from some minutes before the last.
+	Older Reading `json:"older,omitzero"`
+	// Apart has the marks that looked like this one, and were proved to be of other processes: the time of each one's First, by its Rank.
+	Apart map[int64]int64 `json:"apart,omitempty"`
+	// Base is where its own part begins. What lies below is in an event, or was counted before.
+	Base Counts `json:"base,omitzero"`
 	// Counted are the ranges of its counters that are usage of this history, in order.
 	Counted []Range `json:"counted,omitempty"`
 	// Owed is set while an older mark counts the process. This one goes on from there if that one stops.

@@ -57,8 +57,12 @@ func (m *Mark) mayBeOneWith(other *Mark) bool {
 func (m *Mark) isOneWith(other *Mark) bool {
 	hasIdentities := m.Identity.Known() && other.Identity.Known()
 	switch {
+	case m.isApartFrom(other):
+		return false
 	case m.hasSameAddress(other):
-		return hasIdentities || m.agreesWith(other)
+		// Format 2 added up an instance's jobs, under a name without one.
+		isSameForm := strings.Contains(m.Name, jobLabel) == strings.Contains(other.Name, jobLabel)
+		return hasIdentities && isSameForm || m.agreesWith(other)
 	case m.hasSameCreation(other), m.Log != "" && m.Log == other.Log:
 		return m.agreesWith(other)
 	}
@@ -81,10 +85,12 @@ func (m *Mark) hasSameCreation(other *Mark) bool {
 	return m.CreatedClockMs != 0 && m.CreatedClockMs == other.CreatedClockMs
 }
 
+const jobLabel = `job="`
+
 // hasSameAddress reports whether two places differ at most in their target, or in Prometheus's job.
 func (m *Mark) hasSameAddress(other *Mark) bool {
 	withoutJob := func(name string) string {
-		rest, _, _ := strings.Cut(name, `job="`)
+		rest, _, _ := strings.Cut(name, jobLabel)
 		return strings.TrimSuffix(rest, ",")
 	}
 	// Saved scrapes and imported lines have no address.

@@ -28,12 +28,13 @@ type oldMark struct {
 // markProcesses gives the index a mark for each process that the sources remember.
 func (u *Upgraded) markProcesses(tx *store.Tx) {
 	events := u.ownEvents(tx)
+	// Ranks are in the order in which the targets began. Those of one tick can have begun in the same millisecond.
+	firstRank := u.target.Span().FirstAttemptMs<<20 + int64(slices.Index(tx.Names(), u.target.Name))<<10
 	for i, s := range u.Sources {
 		ofSource := slices.DeleteFunc(slices.Clone(events), func(e store.Event) bool {
 			return e.Source != s.EventName(u.HasReplicas) || s.Routed && e.Model != s.Name
 		})
-		// Ranks are in the order in which the targets began, and no two are equal.
-		rank := u.target.Span().FirstAttemptMs<<16 + int64(i)
+		rank := firstRank + int64(i)
 		for _, old := range u.earlier[s] {
 			place := s.Place()
 			if old.Released {
@@ -98,7 +99,8 @@ func (u *Upgraded) addMark(m *processes.Mark, events []store.Event) {
 			m.EventMs = 0
 		}
 	}
-	m.Counted = []processes.Range{{From: m.First.Counts, To: m.Last.Counts}}
+	m.Base = m.First.Counts
+	m.Counted = []processes.Range{{From: m.Base, To: m.Last.Counts}}
 	u.Processes.Marks = append(u.Processes.Marks, m)
 }
 
