@@ -1,11 +1,13 @@
 package recorder_test
 
 import (
+	"bytes"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/tokrec/tokrec/recorder"
+	"github.com/tokrec/tokrec/store"
 )
 
 // The second release wrote testdata/format-2/running.db from saved scrapes with these prompt tokens:
@@ -37,9 +39,7 @@ func TestRecordingGoesOnFromFormat2(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			ledger := newTestLedger(t, t.TempDir(), nil)
-			content, err := os.ReadFile("testdata/format-2/running.db")
-			ledger.must(err)
-			ledger.must(os.WriteFile(ledger.DB.Path, content, 0o600))
+			copyFormat2(t, ledger.DB.Path)
 			for _, scrape := range test.scrapes {
 				ledger.tick(recorder.Target{Name: test.target, Saved: []byte(scrape)})
 			}
@@ -51,5 +51,38 @@ func TestRecordingGoesOnFromFormat2(t *testing.T) {
 				t.Errorf("%d were accepted, want %d; %v", accepted, test.accepted, err)
 			}
 		})
+	}
+}
+
+func copyFormat2(t *testing.T, path string) {
+	content, err := os.ReadFile("testdata/format-2/running.db")
+	if err == nil {
+		err = os.WriteFile(path, content, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAnAddressThatFormat2TookForSeveralProcessesIsAsked(t *testing.T) {
+	for name, test := range map[string]struct {
+		answers []string
+		want    int64
+	}{
+		"one server": {[]string{promptA(2150)}, 1150},
+		"a balancer": {[]string{promptA(2150), promptA(900)}, 1100},
+	} {
+		ledger := newTestLedger(t, t.TempDir(), &inTurn{answers: test.answers})
+		copyFormat2(t, ledger.DB.Path)
+		ledger.must(ledger.DB.Edit(t.Context(), func(tx *store.Tx) error {
+			target, err := tx.Target("withdrawn")
+			ledger.must(err)
+			target.Recorder = bytes.Replace(target.Recorder, []byte(`"sources":[{`), []byte(`"address":"gpu:1","sources":[{"address":"gpu:1",`), 1)
+			return tx.Save(target, store.Batch{})
+		}))
+		outcome := ledger.tick(recorder.Target{Name: "withdrawn", Address: "gpu:1"})
+		if got := ledger.total("withdrawn").Prompt; got != test.want || hasSeveralProcesses(outcome) != (len(test.answers) > 1) {
+			t.Errorf("%s has %d prompt tokens, want %d; %s", name, got, test.want, warningsOf(outcome))
+		}
 	}
 }

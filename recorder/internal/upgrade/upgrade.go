@@ -140,8 +140,14 @@ func (u *Upgraded) source(stored []byte) (*checkpoint.Source, error) {
 	if old.Stale {
 		state.StaleAnswers = 1
 	}
-	if old.SharedUntilMs > past.AttemptMs {
+	switch {
+	case old.SharedUntilMs <= past.AttemptMs:
+	case state.Identity.Known() || u.imported || s.Address == "":
 		state.SeveralSinceMs = cmp.Or(past.ReadMs, past.AttemptMs)
+	default:
+		// With no identity, several processes were a guess, and this address can be asked.
+		// With no busiest rate, its next step is a surprise.
+		state.BusiestTokensPerSecond = 0
 	}
 	past.UnlistedMs = old.VacantMs
 	past.Unlisted = old.Vacant
