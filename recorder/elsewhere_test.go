@@ -100,6 +100,20 @@ func TestAProcessWhoseLabelsComeAndGoIsNotCountedAgain(t *testing.T) {
 	s.wantPrompt(5100)
 }
 
+func TestAProcessWhoseJobsComeAndGoIsCountedOnce(t *testing.T) {
+	s := newScriptedTarget(t)
+	under := func(tokens float64, jobs ...string) (body string) {
+		for _, job := range jobs {
+			body += series("vllm:prompt_tokens_total", `instance="gpu:1",job="`+job+`",model_name="A"`, tokens)
+		}
+		return body
+	}
+	s.read(under(1000, "b"), under(2000, "b"), under(3000, "a", "b"), under(4000, "a", "b"), under(5000, "b"))
+	s.read(under(100, "a", "b"), under(200, "a", "b"), under(300, "b"))
+	s.read(under(10, "a"), under(20, "a", "b"), under(30, "a", "b"))
+	s.wantPrompt(4000 + 300 + 30)
+}
+
 func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {
 	s := newScriptedTarget(t)
 	for _, tokens := range []float64{1000, 1100, 1200} {

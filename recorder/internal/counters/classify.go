@@ -36,6 +36,8 @@ func (st *stepper) classify() decision {
 		return st.classifyByIdentity()
 	case st.Moved || st.Known == processes.MayBeCounted:
 		return st.resumedOrSwitched(movedReason)
+	case st.Known == processes.Elsewhere && st.signOfRestart(r) != "":
+		return st.resumed() // the new process has been read under another job meanwhile
 	}
 	return st.classifyByCounters()
 }
@@ -63,7 +65,7 @@ func (st *stepper) classifyFirst() decision {
 		return st.opened()
 	case st.mayBeCounted():
 		return st.resumedOrSwitched("")
-	case readyMs == 0 && (st.HasSeveral() || st.isExtraordinary(tokensOf(totalsOf(st.Reading.Counters)), st.AtMs-started.startMs)):
+	case readyMs == 0 && (st.HasSeveral() || st.isExtraordinary(allTokensOf(st.Reading.Counters), st.AtMs-started.startMs)):
 		return st.opened()
 	}
 	return started

@@ -60,7 +60,7 @@ func (s *State) IsSurprisedBy(r *observed.Reading, afterMs int64) bool {
 	case !s.wasRead() || s.Moved || s.HasSeveral() || r.Identity != s.Identity || s.signOfRestart(r) != "":
 		return true
 	}
-	rise := tokensOf(totalsOf(r.Counters)) - tokensOf(totalsOf(s.Counters))
+	rise := allTokensOf(r.Counters) - allTokensOf(s.Counters)
 	return !r.Identity.Known() && tokensPerSecond(rise, afterMs) > s.BusiestTokensPerSecond
 }
 

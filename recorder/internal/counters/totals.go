@@ -25,8 +25,15 @@ func totalsOf(counters []observed.Counter) (totals []observed.Counter) {
 	return totals
 }
 
-func tokensOf(totals []observed.Counter) int64 {
-	return sumOf(totals, store.UncachedTokens) + sumOf(totals, store.GenerationTokens)
+// TokensOf adds up sorted token counters. The prompt is as the server counts it.
+func TokensOf(counters []observed.Counter) (prompt, generation int64) {
+	totals := totalsOf(counters)
+	return sumOf(totals, store.UncachedTokens), sumOf(totals, store.GenerationTokens)
+}
+
+func allTokensOf(counters []observed.Counter) int64 {
+	prompt, generation := TokensOf(counters)
+	return prompt + generation
 }
 
 // sumOf adds up a field over all models.
@@ -58,12 +65,6 @@ func (b *Baseline) KeepTotalsOnly() {
 	b.Counters = totalsOf(b.Counters)
 	b.Histograms = nil
 	b.Summed = true
-}
-
-// Tokens returns the last reading's token counters. The prompt is as the server counts it.
-func (b *Baseline) Tokens() (prompt, generation int64) {
-	totals := totalsOf(b.Counters)
-	return sumOf(totals, store.UncachedTokens), sumOf(totals, store.GenerationTokens)
 }
 
 // Sighting returns what the index needs to know of the model that has a label in the last reading.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokrec/tokrec/internal/timerange"
+	"github.com/tokrec/tokrec/recorder/internal/counters"
 	"github.com/tokrec/tokrec/recorder/internal/observed"
 	"github.com/tokrec/tokrec/store"
 )
@@ -40,37 +41,20 @@ func (w *Watch) Observe(atMs int64, address string, source *observed.Source) Fin
 	if reading == nil || reading.Identity.Known() || len(reading.Counters) == 0 {
 		return Finding{}
 	}
+	var shown tokens
+	shown.Prompt, shown.Generation = counters.TokensOf(reading.Counters)
 	key := address + source.Name
 	// After `db rewind`, what a detector remembers lies in the future.
 	if d := w.Sources[key]; d != nil && d.Last.AtMs <= atMs {
-		return d.observe(atMs, tokensOf(reading))
+		return d.observe(atMs, shown)
 	}
 	if w.Sources == nil {
 		w.Sources = map[string]*detector{}
 	}
 	const keptFor = 7 * 24 * time.Hour
 	maps.DeleteFunc(w.Sources, func(_ string, d *detector) bool { return atMs-d.Last.AtMs > keptFor.Milliseconds() })
-	w.Sources[key] = newDetector(atMs, tokensOf(reading))
+	w.Sources[key] = newDetector(atMs, shown)
 	return Finding{}
-}
-
-// tokensOf adds up a reading's token counters. Of the metrics that count the same thing, it takes the best.
-func tokensOf(reading *observed.Reading) (sum tokens) {
-	var best *observed.Counter
-	for i := range reading.Counters {
-		c := &reading.Counters[i]
-		if best == nil || c.Model != best.Model || c.Field != best.Field {
-			best = c
-		}
-		switch {
-		case c.Rank != best.Rank:
-		case c.Field == store.UncachedTokens:
-			sum.Prompt += c.Value
-		case c.Field == store.GenerationTokens:
-			sum.Generation += c.Value
-		}
-	}
-	return sum
 }
 
 // Description says, for a message, what a suspect source's counters do.

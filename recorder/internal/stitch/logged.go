@@ -73,7 +73,7 @@ func (h *History) chooseUsage(t *tick) {
 }
 
 func (t *tick) asLoggedSource(s *checkpoint.Source) logged.Source {
-	prompt, generation := s.Counters.Tokens()
+	prompt, generation := counters.TokensOf(s.Counters.Counters)
 	described := logged.Source{
 		Name: s.Name, Models: s.Models, Gone: s.Timeline.Unlisted || s.Timeline.GoneMs != 0, Shared: s.Counters.HasSeveral(),
 		Totals: requestlog.Tokens{Prompt: prompt, Generation: generation},
