@@ -207,6 +207,20 @@ func TestTheSecondTargetGoesOnWhereTheFirstStops(t *testing.T) {
 	want(355, 5)
 }
 
+func TestATargetUnderANewNameLosesNothingToARestartSoonAfter(t *testing.T) {
+	s := newScriptedTarget(t)
+	tick := func(name, metrics string) {
+		s.canned.metrics = metrics
+		s.tick(recorder.Target{Name: name, Address: "gpu:1"})
+	}
+	tick("old", startedAt(-60)+promptA(1000))
+	tick("old", startedAt(-60)+promptA(1100))
+	tick("new", startedAt(-60)+promptA(1100))
+	tick("new", startedAt(-60)+promptA(1500))
+	tick("new", startedAt(22)+promptA(30))
+	s.wantPrompt(530)
+}
+
 func TestAReplicaThatTwoTargetsFindIsCountedOnce(t *testing.T) {
 	other := recorder.Target{Name: "other", Address: "dns+http://other:8000"}
 	for name, tick := range map[string]func(*cluster) recorder.Outcome{

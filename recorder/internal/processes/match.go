@@ -142,5 +142,8 @@ func (m *Mark) isOwnImport(other *Mark) bool {
 // isBeingReadAt reports whether the mark's history can be relied on to read the process again.
 func (m *Mark) isBeingReadAt(nowMs int64) bool {
 	target := m.history.target
-	return m.IsRead && !target.Retired && !store.Overdue(nowMs-m.Last.AtMs, target.UsualGapMs)
+	gapMs := nowMs - m.Last.AtMs
+	// What is left to this mark is lost if the process ends, so nobody waits for it beyond its next tick.
+	hasMissedTick := !m.history.imported && target.UsualGapMs > 0 && gapMs > target.UsualGapMs*3/2
+	return m.IsRead && !target.Retired && !hasMissedTick && !store.Overdue(gapMs, target.UsualGapMs)
 }
