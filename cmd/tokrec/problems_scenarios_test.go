@@ -71,6 +71,20 @@ func breakAndRestart(l *lab) {
 	}
 }
 
+// killDuringProbe leaves the database as it was in mid-probe, as a killed tick does.
+func killDuringProbe(l *lab) {
+	var left atomic.Value
+	l.front(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			content, _ := os.ReadFile(l.db)
+			left.Store(content)
+		}
+		l.servers["brain"].ServeHTTP(w, r)
+	})
+	l.tokrec("record", "--probe")
+	l.must(os.WriteFile(l.db, left.Load().([]byte), 0o600))
+}
+
 func countingScenarios() map[problem.Kind]scenario {
 	return map[problem.Kind]scenario{
 		problem.SeveralProcesses: {
@@ -142,6 +156,7 @@ func countingScenarios() map[problem.Kind]scenario {
 			begin:   func(l *lab) { l.servers["brain"].Serve(sim.Request{Prompt: 900_000_000, Generation: 5000}) },
 			end:     func(l *lab) { l.tokrec("db", "void", "--target", "brain", "--since", "all", "--yes") },
 		},
+		problem.ProbeCounted: {words: "killed during a probe", begin: killDuringProbe},
 		problem.LateTokens: {
 			words: "tokens of a closed month",
 			begin: stopTicks,

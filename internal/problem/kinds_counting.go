@@ -72,3 +72,10 @@ var LateTokens = define(Entry{
 	Next:        "if there will be none, `tokrec db retire {targets}` counts them",
 	NeedsPerson: true,
 })
+
+// ProbeCounted is a probe whose cost was never stored.
+var ProbeCounted = define(Entry{
+	Kind:   "probe_counted",
+	Cause:  "tokrec was killed during a probe, whose tokens are counted as usage",
+	Effect: TooHigh, HasHistory: true, Bill: Warns,
+})

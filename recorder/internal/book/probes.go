@@ -74,12 +74,14 @@ func (b Book) addUnapplied(added ProbeUsage) {
 	b.Unapplied[at].SentClockMs = added.SentClockMs
 }
 
-// DropLapsedLeases forgets the probes whose process was killed.
-func (b Book) DropLapsedLeases(clockMs int64) {
+// DropLapsedLeases forgets the probes whose process was killed, and reports whether there were any.
+func (b Book) DropLapsedLeases(clockMs int64) bool {
 	const clockStepMs = 5 * 60 * 1000
+	leases := len(b.Leases)
 	b.Leases = slices.DeleteFunc(b.Leases, func(l Lease) bool {
 		return clockMs > l.UntilClockMs || clockMs < l.SentClockMs-clockStepMs
 	})
+	return len(b.Leases) < leases
 }
 
 // DropProbes forgets the probes that no later reading will show.

@@ -26,7 +26,9 @@ type live struct{}
 func (live) span(t *store.Target) *store.Span { return &t.Live }
 
 func (live) begin(h *History, t *tick) {
-	h.Book().DropLapsedLeases(t.AtMs)
+	if h.Book().DropLapsedLeases(t.AtMs) {
+		t.result.Problems.Add(problem.New(problem.ProbeCounted).Since(h.Booking.FinalMs))
+	}
 	// Timestamps only go forward, even if the clock does not.
 	lastMs := h.Target.Span().LastAttemptMs
 	t.stampMs = max(t.AtMs, lastMs+1)
