@@ -17,15 +17,6 @@ import (
 // totals are usage by model.
 type totals map[string]sim.Counters
 
-// sum returns the totals of a report that is not by model.
-func (t totals) sum() totals {
-	var sum sim.Counters
-	for _, counters := range t {
-		sum = sum.Plus(counters)
-	}
-	return totals{"": sum}
-}
-
 func (t totals) mustEqual(got totals) error {
 	if !maps.Equal(got, t) {
 		return fmt.Errorf("the answer's totals are %.1000s, but the truth is %.1000s", fmt.Sprint(got), fmt.Sprint(t))
