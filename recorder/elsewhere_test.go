@@ -112,6 +112,9 @@ func TestAProcessWhoseJobsComeAndGoIsCountedOnce(t *testing.T) {
 	s.read(under(100, "a", "b"), under(200, "a", "b"), under(300, "b"))
 	s.read(under(10, "a"), under(20, "a", "b"), under(30, "a", "b"))
 	s.wantPrompt(4000 + 300 + 30)
+	// One job is alone again, with a process that has passed what it last showed.
+	s.read(under(5, "a", "b"), under(900, "a", "b"), under(950, "a"), under(990, "a", "b"))
+	s.wantPrompt(4000 + 300 + 30 + 990)
 }
 
 func TestAnAnswerWithLabelledAndUnlabelledSeriesCountsBoth(t *testing.T) {

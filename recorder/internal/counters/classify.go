@@ -36,7 +36,7 @@ func (st *stepper) classify() decision {
 		return st.classifyByIdentity()
 	case st.Moved || st.Known == processes.MayBeCounted:
 		return st.resumedOrSwitched(movedReason)
-	case st.Known == processes.Elsewhere && st.signOfRestart(r) != "":
+	case st.Known == processes.Successor, st.Known == processes.Elsewhere && st.signOfRestart(r) != "":
 		return st.resumed() // the new process has been read under another job meanwhile
 	}
 	return st.classifyByCounters()

@@ -28,6 +28,8 @@ const (
 	Higher
 	// Elsewhere was read at another place, from where this one can go on.
 	Elsewhere
+	// Successor is Elsewhere, for a process with no identity, after another place has seen this place's last one end.
+	Successor
 	// MayBeCounted looks like a process that was read elsewhere, or is one that was left there long ago.
 	MayBeCounted
 )
@@ -60,6 +62,8 @@ func (h *History) Recall(s Sighting) Known {
 		isRecent := other.Last.AtMs > s.AtMs-HandoverMs
 		switch isOne := seen.isOneWith(other); {
 		case other.EndedMs != 0 || other.Accepted || other.Last.AtMs > s.AtMs+slackWithIdentityMs:
+		case isOne && isRecent && !s.Identity.Known() && h.hasEndedElsewhere(s.Place):
+			return Successor
 		case isOne && (isRecent || other.history == h):
 			return Elsewhere
 		case isOne && s.Identity.Known(), isRecent && seen.mayHaveMovedFrom(other):
@@ -70,6 +74,16 @@ func (h *History) Recall(s Sighting) Known {
 		return MayBeCounted
 	}
 	return known
+}
+
+// hasEndedElsewhere reports whether another place has seen a restart of the process that was last read at this one.
+func (h *History) hasEndedElsewhere(place Place) bool {
+	marks := h.byPlace[place]
+	if len(marks) == 0 {
+		return false
+	}
+	last := marks[len(marks)-1]
+	return slices.ContainsFunc(last.twins(), func(twin *Mark) bool { return twin.EndedMs > last.Last.AtMs })
 }
 
 // ownMarks returns those at a sighting's own place that have its identity.
