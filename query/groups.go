@@ -70,7 +70,7 @@ func groupedReport[Row grouped](
 		report.estimatedInRows = table.EstimatedInRows()
 		report.allTokens = table.Total.Tokens()
 	}
-	report.setNotes(s.tableNotes(table, len(report.Rows) > 0))
+	report.setNotes(notes.ForTable(table))
 	return report
 }
 
@@ -81,13 +81,6 @@ func fullPriceWarnings(prices []Price, total *aggregate.Row) []string {
 		return nil
 	}
 	return []string{"the price has no cached=, so the full prompt price is charged for " + plain.Count(cachedTokens, "cached token")}
-}
-
-func (s *scope) tableNotes(table *aggregate.Table, hasRows bool) []notes.Note {
-	if hasRows {
-		return notes.ForTable(table)
-	}
-	return append([]notes.Note{notes.ForNoRows(&s.Scope)}, notes.ForTicks(table)...)
 }
 
 // groupColumns returns the columns that say what a row is about.

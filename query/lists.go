@@ -16,15 +16,7 @@ func minuteColumn[Row any](title string, get func(*Row) time.Time) render.Column
 
 // lengthColumn shows people how long something lasted.
 func lengthColumn[Row any](get func(*Row) time.Duration) render.ColumnOf[Row] {
-	return render.TextColumn("", "For", func(r *Row) string { return roundedLength(get(r)) })
-}
-
-// roundedLength leaves out the seconds by which ticks miss their minute.
-func roundedLength(length time.Duration) string {
-	if length > time.Minute {
-		length = length.Round(time.Minute)
-	}
-	return plain.Duration(length)
+	return render.TextColumn("", "For", func(r *Row) string { return plain.Minutes(get(r)) })
 }
 
 // showModelIfNeeded gives a list's table its model column only where a target does not imply the model.

@@ -76,7 +76,7 @@ func (s *scope) overview() (*OverviewReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	report.screenNotes = s.tableNotes(allTime, allTime.Total.IsRead())
+	report.screenNotes = notes.ForTable(allTime)
 	report.addNotes(report.screenNotes...)
 	report.addOpening(allTime)
 	if openingTokens(report.Opening) > allTime.Total.Tokens()/100 {

@@ -74,7 +74,7 @@ func (s *scope) outagesOf(t *store.Target, events []store.Event) []happening {
 	for _, e := range events {
 		totalMs += e.UntilMs - e.FromMs
 	}
-	total := roundedLength(time.Duration(totalMs) * time.Millisecond)
+	total := plain.Minutes(time.Duration(totalMs) * time.Millisecond)
 	latest := slices.MaxFunc(events, func(a, b store.Event) int { return cmp.Compare(a.UntilMs, b.UntilMs) })
 	subject := t.Name
 	if latest.Source != "" {
@@ -116,7 +116,7 @@ func (s *scope) incidentHappenings() (all []happening, _ error) {
 	for _, i := range found.Incidents {
 		t := s.Targets[slices.IndexFunc(s.Targets, func(t *store.Target) bool { return t.Name == i.Target })]
 		h := happening{target: t.Name, weight: float64(i.UntilMs - i.FromMs)}
-		h.text = fmt.Sprintf("%s was %s for %s %s", subjectOf(t, i.Model), i.Kind, plain.Duration(i.Length()), s.onDay(i.FromMs))
+		h.text = fmt.Sprintf("%s was %s for %s %s", subjectOf(t, i.Model), i.Kind, plain.Minutes(i.Length()), s.onDay(i.FromMs))
 		if s.lastsStill(t, i.UntilMs) {
 			h.text = fmt.Sprintf("%s has been %s since %s", subjectOf(t, i.Model), i.Kind, s.dayAndTime(i.FromMs))
 			h.weight += float64(s.NowMs)

@@ -33,7 +33,7 @@ func (s *scope) describeRecording() (screen.Headline, error) {
 			return screen.Headline{}, err
 		}
 	}
-	age := roundedLength(time.Duration(max(s.NowMs-lastTickMs, 1000)) * time.Millisecond)
+	age := plain.Minutes(time.Duration(max(s.NowMs-lastTickMs, 1000)) * time.Millisecond)
 	switch {
 	case s.Attempts.LastAttemptMs == 0:
 		return screen.Headline{}, nil // the note for no rows says why

@@ -10,6 +10,7 @@ import (
 	"github.com/tokrec/tokrec/internal/leftout"
 	"github.com/tokrec/tokrec/internal/plain"
 	"github.com/tokrec/tokrec/internal/problem"
+	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/calendar"
 	"github.com/tokrec/tokrec/store"
@@ -90,13 +91,16 @@ func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
 			all = append(all, p)
 		}
 	}
-	all = append(all, unreadReplicas(t)...)
 
 	// A month is long enough for an event to be seen before its bill.
 	const recent = 31 * 24 * time.Hour
 	events, err := s.Tx.AppendEvents(nil, t, s.NowMs-recent.Milliseconds(), s.UntilMs)
+	if err != nil {
+		return nil, err
+	}
+	ofReplicas, err := s.unreadReplicas(t, events)
 	events = leftout.Events(events)
-	all = append(all, leftout.Problems(t.Name, events, s.Zone)...)
+	all = slices.Concat(all, ofReplicas, leftout.Problems(t.Name, events, s.Zone))
 	if at := slices.IndexFunc(events, func(e store.Event) bool { return e.Kind == store.Lost }); at >= 0 {
 		since := s.Time(events[at].FromMs).Format(time.DateOnly)
 		all = append(all, leftout.Lost(0, "`tokrec query events --target {target} --since "+since+"`"))
@@ -107,19 +111,48 @@ func (s *scope) lastingProblems(t *store.Target) ([]problem.Problem, error) {
 	return all, err
 }
 
-// unreadReplicas returns a problem for each replica that has gone unobserved until now,
-// for so long that its share of a month's time is more than a bill may lack by default.
-func unreadReplicas(t *store.Target) (all []problem.Problem) {
-	const hundredthOfMonth = 30 * 24 * time.Hour / 100
+// unreadReplicas returns a problem if a target's replicas have left more of the last 30 days unobserved than a bill may
+// lack by default, and more of the last day too. It names the one that was unobserved for longest in that day.
+// One stretch that has ended needs nothing more of anyone, and is no problem.
+func (s *scope) unreadReplicas(t *store.Target, events []store.Event) ([]problem.Problem, error) {
 	if t.Retired || t.State != store.Up {
-		return nil // with no replica up, the target itself is unread
+		return nil, nil // with no replica up, the target itself is unread
 	}
-	for _, e := range t.Pending {
-		length := time.Duration(e.UntilMs-e.FromMs) * time.Millisecond
-		lasts := e.Kind == store.Uncovered && e.Source != "" && e.UntilMs >= t.Live.LastAttemptMs
-		if lasts && length/time.Duration(max(e.Sources, 1)) > hundredthOfMonth {
-			all = append(all, problem.New(problem.ReplicaUnread, e.Source, plain.Duration(length)))
+	lastDays := func(days int64) timerange.Range {
+		return timerange.Range{FromMs: t.Live.LastAttemptMs - days*24*time.Hour.Milliseconds(), UntilMs: t.Live.LastAttemptMs}
+	}
+	var ofReplicas []store.Event
+	var ofLastDay []timerange.Range
+	var worst string
+	models := slices.Clone(t.Models)
+	msByReplica := map[string]int64{}
+	for _, e := range events {
+		if e.Kind != store.Uncovered || e.Source == "" {
+			continue
+		}
+		ofReplicas = append(ofReplicas, e)
+		models = plain.AppendNew(models, e.Model)
+		recent := t.UnobservedTime(&e).Within(lastDays(1))
+		ofLastDay = append(ofLastDay, recent)
+		msByReplica[e.Source] += recent.Ms()
+		if msByReplica[e.Source] > msByReplica[worst] {
+			worst = e.Source
 		}
 	}
-	return all
+	stretches := timerange.NewUnion(ofLastDay)
+	if len(stretches) == 0 || len(stretches) == 1 && stretches[0].UntilMs < t.Live.LastAttemptMs {
+		return nil, nil
+	}
+	coverage, err := s.CoverageOf(t, ofReplicas)
+	if err != nil {
+		return nil, err
+	}
+	for _, during := range []timerange.Range{lastDays(1), lastDays(30)} {
+		spanMs, coveredMs := coverage.Observed(during, models)
+		if float64(spanMs-coveredMs) <= (1-DefaultMinCoverage)*float64(during.Ms()) {
+			return nil, nil
+		}
+	}
+	length := plain.Minutes(time.Duration(msByReplica[worst]) * time.Millisecond)
+	return []problem.Problem{problem.New(problem.ReplicaUnread, worst, length)}, nil
 }

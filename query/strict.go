@@ -105,7 +105,8 @@ func (s *scope) openTimeProblems(strictness Strictness) ([]problem.Problem, erro
 			return nil, err
 		}
 		problems = slices.Concat(problems, ofCoverage, ofGaps)
-		if hasPrices && row.Cost() == nil {
+		// Requests with no tokens have a problem of their own, which can be waived.
+		if hasPrices && row.Cost() == nil && !row.HasOnlyTokenless() {
 			problems = append(problems, problem.New(problem.UnknownCost).On(row.Target))
 		}
 	}

@@ -22,7 +22,7 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(report.notes, func(n notes.Note) bool { return isNegligible(n.Kind, table) })
+	others := slices.DeleteFunc(report.notes, notes.Note.IsNegligible)
 	report.setNotes(append(incidents, others...))
 
 	var percentiles []latency.Percentile
@@ -47,22 +47,6 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 	report.addNotes(slices.DeleteFunc(notes.ForUsage(table), func(n notes.Note) bool { return n.Kind == problem.NotFinal })...)
 	report.Warnings = append(report.Warnings, notes.Unpriced(table)...)
 	return nil
-}
-
-// isNegligible reports whether a note is about less than a hundredth of a figure.
-func isNegligible(kind notes.Kind, table *aggregate.Table) bool {
-	const parts = 100
-	switch kind {
-	case problem.Rounded:
-		return true
-	case problem.Estimated:
-		return table.EstimatedInRows() < table.Total.Tokens()/parts
-	case problem.ProbesLeftOut:
-		return table.Total.ProbeTokens < table.Total.Tokens()/parts
-	case problem.Unobserved:
-		return !slices.ContainsFunc(table.Rows, func(r *aggregate.Row) bool { return r.SpanMs-r.CoveredMs > r.SpanMs/parts })
-	}
-	return false
 }
 
 func countFailures(probes []*store.Probe) (failures int) {
@@ -109,7 +93,7 @@ func (s *scope) describeIncident(i *incident.Incident) string {
 	if len(s.Targets[at].Models) > 1 {
 		name = notes.ModelName(i.Target, i.Model)
 	}
-	length := plain.Duration(i.Length())
+	length := plain.Minutes(i.Length())
 	from := s.Time(i.FromMs).Format("Mon 2 Jan 15:04")
 	text := fmt.Sprintf("%s was %s for %s from %s", name, i.Kind, length, from)
 	if i.UntilMs >= s.Targets[at].Span().LastReadingMs && !s.IsOverdue(s.Targets[at]) && !s.Targets[at].Retired {

@@ -199,6 +199,18 @@ func TestRequestsWithNoTokensHaveANoteAndStopABill(t *testing.T) {
 	}
 }
 
+func TestOnlyRequestsWithNoTokensAreNoZero(t *testing.T) {
+	_, ledger, target := newOllama(t, "0.33.0")
+	ledger.tick(target)
+	reply := `[GIN] 2026/11/01 - 08:00:05 | 200 | 2.5s | 127.0.0.1 | POST     "/api/embed"` + "\n"
+	appendTo(t, target.Log, ollamaLoadLines("a:1", 1)+strings.Repeat(reply, 3))
+	ledger.tick(target)
+	total := ledger.usage().Total
+	if total.PromptTokens != nil || total.CachedTokens != nil || total.GenerationTokens != nil || *total.Requests == 0 {
+		t.Errorf("the total is %+v", total)
+	}
+}
+
 func TestSuppressedLinesOfOllamaAreLost(t *testing.T) {
 	_, ledger, target := newOllama(t, "0.33.0")
 	ledger.tick(target)

@@ -106,6 +106,14 @@ func Duration(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
+// Minutes is [Duration] without the seconds by which ticks miss their minute: "45s", "22m".
+func Minutes(d time.Duration) string {
+	if d > time.Minute {
+		d = d.Round(time.Minute)
+	}
+	return Duration(d)
+}
+
 // Bytes returns a size in decimal units: "512 B", "6.9 MB".
 func Bytes(n int64) string {
 	if n < 1000 {

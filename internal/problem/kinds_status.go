@@ -29,11 +29,11 @@ var Unread = define(Entry{
 	Check: CheckUnread, Effect: TooLow,
 })
 
-// ReplicaUnread takes a replica, and for how long it has not been read.
+// ReplicaUnread takes a replica, and for how much of the last day it was unobserved.
 var ReplicaUnread = define(Entry{
 	Kind:  "replica_unread",
-	Cause: "its replica {1} has not been read for {2}, which is long enough to stop `close`",
-	Next:  "bring it back or take it off the list, and `tokrec query events --target {target}` says how it fails",
+	Cause: "its replica {1} has not been read for {2} of the last day, and coverage has fallen far enough to stop `close`",
+	Next:  "keep it running or take it off the list, and `tokrec query events --target {target}` says how it fails",
 	Check: CheckUnread, Effect: TooLow,
 })
 

@@ -72,9 +72,9 @@ func (r *Row) IsFinal() bool { return r.IsRead() && !r.canChange }
 func (r *Row) EstimatedTokens() int64 { return min(r.estimatedTokens, r.Tokens()) }
 
 // Cost returns the exact cost, if the spec asks for it. It is nil if there are no
-// prices, if some tokens have none, or if the row spans two currencies.
+// prices, if some tokens have none, if the row spans two currencies, or if it is zero only for lack of records.
 func (r *Row) Cost() *decimal.Decimal {
-	if r.charge.currency == "" || r.charge.isUnknown {
+	if r.charge.currency == "" || r.charge.isUnknown || r.HasOnlyTokenless() && r.charge.amount.IsZero() {
 		return nil
 	}
 	return new(r.charge.amount)

@@ -46,3 +46,20 @@ func TestFewTakesThreeLinesAndOneMore(t *testing.T) {
 		}
 	})
 }
+
+func TestFewGivesOneProblemOnManyTargetsOneNote(t *testing.T) {
+	all := Of(
+		problem.New(problem.Unattributed, "10%").Touching(0.1).On("a"),
+		problem.New(problem.Unattributed, "40%").Touching(0.4).On("b"),
+		problem.New(problem.Unattributed, "20%").Touching(0.2).On("c"),
+		problem.New(problem.Unobserved, "2h", "`tokrec query events`").Touching(0.1).On("d"),
+	)
+	want := []string{
+		"b (likewise a and c): 40% of its tokens are unattributed, and go to the server's owner; " + problem.Unattributed.Entry().Next + ".",
+		"d: 2h went unobserved, so tokens may be missing; see `tokrec query events`.",
+		"--notes says more.",
+	}
+	if got := Few(all, table.Style{Width: 90}); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}

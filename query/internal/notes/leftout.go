@@ -56,9 +56,6 @@ func voided(t *aggregate.Table) []problem.Problem {
 	return problem.New(problem.Voided, EventsCommand(t.Scope)).OnEach(sum.targets)
 }
 
-// ForTicks has the notes of a table with no rows, of which a tick's problem can be the reason.
-func ForTicks(t *aggregate.Table) []Note { return ofWindow(t, ofTicks(t)) }
-
 // ofTicks returns the problems that ticks have stored for the window's time.
 func ofTicks(t *aggregate.Table) (all []problem.Problem) {
 	for _, target := range t.Scope.Targets {

@@ -17,8 +17,8 @@ type Note struct {
 	Message string
 	// Text is the note as a footnote.
 	Text string
-	// share is as in [problem.Problem].
-	share float64
+	// group is what the note was made of, if that is a problem.
+	group problem.Group
 }
 
 // Kind is that of a problem, or one of the remarks below. The names are in every report's JSON, so they never change.
@@ -42,7 +42,7 @@ func Of(problems ...problem.Problem) (all []Note) {
 		if group.Targets != nil {
 			note = Verbatim(group.Kind, group.Targets, group.String())
 		}
-		note.share = group.Share
+		note.group = group
 		all = append(all, note)
 	}
 	return all

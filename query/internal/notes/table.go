@@ -12,8 +12,13 @@ import (
 	"github.com/tokrec/tokrec/store"
 )
 
-// ForTable returns the notes that every grouped report has.
-func ForTable(t *aggregate.Table) []Note { return ofWindow(t, tableProblems(t)) }
+// ForTable returns the notes that every grouped report has. With no rows, a tick's problem can be the reason.
+func ForTable(t *aggregate.Table) []Note {
+	if !slices.ContainsFunc(t.Rows, (*aggregate.Row).IsRead) {
+		return append([]Note{ForNoRows(t.Scope)}, ofWindow(t, ofTicks(t))...)
+	}
+	return ofWindow(t, tableProblems(t))
+}
 
 // ofWindow returns the notes of a table's problems. In a closed month nothing can be
 // cured and no note may change, so those of its bill have no next step.
@@ -75,20 +80,23 @@ func overdue(t *aggregate.Table) (all []problem.Problem) {
 }
 
 func unobserved(t *aggregate.Table) []problem.Problem {
-	isShort := func(r *aggregate.Row) bool {
-		return r.SpanMs > 0 && !render.RoundsToWhole(float64(r.CoveredMs)/float64(r.SpanMs))
+	const roundsToWhole = 0.0005
+	var worstShare float64
+	for _, r := range t.Rows {
+		worstShare = max(worstShare, float64(r.SpanMs-r.CoveredMs)/float64(max(r.SpanMs, 1)))
 	}
-	if t.Total.CoveredMs >= t.Total.SpanMs || !slices.ContainsFunc(t.Rows, isShort) {
+	if t.Total.CoveredMs >= t.Total.SpanMs || worstShare <= roundsToWhole {
 		return nil
 	}
 	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool {
 		spanMs, coveredMs := p.Coverage.Observed(t.Total.Period, p.Models)
 		return coveredMs < spanMs
 	})
-	unobservedMs := t.Total.SpanMs - t.Total.CoveredMs
-	length := plain.Duration(time.Duration(unobservedMs) * time.Millisecond)
-	share := float64(unobservedMs) / float64(t.Total.SpanMs)
-	return problem.New(problem.Unobserved, length, EventsCommand(t.Scope)).Touching(share).OnEach(targets)
+	length := plain.Duration(time.Duration(t.Total.SpanMs-t.Total.CoveredMs) * time.Millisecond)
+	if len(targets) > 1 {
+		length += " in all" // it is their sum, and can be longer than the window
+	}
+	return problem.New(problem.Unobserved, length, EventsCommand(t.Scope)).Touching(worstShare).OnEach(targets)
 }
 
 // isNegligible reports whether some tokens are too few, among all, to change how a figure is read.
@@ -134,7 +142,8 @@ func probesLeftOut(t *aggregate.Table) []problem.Problem {
 	if isNegligible(t.Total.ProbeTokens, t.Total.Tokens()) || t.Spec.IncludeProbes {
 		return nil
 	}
-	return []problem.Problem{problem.New(problem.ProbesLeftOut, plain.Count(t.Total.ProbeTokens, "token"))}
+	share := float64(t.Total.ProbeTokens) / float64(max(t.Total.Tokens(), 1))
+	return []problem.Problem{problem.New(problem.ProbesLeftOut, plain.Count(t.Total.ProbeTokens, "token")).Touching(share)}
 }
 
 func rounded(t *aggregate.Table) []problem.Problem {

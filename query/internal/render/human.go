@@ -71,9 +71,6 @@ func WholePercent(part, whole int64) string {
 	return fmt.Sprintf("%.0f%%", min(100*float64(part)/float64(whole), 99))
 }
 
-// RoundsToWhole reports whether a share is too near to 100% to be worth a warning.
-func RoundsToWhole(share float64) bool { return share >= 0.9995 }
-
 // money rounds to cents, unless that would hide a cost altogether.
 func money(exact string) string {
 	amount, err := decimal.NewFromString(exact)

@@ -110,12 +110,22 @@ func (s *Sum) Count(f store.Field) *int64 {
 	if !s.Known.Has(f) || f == store.CachedTokens && isAllUnsplit {
 		return nil
 	}
+	// A zero beside requests whose tokens nothing records says only that none was seen.
+	isUnseen := s.HasOnlyTokenless() || f == store.GenerationTokens && s.Counts.Of(f) == 0 && s.Counts.Of(store.TokenlessRequests) > 0
+	if isUnseen && TokenFields().Has(f) {
+		return nil
+	}
 	return new(s.Counts.Of(f))
+}
+
+// HasOnlyTokenless reports whether requests ran, and none of their tokens is known.
+func (s *Sum) HasOnlyTokenless() bool {
+	return s.Counts.Of(store.TokenlessRequests) > 0 && s.Tokens() == 0
 }
 
 // PromptTokens returns the whole prompt, or nil if it is unknown.
 func (s *Sum) PromptTokens() *int64 {
-	if !s.Known.Has(store.UncachedTokens) {
+	if !s.Known.Has(store.UncachedTokens) || s.HasOnlyTokenless() {
 		return nil
 	}
 	return new(s.Counts.Of(store.UncachedTokens) + s.Counts.Of(store.CachedTokens))

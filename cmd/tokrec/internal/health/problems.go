@@ -33,7 +33,7 @@ func (s Snapshot) recorderProblems() []problem.Problem {
 	case slices.ContainsFunc(s.Targets, func(t Target) bool { return s.isInFuture(t.LastTickMs) }):
 		detail = "there are timestamps in the future; " + problem.FutureTimestamps.Entry().Next
 	case !last.IsZero():
-		detail = "the last tick was " + plain.Duration(s.Now.Sub(last)) + " ago; `tokrec status` shows the schedule"
+		detail = "the last tick was " + plain.Minutes(s.Now.Sub(last)) + " ago; `tokrec status` shows the schedule"
 	case !s.LastImport().IsZero():
 		return nil
 	default:
@@ -77,7 +77,7 @@ func (s Snapshot) readingProblem(t Target) (_ problem.Problem, found bool) {
 	const retire = "; if it is gone for good, run `tokrec db retire {targets}`"
 	detail := "yet"
 	if span.LastReadingMs != 0 {
-		detail = "for " + plain.Duration(s.age(span.LastReadingMs))
+		detail = "for " + plain.Minutes(s.age(span.LastReadingMs))
 	}
 	isSkippedByTicks := s.IsRecording() && s.isOverdue(span.LastAttemptMs, t) &&
 		store.Overdue(s.age(t.LastTickMs).Milliseconds(), s.Every.Milliseconds())

@@ -187,11 +187,11 @@ func (s Status) ago(ms int64) string {
 	case ms == 0:
 		return "never"
 	case age < -time.Minute:
-		return "in " + plain.Duration(-age)
+		return "in " + plain.Minutes(-age)
 	case age < time.Second:
 		return "just now"
 	default:
-		return plain.Duration(age) + " ago"
+		return plain.Minutes(age) + " ago"
 	}
 }
 
@@ -199,7 +199,10 @@ func (s Status) ago(ms int64) string {
 func (s Status) problemLines() (lines []string) {
 	var all []problem.Problem
 	for _, t := range s.Targets {
-		all = append(all, s.shownProblems(t)...)
+		isToldByHeadline := func(p problem.Problem) bool {
+			return p.Kind == problem.Unread && t.State == store.Up && !s.IsRecording()
+		}
+		all = append(all, slices.DeleteFunc(s.shownProblems(t), isToldByHeadline)...)
 	}
 	all = append(all, problem.New(problem.Untried).OnEach(s.Unrecorded)...)
 	for _, line := range problem.Lines(all) {
@@ -208,12 +211,11 @@ func (s Status) problemLines() (lines []string) {
 	return lines
 }
 
-// shownProblems leaves out those of a target's problems that the headline or another one tells of.
+// shownProblems leaves out those of a target's problems that another one tells of.
 func (s Status) shownProblems(t health.Target) (shown []problem.Problem) {
 	for _, p := range s.ProblemsOf(t) {
-		isOnlyUntried := p.Kind == problem.Unread && t.State == store.Up && !s.IsRecording()
 		isRepeated := slices.ContainsFunc(shown, func(other problem.Problem) bool { return strings.Contains(other.Detail, p.Detail) })
-		if !isOnlyUntried && !isRepeated {
+		if !isRepeated {
 			shown = append(shown, p)
 		}
 	}
