@@ -63,12 +63,10 @@ func forgetBefore(t *testing.T, ledger recorder.Recorder, name string, before ti
 }
 
 // recordScrape records one saved scrape of a vLLM named brain. Unless startedMinute is 0, it has a start time.
-func recordScrape(t *testing.T, ledger recorder.Recorder, minute, prompt, startedMinute int) {
+func recordScrape(t *testing.T, ledger recorder.Recorder, minute, prompt int) {
 	t.Helper()
 	scrape := fmt.Sprintf("vllm:prompt_tokens_total{model_name=\"m\"} %d\n", prompt)
-	if startedMinute != 0 {
-		scrape += fmt.Sprintf("process_start_time_seconds %d\n", minuteOfScrapes(startedMinute).Unix())
-	}
+	scrape += fmt.Sprintf("process_start_time_seconds %d\n", minuteOfScrapes(-10).Unix())
 	outcomes, err := ledger.Record(t.Context(), recorder.Target{Name: "brain", Saved: []byte(scrape), SavedAt: minuteOfScrapes(minute)})
 	if err != nil || outcomes[0].Err != nil {
 		t.Fatal(err, outcomes)
@@ -119,8 +117,8 @@ func TestHistoryThatIsImportedLastAddsToTheTicks(t *testing.T) {
 			minuteOfScrapes(minute).Unix(), prompt, minuteOfScrapes(-10).Unix())
 	}
 	ledger := newImportLedger(t)
-	recordScrape(t, ledger, 60, 180_000, -10)
-	recordScrape(t, ledger, 120, 360_000, -10)
+	recordScrape(t, ledger, 60, 180_000)
+	recordScrape(t, ledger, 120, 360_000)
 	options := recorder.ImportOptions{Models: map[string]string{"brain": "m"}}
 	if _, err := importTexts(t, ledger, options, line(0, 3000)+line(30, 90_000)+line(55, 177_000)+line(65, 190_000)); err != nil {
 		t.Fatal(err)
@@ -130,8 +128,8 @@ func TestHistoryThatIsImportedLastAddsToTheTicks(t *testing.T) {
 
 func TestAnAcceptedOpeningIsNotImportedAgain(t *testing.T) {
 	ledger, request := newSampleImport(t, queryAPI{promptSeries("job=brain instance=one", risingBy(10, 60)...)})
-	recordScrape(t, ledger, 60, 1600, -10)
-	recordScrape(t, ledger, 65, 1650, -10)
+	recordScrape(t, ledger, 60, 1600)
+	recordScrape(t, ledger, 65, 1650)
 	opening := recorder.Repair{Target: "brain", Since: minuteOfScrapes(60), Until: minuteOfScrapes(60).Add(time.Millisecond)}
 	if _, err := ledger.Accept(t.Context(), opening); err != nil {
 		t.Fatal(err)

@@ -159,7 +159,7 @@ func TestAnImportedJobThatOverlapsALiveTargetCountsOnce(t *testing.T) {
 	started := scraped("process_start_time_seconds", labels, slices.Repeat([]int{int(minuteOfScrapes(-10).Unix())}, 120)...)
 	ledger, request := newSampleImport(t, queryAPI{promptSeries(labels, prompts...), started})
 	for minute := 61; minute <= 120; minute++ {
-		recordScrape(t, ledger, minute, prompts[minute-1], -10)
+		recordScrape(t, ledger, minute, prompts[minute-1])
 	}
 	if warnings := fmt.Sprint(mustImportSamples(t, ledger, request).Warnings); strings.Contains(warnings, "twice") {
 		t.Errorf("got the warnings %s", warnings)
