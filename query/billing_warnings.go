@@ -136,7 +136,8 @@ func (s *scope) closedMonthWarnings() (warnings []string, _ error) {
 		if month.HasUnknownCost && s.request.Prices == nil {
 			unknown = append(unknown, month.Name)
 		}
-		wouldChange, err := s.during(month.Within(s.Window())).wouldChangeIfReopened()
+		during := month.Within(s.Window())
+		wouldChange, err := s.between(during.FromMs, during.UntilMs).wouldChangeIfReopened()
 		if err != nil {
 			return nil, err
 		}

@@ -112,14 +112,14 @@ func latencyColumns(request Request) []render.ColumnOf[LatencyRow] {
 	}
 	return append(columns,
 		render.FloatColumn("max_ms", "Max", render.Millis, func(r *R) *float64 { return r.MaxMs }),
-		render.NewColumn("bounded", "", render.Words, func(r *R) render.Cell {
+		render.NewColumn("bounded", "", render.List, func(r *R) render.Cell {
 			var names []string
 			for _, p := range r.Percentiles {
-				if p.Below || p.Above {
+				if p.IsBound() {
 					names = append(names, latency.Name(p.Percent)+"_ms")
 				}
 			}
-			return render.Cell{Known: true, Text: strings.Join(names, " ")}
+			return render.Cell{Known: true, Items: names, Text: strings.Join(names, " ")}
 		}),
 	)
 }

@@ -103,13 +103,6 @@ func overviewColumns(table *aggregate.Table) []render.ColumnOf[OverviewRow] {
 	return columns
 }
 
-// between returns the scope with another window.
-func (s *scope) between(sinceMs, untilMs int64) *scope {
-	moved := *s
-	moved.SinceMs, moved.UntilMs = sinceMs, untilMs
-	return &moved
-}
-
 // midnightMs returns the start of the day that lies so many days before today.
 func (s *scope) midnightMs(daysAgo int) int64 {
 	year, month, day := s.Time(s.NowMs).Date()

@@ -125,21 +125,14 @@ type Style struct {
 	Dialect Dialect
 }
 
-// Dialect is a variant of CSV. The zero value is RFC 4180 with RFC 3339 times.
-type Dialect string
-
-// The dialects. Both have a byte-order mark, and times that a spreadsheet
-// reads as times. ExcelEU also has semicolons and decimal commas.
-const (
-	Excel   Dialect = "excel"
-	ExcelEU Dialect = "excel-eu"
-)
+// Dialect is a variant of CSV: "excel", "excel-eu", or "" for RFC 4180 with RFC 3339 times.
+type Dialect = render.Dialect
 
 func (s Style) forRendering() render.Style {
 	return render.Style{
 		Style:    table.Style{Width: s.Width, Unicode: s.Unicode, Colour: s.Colour},
 		Terminal: s.Terminal,
-		Dialect:  render.Dialect{ForSpreadsheet: s.Dialect == Excel || s.Dialect == ExcelEU, DecimalComma: s.Dialect == ExcelEU},
+		Dialect:  s.Dialect,
 	}
 }
 

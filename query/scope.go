@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/tokrec/tokrec/internal/timerange"
 	"github.com/tokrec/tokrec/query/internal/aggregate"
 	"github.com/tokrec/tokrec/query/internal/billing"
 	"github.com/tokrec/tokrec/store"
@@ -84,10 +83,10 @@ func (s *scope) withoutPeriods(names ...Dimension) *scope {
 	return regrouped
 }
 
-// during returns the scope with another window, which must lie within its own.
-func (s *scope) during(window timerange.Range) *scope {
+// between returns the scope with another window. It knows only the closed months of its own.
+func (s *scope) between(sinceMs, untilMs int64) *scope {
 	narrowed := *s
-	narrowed.SinceMs, narrowed.UntilMs = window.FromMs, window.UntilMs
+	narrowed.SinceMs, narrowed.UntilMs = sinceMs, untilMs
 	return &narrowed
 }
 

@@ -71,7 +71,7 @@ func (s *scope) billProblems(strictness Strictness) (problems []problem.Problem,
 		openTime = openTime.Without(s.Billing.ClosedTime())
 	}
 	for _, during := range openTime {
-		found, err := s.during(during).openTimeProblems(strictness)
+		found, err := s.between(during.FromMs, during.UntilMs).openTimeProblems(strictness)
 		if err != nil {
 			return nil, err
 		}

@@ -35,21 +35,8 @@ type SummaryRow struct {
 
 	charted
 	activity []float64
-	// shownTTFT is the wait for the first token that a table shows.
-	shownTTFT shownLatency
-}
-
-// What a table's TTFT was measured on.
-const (
-	ofTraffic = "traffic"
-	ofPrefill = "prefill alone, without the queue"
-	ofProbes  = "probes, not of real traffic"
-)
-
-// shownLatency is a median and a 95th percentile, and a word for what they were measured on. Without that they are unknown.
-type shownLatency struct {
-	p50, p95 latency.Percentile
-	of       string
+	// shownTTFT has the median and the 95th percentile of the wait for the first token, as a table shows them.
+	shownTTFT latency.Stats
 }
 
 // Summary gives the main figures of every other report. Its notes name the window's incidents.
@@ -66,9 +53,9 @@ func (s *scope) summary() (*Report[SummaryRow], error) {
 		return nil, err
 	}
 	report := groupedReport(s, table, "Summary", newSummaryRow, summaryColumns(table)...)
-	measuredOtherwise := func(r SummaryRow) bool { return r.shownTTFT.of != "" && r.shownTTFT.of != report.Total.shownTTFT.of }
+	measuredOtherwise := func(r SummaryRow) bool { return r.ttftBasis() != "" && r.ttftBasis() != report.Total.ttftBasis() }
 	if slices.ContainsFunc(report.Rows, measuredOtherwise) {
-		report.Total.shownTTFT = shownLatency{} // it would be that of only some of the rows
+		clear(report.Total.shownTTFT.Percentiles) // they would be those of only some of the rows
 	}
 	addBars(report, s.request, "coverage", "Tokens")
 	report.addOpening(table)
@@ -100,8 +87,8 @@ func summaryColumns(table *aggregate.Table) []render.ColumnOf[SummaryRow] {
 		cost.ForPeople(),
 		render.FloatColumn("generation_tokens_per_second", "", render.Rate, func(r *R) *float64 { return r.GenerationTokensPerSecond }),
 		render.FloatColumn("decode_tokens_per_second", "Decode\ntok/s", render.Rate, func(r *R) *float64 { return r.DecodeTokensPerSecond }),
-		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p50.Cell() }).AsSpare(3),
-		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.p95.Cell() }).AsSpare(2),
+		render.NewColumn("", "TTFT\np50 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.Percentiles[0].Cell() }).AsSpare(3),
+		render.NewColumn("", "TTFT\np95 ms", render.Millis, func(r *R) render.Cell { return r.shownTTFT.Percentiles[1].Cell() }).AsSpare(2),
 		render.FloatColumn("requests_per_minute", "", render.Rate, func(r *R) *float64 { return r.RequestsPerMinute }),
 		percentile("ttft_p50_ms", func(r *R) Percentile { return r.TTFTP50 }),
 		percentile("ttft_p95_ms", func(r *R) Percentile { return r.TTFTP95 }),
@@ -131,7 +118,7 @@ func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 		Restarts:                  r.Restarts, Coverage: r.Coverage(),
 		TrafficTTFTP50: traffic.Percentiles[0], TrafficTTFTP95: traffic.Percentiles[1],
 		Cost: r.Cost(), Currency: r.Currency(),
-		shownTTFT: newShownLatency(latency.FirstToken(r, percents)),
+		shownTTFT: latency.FirstToken(r, percents),
 	}
 	for _, source := range []string{store.FromTick, store.FromServer, store.FromManual} {
 		if ttft := latency.Of(r, source, latency.TTFT, percents); ttft.Percentiles[0].Ms != nil {
@@ -144,16 +131,17 @@ func newSummaryRow(group Group, r *aggregate.Row) SummaryRow {
 	return out
 }
 
-func newShownLatency(stats latency.Stats) shownLatency {
-	shown := shownLatency{p50: stats.Percentiles[0], p95: stats.Percentiles[1]}
+// ttftBasis says what the TTFT that a table shows was measured on, or returns "" if it shows none.
+func (r *SummaryRow) ttftBasis() string {
 	switch {
-	case stats.Count == 0:
-	case stats.Metric == latency.Prefill:
-		shown.of = ofPrefill
-	case stats.Source == store.FromServer:
-		shown.of = ofTraffic
-	default:
-		shown.of = ofProbes
+	case r.shownTTFT.Count == 0:
+		return ""
+	case r.shownTTFT.Metric == latency.Prefill:
+		return "prefill alone, without the queue"
+	case r.shownTTFT.Source == store.FromServer:
+		return ofTraffic
 	}
-	return shown
+	return "probes, not of real traffic"
 }
+
+const ofTraffic = "traffic"

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,20 +27,16 @@ func (s *scope) setSummaryNotes(report *Report[SummaryRow], table *aggregate.Tab
 	report.setNotes(append(incidents, others...))
 
 	var percentiles []latency.Percentile
+	targetsByBasis := map[string][]string{}
 	for _, r := range report.Rows {
-		percentiles = append(percentiles, r.shownTTFT.p50, r.shownTTFT.p95)
+		percentiles = append(percentiles, r.shownTTFT.Percentiles...)
+		if basis := r.ttftBasis(); basis != "" && basis != ofTraffic {
+			targetsByBasis[basis] = plain.AppendNew(targetsByBasis[basis], cmp.Or(r.Target, "some rows"))
+		}
 	}
 	report.addNotes(latency.MarkNotes(percentiles)...)
-	for _, of := range []string{ofPrefill, ofProbes} {
-		var targets []string
-		for _, r := range report.Rows {
-			if r.shownTTFT.of == of {
-				targets = plain.AppendNew(targets, cmp.Or(r.Target, "some rows"))
-			}
-		}
-		if targets != nil {
-			report.addNotes(notes.New(notes.Method, nil, "TTFT of "+plain.List(targets)+" is that of "+of))
-		}
+	for _, basis := range slices.Sorted(maps.Keys(targetsByBasis)) {
+		report.addNotes(notes.New(notes.Method, nil, "TTFT of "+plain.List(targetsByBasis[basis])+" is that of "+basis))
 	}
 	if failed := countFailures(table.Total.Probes); failed > 0 {
 		report.addNotes(notes.New(notes.FailedProbes, nil, plain.Count(failed, "probe")+" failed; `tokrec query probes` says why"))

@@ -39,7 +39,7 @@ func (run *targetRun) listReplicas(ctx context.Context) ([]endpoint.Address, err
 
 	run.problems.Raise(problem.StaleList, err.Error())
 	for _, text := range run.history.Target.ReplicaAddresses {
-		replica, err := run.finder().Restore(text)
+		replica, err := discovery.Restore(run.finder(), text)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read its last list of replicas: %w", err)
 		}

@@ -26,12 +26,12 @@ func ForUsage(t *aggregate.Table) []Note {
 
 // BillProblems returns the problems of a table of usage that stop a strict bill. Each is of one target, or of none.
 func BillProblems(t *aggregate.Table) []problem.Problem {
-	all := unpriced(t)
+	all := ofModels(problem.Unpriced, t.Unpriced)
 	if t.Currency == "" {
 		all = append(all, problem.New(problem.NoPrices))
 	}
 	if t.Scope.Billing.HasOwners(t.Scope.Window()) {
-		all = append(all, unowned(t)...)
+		all = append(all, ofModels(problem.Unowned, t.Unowned)...)
 	}
 	all = slices.Concat(all, futureTimestamps(t.Scope), tableProblems(t), cachedUnknown(t), notFinal(t))
 	return slices.DeleteFunc(all, func(p problem.Problem) bool { return !p.StopsBill() })
@@ -74,14 +74,12 @@ func notFinal(t *aggregate.Table) []problem.Problem {
 }
 
 // Unpriced returns a warning if some tokens have no price.
-func Unpriced(t *aggregate.Table) []string { return problem.Lines(unpriced(t)) }
+func Unpriced(t *aggregate.Table) []string {
+	return problem.Lines(ofModels(problem.Unpriced, t.Unpriced))
+}
 
 // Unowned returns a warning if some usage has no owner.
-func Unowned(t *aggregate.Table) []string { return problem.Lines(unowned(t)) }
-
-func unpriced(t *aggregate.Table) []problem.Problem { return ofModels(problem.Unpriced, t.Unpriced) }
-
-func unowned(t *aggregate.Table) []problem.Problem { return ofModels(problem.Unowned, t.Unowned) }
+func Unowned(t *aggregate.Table) []string { return problem.Lines(ofModels(problem.Unowned, t.Unowned)) }
 
 // ofModels returns a problem that names some models, or none if there are none.
 func ofModels(kind problem.Kind, models []billing.ModelOnTarget) []problem.Problem {

@@ -13,7 +13,6 @@ import (
 // tokenSum adds up the tokens of events, and lists their targets.
 type tokenSum struct {
 	targets                      []string
-	events                       int
 	prompt, generation, requests int64
 }
 
@@ -23,7 +22,6 @@ func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
 		for _, e := range part.LeftOut {
 			if test(e) {
 				sum.targets = plain.AppendNew(sum.targets, part.Target.Name)
-				sum.events++
 				sum.prompt += max(e.PromptTokens, 0)
 				sum.generation += max(e.GenerationTokens, 0)
 				sum.requests += max(e.Requests, 0)

@@ -13,18 +13,17 @@ import (
 	"github.com/tokrec/tokrec/internal/plain"
 )
 
-// Dialect is a variant of CSV. The zero value is RFC 4180 with RFC 3339 times.
-type Dialect struct {
-	// ForSpreadsheet adds a byte-order mark, and writes times as a wall clock shows them.
-	ForSpreadsheet bool
-	// DecimalComma writes 0,5 for 0.5, and so parts cells with semicolons.
-	DecimalComma bool
-}
+// Dialect is a variant of CSV. The zero value is RFC 4180 with RFC 3339 times. Any other
+// is for a spreadsheet: it has a byte-order mark, and times as a wall clock shows them.
+type Dialect string
+
+// excelEU also writes 0,5 for 0.5, and so parts cells with semicolons.
+const excelEU Dialect = "excel-eu"
 
 // CSV writes a header and the rows.
 func CSV(w io.Writer, s *Sheet, style Style) error {
 	separator := ","
-	if style.Dialect.DecimalComma {
+	if style.Dialect == excelEU {
 		separator = ";"
 	}
 	var columns []csvColumn
@@ -41,7 +40,7 @@ func CSV(w io.Writer, s *Sheet, style Style) error {
 	// The writer keeps its first error, and each later write returns it.
 	const bufferBytes = 64 << 10
 	out := bufio.NewWriterSize(w, bufferBytes)
-	if style.Dialect.ForSpreadsheet {
+	if style.Dialect != "" {
 		fmt.Fprint(out, "\uFEFF")
 	}
 	fmt.Fprint(out, strings.Join(names, separator), "\r\n")
@@ -89,7 +88,7 @@ func (c *csvColumn) appendCell(line []byte, cell *Cell) []byte {
 		return append(line, csvText(cell.Text)...)
 	case c.kind == Time:
 		return append(line, c.timeText(cell.Time)...)
-	case c.style.Dialect.DecimalComma:
+	case c.style.Dialect == excelEU:
 		return append(line, bytes.Replace(appendValue(nil, c.kind, cell), []byte("."), []byte(","), 1)...)
 	}
 	return appendValue(line, c.kind, cell)
@@ -100,7 +99,7 @@ func (c *csvColumn) timeText(t time.Time) string {
 		return c.lastTimeText
 	}
 	layout := time.RFC3339Nano
-	if c.style.Dialect.ForSpreadsheet {
+	if c.style.Dialect != "" {
 		layout = time.DateTime
 	}
 	c.lastTime = t

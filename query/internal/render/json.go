@@ -103,8 +103,6 @@ func jsonValue(kind Kind, cell Cell) string {
 	switch {
 	case !cell.Known:
 		return "null"
-	case kind == Words:
-		return jsonList(strings.Fields(cell.Text))
 	case kind == List:
 		return jsonList(cell.Items)
 	case kind.isText():

@@ -14,8 +14,7 @@ type Kind int
 const (
 	Text      Kind = iota // Text
 	Prose                 // Text, wrapped in a table; it is the last column
-	Words                 // Text, space-separated; a list in JSON
-	List                  // Items; only for JSON
+	List                  // Items for JSON, and Text for CSV
 	Time                  // Time
 	Bool                  // Int, 0 or 1
 	Count                 // Int
@@ -28,7 +27,7 @@ const (
 	Sparkline             // Levels
 )
 
-func (k Kind) isText() bool { return k == Text || k == Prose || k == Words }
+func (k Kind) isText() bool { return k == Text || k == Prose || k == List }
 
 // Column describes one column.
 type Column struct {

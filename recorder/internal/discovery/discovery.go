@@ -21,8 +21,6 @@ const MaxReplicas = 2000
 type Finder interface {
 	// find returns the replicas in any order, and may repeat one.
 	find(ctx context.Context) ([]endpoint.Address, error)
-	// Restore returns the address of a replica that an earlier list had, from its String.
-	Restore(text string) (endpoint.Address, error)
 	// WhyEmpty says what an empty list means, and what to check.
 	WhyEmpty() string
 }
@@ -53,9 +51,6 @@ func List(ctx context.Context, finder Finder) ([]endpoint.Address, error) {
 type Static []endpoint.Address
 
 func (s Static) find(context.Context) ([]endpoint.Address, error) { return s, nil }
-
-// Restore implements [Finder].
-func (Static) Restore(text string) (endpoint.Address, error) { return endpoint.Parse(text) }
 
 // WhyEmpty implements [Finder].
 func (Static) WhyEmpty() string { return "no replica is given; add one to `urls`" }

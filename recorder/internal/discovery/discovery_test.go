@@ -48,7 +48,7 @@ func TestDNS(t *testing.T) {
 		}
 	}
 
-	restored, err := DNS{Service: service}.Restore("https://127.0.0.2:8443")
+	restored, err := Restore(DNS{Service: service}, "https://127.0.0.2:8443")
 	if _, dialled := restored.Dial(); err != nil || restored.Hostname() != "qwen.llm.svc" || dialled != "127.0.0.2:8443" {
 		t.Errorf("restored %s at %s, %v", restored.BaseURL(), dialled, err)
 	}
@@ -118,7 +118,7 @@ func FuzzFile(f *testing.F) {
 		files := writeFiles(t, content)
 		addresses, _ := List(t.Context(), files)
 		for _, address := range addresses {
-			if restored, err := files.Restore(address.String()); err != nil || restored.Key() != address.Key() {
+			if restored, err := Restore(files, address.String()); err != nil || restored.Key() != address.Key() {
 				t.Errorf("%s is restored as %s, %v", address, restored, err)
 			}
 		}

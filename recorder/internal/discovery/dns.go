@@ -52,10 +52,12 @@ func (d DNS) find(ctx context.Context) ([]endpoint.Address, error) {
 	return ipv6, nil
 }
 
-// Restore implements [Finder]. The replica gets the service's name back, which its String lacks.
-func (d DNS) Restore(text string) (endpoint.Address, error) {
+// Restore returns the address of a replica that an earlier list had, from its String.
+// One that DNS has listed gets the service's name back, which its String lacks.
+func Restore(finder Finder, text string) (endpoint.Address, error) {
 	address, err := endpoint.Parse(text)
-	if err != nil {
+	d, isDNS := finder.(DNS)
+	if err != nil || !isDNS {
 		return address, err
 	}
 	ip, err := netip.ParseAddr(address.Hostname())

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -111,7 +110,10 @@ func checkReadable(folder string) error {
 }
 
 func readFile(path string) ([]endpoint.Address, error) {
-	content, err := readLimited(path)
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes) {
+		return nil, fmt.Errorf("%s is not a plain file of up to 4 MiB; narrow the pattern of file_sd", path)
+	}
+	content, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -147,22 +149,6 @@ func hasUnknownKey(content []byte) bool {
 	return decoder.Decode(&groups) != nil
 }
 
-func readLimited(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s is not a plain file of up to 4 MiB; narrow the pattern of file_sd", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(textfile.NewReader(io.LimitReader(file, maxFileBytes)))
-}
-
 // parse makes an address of one of the group's targets, as Prometheus would.
 func (g targetGroup) parse(target string) (endpoint.Address, error) {
 	path := cmp.Or(g.Labels.MetricsPath, "/metrics")
@@ -180,9 +166,6 @@ func (g targetGroup) parse(target string) (endpoint.Address, error) {
 	}
 	return address, err
 }
-
-// Restore implements [Finder].
-func (Files) Restore(text string) (endpoint.Address, error) { return endpoint.Parse(text) }
 
 // WhyEmpty implements [Finder].
 func (f Files) WhyEmpty() string {

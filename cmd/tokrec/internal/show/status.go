@@ -250,6 +250,5 @@ func (s Status) installCommand() string {
 			names = append(names, t.Name)
 		}
 	}
-	arguments := cmp.Or(plain.Quoted(names...), "TARGET...")
-	return "tokrec cron install " + arguments
+	return "tokrec cron install " + cmp.Or(plain.Quoted(names...), "TARGET...")
 }
