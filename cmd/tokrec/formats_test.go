@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -56,7 +57,9 @@ func corrected(answer []byte) string {
 
 func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
 	t.Parallel()
-	for folder, until := range map[string]string{"testdata/format-1": "2025-03-31T21:00", "testdata/format-2": "2025-04-01T03:50"} {
+	for folder, until := range map[string]string{
+		"testdata/format-1": "2025-03-31T21:00", "testdata/format-2": "2025-04-01T03:50", "testdata/format-3": "2025-04-01T06:20",
+	} {
 		answers, err := txtar.ParseFile(filepath.Join(folder, "answers.txtar"))
 		if err != nil {
 			t.Fatal(err)
@@ -71,6 +74,18 @@ func TestDatabasesOfEveryFormatGiveTheirAnswers(t *testing.T) {
 				t.Errorf("%s, %s (-want +got):\n%s", folder, answer.Name, diff)
 			}
 		}
+	}
+}
+
+func TestFormat3KeepsItsClosings(t *testing.T) {
+	t.Parallel()
+	list := withReleasedDatabase(t, "testdata/format-3").run("close", "--list", "--format", "json")
+	var actions []string
+	for _, match := range regexp.MustCompile(`"action": *"(\w+)"`).FindAllStringSubmatch(list, -1) {
+		actions = append(actions, match[1])
+	}
+	if !slices.Equal(actions, []string{"forced", "reopened", "closed"}) || !strings.Contains(list, "a trial month") {
+		t.Errorf("got %s", list)
 	}
 }
 
