@@ -27,16 +27,14 @@ type OverviewRow struct {
 type OverviewReport struct {
 	*Report[OverviewRow]
 	screen screen.Screen
-	// screenNotes are the notes but for the news, and for opening balances that have become negligible.
-	screenNotes []notes.Note
 }
 
 // WriteScreen writes the overview for a terminal.
 func (r *OverviewReport) WriteScreen(w io.Writer, style Style) error {
+	afterNews := r.notes[len(r.screen.News):]
+	r.screen.Notes = notes.Texts(afterNews)
 	if style.FewNotes && r.screen.HasUsage() {
-		r.screen.Notes = notes.Weighty(r.screenNotes, style.forRendering().Style)
-	} else {
-		r.screen.Notes = notes.Texts(r.notes[len(r.screen.News):])
+		r.screen.Notes = notes.Weighty(afterNews, style.forRendering().Style)
 	}
 	return r.screen.Write(w, style.forRendering())
 }
@@ -76,22 +74,11 @@ func (s *scope) overview() (*OverviewReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	report.screenNotes = notes.ForTable(allTime)
-	report.addNotes(report.screenNotes...)
+	report.addNotes(notes.ForTable(allTime)...)
 	report.addOpening(allTime)
-	if openingTokens(report.Opening) > allTime.Total.Tokens()/100 {
-		report.screenNotes = report.notes
-	}
 	report.screen.News = notes.Texts(news)
 	report.setNotes(slices.Concat(news, report.notes))
 	return report, nil
-}
-
-func openingTokens(balances []Opening) (tokens int64) {
-	for _, o := range balances {
-		tokens += *cmp.Or(o.PromptTokens, new(int64)) + *cmp.Or(o.GenerationTokens, new(int64))
-	}
-	return tokens
 }
 
 // overviewColumns returns the period's name, and then the columns of [Usage].

@@ -117,6 +117,8 @@ func (n Note) weight() int {
 		return 3
 	case entry.Effect != 0 && (entry.Bill != 0 || n.group.Share >= noticeableShare), n.Kind == Incident, n.Kind == FailedProbes:
 		return 2
+	case n.Kind == problem.OpeningBalance && n.group.Share < noticeableShare:
+		return 0
 	case entry.Bill != 0 || entry.Cause == "" || n.Kind == problem.Unreported:
 		return 1 // this has the remarks, which explain a table's marks
 	}

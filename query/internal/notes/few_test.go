@@ -63,3 +63,11 @@ func TestFewGivesOneProblemOnManyTargetsOneNote(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestFewPutsASmallOpeningBalanceAfterWhatExplainsAFigure(t *testing.T) {
+	all := Of(problem.New(problem.OpeningBalance, "5 prompt tokens").Touching(0.005).On("brain"))
+	all = append(all, New(Method, nil, "TTFT of attic is that of probes"))
+	if got := Few(all, table.Style{Width: 80}); got[0] != all[1].Text {
+		t.Errorf("got %q", got)
+	}
+}

@@ -34,7 +34,8 @@ func sumEvents(t *aggregate.Table, test func(store.Event) bool) (sum tokenSum) {
 // ForOpening adds up the opening balances, which the JSON and the events give one by one.
 func ForOpening(t *aggregate.Table) []Note {
 	sum := sumEvents(t, func(e store.Event) bool { return e.Kind == store.Opening && leftout.HasTokens(e) })
-	return Of(problem.New(problem.OpeningBalance, Counts(sum.prompt, sum.generation, store.Unknown)).OnEach(sum.targets)...)
+	share := float64(sum.prompt+sum.generation) / float64(max(t.Total.Tokens(), 1))
+	return Of(problem.New(problem.OpeningBalance, Counts(sum.prompt, sum.generation, store.Unknown)).Touching(share).OnEach(sum.targets)...)
 }
 
 func switched(t *aggregate.Table) (all []problem.Problem) {

@@ -166,23 +166,26 @@ func hiddenRestarts(t *aggregate.Table) []problem.Problem {
 	return problem.New(problem.HiddenRestarts).OnEach(targets)
 }
 
-// unreported names the figures that only some servers report, and the servers that do not.
-func unreported(t *aggregate.Table) []problem.Problem {
-	var names []string
-	var partial store.FieldSet
-	for _, figure := range []struct {
+// unreported names, for each target, the figures that it does not report and others do.
+func unreported(t *aggregate.Table) (all []problem.Problem) {
+	figures := []struct {
 		field store.Field
 		name  string
 	}{
 		{store.UncachedTokens, "prompt tokens"}, {store.CachedTokens, "cached tokens"}, {store.GenerationTokens, "generated tokens"},
 		{store.Requests, "requests"}, {store.FinishedLength, "finish reasons"}, {store.Failed, "failures"},
 		{store.DecodeMs, "work time"}, {store.Preemptions, "preemptions"}, {store.KVCacheBasisPoints, "KV cache use"},
-	} {
-		if (t.Spec.Fields & t.Total.Known & t.Total.Lacking).Has(figure.field) {
-			names = append(names, figure.name)
-			partial |= store.Fields(figure.field)
+	}
+	for _, part := range t.Targets {
+		var names []string
+		for _, figure := range figures {
+			if (t.Spec.Fields & t.Total.Known & part.Lacking).Has(figure.field) {
+				names = append(names, figure.name)
+			}
+		}
+		if names != nil {
+			all = append(all, problem.New(problem.Unreported, plain.List(names)).On(part.Target.Name))
 		}
 	}
-	targets := targetsWhere(t, func(p *aggregate.TargetPart) bool { return p.Lacking&partial != 0 })
-	return problem.New(problem.Unreported, plain.List(names)).OnEach(targets)
+	return all
 }
