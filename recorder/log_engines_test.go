@@ -209,6 +209,10 @@ func TestOnlyRequestsWithNoTokensAreNoZero(t *testing.T) {
 	if total.PromptTokens != nil || total.CachedTokens != nil || total.GenerationTokens != nil || *total.Requests == 0 {
 		t.Errorf("the total is %+v", total)
 	}
+	status, err := query.Status(t.Context(), ledger.DB, ledger.clock.Now())
+	if err != nil || status[0].PromptTokensToday != nil || status[0].GenerationTokensToday != nil {
+		t.Errorf("the status is %+v, %v", status, err)
+	}
 }
 
 func TestSuppressedLinesOfOllamaAreLost(t *testing.T) {

@@ -50,7 +50,7 @@ func (c cells) clear() {
 
 // ScanFields adds to some fields those that every row is made of, and probes' share of each.
 func ScanFields(fields store.FieldSet) store.FieldSet {
-	return tally.WithProbes(fields | tally.TokenFields() | store.Fields(store.Restarts, store.EstimatedTokens))
+	return tally.WithProbes(fields | tally.TokenFields() | store.Fields(store.Restarts, store.EstimatedTokens, store.TokenlessRequests))
 }
 
 // cellReader is the [TargetReader] of a [Run]. Its Read changes nothing in the aggregator but the placements.
@@ -76,7 +76,7 @@ func (r *cellReader) Read(t *store.Target) (err error) {
 	r.cells.clear()
 	scan := store.Scan{CutsMs: r.cutsMs, Fields: ScanFields(r.spec.Fields), Metrics: r.spec.Metrics}
 	if r.spec.Fields.Has(store.GenerationTokens) {
-		scan.Fields |= store.Fields(store.Requests, store.TokenlessRequests) // for the note on the latter
+		scan.Fields |= store.Fields(store.Requests) // for the share of them that have no tokens
 	}
 	if !r.spec.CountsOnly {
 		scan.Fields |= tally.UntimedFields()
