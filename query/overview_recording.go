@@ -14,11 +14,15 @@ import (
 func (s *scope) describeRecording() (screen.Headline, error) {
 	var servers, up, running, lastTickMs int64
 	isOverdue := true
+	noun := "server"
 	for _, t := range s.Targets {
 		if t.Retired || t.Live.LastAttemptMs == 0 {
 			continue
 		}
 		servers++
+		if t.IsGateway {
+			noun = "target"
+		}
 		lastTickMs = max(lastTickMs, t.Live.LastAttemptMs)
 		if s.IsOverdue(t) {
 			continue
@@ -42,7 +46,7 @@ func (s *scope) describeRecording() (screen.Headline, error) {
 	case isOverdue:
 		return screen.Headline{State: "Not recording", Detail: "the last tick was " + age + " ago; see `tokrec status`", IsAmiss: true}, nil
 	}
-	detail := fmt.Sprintf("%d of %s up, %s ago", up, plain.Count(servers, "server"), age)
+	detail := fmt.Sprintf("%d of %s up, %s ago", up, plain.Count(servers, noun), age)
 	if running > 0 {
 		detail += "; " + plain.Count(running, "request") + " running"
 	}

@@ -16,11 +16,11 @@ var OneReading = define(Entry{
 	Next:  "run `tokrec record {targets}` again, or wait for a tick if `tokrec status` shows a schedule",
 })
 
-// NotFinal is a target whose next reading can change a window.
+// NotFinal is a target whose next reading can change a window. It takes the names of those like it that are not being read.
 var NotFinal = define(Entry{
 	Kind:  "not_final",
 	Cause: "not final, since the next reading can still add to this window",
-	Next:  "if it is gone for good, run `tokrec db retire {targets}`",
+	Next:  "if it is gone for good, run `tokrec db retire {1}`",
 	Bill:  Stops, Waivable: true,
 })
 

@@ -61,14 +61,28 @@ func cachedUnknown(t *aggregate.Table) (all []problem.Problem) {
 	return all
 }
 
+// notFinal advises retiring only those of the open targets that are not being read.
 func notFinal(t *aggregate.Table) []problem.Problem {
 	if len(t.Rows) == 0 {
 		return nil
 	}
-	open := problem.New(problem.NotFinal)
-	isOpenAndRecorded := func(target *store.Target) bool { return !target.Retired && slices.Contains(t.OpenTargets, target.Name) }
-	if t.Scope.UntilMs > t.Scope.NowMs && !slices.ContainsFunc(t.Scope.Targets, isOpenAndRecorded) {
+	var unread []string
+	allAreRetired := true
+	for _, target := range t.Scope.Targets {
+		if target.Retired || !slices.Contains(t.OpenTargets, target.Name) {
+			continue
+		}
+		allAreRetired = false
+		if t.Scope.IsOverdue(target) || target.State != store.Up {
+			unread = append(unread, target.Name)
+		}
+	}
+	open := problem.New(problem.NotFinal, plain.Quoted(unread...))
+	switch {
+	case allAreRetired && t.Scope.UntilMs > t.Scope.NowMs:
 		open = open.Advising("it can be recorded again until the window ends")
+	case unread == nil:
+		open = open.Advising("")
 	}
 	return open.OnEach(t.OpenTargets)
 }
