@@ -49,7 +49,6 @@ func TestFullDiskAtCreation(t *testing.T) {
 func TestFullDiskLater(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	history := r.writeHistory(40)
 	r.tick()
 	size := len(r.readDB())
 	// Each size cuts the tick's writes at another place, some in mid-page.
@@ -65,7 +64,11 @@ func TestFullDiskLater(t *testing.T) {
 			t.Fatalf("with room for %d bytes, usage is %+v, want %+v", room, got, stored)
 		}
 	}
-	r.wantFullDisk(r.tryWithRoom(size, "import", "history.jsonl"), r.db)
+	// A short import fills the database, and a long one first fills its temporary file.
+	r.writeHistory(3)
+	r.wantFullDisk(r.tryWithRoom(20<<10, "import", "history.jsonl"), r.db)
+	history := r.writeHistory(40)
+	r.wantFailure(r.tryWithRoom(size, "import", "history.jsonl"), "set TMPDIR to a folder with room")
 	r.wantFullDisk(r.tryWithRoom(20<<10, "db", "compact"), r.db)
 	r.wantFullDisk(r.tryWithRoom(20<<10, "db", "backup", "copy.db"), "copy.db")
 
