@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -55,6 +56,15 @@ func limitHeap(resolved []recorder.Target) {
 	}
 }
 
+// limitThreads runs a tick of a few servers on one processor. It mostly waits for
+// them, and waking other threads cost it a twelfth of its CPU time for no gain.
+func limitThreads(resolved []recorder.Target) {
+	const fewServers = 8
+	if len(resolved) <= fewServers && !slices.ContainsFunc(resolved, config.HasReplicas) {
+		runtime.GOMAXPROCS(1)
+	}
+}
+
 func (c *recordCmd) Run(a *app) error {
 	postponeFirstCollection()
 	w, err := a.recordingWorkspace()
@@ -85,6 +95,7 @@ func (c *recordCmd) Run(a *app) error {
 		}
 	}
 	limitHeap(resolved)
+	limitThreads(resolved)
 	ctx, stop := interruptible()
 	defer stop()
 	if c.Every == 0 {
