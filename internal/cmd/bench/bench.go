@@ -48,6 +48,8 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	if err := errors.Join(os.RemoveAll(b.path("")), os.MkdirAll(b.path(""), 0o700), os.WriteFile(b.path("script.py"), script, 0o600)); err != nil {
 		return nil, err
 	}
+	// What is measured is always a copy, as an installed binary is. The file that the
+	// linker wrote takes about a millisecond longer to run.
 	if o.binary != "" {
 		return b, copyFile(o.binary, b.path("tokrec"))
 	}
@@ -56,7 +58,10 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return b, b.build(root, b.path("tokrec"))
+	if err := b.build(root, b.path("built")); err != nil {
+		return nil, err
+	}
+	return b, copyFile(b.path("built"), b.path("tokrec"))
 }
 
 func copyFile(from, to string) error {

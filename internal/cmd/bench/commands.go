@@ -35,11 +35,12 @@ func allCommands() (all []command) {
 	for _, report := range strings.Fields("summary usage throughput requests latency load incidents runs events probes") {
 		add(reportFormats, "query "+report+" --since all")
 	}
-	for _, rows := range []string{"--by day", "--by owner,month", "--by user", "--by team,day", "--by hour", "--step 15m"} {
+	for _, rows := range []string{"--by day", "--by owner,month", "--by user", "--by team,day", "--by hour"} {
 		add(reportFormats, "query usage --since all "+rows)
 	}
 	add(reportFormats, "query latency --since all --by day", "query usage --month last --compare previous", "export --month last")
-	add("openmetrics", "export --since all")
+	add("", "export --since all --format openmetrics", "query usage --since all --step 15m --format table")
+	add("csv,json", "export --since all --step 15m")
 	add("table,json,line,prometheus", "status")
 	add("table,json", "check --ignore recorder,unread --max-cost 1000000", "close --list")
 	add("", "report --month last --owner research -o {new}", "report --since all -o {new}", "db check", "db backup {new}", "db salvage {new}")

@@ -78,9 +78,9 @@ func (b *bench) users() ([]row, error) {
 	}
 	since := historyEnd().AddDate(0, 0, -min(30, year.days))
 	byUser := b.tokrec(db, append([]string{"query", "usage", "--by", "user", "--format", "csv"}, windowUntilEnd(since)...)...)
-	byUser.check = printed("user0,")
+	byUser.check = printed("user1")
 	query := `SELECT "user", sum(prompt_tokens), sum(generation_tokens) FROM weights WHERE "time" >= ` + sqlText(since.Format(time.DateOnly)) + " GROUP BY ALL ORDER BY ALL"
-	duckByUser := &job{args: []string{"duckdb", "-readonly", "-csv", duck, query}, check: printed("user0,")}
+	duckByUser := &job{args: []string{"duckdb", "-readonly", "-csv", duck, query}, check: printed("user1")}
 	bytesBefore, beforeErr := fileSize(imported)
 	bytesAfter, afterErr := fileSize(db)
 	if err := errors.Join(beforeErr, afterErr, b.raceWarm(b.runs, byUser, duckByUser)); err != nil {
