@@ -161,6 +161,24 @@ func TestProperty_UsersAddUpToTheServers(t *testing.T) {
 	})
 }
 
+func TestInBatches_DividesACutDayAmongUsersAsAWhole(t *testing.T) {
+	t.Parallel()
+	w := rapid.Custom(func(rt *rapid.T) *usersWorld { return newUsersWorld(rt, t.TempDir()) }).Example(0)
+	r := w.request
+	r.By = []query.Dimension{query.Owner, query.Target}
+	r.Step = 77 * time.Second
+	batched, batchedErr := query.InBatches(query.Usage)(t.Context(), w.db, r)
+	whole, wholeErr := query.Usage(t.Context(), w.db, r)
+	if err := errors.Join(batchedErr, wholeErr); err != nil || batched.Rows != nil {
+		t.Fatalf("the rows are not in batches: %v", err)
+	}
+	var got, want bytes.Buffer
+	err := errors.Join(batched.Write(&got, query.CSV, query.Style{}), whole.Write(&want, query.CSV, query.Style{}))
+	if err != nil || got.String() != want.String() {
+		t.Errorf("the batches give other rows: %v", err)
+	}
+}
+
 func TestProperty_AClosedMonthKeepsItsUsers(t *testing.T) {
 	t.Parallel()
 	seeded.Check(t, func(rt *rapid.T) {

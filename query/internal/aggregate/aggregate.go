@@ -111,6 +111,8 @@ type aggregator struct {
 	rowCount int
 	// gateways are set with the table's Users. No filter applies to them.
 	gateways []*store.Target
+	// firstUserSlice is the number that the first slice has in Users, which can begin earlier.
+	firstUserSlice int
 
 	// placing guards the three maps below, since targets are read side by side.
 	placing    sync.Mutex

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shopspring/decimal"
@@ -31,19 +32,44 @@ func (a *aggregator) divideAmongUsers() error {
 		return err
 	}
 	a.gateways = slices.DeleteFunc(slices.Clone(everything.Targets), func(t *store.Target) bool { return !t.IsGateway || t.Retired })
-	dayEdgesMs, err := s.PeriodEdgesMs(Grouping{Unit: calendar.Day})
+	dayEdgesMs, cutsMs, err := a.cutWholeDays()
 	if err != nil {
 		return err
 	}
-	// Each day's hours go by that day's tokens, and shares are rounded by the day so that days add up to months.
-	if a.table.HasHourlyPrice || s.Billing.HasShares(s.Window()) {
-		a.cutsMs = timerange.MergeCuts(a.cutsMs, dayEdgesMs)
-	}
+	a.firstUserSlice = timerange.IndexAt(cutsMs, a.cutsMs[0])
+	a.cutsMs = cutsWithin(cutsMs, a.cutsMs[0], a.cutsMs[len(a.cutsMs)-1])
 	a.table.Users, err = users.Divide(s.Tx, users.Spec{
-		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, CutsMs: a.cutsMs,
+		Targets: everything.Targets, DayEdgesMs: dayEdgesMs, CutsMs: cutsMs,
 		Zone: s.Zone, PresentMs: s.presentMs(), IncludeProbes: a.spec.IncludeProbes,
 	})
 	return err
+}
+
+// cutWholeDays returns the edges of the days to divide, and of their slices. Where the table
+// is one batch of a report, they reach past it, so that each day is divided as in the whole report.
+func (a *aggregator) cutWholeDays() (dayEdgesMs, cutsMs []int64, _ error) {
+	report := *a.scope
+	window := a.spec.WholeWindow.Hull(report.Window())
+	report.SinceMs, report.UntilMs = window.FromMs, window.UntilMs
+	dayEdgesMs, dayErr := report.PeriodEdgesMs(Grouping{Unit: calendar.Day})
+	edgesMs, periodErr := report.PeriodEdgesMs(a.spec.Grouping)
+	if err := cmp.Or(dayErr, periodErr); err != nil {
+		return nil, nil, err
+	}
+	cutsMs = timerange.MergeCuts(edgesMs, report.Billing.ChangesMs(window))
+	// Each day's hours go by that day's tokens, and shares are rounded by the day so that days add up to months.
+	if a.table.HasHourlyPrice || report.Billing.HasShares(window) {
+		cutsMs = timerange.MergeCuts(cutsMs, dayEdgesMs)
+	}
+	firstMs, lastMs := a.cutsMs[0], a.cutsMs[len(a.cutsMs)-1]
+	dayEdgesMs = dayEdgesMs[timerange.IndexAt(dayEdgesMs, firstMs) : timerange.IndexAt(dayEdgesMs, lastMs-1)+2]
+	return dayEdgesMs, cutsWithin(cutsMs, min(firstMs, dayEdgesMs[0]), max(lastMs, dayEdgesMs[len(dayEdgesMs)-1])), nil
+}
+
+// cutsWithin returns two times, and the cuts between them.
+func cutsWithin(cutsMs []int64, fromMs, untilMs int64) []int64 {
+	between := slices.DeleteFunc(slices.Clone(cutsMs), func(ms int64) bool { return ms <= fromMs || ms >= untilMs })
+	return slices.Concat([]int64{fromMs}, between, []int64{untilMs})
 }
 
 // addUsersOfCell takes the users' parts out of a cell, and adds each as a cell of its own. The rest is unattributed.
@@ -70,11 +96,11 @@ func (a *aggregator) addUsersOfCell(part *TargetPart, slice int, c *cell, rest *
 		a.addCell(part, slice, &own, p)
 	}
 
-	for _, p := range a.table.Users.Of(target, c.model, slice) {
+	for _, p := range a.table.Users.Of(target, c.model, a.firstUserSlice+slice) {
 		add(p.Who, whole.tokensOf(p.Tokens))
 	}
 	if whole.upHours > 0 {
-		parts, servedTokens := a.table.Users.OfDay(target, slice)
+		parts, servedTokens := a.table.Users.OfDay(target, a.firstUserSlice+slice)
 		var before int64
 		for _, p := range parts {
 			add(p.Who, whole.hoursOf(before, before+p.Sum(), servedTokens))
