@@ -75,8 +75,9 @@ func (b *Baseline) Sighting(label string, n Naming) processes.Sighting {
 	isFirst := len(b.Labels) == 0 || b.Labels[0] == label
 	isOwn := func(seriesLabel string) bool { return seriesLabel == label || seriesLabel == "" && isFirst }
 	for _, created := range b.Created {
-		if isOwn(created.Model) {
-			s.CreatedClockMs = max(s.CreatedClockMs, created.AtMs)
+		if isOwn(created.Model) && created.AtMs > s.CreatedClockMs {
+			s.CreatedClockMs = created.AtMs
+			s.CreatedExtraUs = created.ExtraUs
 		}
 	}
 	// Counters are sorted by model, field and rank, so the first of a field has its best rank.

@@ -70,7 +70,9 @@ func readIdentity(found samplesByName) (identity observed.Identity) {
 func readCreated(found samplesByName) (created []observed.SeriesCreated) {
 	for _, s := range found[createdMetric] {
 		if isCount(s.Value * 1000) {
-			created = append(created, observed.SeriesCreated{Scope: s.Series.key.Scope, AtMs: milliseconds(s.Value)})
+			atMs := milliseconds(s.Value)
+			extraUs := int64(math.Round(s.Value*1e6)) - atMs*1000
+			created = append(created, observed.SeriesCreated{Scope: s.Series.key.Scope, AtMs: atMs, ExtraUs: extraUs})
 		}
 	}
 	return slices.CompactFunc(created, func(a, b observed.SeriesCreated) bool { return a.Scope == b.Scope })

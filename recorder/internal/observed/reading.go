@@ -193,6 +193,8 @@ func CompareHistograms(a, b Histogram) int {
 type SeriesCreated struct {
 	Scope
 	AtMs int64 `json:"at_ms"`
+	// ExtraUs is what rounding to AtMs took off. It is 0 if the source gave no more digits.
+	ExtraUs int64 `json:"extra_us,omitempty"`
 }
 
 // CompareCreated orders creation times by scope.

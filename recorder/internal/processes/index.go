@@ -68,6 +68,8 @@ type Process struct {
 	Identity observed.Identity `json:"identity,omitzero"`
 	// CreatedClockMs is when the server created the model's latest series, or 0 if it does not say.
 	CreatedClockMs int64 `json:"created_ms,omitempty"`
+	// CreatedExtraUs is as in [observed.SeriesCreated].
+	CreatedExtraUs int64 `json:"created_extra_us,omitempty"`
 	// Model is the name that usage is stored under. Unnamed says that the server gave none.
 	Model   string `json:"model"`
 	Unnamed bool   `json:"unnamed,omitempty"`

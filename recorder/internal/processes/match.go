@@ -73,8 +73,17 @@ func (m *Mark) isOneWith(other *Mark) bool {
 
 // contradicts reports whether two processes say that they are not the same.
 func (p Process) contradicts(other *Mark) bool {
-	return p.Identity.Known() && other.Identity.Known() && !p.Identity.Same(other.Identity) ||
-		p.CreatedClockMs != 0 && other.CreatedClockMs != 0 && p.CreatedClockMs != other.CreatedClockMs
+	return p.Identity.Known() && other.Identity.Known() && !p.Identity.Same(other.Identity) || p.hasOtherCreation(other)
+}
+
+// hasOtherCreation compares to the microsecond where both give that.
+// In a fleet that starts together, some servers share a millisecond.
+func (p Process) hasOtherCreation(other *Mark) bool {
+	if p.CreatedClockMs == 0 || other.CreatedClockMs == 0 {
+		return false
+	}
+	haveMicroseconds := p.CreatedExtraUs != 0 && other.CreatedExtraUs != 0
+	return p.CreatedClockMs != other.CreatedClockMs || haveMicroseconds && p.CreatedExtraUs != other.CreatedExtraUs
 }
 
 func (m *Mark) hasSameModel(other *Mark) bool {
